@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from bot import wiring
 from bot.config import BotSettings, Config, load_config
 from bot.router import route
+from bot.seat import Seat, seat_at
 from bot.telemetry import traces
 from hosts.contract import Host
 from hosts.shared.delivery import Delivery
-from runtime.protocol import Arrival, Message, Place, Press, StartupError, StoreUnavailable
+from runtime.protocol import Arrival, Deposed, Message, Place, Press, StartupError, StoreUnavailable
 from runtime.service import Runtime
-from runtime.store.database import claim, open_database
+from runtime.tasks import cancel, first_of
 
 if TYPE_CHECKING:
     from bot.api import Api
@@ -25,13 +26,20 @@ log = logging.getLogger(__name__)
 
 # Seconds. Together they fit the 30 that most platforms allow between SIGTERM and SIGKILL.
 WORK_GRACE, FLUSH_GRACE = 15.0, 8.0
+_HANDOVER_WORK, _HANDOVER_FLUSH = 2.0, 1.0  # with a standby waiting, which must be serving within 5
 _RELOADED = {"people", "access", "policy", "channels"}
 # A new policy over the old tools and sandbox could allow what neither file does.
 _UNDER_POLICY = {"workspace", "actions", "mcp", "hooks"}
 
 
+class StartOver(Exception):
+    """This `App` is spent, and the process should go on as if it had just started."""
+
+
 class App:
     runtime: Runtime
+    _seat: Seat
+    _holding: "asyncio.Task[None]"
 
     def __init__(
         self,
@@ -48,33 +56,63 @@ class App:
         self.api: Api | None = None
 
     async def serve(self, stop: asyncio.Event, grace: float = WORK_GRACE) -> None:
-        """Until `stop` is set or a host's input ends. Raises `StartupError`."""
+        """Until `stop` is set or a host's input ends. Raises `StartupError` or `StartOver`."""
         async with AsyncExitStack() as stack:
             await self._open(stack)
-            stack.push_async_callback(self._wind_down, grace)
-            await self.runtime.start()
-            await self._open_http(stack)
-            if self._reopen:
-                await self.runtime.show_prompts_again(self._reopen)
-            listening = [host.listen(self._accept) for host in self._hosts]
-            work = [stop.wait(), self.delivery.watch(), self._reload_when_asked(), *listening]
-            tasks = [asyncio.create_task(each) for each in work]
-            log.info("Serving %s", " and ".join(host.name for host in self._hosts))
-            try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                done.pop().result()
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
+            if not await self._seat.take(self._role):
+                await first_of(stop.wait(), self._stand_by())
+                if stop.is_set():
+                    return
+            # It outlasts the wind-down, which still writes.
+            self._holding = asyncio.create_task(self._hold())
+            stack.push_async_callback(cancel, self._holding)
+            await first_of(stop.wait(), asyncio.wait([self._holding]), self._lead(stack, grace))
+            if self._holding.done() and not stop.is_set():
+                self._holding.result()
+                raise StartOver("Another process has taken over, or the database has lost recent writes")
+
+    async def _stand_by(self) -> None:
+        assert self._seat.lease
+        log.info("Standing by: another `sayso run` holds the platforms")
+        async with wiring.standby_server(self._config.settings):
+            await first_of(self._seat.lease.wait_for_turn(), self._start_over_when_asked())
+        log.info("Taking over")
+
+    async def _start_over_when_asked(self) -> None:
+        """Nothing is running yet, so a reload can take the whole file."""
+        while await self.reload_asked.wait():
+            self.reload_asked.clear()
+            if await self._read_again():
+                raise StartOver("The config was read again")
+
+    async def _hold(self) -> None:
+        await (self.runtime.store.hold() if self._seat.lease else asyncio.Future())
+
+    async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
+        for host in self._hosts:
+            stack.push_async_callback(host.close)
+            await host.connect()
+        stack.push_async_callback(self._wind_down, grace)
+        await self.runtime.start()
+        await self._open_http(stack)
+        if self._reopen:
+            await self.runtime.show_prompts_again(self._reopen)
+        log.info("Serving %s", " and ".join(host.name for host in self._hosts))
+        listening = [host.listen(self._accept) for host in self._hosts]
+        await first_of(self.delivery.watch(), self._reload_when_asked(), *listening)
+
+    async def _read_again(self) -> Config | None:
+        try:
+            return await asyncio.to_thread(load_config, self._config.file, os.environ)
+        except StartupError as error:
+            log.error("Kept the old config, since the file has a fault: %s", error)
+            return None
 
     async def reload(self) -> None:
         """Take access, policy and API tokens from the file again. Any fault leaves all as it was."""
         old = self._config
-        try:
-            fresh = await asyncio.to_thread(load_config, old.file, os.environ)
-        except StartupError as error:
-            return log.error("Kept the old config, since the file has a fault: %s", error)
+        if not (fresh := await self._read_again()):
+            return None
         changed = {name for name, value in fresh.settings if value != getattr(old.settings, name)}
         if (ours := old.settings.http) and (theirs := fresh.settings.http):
             changed -= {"http"} if theirs.model_copy(update={"tokens": ours.tokens}) == ours else set()
@@ -124,19 +162,14 @@ class App:
 
     async def _open(self, stack: AsyncExitStack) -> None:
         config = self._config
-        stack.enter_context(claim(config.database, self._role))
-        engine = open_database(config.database)
-        stack.callback(engine.dispose)
+        self._seat = stack.enter_context(seat_at(config.database, self._role))
         servers = await stack.enter_async_context(wiring.mcp_servers(config))
         site = wiring.site_of(config, [host.name for host in self._hosts], self._admin, servers)
         for warning in site.workspaces.warnings:
             log.warning("%s", warning, extra={"layer": "tool"})
-        for host in self._hosts:
-            stack.push_async_callback(host.close)
-            await host.connect()
         if model := wiring.model_of(config.settings):
             stack.push_async_callback(model.close)
-        self.runtime = Runtime(engine, site, model, self.delivery)
+        self.runtime = Runtime(self._seat.engine, site, model, self.delivery, fence=self._seat.lease)
         stack.push_async_callback(self.runtime.store.close)
         self.delivery.outbox = self.runtime.outbox
         if self._role == "run" and (exporter := traces.exporter_for(config.environ)):
@@ -159,13 +192,20 @@ class App:
 
     async def _wind_down(self, grace: float) -> None:
         log.info("Stopping")
+        flush = FLUSH_GRACE
+        if self._holding.done():
+            grace = flush = 0
+        elif await self._seat.is_wanted():
+            grace, flush = min(grace, _HANDOVER_WORK), _HANDOVER_FLUSH
         with suppress(StoreUnavailable):  # the next start recovers in the same way
             await self.runtime.drain(grace)
-        await self.delivery.close(FLUSH_GRACE)
+        await self.delivery.close(flush)
 
     async def _accept(self, arrival: Arrival) -> None:
         try:
             await self.runtime.receive(arrival, route)
+        except Deposed:
+            raise  # the platform offers it again, to whoever leads
         except StoreUnavailable as error:
             log.error("Refused a message, unacknowledged: the database takes no writes (%s)", error)
             if isinstance(arrival, Message | Press):

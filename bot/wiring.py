@@ -14,7 +14,7 @@ from runtime.model.contract import Model
 from runtime.protocol import Place, StartupError
 from runtime.service import make_site
 from runtime.site import Servers, Site
-from runtime.store.database import lock_file
+from runtime.store.sqlite import lock_file
 
 if TYPE_CHECKING:
     from hosts.web.server import Checks, Server
@@ -91,6 +91,21 @@ def http_server(settings: BotSettings, hosts: Iterable[Host], accept: Accept, ch
 
 
 @asynccontextmanager
+async def standby_server(settings: BotSettings) -> AsyncIterator[None]:
+    if not settings.http:
+        yield
+        return
+    from hosts.web.server import Listener, standby_app
+
+    server = Listener(standby_app())
+    try:
+        await server.start(settings.http.host, settings.http.port)
+        yield
+    finally:
+        await server.close()
+
+
+@asynccontextmanager
 async def mcp_servers(config: Config) -> AsyncIterator[Servers | None]:
     if not config.settings.mcp:
         yield None
@@ -117,11 +132,13 @@ def site_of(
     config: Config, hosts: Iterable[str], admin: str | None = None, servers: Servers | None = None
 ) -> Site:
     """`admin` is an account that is an admin whatever the file says: whoever sits at the terminal."""
-    settings, database = config.settings, config.database.resolve()
+    settings, private = config.settings, [*config.private, config.history.resolve()]
     if admin:
         access = settings.access.model_copy(update={"admins": [*settings.access.admins, admin]})
         settings = settings.model_copy(update={"access": access})
-    private = [*config.private, *(Path(f"{database}{end}") for end in ("", "-wal", "-shm", "-history"))]
-    private += [lock_file(database, role) for role in ROLES]
+    if isinstance(config.database, Path):
+        database = config.database.resolve()
+        private += [Path(f"{database}{end}") for end in ("", "-wal", "-shm")]
+        private += [lock_file(database, role) for role in ROLES]
     site = make_site(settings, config.secrets, hosts, private, config.environ, config.home, servers)
     return replace(site, console_url=settings.http.url if settings.http else "")

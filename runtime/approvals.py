@@ -103,7 +103,9 @@ def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
 
 
 def copies(tx: Tx, approval: Approval) -> Sequence[Copy]:
-    return tx.db.exec(select(Copy).filter_by(approval_id=approval.id)).all()
+    return tx.db.exec(
+        select(Copy).filter_by(approval_id=approval.id).order_by(col(Copy.conversation_id))
+    ).all()
 
 
 def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:

@@ -21,6 +21,10 @@ class StoreUnavailable(Exception):
     """The database took nothing, so the host must acknowledge nothing."""
 
 
+class Deposed(StoreUnavailable):
+    """Another process has led since this one last wrote, so it may never write again."""
+
+
 @dataclass(frozen=True)
 class Finding:
     """One line of `sayso doctor`."""

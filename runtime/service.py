@@ -35,7 +35,7 @@ from runtime.secrets import Secrets
 from runtime.settings import Settings
 from runtime.site import Servers, Site
 from runtime.store.tables import Inbox
-from runtime.store.transactions import Clock, Effects, Store, Tx, wall_clock
+from runtime.store.transactions import Clock, Effects, Fence, Store, Tx, wall_clock
 from runtime.tools.actions import action_tools
 from runtime.tools.builtin import builtin_tools
 from runtime.tools.workspace import Workspaces
@@ -76,10 +76,16 @@ def _rules_of(settings: Settings, secrets: Secrets) -> str:
 
 class Runtime:
     def __init__(
-        self, engine: Engine, site: Site, model: Model | None, audience: Audience, clock: Clock = wall_clock
+        self,
+        engine: Engine,
+        site: Site,
+        model: Model | None,
+        audience: Audience,
+        clock: Clock = wall_clock,
+        fence: Fence | None = None,
     ) -> None:
         self._audience = audience
-        self.store = Store(engine, site, self._committed, clock)
+        self.store = Store(engine, site, self._committed, clock, fence)
         self.outbox = StoredOutbox(self.store)
         self.runner = Runner(self.store, model, audience)
         self.upkeep = Upkeep(self.store, audience)

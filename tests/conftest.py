@@ -61,5 +61,22 @@ def chromium():
     return shutil.which("chromium") or _missing("needs Chromium on PATH (apt-get install chromium)")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """A server for this test process alone. A test that stops it must start it again."""
+    from tests.postgres import Server, programs
+
+    if not programs():
+        _missing("needs PostgreSQL's server programs (apt-get install postgresql)")
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.database() as url:
+        yield url
+
+
 def pytest_collection_finish():
     gc.freeze()  # the SDKs are millions of objects, which every full collection would walk

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import signal
-import socket
 import sqlite3
 import sys
 from contextlib import closing
@@ -14,6 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psycopg
 import tomli_w
 
 from bot import wiring
@@ -23,6 +23,7 @@ from runtime import chain
 from tests.fakes.chat import USERS, until
 from tests.fakes.model import Reply
 from tests.forked import Forked
+from tests.postgres import free_port as free_port
 
 ASKS = "Approval needed ("
 SAYSO = [sys.executable, "-m", "bot"]
@@ -38,12 +39,6 @@ def rule(effect, match=None, tool="shell", **keys):
 
 def code_of(prompt):
     return re.match(r"(?:Approval needed|Question) \((\w+)\)", prompt.text)[1]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def unpaced(host):
@@ -62,8 +57,9 @@ def unpaced(host):
 class Stage:
     """Ana and Ben are members, Dee is the admin and Eve an outsider. Change `config` before `start`."""
 
-    def __init__(self, folder, chats, model):
-        self.folder, self.chats, self.model = folder, chats, model
+    def __init__(self, folder, chats, model, url=None):
+        """`url` is of a PostgreSQL database, in place of SQLite."""
+        self.folder, self.chats, self.model, self.url = folder, chats, model, url
         self.chat = chats[0]
         self.work = folder / "work"
         self.work.mkdir()
@@ -80,6 +76,8 @@ class Stage:
                 for place in (chat.group(1), chat.direct("ana"))
             },
         }
+        if url:
+            self.config["storage"] = {"url": url}
         self.place = self.chat.thread()
         self.channel = self.config["channels"][self.place.channel]
         self.app = self.process = self._serving = None
@@ -203,6 +201,10 @@ class Stage:
         return path.read_text().split() if path.exists() else []
 
     def query(self, sql):
+        if self.url:
+            with psycopg.connect(self.url, autocommit=True) as link:
+                cursor = link.execute(sql)
+                return cursor.fetchall() if cursor.description else []
         with closing(sqlite3.connect(self.folder / "sayso.db", timeout=10)) as db, db:
             return db.execute(sql).fetchall()
 

@@ -2,23 +2,39 @@
 
 import asyncio
 import getpass
+import logging
 import os
 import signal
 import sys
 from argparse import Namespace
 
 from bot import logs, wiring
-from bot.app import WORK_GRACE, App
+from bot.app import App, StartOver
 from bot.cli.configured import configured
 from hosts.terminal.host import PLACE, TerminalHost
 from runtime.protocol import Sender, StartupError, StoreUnavailable
+from runtime.tasks import stop_on_signals
+
+log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> int:
-    with configured(args) as config:
-        logs.configure(args.log_level, config.secrets, structured=True)
-        asyncio.run(_serve(App(config, wiring.platform_hosts(config.settings), "run"), WORK_GRACE))
+    asyncio.run(_run(args))
     return 0
+
+
+async def _run(args: Namespace) -> None:
+    stop = stop_on_signals()
+    while not stop.is_set():
+        with configured(args) as config:
+            logs.configure(args.log_level, config.secrets, structured=True)
+            app = App(config, wiring.platform_hosts(config.settings), "run")
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, app.reload_asked.set)
+            try:
+                return await app.serve(stop)
+            except StartOver as why:
+                log.warning("%s; starting over", why)
+    return None
 
 
 def chat(args: Namespace) -> int:
@@ -32,9 +48,7 @@ def chat(args: Namespace) -> int:
         if lines.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
             from hosts.terminal.interactive import InteractiveHost, PrivateHistory
 
-            history = PrivateHistory(
-                config.database.with_name(f"{config.database.name}-history"), config.secrets.mask
-            )
+            history = PrivateHistory(config.history, config.secrets.mask)
             host = InteractiveHost(user, lines, sys.stdout, lambda: app.ready(PLACE), history)
             keys = "Ctrl-C stops a turn. Ctrl-D ends."
         app: App = App(config, [host], "chat", admin=user.account, reopen=PLACE)
@@ -45,9 +59,13 @@ def chat(args: Namespace) -> int:
             file=sys.stderr,
         )
         try:
-            asyncio.run(_serve(app, grace=0))
+            asyncio.run(_chat(app))
+        except StartOver as why:
+            raise StartupError(f"{why}. Start again.", "storage.url") from None
         except StoreUnavailable as error:
-            raise StartupError(f"That line was not taken: {error}. Check the disk.", "storage.url") from None
+            raise StartupError(
+                f"That line was not taken: {error}. Check the database.", "storage.url"
+            ) from None
     return 0
 
 
@@ -59,10 +77,6 @@ def terminal_user() -> Sender:
     return Sender(f"terminal:{name}", name)
 
 
-async def _serve(app: App, grace: float) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+async def _chat(app: App) -> None:
     # At a terminal, SIGHUP means that the window has closed.
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, app.reload_asked.set if grace else stop.set)
-    await app.serve(stop, grace)
+    await app.serve(stop_on_signals(signal.SIGHUP), grace=0)

@@ -20,6 +20,7 @@ from bot.config.values import SQLITE, clean_values, collect_secrets
 from bot.config.web import check_web
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
+from runtime.store.location import Location, Postgres
 
 __all__ = ["BotSettings", "Config", "HttpSettings", "SlackSettings", "TelegramSettings", "load_config"]
 
@@ -31,9 +32,15 @@ class Config:
     home: Path  # where relative paths start; it may not exist yet
     environ: Mapping[str, str] = field(repr=False)  # with the .env's variables
     secrets: Secrets
-    database: Path
+    database: Location
     private: tuple[Path, ...]  # files that no tool may read or create, so the .env is here even if absent
     origins: Origins
+
+    @property
+    def history(self) -> Path:
+        """Of what was typed in `sayso chat`."""
+        base = self.database if isinstance(self.database, Path) else self.home / "sayso"
+        return base.with_name(f"{base.name}-history")
 
     def explain(self, error: StartupError) -> str:
         """A fault that was found after loading, with the place where its key is set."""
@@ -61,13 +68,14 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
     # Renamed last, so that faults name each table as it is written.
     channels = {ids[name]: channel for name, channel in settings.channels.items()}
     private = [file, file.with_name(".env")] if file else []
+    url = settings.storage.url
     return Config(
         settings=settings.model_copy(update={"channels": channels}),
         file=file,
         home=home,
         environ=draft.environ,
         secrets=Secrets(draft.secrets),
-        database=Path(settings.storage.url.removeprefix(SQLITE)),
+        database=Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else Postgres(url),
         private=tuple(dict.fromkeys([*private, *(Path(os.path.realpath(path)) for path in private)])),
         origins=draft.origins,
     )

@@ -161,10 +161,12 @@ def _path(home: Path, text: str) -> Path:
 
 
 def _database_url(home: Path, text: str) -> str:
+    if found := re.fullmatch(r"postgres(?:ql)?(?:\+psycopg2?)?://(.*)", text.strip(), re.IGNORECASE):
+        return f"postgresql://{found[1]}"
     found = re.fullmatch(rf"{SQLITE}(?!:memory:|file:)([^?]*[^?/])", text.strip(), re.IGNORECASE)
     if not found:
         raise ValueError(
-            'this version stores only in an SQLite file; under [storage], set url = "sqlite:///sayso.db" '
-            'or "sqlite:////full/path/sayso.db"'
+            'under [storage], set url = "sqlite:///sayso.db", "sqlite:////full/path/sayso.db" '
+            'or "postgresql://user:password@host/database"'
         )
     return f"{SQLITE}{_path(home, found[1])}"

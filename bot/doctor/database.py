@@ -15,7 +15,8 @@ from sqlalchemy.exc import DBAPIError
 from bot.doctor.report import counted
 from runtime import audit, chain
 from runtime.protocol import Finding
-from runtime.store.database import lock_file, migrations
+from runtime.store.database import migrations
+from runtime.store.sqlite import lock_file
 
 SECONDS = 45.0
 _FULL, _LOW = 10 * 2**20, 200 * 2**20  # bytes free

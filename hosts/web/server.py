@@ -21,23 +21,10 @@ _READ_SECONDS = 30
 Checks = Callable[[], Awaitable[Mapping[str, bool]]]
 
 
-class Server:
-    def __init__(
-        self,
-        tokens: Mapping[str, str],
-        routes: Mapping[str, Handler],
-        body_bytes: int,
-        accept: Accept,
-        checks: Checks,
-    ) -> None:
-        """`tokens` has each hook's bearer token, and `routes` are the platforms' own."""
-        self._tokens, self._accept, self._checks = tokens, accept, checks
-        app = web.Application(client_max_size=body_bytes)
-        app.add_routes([web.get("/healthz", self._alive), web.get("/readyz", self._ready)])
-        app.add_routes([web.post("/hooks/{name}", self._hook)])
-        app.add_routes(web.post(path, handler) for path, handler in routes.items())
+class Listener:
+    def __init__(self, app: web.Application) -> None:
         self.app = app
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
 
     async def start(self, host: str, port: int) -> None:
         await self._runner.setup()
@@ -50,8 +37,23 @@ class Server:
     async def close(self) -> None:
         await self._runner.cleanup()
 
-    async def _alive(self, request: web.Request) -> web.Response:
-        return web.json_response({"alive": True})
+
+class Server(Listener):
+    def __init__(
+        self,
+        tokens: Mapping[str, str],
+        routes: Mapping[str, Handler],
+        body_bytes: int,
+        accept: Accept,
+        checks: Checks,
+    ) -> None:
+        """`tokens` has each hook's bearer token, and `routes` are the platforms' own."""
+        self._tokens, self._accept, self._checks = tokens, accept, checks
+        app = web.Application(client_max_size=body_bytes)
+        app.add_routes([web.get("/healthz", _alive), web.get("/readyz", self._ready)])
+        app.add_routes([web.post("/hooks/{name}", self._hook)])
+        app.add_routes(web.post(path, handler) for path, handler in routes.items())
+        super().__init__(app)
 
     async def _ready(self, request: web.Request) -> web.Response:
         checks = await self._checks()
@@ -80,6 +82,21 @@ class Server:
         except StoreUnavailable:
             return problem(503, "The database takes no writes. Send it again later.")
         return web.json_response({"stored": True}, status=202)
+
+
+def standby_app() -> web.Application:
+    """Alive but not ready, so that a load balancer sends everything to the leader."""
+
+    async def refuse(request: web.Request) -> web.Response:
+        return problem(503, "This process is a standby. Send it again, to the one whose /readyz answers 200.")
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", _alive), web.route("*", "/{path:.*}", refuse)])
+    return app
+
+
+async def _alive(request: web.Request) -> web.Response:
+    return web.json_response({"alive": True})
 
 
 def bearer(request: web.Request) -> str:

@@ -1,82 +1,67 @@
-"""Opening the database, and bringing its schema up to date."""
+"""Opening either kind of database, and bringing its schema up to date."""
 
-import fcntl
-import os
 from pathlib import Path
-from typing import IO, Any
 
 from alembic import command
 from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from runtime.protocol import StartupError
+from runtime.store import sqlite
+from runtime.store.location import Location
 
-# Short enough that a locked database is reported while Slack still waits for the acknowledgement.
-_LOCK_WAIT_SECONDS = 2
 
+def open_database(where: Location) -> Engine:
+    """Each of its transactions runs alone, among all processes. Raises `StartupError`."""
+    if isinstance(where, Path):
+        engine = sqlite.engine(where)
+    else:
+        where.require_driver()
+        from runtime.store import postgres
 
-def open_database(path: Path) -> Engine:
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
-        hide_parameters=True,
-    )
-    event.listen(engine, "connect", _configure)
-    event.listen(engine, "begin", _begin)
+        engine = postgres.engine(lambda: postgres.connect(where))
     try:
-        if not path.exists():
-            path.touch(mode=0o600)
         with engine.begin() as connection:
-            command.upgrade(migrations(connection), "head")
-    except (OSError, DBAPIError) as error:
-        raise _cannot_open(path, error.orig if isinstance(error, DBAPIError) else error) from error
-    except CommandError as error:
-        raise StartupError(f"{path} was written by a newer sayso. Upgrade sayso.", "storage.url") from error
+            migrate(connection, where)
+    except DBAPIError as error:
+        engine.dispose()
+        raise cannot_open(where, error.orig) from error
+    except StartupError:
+        engine.dispose()
+        raise
     return engine
 
 
-def _cannot_open(path: Path, cause: object) -> StartupError:
-    fix = "Name a SQLite file in a writable folder with free space, which no other program has locked."
-    return StartupError(f"cannot open {path}: {cause}. {fix}", "storage.url")
+def cannot_open(where: Location, cause: object) -> StartupError:
+    if isinstance(where, Path):
+        return sqlite.cannot_open(where, cause)
+    from runtime.store import postgres
+
+    return postgres.cannot_open(where, cause)
 
 
-def migrations(connection: Connection) -> Config:
+def migrate(connection: Connection, where: Location) -> None:
+    version, known = MigrationContext.configure(connection).get_current_revision(), revisions()
+    if version == known[0]:
+        return
+    if version and version not in known:
+        raise StartupError(f"{where} was written by a newer sayso. Upgrade sayso.", "storage.url")
+    if version and not isinstance(where, Path):
+        from runtime.store import postgres
+
+        postgres.refuse_under_older(connection, where)
+    command.upgrade(migrations(connection), "head")
+
+
+def revisions() -> list[str]:
+    """Newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(migrations(None)).walk_revisions()]
+
+
+def migrations(connection: Connection | None) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "runtime.store:migrations")
     return config
-
-
-def _configure(connection: Any, _record: object) -> None:
-    # FULL, because a call's `started` mark must outlive a power cut as well as a crash.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin(connection: Connection) -> None:
-    # Taking the write lock first keeps a second process from slipping in between a read and its write.
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
-
-
-def lock_file(database: Path, role: str) -> Path:
-    return Path(f"{database}.{role}.lock")
-
-
-def claim(database: Path, role: str) -> IO[bytes]:
-    """Be the only `sayso ROLE` on this database until the file is closed or the process dies."""
-    path = lock_file(database.resolve(), role)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb")
-    except OSError as error:
-        raise _cannot_open(database, error) from error
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise StartupError(
-            f"another `sayso {role}` is already using {database}. Stop it, or use another database.",
-            "storage.url",
-        ) from None
-    return file

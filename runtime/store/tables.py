@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Column, Dialect, Index, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy import BigInteger, Column, Dialect, Index, Integer, Text, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from runtime.protocol import Attachment, Place, Posted, Prompt, Quorum, Quote, Ref, Sender
@@ -39,6 +39,7 @@ def _serial() -> Any:
     return Field(default=None, primary_key=True)
 
 
+_LONG_ID: Any = BigInteger().with_variant(Integer(), "sqlite")
 # Without this, SQLite gives a pruned row's id to a new one.
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
@@ -259,7 +260,7 @@ class Outgoing(SQLModel, table=True):
 
     __table_args__ = (Index("ix_outgoing_queue", "pending", "conversation_id", "id"), _NEVER_REUSE_IDS)
 
-    id: int = _serial()
+    id: int = Field(default=None, primary_key=True, sa_type=_LONG_ID)
     conversation_id: int = Field(foreign_key="conversation.id")
     turn_id: int | None = Field(default=None, index=True)
     slot: str = Field(index=True)
@@ -344,6 +345,13 @@ class Pass(SQLModel, table=True):
     session: bool
     sender: Sender = _json(Sender)
     expires_at: datetime
+
+
+class Lease(SQLModel, table=True):
+    """Used on PostgreSQL alone; see `runtime.store.lease`."""
+
+    role: str = Field(primary_key=True)
+    mark: str
 
 
 class AuditEntry(SQLModel, table=True):

@@ -6,7 +6,7 @@ import aiohttp
 
 from bot.config import load_config
 from bot.doctor import platforms
-from runtime.store.database import claim
+from runtime.store.sqlite import claim
 from tests.fakes.chat import until
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram

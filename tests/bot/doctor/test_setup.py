@@ -11,7 +11,8 @@ import pytest
 
 from bot.cli.doctor import doctor
 from runtime import chain
-from runtime.store.database import claim, open_database
+from runtime.store.database import open_database
+from runtime.store.sqlite import claim
 from runtime.store.tables import AuditEntry
 from tests.fakes import mcp_server
 

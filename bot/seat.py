@@ -1,0 +1,59 @@
+"""Being the one `sayso run`, or the one `sayso chat`, on a database."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Engine
+
+from runtime.protocol import StartupError
+from runtime.store import sqlite
+from runtime.store.database import open_database
+from runtime.store.location import Location
+
+if TYPE_CHECKING:
+    from runtime.store.lease import Lease
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Seat:
+    engine: Engine
+    lease: "Lease | None" = None  # on PostgreSQL, where a seat can be waited for and lost
+
+    async def take(self, role: str) -> bool:
+        """False if another `sayso run` has it for now."""
+        if not self.lease or await asyncio.to_thread(self.lease.take):
+            return True
+        if role != "run":
+            problem = f"another `sayso {role}` is already using this database. Stop it, or use another."
+            raise StartupError(problem, "storage.url")
+        return False
+
+    async def is_wanted(self) -> bool:
+        return self.lease is not None and await asyncio.to_thread(self.lease.has_standby)
+
+
+@contextmanager
+def seat_at(where: Location, role: str) -> Iterator[Seat]:
+    if isinstance(where, Path):
+        with sqlite.claim(where, role):
+            seat = Seat(open_database(where))
+            try:
+                yield seat
+            finally:
+                seat.engine.dispose()
+        return
+    where.require_driver()
+    from runtime.store.lease import Lease
+
+    lease = Lease(where, role)
+    try:
+        yield Seat(lease.engine, lease)
+    finally:
+        lease.engine.dispose()

@@ -1,0 +1,100 @@
+"""PostgreSQL, made to behave as SQLite does: one transaction at a time, among all processes."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.string import StrDumperUnknown
+from sqlalchemy import Connection, Engine, create_engine, event
+
+from runtime.protocol import StartupError
+from runtime.store.location import Postgres
+
+Link = psycopg.Connection[Any]
+
+# The server ends a session that is silent for this long, and so frees a frozen process's locks.
+SILENCE_SECONDS = 20.0
+_OLDEST = 14  # the first with idle_session_timeout
+_DEFAULTS = {  # the URL's own win
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "target_session_attrs": "read-write",
+    "fallback_application_name": "sayso",
+}
+
+
+class _WithoutNul(StrDumperUnknown):
+    """PostgreSQL's text cannot hold it, and a command's output can. One for one, so seals stay in place."""
+
+    def dump(self, obj: str) -> bytes:
+        return obj.replace("\0", "\ufffd").encode()
+
+
+def options(where: Postgres) -> dict[str, Any]:
+    """Raises `psycopg.Error`."""
+    return _DEFAULTS | conninfo_to_dict(where.url) | {"client_encoding": "UTF8"}
+
+
+def connect(where: Postgres) -> Link:
+    """Raises `psycopg.Error`."""
+    link = psycopg.connect(**options(where), autocommit=True)
+    try:
+        if link.info.server_version < _OLDEST * 10_000:
+            raise psycopg.OperationalError(f"it is older than PostgreSQL {_OLDEST}")
+        if link.info.parameter_status("server_encoding") != "UTF8":
+            raise psycopg.OperationalError("its encoding is not UTF8")
+        link.adapters.register_dumper(str, _WithoutNul)
+        silence = int(SILENCE_SECONDS * 1000)
+        settings = dict.fromkeys(
+            ("idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"), silence
+        )
+        settings["lock_timeout"] = silence + 5000  # long enough to outlast a frozen holder
+        link.execute("; ".join([*(f"set {k} = {v}" for k, v in settings.items()), "set timezone = 'UTC'"]))
+    except BaseException:
+        link.close()
+        raise
+    return link
+
+
+def engine(creator: Callable[[], Link], pre_ping: bool = True) -> Engine:
+    made = create_engine(
+        "postgresql+psycopg://",
+        creator=creator,
+        pool_size=1,
+        max_overflow=0,
+        pool_pre_ping=pre_ping,
+        use_native_hstore=False,
+        hide_parameters=True,
+    )
+    event.listen(made, "begin", _begin)
+    return made
+
+
+def lock_key(name: str) -> int:
+    """For an advisory lock. These are kept for each database, so two bots cannot share one."""
+    return int.from_bytes(hashlib.sha256(f"sayso {name}".encode()).digest()[:7])
+
+
+_BEGIN = f"begin isolation level read committed; select pg_advisory_xact_lock({lock_key('write')})"
+
+
+def _begin(connection: Connection) -> None:
+    connection.exec_driver_sql(_BEGIN)
+
+
+def refuse_under_older(connection: Connection, where: Postgres) -> None:
+    """The tables must not change under a running bot."""
+    for role in ("run", "chat"):
+        if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(role)})").scalar():
+            problem = f"an older `sayso {role}` is using {where}, so it cannot be upgraded yet."
+            raise StartupError(f"{problem} Upgrade or stop that one first.", "storage.url")
+
+
+def cannot_open(where: Postgres, cause: object) -> StartupError:
+    said = " ".join(str(cause).partition("\n\t")[0].split()).rstrip(".")
+    fix = "Check that the server is up, and that the URL names a database in which its user may make tables."
+    return StartupError(f"cannot open {where}: {said}. {fix}", "storage.url")

@@ -1,0 +1,68 @@
+"""SQLite: one file, one writer at a time, and a lock file for each kind of process."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import IO, Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+
+from runtime.protocol import StartupError
+
+# Short enough that a locked database is reported while Slack still waits for the acknowledgement.
+_LOCK_WAIT_SECONDS = 2
+
+
+def engine(path: Path) -> Engine:
+    try:
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise cannot_open(path, error) from error
+    made = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+        hide_parameters=True,
+    )
+    event.listen(made, "connect", _configure)
+    event.listen(made, "begin", _begin)
+    return made
+
+
+def cannot_open(path: Path, cause: object) -> StartupError:
+    fix = "Name a SQLite file in a writable folder with free space, which no other program has locked."
+    return StartupError(f"cannot open {path}: {cause}. {fix}", "storage.url")
+
+
+def _configure(connection: Any, _record: object) -> None:
+    # FULL, because a call's `started` mark must outlive a power cut as well as a crash.
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin(connection: Connection) -> None:
+    # Taking the write lock first keeps a second process from slipping in between a read and its write.
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def lock_file(database: Path, role: str) -> Path:
+    return Path(f"{database}.{role}.lock")
+
+
+def claim(database: Path, role: str) -> IO[bytes]:
+    """Be the only `sayso ROLE` on this database until the file is closed or the process dies."""
+    path = lock_file(database.resolve(), role)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb")
+    except OSError as error:
+        raise cannot_open(database, error) from error
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise StartupError(
+            f"another `sayso {role}` is already using {database}. Stop it, or use another database.",
+            "storage.url",
+        ) from None
+    return file
