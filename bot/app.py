@@ -196,6 +196,7 @@ class App:
         if self._holding.done():
             grace = flush = 0
         elif await self._seat.is_wanted():
+            log.info("A standby is waiting, so running work gets %g s", _HANDOVER_WORK)
             grace, flush = min(grace, _HANDOVER_WORK), _HANDOVER_FLUSH
         with suppress(StoreUnavailable):  # the next start recovers in the same way
             await self.runtime.drain(grace)

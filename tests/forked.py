@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 
 from sqlalchemy import Engine, event
 from sqlalchemy.orm import Session
@@ -18,7 +19,7 @@ _FORKS.set_forkserver_preload(
     [
         *("tests.forked", "bot.cli.serve", "hosts.slack.host", "hosts.telegram.host", "runtime.model.client"),
         *("pydantic_ai.models.openai", "openai.resources", "genai_prices.data", "httpcore", "httpcore2"),
-        "pytest",
+        *("pytest", "runtime.store.lease", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"),
     ]
 )
 
@@ -26,9 +27,10 @@ _FORKS.set_forkserver_preload(
 class Forked:
     """As much of `asyncio.subprocess.Process` as the tests use."""
 
-    def __init__(self, args, files, cwd=None, env=None, die_after_commit=0):
-        """`files` are the paths of its standard input, output and error."""
-        given = (list(map(str, args)), files, cwd or os.getcwd(), os.environ | (env or {}), die_after_commit)
+    def __init__(self, args, files, cwd=None, env=None, die_after_commit=0, before=None):
+        """`files` are the paths of its standard input, output and error. It calls `before` first."""
+        before = partial(_die_after, die_after_commit) if die_after_commit else before
+        given = (list(map(str, args)), files, cwd or os.getcwd(), os.environ | (env or {}), before)
         self._process = _FORKS.Process(target=_run, args=given)
         self._process.start()
         self.pid = self._process.pid
@@ -46,7 +48,7 @@ class Forked:
         return self.returncode
 
 
-def _run(args, files, cwd, env, die_after_commit):
+def _run(args, files, cwd, env, before):
     gc.freeze()  # or the collector would copy every page that we share
     for number, path in enumerate(files):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT if number else os.O_RDONLY), number)
@@ -54,8 +56,8 @@ def _run(args, files, cwd, env, die_after_commit):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    if die_after_commit:
-        _die_after(die_after_commit)
+    if before:
+        before()
     sys.argv = ["sayso", *args]
     sys.exit(main())
 

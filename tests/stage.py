@@ -9,7 +9,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -80,7 +80,7 @@ class Stage:
             self.config["storage"] = {"url": url}
         self.place = self.chat.thread()
         self.channel = self.config["channels"][self.place.channel]
-        self.app = self.process = self._serving = None
+        self.app = self.process = self._serving = self._link = None
         self.expects_bug = False
 
     def write_config(self):
@@ -114,6 +114,9 @@ class Stage:
             self._serving = None
         if self.process:
             await self.kill()
+        if self._link:
+            self._link.close()
+            self._link = None
 
     async def restart(self):
         await self.stop()
@@ -134,8 +137,12 @@ class Stage:
 
     def move_deadlines(self, seconds):
         """To that many seconds from now. A short timeout would also bound the prompt's delivery."""
-        then = f"strftime('%Y-%m-%d %H:%M:%f', 'now', '{seconds} seconds')"
+        then = self.moment(seconds=seconds)
         self.query(f"update approval set deadline = {then}, due_at = {then} where due_at is not null")
+
+    def moment(self, **span):
+        """That long from now, in SQL."""
+        return f"'{datetime.now(UTC) + timedelta(**span):%Y-%m-%d %H:%M:%S.%f}{'+00' if self.url else ''}'"
 
     # As the real `sayso run` process
 
@@ -202,11 +209,23 @@ class Stage:
 
     def query(self, sql):
         if self.url:
-            with psycopg.connect(self.url, autocommit=True) as link:
-                cursor = link.execute(sql)
-                return cursor.fetchall() if cursor.description else []
+            # Kept open, since tests ask a hundred times a second and the server forks for each connection.
+            self._link = self._link or psycopg.connect(self.url, autocommit=True)
+            try:
+                cursor = self._link.execute(sql)
+            except psycopg.OperationalError:  # the server was restarted
+                self._link = psycopg.connect(self.url, autocommit=True)
+                cursor = self._link.execute(sql)
+            return cursor.fetchall() if cursor.description else []
         with closing(sqlite3.connect(self.folder / "sayso.db", timeout=10)) as db, db:
             return db.execute(sql).fetchall()
+
+    def stored(self):
+        """All that the database holds, as text."""
+        if self.url:
+            tables = self.query("select tablename from pg_tables where schemaname = 'public'")
+            return str([self.query(f'select * from "{table}"') for (table,) in tables])
+        return b"".join(path.read_bytes() for path in self.folder.glob("sayso.db*")).decode("latin-1")
 
     def audit(self, event=""):
         lines = [line for (line,) in self.query("select line from auditentry order by seq")]

@@ -73,7 +73,7 @@ class Lease:
         """The last step of each transaction. Returns its mark, if it wrote. Raises `Deposed`."""
         mark = token_hex(8)
         found = connection.exec_driver_sql(_WRITE_MARK, (self.mark, mark, self._role)).scalar()
-        if found == "":
+        if found == "" or self._lost:
             self._lost = True
             raise Deposed
         self._next = found or ""

@@ -1,4 +1,6 @@
+import itertools
 import logging
+import os
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
@@ -10,7 +12,10 @@ from runtime.store import sqlite
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
+from tests.postgres import programs
 from tests.stage import Stage
+
+PLATFORMS = [FakeSlack, FakeTelegram]
 
 
 def without_flushes(connection, record, configure=sqlite._configure):
@@ -24,15 +29,38 @@ def wire():
     return "openai"
 
 
+def pytest_generate_tests(metafunc):
+    """Every test runs on both databases, unless it is marked for one.
+
+    One that runs on each platform pairs Slack with SQLite and Telegram with PostgreSQL, since no host
+    knows of the database. SAYSO_TEST_ALL_PAIRS=1 runs all four pairs.
+    """
+    if "store" not in metafunc.fixturenames:
+        return
+    only = metafunc.definition.get_closest_marker("only_on")
+    stores = list(only.args) if only else ["sqlite", "postgres"]
+    if "platform" not in metafunc.fixturenames:
+        return metafunc.parametrize("store", stores)
+    pairs = list(itertools.product(PLATFORMS, stores))
+    if not only and programs() and not os.environ.get("SAYSO_TEST_ALL_PAIRS"):
+        pairs = list(zip(PLATFORMS, stores, strict=True))
+    metafunc.parametrize(("platform", "store"), pairs, ids=lambda each: getattr(each, "name", each))
+
+
 @pytest.fixture
-def staged(tmp_path, wire, caplog, monkeypatch):
+def database_url(request, store):
+    return request.getfixturevalue("postgres_url") if store == "postgres" else None
+
+
+@pytest.fixture
+def staged(tmp_path, wire, database_url, caplog, monkeypatch):
     monkeypatch.setattr(courier, "FIRST_BACKOFF", 0.05)
     monkeypatch.setattr(sqlite, "_configure", without_flushes)
     monkeypatch.setattr(live, "FIRST_PROGRESS", 0.8)
     monkeypatch.setattr(app, "FLUSH_GRACE", 2)
 
     @asynccontextmanager
-    async def staged(*platforms, url=None):
+    async def staged(*platforms, url=database_url):
         async with AsyncExitStack() as stack:
             chats = [await stack.enter_async_context(platform()) for platform in platforms]
             stage = Stage(tmp_path, chats, await stack.enter_async_context(FakeModel(wire)), url)
@@ -47,10 +75,10 @@ def staged(tmp_path, wire, caplog, monkeypatch):
     return staged
 
 
-@pytest.fixture(params=[FakeSlack, FakeTelegram], ids=["slack", "telegram"])
-async def each(request, staged):
+@pytest.fixture
+async def each(platform, staged):
     """The test runs once on each platform."""
-    async with staged(request.param) as stage:
+    async with staged(platform) as stage:
         yield stage
 
 

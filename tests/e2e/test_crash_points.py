@@ -3,12 +3,11 @@
 import asyncio
 import itertools
 import signal
+from contextlib import nullcontext
 
 import pytest
 
 from tests.fakes.model import FakeModel, Reply
-from tests.fakes.slack import FakeSlack
-from tests.fakes.telegram import FakeTelegram
 from tests.promises import Requester, as_read, check_audit
 from tests.stage import ASKS, Stage
 
@@ -18,11 +17,11 @@ AT_ONCE = 4
 QUIET = ("getMe", "getWebhookInfo", "setMyCommands", "sendChatAction", "auth.test", "apps.connections.open")
 
 
-async def scene(folder, platform, kind, point):
+async def scene(folder, platform, kind, point, url):
     """Returns whether the scene lasted long enough to reach that point."""
     folder.mkdir()
     async with platform() as chat, FakeModel() as model:
-        s, countdown = Stage(folder, [chat], model), itertools.count(point - 1, -1)
+        s, countdown = Stage(folder, [chat], model, url), itertools.count(point - 1, -1)
 
         async def outside_call(method="", when=""):
             if kind == "call" and method not in QUIET and next(countdown) == 0:
@@ -89,14 +88,15 @@ def is_remark(text):
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(("kind", "at_least"), [("commit", 18), ("call", 12)])
-@pytest.mark.parametrize("platform", [FakeSlack, FakeTelegram], ids=["slack", "telegram"])
-async def test_a_kill_at_any_point_keeps_the_promises(tmp_path, platform, kind, at_least):
+async def test_a_kill_at_any_point_keeps_the_promises(request, tmp_path, platform, store, kind, at_least):
+    database = request.getfixturevalue("postgres").database if store == "postgres" else nullcontext
     points, reached = itertools.count(1), []
 
     async def try_points():
         for point in points:
-            if not await scene(tmp_path / str(point), platform, kind, point):
-                return
+            with database() as url:
+                if not await scene(tmp_path / str(point), platform, kind, point, url):
+                    return
             reached.append(point)
 
     async with asyncio.TaskGroup() as group:

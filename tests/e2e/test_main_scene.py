@@ -6,16 +6,16 @@ import pytest
 
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
-from tests.fakes.slack import FakeSlack
-from tests.fakes.telegram import FakeTelegram
 from tests.stage import ASKS, shell
 
 INTRO = "I will restart the api now, and then check that it has come back up."
 
 
-@pytest.mark.parametrize(
-    ("each", "wire"), [(FakeSlack, "openai"), (FakeTelegram, "anthropic")], indirect=["each"]
-)
+@pytest.fixture
+def wire(platform):
+    return "openai" if platform.name == "slack" else "anthropic"
+
+
 async def test_ask_kill_restart_approve_and_then_allow(each, has_bubblewrap):
     s, restart = each, "echo restarted >> count"
     s.config["workspace"]["sandbox"] = "required" if has_bubblewrap else "off"

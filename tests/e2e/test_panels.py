@@ -303,10 +303,13 @@ async def test_a_call_does_not_start_if_its_entry_cannot_be_written(slack):
     s = slack
     s.expects_bug = True
     await asked(s)
-    s.query(
-        "create trigger no_entry before insert on auditentry when new.event = 'call.started' "
-        "begin select raise(abort, 'no'); end"
-    )
+    if s.url:
+        s.query("alter table auditentry add check (event != 'call.started')")
+    else:
+        s.query(
+            "create trigger no_entry before insert on auditentry when new.event = 'call.started' "
+            "begin select raise(abort, 'no'); end"
+        )
     await s.say("1")
     await s.idle()
     assert s.lines() == [] and s.audit("call.")[-1]["to"] == "cancelled"

@@ -13,6 +13,7 @@ import pytest
 
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
+from tests.postgres import PASSWORD
 from tests.stage import ASKS, shell
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and prlimit")
@@ -150,6 +151,7 @@ async def test_no_descendant_outlives_its_call(telegram, request, sandbox, endin
     assert not (s.work / "late").exists()
 
 
+@pytest.mark.only_on("sqlite")
 async def test_a_locked_database_acknowledges_nothing_and_loses_nothing(each, caplog):
     s = each
     await s.start()
@@ -163,6 +165,7 @@ async def test_a_locked_database_acknowledges_nothing_and_loses_nothing(each, ca
 
 
 @linux
+@pytest.mark.only_on("sqlite")
 async def test_a_full_disk_starts_no_call_and_acknowledges_nothing(telegram):
     s, unlimited = telegram, resource.RLIM_INFINITY
     s.fork()
@@ -184,8 +187,9 @@ async def test_a_second_run_refuses_and_a_chat_beside_it_keeps_to_itself(telegra
     s.fork()
     await s.say("!sh touch began; until [ -e go ]; do sleep 0.05; done")
     await until((s.work / "began").exists)
-    code, _, error = await s.cli("run")
-    assert code == 2 and "another `sayso run`" in error
+    if not s.url:  # on PostgreSQL it stands by
+        code, _, error = await s.cli("run")
+        assert code == 2 and "another `sayso run`" in error
     del s.config["model"]
     code, out, _ = await s.cli("chat", stdin="!sh echo beside\n")
     assert code == 0 and "Ran shell" in out
@@ -196,7 +200,7 @@ async def test_a_second_run_refuses_and_a_chat_beside_it_keeps_to_itself(telegra
 
 async def test_secrets_reach_no_chat_log_record_model_or_child(both):
     s = both
-    secrets = [secret for fake in (*s.chats, s.model) for secret in fake.secrets]
+    secrets = [secret for fake in (*s.chats, s.model) for secret in fake.secrets] + [PASSWORD]
     key, places = s.model.api_key, [chat.thread() for chat in s.chats]
     s.config["model"]["retries"] = 0
     s.config["workspace"]["env"] = ["DEPLOY_REGION"]
@@ -226,9 +230,8 @@ async def test_secrets_reach_no_chat_log_record_model_or_child(both):
     assert any("DEPLOY_REGION=north" in result for result in s.model.requests[-1].all_results)
     assert "OPENAI_API_KEY" not in str(s.model.requests[-1].all_results)
     assert not any("sk-" in text for post in s.chat.posts for text in post.versions)
-    stored = b"".join(path.read_bytes() for path in s.folder.glob("sayso.db*")).decode("latin-1")
     shown = str([post.versions for chat in s.chats for post in chat.posts])
-    everything = s.log + stored + shown + str([request.raw for request in s.model.requests])
+    everything = s.log + s.stored() + shown + str([request.raw for request in s.model.requests])
     assert [secret for secret in secrets if secret in everything] == []
 
     entries = [json.loads(line) for line in s.log.splitlines()]

@@ -54,9 +54,9 @@ async def test_a_turn_is_measured_and_traced_by_layer_without_anybodys_words(col
         await s.idle()
         text = (await api("ben", "GET", "/metrics")).text
         turn = (await api("ana", "GET", "/v1/turns/1")).json
-        s.query("update outgoing set pending = 1 where id = 1")
+        s.query("update outgoing set pending = true where id = 1")
         assert 'sayso_outbox_depth{layer="host"} 1.0' in (await api("ben", "GET", "/metrics")).text
-        s.query("update outgoing set pending = 0")
+        s.query("update outgoing set pending = false")
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     found = {(each.name, *sorted(each.labels.values())): each.value for each in samples}
     assert found["sayso_queue_wait_seconds_count", "runtime"] == 1
