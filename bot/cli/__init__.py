@@ -54,7 +54,10 @@ def _parser() -> argparse.ArgumentParser:
 
     chat = add(commands, "serve:chat", "talk to it in the terminal, as an admin")
     run = add(commands, "serve:run", "serve every configured platform until SIGTERM")
-    for command, level in ((chat, "warning"), (run, "info")):
+    worker = add(commands, "worker:worker", "run one queue's cleared actions, from this machine's own config")
+    worker.add_argument("--queue", metavar="NAME", required=True, help="as in an action's `queue`")
+    worker.add_argument("--concurrency", metavar="N", type=int, default=4, help="calls at once; default: 4")
+    for command, level in ((chat, "warning"), (run, "info"), (worker, "info")):
         command.add_argument("--log-level", choices=["debug", "info", "warning", "error"], default=level)
 
     login = add(commands, "login:login", "print a link that signs a member in to the console")
@@ -82,6 +85,17 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("file", metavar="FILE", type=Path)
     verify.add_argument("--head", metavar="HASH", help="a hash kept elsewhere, which the chain must reach")
     verify.add_argument("--partial", action="store_true", help="allow the gaps of a filtered export")
+
+    db = commands.add_parser("db", help="back up SQLite, or copy it to PostgreSQL")
+    dbs = db.add_subparsers(required=True, metavar="COMMAND")
+    backup = add(dbs, "db:backup", "write a consistent copy of the SQLite database, even while the bot runs")
+    backup.add_argument("file", metavar="FILE", type=Path, help="it must not exist yet")
+    copy = add(dbs, "db:copy", "copy a stopped bot's SQLite database into an empty PostgreSQL one")
+    copy.add_argument("--from", dest="source", metavar="FILE", help="default: the config's database")
+    copy.add_argument(
+        "--to", dest="target", metavar="URL", help="default: the config's database; reads PGPASSWORD"
+    )
+    copy.add_argument("stray", nargs="*", help=argparse.SUPPRESS)
     return parser
 
 

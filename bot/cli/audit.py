@@ -4,7 +4,7 @@ import itertools
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -35,21 +35,24 @@ def verify(args: Namespace) -> int:
 def export(args: Namespace) -> int:
     # Imported here, so that `verify` needs only the standard library.
     from bot.cli.configured import channel_flag, configured, person_flag
+    from bot.cli.stored import opened, require
     from runtime import audit
-    from runtime.store.database import open_database
 
     with configured(args) as config:
-        if not config.database.exists():
-            raise StartupError(f"there is no database at {config.database}. Pass the bot's own --config.")
         channel, names = channel_flag(args), person_flag(args, config)
         wanted = _filter(_time(args.since, "--since"), _time(args.until, "--until"), channel, names)
-        lines = (line for line in audit.lines(open_database(config.database)) if wanted(json.loads(line)))
-        if args.format == "csv":
-            rows = itertools.chain([spreadsheet.header()], map(spreadsheet.row, map(json.loads, lines)))
-            sys.stdout.buffer.writelines(row.encode(errors="replace") for row in rows)
-        else:
-            sys.stdout.writelines(f"{line}\n" for line in lines)
+        require(config.database, "Pass the bot's own --config.")
+        with opened(config.database, "The export is incomplete, so run it again.") as engine:
+            _write((line for line in audit.lines(engine) if wanted(json.loads(line))), args.format)
     return 0
+
+
+def _write(lines: Iterable[str], form: str) -> None:
+    if form == "csv":
+        rows = itertools.chain([spreadsheet.header()], map(spreadsheet.row, map(json.loads, lines)))
+        sys.stdout.buffer.writelines(row.encode(errors="replace") for row in rows)
+    else:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
 
 
 def _time(text: str | None, flag: str) -> datetime | None:

@@ -3,12 +3,12 @@
 import sys
 from argparse import Namespace
 
-from sqlalchemy.exc import OperationalError
 from sqlmodel import Session
 
 from bot import wiring
 from bot.cli.configured import configured
 from bot.cli.serve import terminal_user
+from bot.cli.stored import opened, require
 from bot.config import BotSettings
 from bot.config.draft import quoted, suggest
 from bot.config.ids import account_id
@@ -16,7 +16,6 @@ from hosts.web.host import signed_in
 from runtime import passes
 from runtime.access import Access
 from runtime.protocol import Sender, StartupError
-from runtime.store.database import open_database
 from runtime.store.transactions import Tx, wall_clock
 
 
@@ -28,18 +27,10 @@ def login(args: Namespace) -> int:
         if not settings.http.url:
             raise StartupError("set it to the address at which browsers reach the bot.", "http.public_url")
         sender = _member(args.person, settings)
-        if not config.database.exists():
-            fix = "Start `sayso run` first, or pass the bot's own --config."
-            raise StartupError(f"there is no database at {config.database}. {fix}")
-        site, engine = wiring.site_of(config, settings.hosts), open_database(config.database)
-        try:
-            with Session(engine) as db, db.begin():
-                tx = Tx(db, wall_clock(), site)
-                link = passes.link(tx, site.console_url, sender, by=terminal_user())
-        except OperationalError as error:
-            raise StartupError(f"the database takes no writes: {error.orig}.", "storage.url") from None
-        finally:
-            engine.dispose()
+        require(config.database)
+        site = wiring.site_of(config, settings.hosts)
+        with opened(config.database) as engine, Session(engine) as db, db.begin():
+            link = passes.link(Tx(db, wall_clock(), site), site.console_url, sender, by=terminal_user())
     print(f"Whoever opens this link first is signed in as {sender.name}. It is short-lived.", file=sys.stderr)
     print(link)
     return 0

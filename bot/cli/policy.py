@@ -10,12 +10,13 @@ from sqlmodel import Session
 from bot import wiring
 from bot.cli.configured import channel_flag, configured
 from bot.cli.serve import terminal_user
+from bot.cli.stored import opened
 from bot.config import Config
 from runtime import renames
 from runtime.desk import Refused, explain
 from runtime.protocol import StartupError
 from runtime.site import Servers
-from runtime.store.database import open_database
+from runtime.store.reading import is_set_up
 from runtime.store.transactions import Tx, wall_clock
 
 
@@ -25,15 +26,14 @@ def test(args: Namespace) -> int:
         servers = asyncio.run(_listed(config)) if "__" in args.tool else None
         site = wiring.site_of(config, ["terminal"], terminal_user().account, servers)
         # Changes made in chat count too, but a question must not create the database.
-        engine = open_database(config.database if config.database.exists() else Path(scratch, "empty.db"))
-        with Session(engine) as db:
+        where = config.database if is_set_up(config.database) else Path(scratch, "empty.db")
+        with opened(where) as engine, Session(engine) as db:
             tx = Tx(db, wall_clock(), site)
             renames.inherit_settings(tx)
             try:
                 verdict = explain(tx, channel, args.tool, args.text)
             except Refused as refusal:
                 raise StartupError(str(refusal)) from None
-        engine.dispose()
     print(f"{verdict.effect} because {verdict.why}")
     return 0
 

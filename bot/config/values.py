@@ -8,11 +8,12 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bot.config.draft import Draft, Key, dotted, quoted, suggest
+from bot.config.postgres_url import SCHEME, clean_postgres_url
 from bot.config.sources import ENDPOINTS, PROVIDER_VARIABLES, TOKEN_VARIABLES
 from runtime.settings import Storage, WorkspaceSettings
 from runtime.tools.params import looks_secret
 
-SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values())
+SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PGPASSWORD")
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
 TOKENS = [*map(dotted, TOKEN_VARIABLES), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
@@ -44,13 +45,21 @@ def collect_secrets(draft: Draft) -> None:
     draft.secrets |= {name: value.strip() for name, value in tokens.items() if isinstance(value, str)}
     urls = {dotted(key): value for key, value in draft.find("storage.url", *_WEB_URLS, *OWN_ENV)}
     for name, url in {"DATABASE_URL": draft.environ.get("DATABASE_URL"), **urls}.items():
-        found = re.search(r"://[^/:]*:(.+)@|[?&]password=([^&]+)", url) if isinstance(url, str) else None
-        if found:
-            password = found[1] or found[2]
-            draft.secrets |= {f"{name}/password": unquote(password), f"{name}/written": password}
+        if isinstance(url, str):
+            draft.secrets |= _passwords(name, url.strip())
     _collect_tool_secrets(draft)
     # Undecodable bytes in a variable can neither be sent anywhere nor be encoded for masking.
     draft.secrets = {name: value.encode(errors="replace").decode() for name, value in draft.secrets.items()}
+
+
+def _passwords(name: str, url: str) -> dict[str, str]:
+    written = [*re.findall(r"://[^/:]*:(.+)@", url), *re.findall(r"[?&](?:ssl)?password=([^&]+)", url)]
+    # A short password is not masked, but the URL that holds it can be, and is then kept from commands.
+    found = {f"{name}/whole": url} if written and name in ("DATABASE_URL", "storage.url") else {}
+    for number, password in enumerate(written):
+        end = number or ""
+        found |= {f"{name}/password{end}": unquote(password), f"{name}/written{end}": password}
+    return found
 
 
 def _collect_tool_secrets(draft: Draft) -> None:
@@ -96,7 +105,7 @@ def clean_values(draft: Draft, home: Path) -> None:
     draft.rewrite(_WEB_URLS, clean_web_url)
     draft.rewrite([f"{endpoint}.name" for endpoint in ENDPOINTS], clean_model_name)
     draft.rewrite(_PATHS, partial(_path, home))
-    draft.rewrite(["storage.url"], partial(_database_url, home))
+    draft.rewrite(["storage.url"], partial(_database_url, home, draft.environ.get("PGPASSWORD", "")))
 
 
 def clean_token(text: str) -> str:
@@ -160,9 +169,9 @@ def _path(home: Path, text: str) -> Path:
     return Path(os.path.normpath(home / expanded))
 
 
-def _database_url(home: Path, text: str) -> str:
-    if found := re.fullmatch(r"postgres(?:ql)?(?:\+psycopg2?)?://(.*)", text.strip(), re.IGNORECASE):
-        return f"postgresql://{found[1]}"
+def _database_url(home: Path, password: str, text: str) -> str:
+    if SCHEME.match(text.strip()):
+        return clean_postgres_url(text, password)  # libpq would not see a PGPASSWORD in the .env
     found = re.fullmatch(rf"{SQLITE}(?!:memory:|file:)([^?]*[^?/])", text.strip(), re.IGNORECASE)
     if not found:
         raise ValueError(

@@ -6,11 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bot.config import Config, load_config
-from bot.doctor import database, models, platforms, policy, reach, setup, tools
+from bot.doctor import database, models, platforms, policy, postgres, reach, setup, tools
 from bot.doctor.report import Report
 from bot.doctor.stand_in import stand_in
 from runtime.protocol import Finding, StartupError
 from runtime.site import Site
+from runtime.store.location import Location
 
 SECONDS = 60.0  # for any one check; a model also gets its own timeout for each request
 
@@ -31,7 +32,7 @@ async def check_up(path: Path | None, environ: Mapping[str, str], report: Report
 
 
 def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
-    settings, running = config.settings, database.held(config.database)
+    settings, where = config.settings, config.database
 
     def begin(what: str, work: Awaitable[list[Finding]], longer: float = 0) -> Check:
         return asyncio.create_task(_guarded(what, work, SECONDS + longer, config))
@@ -50,13 +51,25 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
         _, offered = await asyncio.shield(servers)
         return await asyncio.to_thread(models.overhead, await asyncio.shield(site), offered)
 
+    async def port() -> list[Finding]:
+        return await asyncio.to_thread(_port, config, await asyncio.shield(running))
+
+    async def stored() -> list[Finding]:
+        if isinstance(where, Path):
+            return await asyncio.to_thread(database.findings, where, await asyncio.shield(running))
+        return await asyncio.to_thread(postgres.findings, where)
+
+    async def platform(name: str) -> list[Finding]:
+        return await platforms.findings(config, name, await asyncio.shield(running))
+
+    running = asyncio.create_task(asyncio.to_thread(_held, where))
     site = asyncio.create_task(asyncio.to_thread(stand_in, config, scratch))
     servers = asyncio.create_task(tools.servers(config))
     layers = {
         "Config": [
             aside("the config", lambda: setup.findings(config)),
             aside("the channels", lambda: platforms.unserved(config)),
-            aside("the HTTP port", lambda: setup.port(config, running)),
+            begin("the HTTP port", port()),
         ],
         "Model": [
             begin(
@@ -66,7 +79,7 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
         ]
         or [aside("the model", models.absent)],
         "Runtime": [
-            aside("the database", lambda: database.findings(config.database, running)),
+            begin("the database", stored()),
             aside("the workspace", lambda: tools.folders(settings)),
             begin("the sandbox", on_site(tools.sandbox)),
             begin("the MCP servers", with_servers()),
@@ -74,9 +87,21 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
         ],
     }
     for name in platforms.names(settings):
-        layers[name.capitalize()] = [begin(name.capitalize(), platforms.findings(config, name, running))]
+        layers[name.capitalize()] = [begin(name.capitalize(), platform(name))]
     layers["Policy"] = [begin("the policy", on_site(_policy))]
     return layers
+
+
+def _held(where: Location) -> bool:
+    return database.held(where) if isinstance(where, Path) else postgres.held(where)
+
+
+def _port(config: Config, running: bool) -> list[Finding]:
+    found = setup.port(config, running)
+    # On PostgreSQL the leader may be on another machine, so a free port here is no surprise.
+    if not isinstance(config.database, Path) and any(finding.level == "warning" for finding in found):
+        return setup.port(config, False)
+    return found
 
 
 def _policy(config: Config, site: Site) -> list[Finding]:

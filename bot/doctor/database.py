@@ -1,4 +1,4 @@
-"""The database and its audit chain, opened read-only."""
+"""A SQLite database and its audit chain, opened read-only."""
 
 import fcntl
 import os
@@ -8,14 +8,12 @@ import time
 from pathlib import Path
 
 from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, NullPool, create_engine
+from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from bot.doctor.report import counted
-from runtime import audit, chain
+from bot.doctor import records
+from runtime import audit
 from runtime.protocol import Finding
-from runtime.store.database import migrations
 from runtime.store.sqlite import lock_file
 
 SECONDS = 45.0
@@ -85,9 +83,9 @@ def _contents(path: Path) -> list[Finding]:
             if (said := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
                 return [Finding("fault", f"The database {path} is damaged: {said}.", _RESTORE)]
             version = MigrationContext.configure(connection).get_current_revision()
-            found.append(_schema(path, version, connection))
+        found.append(records.schema(path, version, "sound and up to date", "`sayso db backup`"))
         if version and found[0].level != "fault":
-            found.append(_chain(engine))
+            found.append(records.audit_chain(audit.lines(engine)))
     except DBAPIError as error:
         if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
             text = f"The database was not read to its end in {SECONDS:g} s."
@@ -98,28 +96,3 @@ def _contents(path: Path) -> list[Finding]:
         )
         found.append(Finding("fault", f"Cannot read {path}: {error.orig}.", f"{fix}restore a backup."))
     return found
-
-
-def _schema(path: Path, version: str | None, connection: Connection) -> Finding:
-    scripts = ScriptDirectory.from_config(migrations(connection))
-    known = [script.revision for script in scripts.walk_revisions()]  # newest first
-    if version == known[0]:
-        return Finding("ok", f"The database {path} is sound and up to date.")
-    if version and version not in known:
-        return Finding("fault", f"The database {path} was written by a newer sayso.", "Upgrade sayso.")
-    behind = counted(known.index(version) if version else len(known), "migration")
-    fix = "Copy the file as a backup, then start the bot, which brings it up to date."
-    return Finding("warning", f"The database {path} is {behind} behind.", fix)
-
-
-def _chain(engine: Engine) -> Finding:
-    try:
-        if next(audit.lines(engine), None) is None:
-            return Finding("ok", "The audit log is empty so far.")
-        verified = chain.verify(audit.lines(engine))
-    except chain.Broken as error:
-        fix = (
-            "Keep a copy of the database, compare it with a backup or an export, and find who could write it."
-        )
-        return Finding("fault", f"The audit chain is broken: {error}.", fix)
-    return Finding("ok", f"The audit chain verifies, up to entry {verified.seq:,}.")

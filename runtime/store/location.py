@@ -1,9 +1,10 @@
 """Where a database is."""
 
+import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote
 
 from runtime.protocol import StartupError
 
@@ -13,9 +14,13 @@ class Postgres:
     url: str = field(repr=False)  # as libpq takes it
 
     def __str__(self) -> str:
-        """Without the password, which may also be in the query."""
-        parts = urlsplit(self.url)
-        return f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        """Without the password. Of a URL that could be read in two ways, no part is safe to show."""
+        hosts = r"(?:(?:\[[\w:.%-]*\]|[\w.%,-])|:[0-9]*(?=[,/?]|$))*"
+        found = re.fullmatch(rf"postgres(?:ql)?://(?:[^@/?]*@)?({hosts})(/[^@?]*)?(\?[^@]*)?", self.url)
+        if not found:
+            return "the PostgreSQL database"
+        host = re.search(r"[?&](host=[^&]*)", found[3] or "")
+        return f"postgresql://{found[1]}{found[2] or ''}{f'?{unquote(host[1])}' if host else ''}"
 
     def require_driver(self) -> None:
         if not (find_spec("psycopg") and find_spec("procrastinate")):

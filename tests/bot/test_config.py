@@ -5,14 +5,17 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 from typing import get_args
+from urllib.parse import quote, unquote
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from psycopg.conninfo import conninfo_to_dict
 from pydantic import BaseModel
 
 from bot.config import BotSettings, load_config
 from runtime.protocol import StartupError
+from runtime.store.location import Postgres
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "config.example.toml").read_text()
@@ -206,8 +209,8 @@ FAULTS = [
         "[model]",
     ),
     *(
-        (f'storage.url = "{url}"', "storage.url", "SQLite file")
-        for url in ("postgresql://db/x", "sqlite://", "sqlite:///:memory:", "sqlite:///a?mode=ro", "a.db")
+        (f'storage.url = "{url}"', "storage.url", "sqlite:///sayso.db")
+        for url in ("mysql://db/x", "sqlite://", "sqlite:///:memory:", "sqlite:///a?mode=ro", "a.db")
     ),
     ('workspace.path = ""', "workspace.path", "write a path"),
     ('workspace.env = ["UNSET"]', "workspace.env[0]", "UNSET is not set"),
@@ -307,7 +310,7 @@ def test_a_broken_env_file_is_refused_by_line_number_alone(refusal, tmp_path):
         'telegram.tokn = "hunter2hunter2"',
         'telegram.token = ["hunter2hunter2"]',
         'telegram.token = "hunter2 hunter2"',
-        'storage.url = "postgresql://bot:hunter2@db/x"',
+        'storage.url = "mysql://bot:hunter2@db/x"',
         'workspace.env = ["KEY=hunter2"]',
         'workspace.env = ["${MINE}"]',
         'policy.timeout = "${MINE}"',
@@ -338,6 +341,69 @@ def test_every_secret_is_masked_whether_or_not_it_is_used(load):
 def test_commands_cannot_be_given_the_bots_secrets(refusal, table, name):
     text = f'model = {{ name = "openai:a", api_key = "${{KEY}}" }}\n{table}.env = ["{name}"]'
     assert "own secrets" in refusal(text, **TOKENS, KEY="short", COPY="Bearer xoxb-made-up-bot")
+
+
+@pytest.mark.parametrize("name", ["PGPASSWORD", "DATABASE_URL"])
+def test_commands_cannot_be_given_even_a_short_database_password(refusal, name):
+    environ = {"PGPASSWORD": "pw", "DATABASE_URL": "postgres://bot:pw@db/x"}
+    assert "own secrets" in refusal(f'workspace.env = ["{name}"]', **environ)
+
+
+@pytest.mark.parametrize(
+    ("url", "means"),
+    [
+        ("postgres://bot:pw@db/x?sslmode=require", {"sslmode": "require"}),
+        (" PostgreSQL+psycopg://bot:pw@db:5433/x\n", {"port": "5433"}),
+        ("postgresql://bot:p%40w%2F%25@db/x", {"password": "p@w/%"}),
+        ("postgresql://bot:p/w#?: 100%@é@db/x", {"password": "p/w#?: 100%@é"}),
+        ("postgresql://bot@azure:pw@db/x", {"user": "bot@azure"}),
+        ("postgresql://bot:pw@/x?host=/var/run/postgresql", {"host": "/var/run/postgresql"}),
+        ("postgresql://bot:pw@%2Fvar%2Frun/x", {"host": "/var/run"}),
+        ("postgresql://bot:pw@[::1]:5433,db:5434/x", {"host": "::1,db", "port": "5433,5434"}),
+        ("postgresql://db/x?user=bot&password=pw&options=-c a=b", {"options": "-c a=b"}),
+        ("postgresql://bot@db/x", {"password": "from the .env"}),
+    ],
+)
+def test_postgresql_urls_as_people_have_them(load, url, means):
+    where = load("", "PGPASSWORD=from the .env", DATABASE_URL=url).database
+    usual = {"user": "bot", "password": "pw", "host": "db", "dbname": "x"}
+    assert conninfo_to_dict(where.url) == usual | means
+    assert "/x" in str(where) and "@" not in str(where) and "pw" not in str(where)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("bot:zq@zq/zq@db/x", "which @"),
+        ("db:5432/x?password=zq@zq", "which @"),
+        ("bot:zq%41%zq@db/x", "%25"),
+        ("bot:zq%ff@db/x", "%25"),
+        ("bot:zq%00@db/x", "%25"),
+        ("bot:zq/x", "host or port"),
+        ("bot:zq@::1/x", "[brackets]"),
+        ("bot:zq@[::1/x", "[brackets]"),
+        ("bot:zq@db..example/x", "dots"),
+        ("db/x?password=zq&zq=zq", "%26"),
+        ("bot:zq\u200b@db/x", "invisible"),
+    ],
+)
+def test_an_unclear_postgresql_url_is_refused_without_quoting_it(refusal, rest, cause):
+    said = refusal("", DATABASE_URL=f"postgres://{rest}")
+    assert cause in said and "zq" not in said + str(Postgres(f"postgresql://{rest}"))
+
+
+@given(st.text("zq@/#?%:&=[]41 ", min_size=1, max_size=8))
+def test_a_password_is_read_whole_or_refused_and_always_works_encoded(password):
+    def read(written):
+        where = load_config(None, {"DATABASE_URL": f"postgres://bot:{written}@db/x"}).database
+        assert str(where) == "postgresql://db/x"
+        return conninfo_to_dict(where.url)["password"]
+
+    assert read(quote(password, safe="")) == password
+    try:
+        assert read(password) == unquote(password)
+    except StartupError as error:
+        assert "unclear" in str(error)
 
 
 def test_a_later_fault_is_traced_to_where_its_key_is_set(load, tmp_path):

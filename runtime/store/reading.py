@@ -1,0 +1,58 @@
+"""Looking at a database as it is: nothing is created or migrated, and a running bot is not held up."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Engine, StaticPool, create_engine, inspect
+from sqlalchemy.exc import DBAPIError
+
+from runtime.store.database import cannot_open
+from runtime.store.location import Location
+
+
+@contextmanager
+def as_it_is(where: Location) -> Iterator[Engine]:
+    """Raises `StartupError` if it cannot be reached."""
+    if isinstance(where, Path):
+        # Not `ro`, which would leave -wal and -shm files behind.
+        uri = f"{where.absolute().as_uri()}?mode=rw"
+        engine = create_engine(
+            "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=StaticPool
+        )
+    else:
+        where.require_driver()
+        from runtime.store import postgres
+
+        engine = create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: postgres.connect(where),
+            poolclass=StaticPool,
+            use_native_hstore=False,
+        )
+    try:
+        try:
+            engine.connect().close()
+        except DBAPIError as error:
+            raise cannot_open(where, error.orig) from None
+        yield engine
+    finally:
+        engine.dispose()
+
+
+def is_set_up(where: Location) -> bool:
+    """Whether sayso has made its tables there. Raises `StartupError`."""
+    if isinstance(where, Path) and not os.path.exists(where):
+        return False
+    with as_it_is(where) as engine:
+        try:
+            return inspect(engine).has_table("auditentry")
+        except DBAPIError as error:
+            raise cannot_open(where, error.orig) from None
+
+
+def cause(error: Exception) -> str:
+    """The driver's first line. The later ones may quote a row."""
+    return str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0].rstrip(".")
