@@ -8,7 +8,7 @@ from runtime import enclosures, intake, outbox, threads
 from runtime.access import HOOK
 from runtime.protocol import Alert, Notice, Place, Quote, Sender
 from runtime.store.tables import Conversation, Incident, TurnKind
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 
 _SAME_INCIDENT = timedelta(days=1)  # of silence, after which a group gets a new thread
 _WINDOW = timedelta(minutes=10)
@@ -16,6 +16,14 @@ _THREADS_A_WINDOW = 5  # for one hook; further groups are a storm
 _STORM = ""  # the key of the thread that they share
 _TITLES = 10
 _BODY_CHARS = 20_000
+_STANDING = (
+    select(Incident)
+    .filter_by(conversation_id=param("conversation"))
+    .where((col(Incident.repeats) > 0) | col(Incident.folded))
+    .where(Incident.key != _STORM, Incident.seen_at > param("since"))
+    .order_by(col(Incident.seen_at).desc())
+    .limit(2 * _TITLES)
+)
 
 
 def receive(tx: Tx, alert: Alert) -> None:
@@ -37,13 +45,7 @@ def receive(tx: Tx, alert: Alert) -> None:
 
 def standing(tx: Tx, conversation_id: int) -> list[Quote]:
     """What has become of a conversation's alerts since their turns began, for the model."""
-    query = (
-        select(Incident)
-        .filter_by(conversation_id=conversation_id)
-        .where((col(Incident.repeats) > 0) | col(Incident.folded))
-    )
-    query = query.where(Incident.key != _STORM, Incident.seen_at > tx.now - _SAME_INCIDENT)
-    latest = tx.db.exec(query.order_by(col(Incident.seen_at).desc()).limit(2 * _TITLES))
+    latest = tx.read(_STANDING, conversation=conversation_id, since=tx.now - _SAME_INCIDENT)
     return [
         Quote(HOOK + i.hook, f"{'Still firing' if i.firing else 'Resolved'}: {i.titles[0]}") for i in latest
     ]

@@ -13,7 +13,7 @@ from runtime import audit, calls, outbox
 from runtime.access import HOOK
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref
 from runtime.store.tables import Approval, Ballot, Bubble, Call, Conversation, Copy, Terms, Turn
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 from runtime.terms import Panel, terms_for
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,13 @@ log = logging.getLogger(__name__)
 # No I, L, O, 0 or 1, which are misread. The digit in second place keeps a code from being a word.
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
 _SLOT = "prompt:"
+
+_BY_CODE = select(Approval).filter_by(code=param("code"))
+_OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
+_COPIES = select(Copy).filter_by(approval_id=param("approval")).order_by(col(Copy.conversation_id))
+_OPEN_IN_CHANNEL = select(Approval).join(Copy).filter_by(closed_at=None).order_by(col(Approval.id))
+_OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))
+_OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
 
 
 def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool) -> None:
@@ -68,7 +75,7 @@ def _open(tx: Tx, call: Call, terms: Terms, shown: str, **details: Any) -> Appro
 
 
 def by_code(tx: Tx, code: str) -> Approval | None:
-    approval = tx.db.exec(select(Approval).filter_by(code=code)).first()
+    approval = tx.first(_BY_CODE, code=code)
     return approval if approval and approval.host in tx.site.hosts else None
 
 
@@ -82,15 +89,12 @@ def by_slot(tx: Tx, slot: str | None) -> Approval | None:
 
 def of_call(tx: Tx, call: Call) -> Approval | None:
     """Its latest prompt: an approval until it starts, and perhaps questions afterwards."""
-    return tx.db.exec(select(Approval).filter_by(call_id=call.id).order_by(col(Approval.id).desc())).first()
+    return tx.first(_OF_CALL, call=call.id)
 
 
 def open_in(tx: Tx, channel: str, thread: str | None = None) -> list[Approval]:
-    query = (
-        select(Approval).join(Copy).filter_by(closed_at=None).join(Conversation).filter_by(channel=channel)
-    )
-    query = query if thread is None else query.filter_by(thread=thread)
-    return list(tx.db.exec(query.order_by(col(Approval.id))).unique())
+    query = _OPEN_IN_CHANNEL if thread is None else _OPEN_IN_THREAD
+    return list(tx.db.exec(query, params={"channel": channel, "thread": thread}).unique())
 
 
 def all_open(tx: Tx) -> Sequence[Approval]:
@@ -103,9 +107,7 @@ def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
 
 
 def copies(tx: Tx, approval: Approval) -> Sequence[Copy]:
-    return tx.db.exec(
-        select(Copy).filter_by(approval_id=approval.id).order_by(col(Copy.conversation_id))
-    ).all()
+    return tx.all(_COPIES, approval=approval.id)
 
 
 def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
@@ -274,6 +276,6 @@ def _post(tx: Tx, approval: Approval, where: Conversation) -> None:
 
 def _new_code(tx: Tx) -> str:
     code = pick(_LETTERS) + pick(_DIGITS) + pick(_LETTERS) + pick(_DIGITS)
-    while tx.db.exec(select(Approval.id).filter_by(code=code)).first():
+    while tx.first(_BY_CODE, code=code):
         code += pick(_LETTERS + _DIGITS)
     return code

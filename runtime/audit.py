@@ -13,6 +13,7 @@ from runtime.store.tables import AuditEntry
 from runtime.store.transactions import Tx
 
 _PAGE = 500
+_HEAD = select(AuditEntry.seq, AuditEntry.hash).order_by(col(AuditEntry.seq).desc()).limit(1)
 
 
 def record(tx: Tx, event: str, channel: str | None, /, **facts: Any) -> None:
@@ -20,12 +21,12 @@ def record(tx: Tx, event: str, channel: str | None, /, **facts: Any) -> None:
     entry = {**facts, "seq": seq + 1, "prev": prev, "at": tx.now.isoformat(), "event": event}
     entry["channel"] = channel
     entry["hash"] = chain.entry_hash(entry)
-    tx.add(AuditEntry(seq=seq + 1, event=event, hash=entry["hash"], line=chain.canonical(entry)))
+    tx.insert(AuditEntry, seq=seq + 1, event=event, hash=entry["hash"], line=chain.canonical(entry))
 
 
 def head(tx: Tx) -> tuple[int, str]:
-    query = select(AuditEntry.seq, AuditEntry.hash).order_by(col(AuditEntry.seq).desc()).limit(1)
-    return tx.db.exec(query).first() or (0, chain.GENESIS)
+    last = tx.run(_HEAD).first()
+    return (last.seq, last.hash) if last else (0, chain.GENESIS)
 
 
 def latest(tx: Tx, event: str) -> dict[str, Any]:

@@ -11,13 +11,14 @@ from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
+from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import col, select, update
 
 from runtime import audit, chain, outbox
 from runtime.model.contract import Proposal
 from runtime.protocol import Activity, CallState, CallStatus
 from runtime.store.tables import Call, Turn, TurnKind
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 
 log = logging.getLogger(__name__)
 S = CallState
@@ -31,6 +32,9 @@ MOVES = {
 RAN = MOVES[S.STARTED]
 _SUMMARY_CHARS = 120
 _LINES_A_STATUS = 10
+_CLAIM = update(Call).filter_by(id=param("call"), state=param("was")).values(state=param("to"))
+_OF_TURN = select(Call).filter_by(turn_id=param("turn"), replaced=False)
+_OF_TURN = _OF_TURN.order_by(col(Call.step), col(Call.position))
 
 
 class IllegalMove(Exception):
@@ -64,9 +68,9 @@ def propose(tx: Tx, turn: Turn, position: int, proposal: Proposal) -> Call:
 def move(tx: Tx, call: Call, to: CallState, note: str = "", result: str = "", **evidence: Any) -> None:
     """`note` is for the status line, and `result` for the model."""
     was = S(call.state)
-    claim = update(Call).filter_by(id=call.id, state=was).values(state=to)
-    if to not in MOVES.get(was, ()) or tx.db.exec(claim).rowcount != 1:
+    if to not in MOVES.get(was, ()) or tx.run(_CLAIM, call=call.id, was=was, to=to).rowcount != 1:
         raise IllegalMove(f"call {call.id} cannot go from {was} to {to}")
+    set_committed_value(call, "state", to)
     call.note, call.result = tx.site.secrets.mask(note), tx.site.secrets.mask(result)
     call.moved_at = tx.now
     call.evidence = call.evidence | evidence | {"times": call.evidence["times"] | {to: tx.now.isoformat()}}
@@ -92,8 +96,7 @@ def status(call: Call, output: str = "") -> CallStatus:
 
 
 def of_turn(tx: Tx, turn: Turn) -> list[Call]:
-    query = select(Call).filter_by(turn_id=turn.id, replaced=False)
-    return list(tx.db.exec(query.order_by(col(Call.step), col(Call.position))))
+    return tx.all(_OF_TURN, turn=turn.id)
 
 
 def _audit(tx: Tx, call: Call, was: CallState | None) -> None:

@@ -1,12 +1,8 @@
 """What comes with a request: its files, and the messages before it. All of it reaches the model as data."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-from sqlalchemy.orm import defer
-from sqlmodel import col, select
 
 from runtime import outbox, passes
 from runtime.protocol import Audience, Failure, Notice, Place, Quote, Unavailable
@@ -86,20 +82,6 @@ def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
     for remark in found.remarks:
         outbox.post(tx, turn, remark)
     return bool(turn.text.strip() or found.files)
-
-
-def of_turns(tx: Tx, turns: Sequence[int]) -> dict[int, list[Enclosure]]:
-    """Newest turn first. Only the last few turns' images are worth their memory."""
-    query = select(Enclosure).where(col(Enclosure.turn_id).in_(turns)).order_by(col(Enclosure.id))
-    files = defaultdict(list)
-    for row in tx.db.exec(query.options(defer(Enclosure.image))):  # type: ignore[arg-type]
-        image = row.image if row.media_type and row.turn_id in turns[:5] else b""
-        files[row.turn_id].append(
-            Enclosure(
-                turn_id=row.turn_id, name=row.name, text=row.text, media_type=row.media_type, image=image
-            )
-        )
-    return files
 
 
 def quotable(tx: Tx, quotes: Sequence[Quote]) -> list[Quote]:

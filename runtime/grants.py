@@ -13,9 +13,10 @@ from runtime.policy.contract import Policy, Rule, Subject
 from runtime.protocol import Notice, Place, Sender
 from runtime.settings import Effect, Mode, Settings
 from runtime.store.tables import Call, Grant
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 from runtime.terms import first_set, terms_for
 
+_IN_CHANNEL = select(Grant).filter_by(channel=param("channel")).order_by(col(Grant.id))
 _LOOSENESS = {"read-only": 0, "ask": 1, "auto": 2}
 REMEMBERED_FOR = timedelta(hours=1)
 
@@ -59,7 +60,7 @@ def _loosens(mode: Mode, change: Change | Grant) -> bool:
 
 
 def stored(tx: Tx, channel: str) -> list[Grant]:
-    grants = tx.db.exec(select(Grant).filter_by(channel=channel).order_by(col(Grant.id)))
+    grants = tx.all(_IN_CHANNEL, channel=channel)
     return [grant for grant in grants if not grant.expires_at or grant.expires_at > tx.now]
 
 

@@ -8,11 +8,20 @@ from sqlmodel import col, func, select
 from runtime import approvals, enclosures, outbox
 from runtime.protocol import Failure, Message, Place, Remark, Sender
 from runtime.store.tables import Conversation, Inbox, Turn, TurnKind, TurnState
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 
 _REFUSALS_A_MINUTE = 5
 LATE = timedelta(minutes=10)
 _GATHER = timedelta(seconds=1.5)
+
+_HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
+_SEEN = select(Inbox.key).filter_by(key=param("key"))
+_ASKED = select(Turn.id).where(_HERE).filter_by(kind=TurnKind.SAY).limit(1)
+_WAITING = select(func.count()).where(_HERE, _QUEUED)
+_RECENT = select(func.count()).where(Turn.person == param("person"), Turn.created_at > param("since"))
+_GATHERING = select(Turn).where(
+    _QUEUED, Turn.person == param("person"), col(Turn.gather_until) > param("now")
+)
 
 
 def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str = "") -> bool:
@@ -21,19 +30,18 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.site.access.person(message.sender)):
         outbox.post(tx, conversation, failure)
         return False
-    asked = select(Turn.id).filter_by(conversation_id=conversation.id, kind=TurnKind.SAY).limit(1)
     joins = conversation.thread and not (
-        message.opens_thread or conversation.history_after or tx.db.exec(asked).first()
+        message.opens_thread
+        or conversation.history_after
+        or tx.read(_ASKED, conversation=conversation.id).first()
     )
-    turn = enqueue(
-        tx, conversation, message.sender, kind, text, tool, direct=message.direct, echo=message.echo
-    )
+    more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
     if tx.now - message.ref.at > LATE:
-        turn.unattended = "the request reached me long after it was sent."
+        more["unattended"] = "the request reached me long after it was sent."
     if kind == TurnKind.SAY:
-        turn.joins_at = message.ref if joins else None
-        turn.earlier = enclosures.quotable(tx, [message.quoted] if message.quoted else [])
-    _take_part(tx, turn, message)
+        more["joins_at"] = message.ref if joins else None
+        more["earlier"] = enclosures.quotable(tx, [message.quoted] if message.quoted else [])
+    _take_part(tx, enqueue(tx, conversation, message.sender, kind, text, tool, **more), message)
     if message.ref.id:
         tx.effects.taken.append((message.place, message.ref))
     waiting = approvals.open_in(tx, conversation.channel, conversation.thread)
@@ -63,11 +71,11 @@ def enqueue(
 
 def extend(tx: Tx, message: Message) -> bool:
     """Join a message to its sender's request that is waiting for more parts, if there is one."""
-    query = select(Turn).filter_by(state=TurnState.QUEUED, person=tx.site.access.person(message.sender))
-    query = query.where(col(Turn.gather_until) > tx.now).join(Conversation)
-    query = query.filter_by(channel=message.place.channel)
-    turn = tx.db.exec(query if message.opens_thread else query.filter_by(thread=message.place.thread)).first()
-    if not turn:
+    for turn in tx.all(_GATHERING, person=tx.site.access.person(message.sender), now=tx.now):
+        home = tx.home(turn)
+        if home.place == message.place or (message.opens_thread and home.channel == message.place.channel):
+            break
+    else:
         return False
     text = f"{tx.site.secrets.unseal(turn.text, turn.seals)}\n{message.text}"
     failure = _too_long(tx, text)
@@ -82,21 +90,27 @@ def extend(tx: Tx, message: Message) -> bool:
     return True
 
 
+def is_new(tx: Tx, key: str, body: str = "") -> bool:
+    """True once for each key."""
+    if tx.run(_SEEN, key=key).first():
+        return False
+    tx.insert(Inbox, key=key, received_at=tx.now, body=body)
+    return True
+
+
 def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
     """An outsider gets a few answers and audit entries a minute, so that one cannot flood either."""
     if tx.site.access.admits(sender, place.channel):
         return True
     for count in range(_REFUSALS_A_MINUTE):
         key = f"refused:{sender.account}:{tx.now:%Y%m%d%H%M}:{count}"
-        if tx.db.get(Inbox, key) is None:
-            tx.add(Inbox(key=key, received_at=tx.now))
+        if is_new(tx, key):
             return True
     return False
 
 
 def queued(tx: Tx, conversation: Conversation) -> list[Turn]:
-    query = select(Turn).filter_by(state=TurnState.QUEUED, conversation_id=conversation.id)
-    return list(tx.db.exec(query))
+    return tx.all(select(Turn).where(_HERE, _QUEUED).order_by(col(Turn.id)), conversation=conversation.id)
 
 
 def drop(tx: Tx, turn: Turn) -> None:
@@ -120,13 +134,12 @@ def _too_long(tx: Tx, text: str) -> Failure | None:
 
 
 def _too_many(tx: Tx, conversation: Conversation, person: str) -> Failure | None:
-    limits, turns = tx.site.settings.limits, select(func.count()).select_from(Turn)
-    waiting = turns.filter_by(state=TurnState.QUEUED, conversation_id=conversation.id)
-    if tx.db.exec(waiting).one() >= limits.queued:
+    limits = tx.site.settings.limits
+    if tx.read(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
         what = f"Too many requests are waiting here (limits.queued is {limits.queued})."
         return Failure("runtime", what, "Send it again later, or use !stop.")
-    recent = turns.filter_by(person=person).where(col(Turn.created_at) > tx.now - timedelta(minutes=1))
-    if tx.db.exec(recent).one() >= limits.requests_per_minute:
+    recent = tx.read(_RECENT, person=person, since=tx.now - timedelta(minutes=1)).scalar_one()
+    if recent >= limits.requests_per_minute:
         what = f"That is too many requests (limits.requests_per_minute is {limits.requests_per_minute})."
         return Failure("runtime", what, "Send it again in a minute.")
     return None

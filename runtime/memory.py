@@ -7,15 +7,16 @@ from sqlmodel import col, select
 from runtime import audit
 from runtime.protocol import Sender
 from runtime.store.tables import Memory
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 from runtime.tools.contract import BadCall
 
 MOST_CHARS = 500
 _MOST = 50
+_NOTES = select(Memory).filter_by(channel=param("channel")).order_by(col(Memory.id))
 
 
 def of(tx: Tx, channel: str) -> Sequence[Memory]:
-    return tx.db.exec(select(Memory).filter_by(channel=channel).order_by(col(Memory.id))).all()
+    return tx.all(_NOTES, channel=channel)
 
 
 def add(tx: Tx, channel: str, text: str, by: Sender) -> Memory:

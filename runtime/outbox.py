@@ -4,28 +4,42 @@ from secrets import token_hex
 from typing import get_args
 
 from pydantic import TypeAdapter
-from sqlmodel import col, func, select, update
+from sqlmodel import col, delete, func, select, update
 
 from runtime import passes
 from runtime.protocol import Event, Notice, Parcel, Place, Posted
 from runtime.store.tables import Bubble, Conversation, Outgoing, Turn
-from runtime.store.transactions import Tx
+from runtime.store.transactions import AT_PLACE, Tx, param
 
 _KINDS: dict[str, TypeAdapter[Event]] = {kind.__name__: TypeAdapter(kind) for kind in get_args(Event)}
+
+_HERE = select(Conversation.id).where(*AT_PLACE).scalar_subquery()
+_WAITING = select(Outgoing).filter_by(pending=True, conversation_id=_HERE).limit(1)
+_OLDEST = _WAITING.with_only_columns(col(Outgoing.slot)).order_by(col(Outgoing.id)).correlate(None)
+_NEXT = _WAITING.filter_by(slot=_OLDEST.scalar_subquery()).order_by(col(Outgoing.id).desc())
+_LATEST_SLOT = (
+    select(Outgoing.slot).filter_by(turn_id=param("turn")).order_by(col(Outgoing.id).desc()).limit(1)
+)
+_SETTLE_ALL = update(Outgoing).filter_by(pending=True, conversation_id=param("conversation"))
+_SETTLE_ALL = _SETTLE_ALL.values(pending=False, settled_at=param("now"))
+_SETTLE = _SETTLE_ALL.filter_by(slot=param("in_slot")).where(col(Outgoing.id) <= param("up_to"))
+_IN_SLOT = (col(Bubble.conversation_id) == _HERE, col(Bubble.slot) == param("slot"))
+_POSTED = select(col(Bubble.posted)).where(*_IN_SLOT).order_by(col(Bubble.position))
+_FORGET = delete(Bubble).where(*_IN_SLOT).filter_by(position=param("position"))
+_CONVERSATION_ID = select(Conversation.id).where(*AT_PLACE)
 
 
 def post(tx: Tx, to: Conversation | Turn, event: Event, slot: str = "") -> None:
     conversation, turn = (tx.home(to), to.id) if isinstance(to, Turn) else (to, None)
     kind = type(event).__name__
-    tx.add(
-        Outgoing(
-            conversation_id=conversation.id,
-            turn_id=turn,
-            slot=slot or token_hex(8),
-            kind=kind,
-            event=_KINDS[kind].dump_json(event).decode(),
-            created_at=tx.now,
-        )
+    tx.insert(
+        Outgoing,
+        conversation_id=conversation.id,
+        turn_id=turn,
+        slot=slot or token_hex(8),
+        kind=kind,
+        event=_KINDS[kind].dump_json(event).decode(),
+        created_at=tx.now,
     )
     if not conversation.opening:
         tx.effects.posted.add(conversation.place)
@@ -33,60 +47,51 @@ def post(tx: Tx, to: Conversation | Turn, event: Event, slot: str = "") -> None:
 
 def post_once(tx: Tx, turn: Turn, event: Event, slot: str) -> None:
     """Post unless the slot already has an event."""
-    if not tx.db.exec(select(Outgoing.id).filter_by(slot=slot).limit(1)).first():
+    if not tx.first(select(Outgoing.id).filter_by(slot=slot).limit(1)):
         post(tx, turn, event, slot)
 
 
 def latest_slot(tx: Tx, turn: Turn) -> str | None:
-    query = select(Outgoing.slot).filter_by(turn_id=turn.id).order_by(col(Outgoing.id).desc())
-    return tx.db.exec(query.limit(1)).first()
+    return tx.run(_LATEST_SLOT, turn=turn.id).scalar()
 
 
 def next_parcel(tx: Tx, place: Place) -> Parcel | None:
-    if not (conversation := tx.find(place)):
+    if not (row := tx.run(_NEXT, **vars(place)).first()):
         return None
-    waiting = select(Outgoing).filter_by(pending=True, conversation_id=conversation.id).limit(1)
-    if not (oldest := tx.db.exec(waiting.order_by(col(Outgoing.id))).first()):
-        return None
-    row = tx.db.exec(waiting.filter_by(slot=oldest.slot).order_by(col(Outgoing.id).desc())).one()
     event = _KINDS[row.kind].validate_json(row.event)
     return Parcel(row.id, row.slot, event, row.turn_id, row.created_at, posted(tx, place, row.slot))
 
 
 def posted(tx: Tx, place: Place, slot: str) -> list[Posted]:
-    query = select(Bubble).filter_by(conversation_id=tx.conversation(place).id, slot=slot)
-    return [bubble.posted for bubble in tx.db.exec(query.order_by(col(Bubble.position)))]
+    return list(tx.run(_POSTED, **vars(place), slot=slot).scalars())
 
 
 def record(tx: Tx, place: Place, slot: str, position: int, bubble: Posted | None) -> None:
-    if not (conversation := tx.find(place)):
-        return  # the channel has moved, and its messages stayed behind
-    if bubble:
-        tx.db.merge(
-            Bubble(
-                conversation_id=conversation.id,
-                slot=slot,
-                position=position,
-                message=bubble.ref.id if bubble.ref else "",
-                posted=bubble,
-                written_at=tx.now,
-            )
+    tx.run(_FORGET, **vars(place), slot=slot, position=position)
+    # With no conversation, the channel has moved, and its messages stayed behind.
+    if bubble and (conversation := tx.run(_CONVERSATION_ID, **vars(place)).scalar()):
+        tx.insert(
+            Bubble,
+            conversation_id=conversation,
+            slot=slot,
+            position=position,
+            message=bubble.ref.id if bubble.ref else "",
+            posted=bubble,
+            written_at=tx.now,
         )
-    elif row := tx.db.get(Bubble, (conversation.id, slot, position)):
-        tx.db.delete(row)
 
 
 def settle(tx: Tx, conversation: Conversation, parcel: Parcel | None) -> None:
     """Take a parcel off the queue along with the versions that it replaced; or, with None, everything."""
-    rows = update(Outgoing).filter_by(pending=True, conversation_id=conversation.id)
     tx.effects.settled.add(conversation.place)
-    if parcel:
-        tx.measure_since("delivery_lag", parcel.created_at)
-    if parcel and isinstance(parcel.event, Notice):
+    if not parcel:
+        tx.run(_SETTLE_ALL, conversation=conversation.id, now=tx.now)
+        return
+    tx.measure_since("delivery_lag", parcel.created_at)
+    tx.run(_SETTLE, conversation=conversation.id, now=tx.now, in_slot=parcel.slot, up_to=parcel.id)
+    if isinstance(parcel.event, Notice):
         row = tx.db.get_one(Outgoing, parcel.id)
         row.event = passes.without_links(row.event)
-    rows = rows.values(pending=False, settled_at=tx.now)
-    tx.db.exec(rows.filter_by(slot=parcel.slot).where(col(Outgoing.id) <= parcel.id) if parcel else rows)
 
 
 def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:

@@ -24,7 +24,7 @@ class Total:
 
 def record(tx: Tx, turn: Turn, usages: Sequence[Usage]) -> None:
     for usage in usages:
-        tx.db.add(Spend(channel=tx.home(turn).channel, turn_id=turn.id, at=tx.now, **asdict(usage)))
+        tx.insert(Spend, channel=tx.home(turn).channel, turn_id=turn.id, at=tx.now, **asdict(usage))
         tx.effects.measured += [("input_tokens", usage.input_tokens), ("output_tokens", usage.output_tokens)]
 
 
@@ -36,7 +36,7 @@ def since(tx: Tx, channel: str, start: datetime) -> Total:
     sums = (func.sum(Spend.input_tokens), func.sum(Spend.output_tokens), func.sum(Spend.usd))
     counts = (func.count().filter(col(Spend.usd).is_(None)), func.count().filter(col(Spend.estimated)))
     query = select(func.count()).add_columns(*sums, *counts).where(col(Spend.channel) == channel)
-    row = tx.db.connection().execute(query.where(col(Spend.at) >= start)).one()
+    row = tx.run(query.where(col(Spend.at) >= start)).one()
     return Total(*(value or 0 for value in row))
 
 

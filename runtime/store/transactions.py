@@ -8,11 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast
+from functools import cache
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, CursorResult, Engine, Executable, bindparam, event, insert
 from sqlalchemy.exc import DBAPIError, OperationalError
-from sqlmodel import Session, select
+from sqlmodel import Session, SQLModel, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from runtime.protocol import Deposed, Place, Ref, StoreUnavailable
 from runtime.site import Site
@@ -49,6 +51,19 @@ class Effects:
     measured: list[tuple[Measure, float]] = field(default_factory=list)
 
 
+# Building a statement costs more than running it, so those that every turn needs are built once, with
+# `param` for their values. The ORM costs three times Core, so rows that need no changing skip it.
+param: Callable[[str], Any] = bindparam
+AT_PLACE = (col(Conversation.channel) == param("channel"), col(Conversation.thread) == param("thread"))
+_CONVERSATION = select(Conversation).where(*AT_PLACE)
+_RENAMED = select(Rename.new).filter_by(old=param("old"))
+
+
+@cache
+def _insert(table: type[SQLModel]) -> Executable:
+    return insert(table.metadata.tables[str(table.__tablename__)])
+
+
 @dataclass
 class Tx:
     db: Session
@@ -61,22 +76,50 @@ class Tx:
         self.db.flush()
         return row
 
+    def insert(self, table: type[SQLModel], **values: Any) -> None:
+        """For a row that this transaction is done with."""
+        self.run(_insert(table), **values)
+
+    def first(self, query: SelectOfScalar[T], **params: Any) -> T | None:
+        return self.db.exec(query, params=params).first()
+
+    def all(self, query: SelectOfScalar[T], **params: Any) -> list[T]:
+        return list(self.db.exec(query, params=params))
+
+    def read(self, query: Executable, **params: Any) -> CursorResult[Any]:
+        """Plain rows, which cannot be changed."""
+        self.db.flush()
+        return self.run(query, **params)
+
+    def run(self, statement: Executable, **params: Any) -> CursorResult[Any]:
+        """It does not see changes to loaded rows that have yet to be flushed."""
+        return self.db.connection().execute(statement, params)
+
     def measure_since(self, name: Measure, start: datetime) -> None:
         self.effects.measured.append((name, (self.now - start).total_seconds()))
 
     def find(self, place: Place) -> Conversation | None:
-        query = select(Conversation).filter_by(channel=place.channel, thread=place.thread)
-        return self.db.exec(query).first()
+        return self.first(_CONVERSATION, channel=place.channel, thread=place.thread)
 
     def conversation(self, place: Place) -> Conversation:
         if found := self.find(place):
             return found
-        if renamed := self.db.get(Rename, place.channel):
-            return self.conversation(Place(renamed.new, place.thread))
+        if renamed := self.read(_RENAMED, old=place.channel).scalar():
+            return self.conversation(Place(renamed, place.thread))
         return self.add(Conversation(host=place.host, channel=place.channel, thread=place.thread))
 
     def home(self, turn: Turn) -> Conversation:
         return self.db.get_one(Conversation, turn.conversation_id)
+
+
+class _Keeping(Session):
+    """Holds on to the rows that it has seen, where a plain session would load each again and again."""
+
+
+@event.listens_for(_Keeping, "loaded_as_persistent")
+@event.listens_for(_Keeping, "pending_to_persistent")
+def _keep(session: Session, row: object) -> None:
+    session.info.setdefault("rows", []).append(row)
 
 
 class Fence(Protocol):
@@ -109,6 +152,7 @@ class Store:
         self.site = site
         self._engine, self._on_commit, self._clock, self._fence = engine, on_commit, clock, fence
         self._thread = ThreadPoolExecutor(1, "store")
+        self._connection: Connection | None = None
         self._doubt: _InDoubt | None = None
         self._led_at = 0.0
 
@@ -156,12 +200,14 @@ class Store:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
+        self._give_back()
         self._engine.dispose()
 
     def _transact(self, loop: asyncio.AbstractEventLoop, change: Callable[[Tx], T]) -> T:
         mark, fence = "", self._fence
         try:
-            with Session(self._engine, expire_on_commit=False) as db, db.begin():
+            self._connection = self._connection or self._engine.connect()
+            with _Keeping(self._connection, expire_on_commit=False) as db, db.begin():
                 if fence and (doubt := self._doubt):
                     db.connection()
                     self._doubt, doubt.landed = None, fence.mark == doubt.mark
@@ -173,6 +219,7 @@ class Store:
                     db.flush()
                     signed_at, mark = time.monotonic(), fence.sign(db.connection())
         except DBAPIError as error:
+            self._give_back()
             if not is_outage(error):
                 raise
             cause = str(error.orig).partition("\n")[0]
@@ -185,6 +232,12 @@ class Store:
             self._led_at = signed_at
         self._publish(loop, tx)
         return result
+
+    def _give_back(self) -> None:
+        """To the pool, which rolls back what a failed commit has left open."""
+        if connection := self._connection:
+            self._connection = None
+            connection.close()
 
     def _publish(self, loop: asyncio.AbstractEventLoop, tx: Tx) -> None:
         self.site = tx.site
