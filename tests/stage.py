@@ -85,7 +85,9 @@ class Stage:
 
     def write_config(self):
         path = self.folder / "config.toml"
-        path.write_text(tomli_w.dumps(self.config))
+        # In one step, since a process that is starting may be reading it.
+        path.with_suffix(".new").write_text(tomli_w.dumps(self.config))
+        path.with_suffix(".new").replace(path)
         return path
 
     # In this process, which is quicker
@@ -231,6 +233,23 @@ class Stage:
         lines = [line for (line,) in self.query("select line from auditentry order by seq")]
         chain.verify(lines)
         return [entry for entry in map(json.loads, lines) if entry["event"].startswith(event)]
+
+
+class Logged(Forked):
+    """One of several processes on a stage, with a log of its own."""
+
+    def __init__(self, s, name, *args, **how):
+        self._log = s.folder / f"{name}.log"
+        self._log.touch()
+        super().__init__([*args, "--config", s.write_config()], [os.devnull, self._log, self._log], **how)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    async def says(self, text):
+        await until(lambda: text in self.log, why=lambda: self.log)
+        return self
 
 
 async def run_sayso(*args, stdin="", cwd=None):

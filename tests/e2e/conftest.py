@@ -40,7 +40,8 @@ def pytest_generate_tests(metafunc):
     only = metafunc.definition.get_closest_marker("only_on")
     stores = list(only.args) if only else ["sqlite", "postgres"]
     if "platform" not in metafunc.fixturenames:
-        return metafunc.parametrize("store", stores)
+        metafunc.parametrize("store", stores)
+        return
     pairs = list(itertools.product(PLATFORMS, stores))
     if not only and programs() and not os.environ.get("SAYSO_TEST_ALL_PAIRS"):
         pairs = list(zip(PLATFORMS, stores, strict=True))

@@ -9,28 +9,12 @@ import pytest
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.faults import CommitCutter, freeze_once_a_call_is_started
-from tests.forked import Forked
 from tests.promises import as_read, check_audit
-from tests.stage import free_port, shell
+from tests.stage import Logged, free_port, shell
 
 pytestmark = pytest.mark.only_on("postgres")
 
 WAITS = "echo x >> count; until [ -e go ]; do sleep 0.05; done"
-
-
-class Bot(Forked):
-    def __init__(self, s, name, **how):
-        self._log = s.folder / f"{name}.log"
-        self._log.touch()
-        super().__init__(["run", "--config", s.write_config()], ["/dev/null", self._log, self._log], **how)
-
-    @property
-    def log(self):
-        return self._log.read_text()
-
-    async def says(self, text):
-        await until(lambda: text in self.log, why=lambda: self.log)
-        return self
 
 
 @pytest.fixture
@@ -40,7 +24,7 @@ async def bots():
 
     def start(s, **how):
         s.chat.enforce_rates = False
-        started.append(Bot(s, str(len(started)), **how))
+        started.append(Logged(s, f"bot{len(started)}", "run", **how))
         return started[-1]
 
     yield start
