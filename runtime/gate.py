@@ -27,6 +27,7 @@ _TIME_TO_START = timedelta(minutes=1)
 class Next(Enum):
     NOTHING = auto()
     REHEARSE = auto()  # it is about to ask: run its preview, and come back
+    QUEUE = auto()  # it is `cleared`: find it a worker, and come back
     RUN = auto()  # it is `started`
 
 
@@ -42,6 +43,7 @@ class Look:
     witnesses: dict[str, str]
     rehearsal: str | None = ""  # its preview command's output; None until that has run
     problem: str = ""  # why it could only fail; told only if policy does not deny it
+    unclaimed: bool = False  # it runs on a worker, and none is ready for it yet
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
     call = tx.db.get_one(Call, call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
     channel = tx.home(turn).channel
-    if turn.stopped_by:
+    if turn.stopped_by or call.state not in (S.PROPOSED, S.CLEARED):  # it may have expired in a queue
         return Next.NOTHING
     if isinstance(look, BadCall):
         return refuse(tx, call, str(look))
@@ -93,7 +95,8 @@ def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
     ruling = _rule(tx, turn, channel, call, look)
     call.risk = look.tool.risk
     call.evidence = call.evidence | ruling.evidence
-    if ruling.verdict.effect != "ask" or call.state == S.CLEARED:
+    effect = ruling.verdict.effect
+    if effect == "deny" or (not look.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
         used = {rule.id for rule in ruling.verdict.rules}
         for grant in ruling.grants:
             grant.uses += str(grant.id) in used or grant is _deciding_mode(ruling)
@@ -111,6 +114,8 @@ def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
     elif changed := _drift(call, look) or lapsed(tx, call, ruling.terms, ruling.verdict):
         ask_again(tx, turn, call, changed)
         return Next.NOTHING
+    if look.unclaimed:
+        return Next.QUEUE
     calls.move(tx, call, S.STARTED)
     return Next.RUN
 

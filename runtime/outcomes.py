@@ -55,9 +55,11 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "") -> None:
     what = f"Outcome unknown for {call.tool}: {cause}, so it may have taken effect."
     advice = "Check before doing anything else. Running it again needs a person's approval."
     calls.move(tx, call, S.UNKNOWN, "", f"{what} {advice}\n{output}".strip())
-    fix = "I will run its check." if call.unchecked else "Check before you approve running it again."
+    turn = tx.db.get_one(Turn, call.turn_id)
+    checks = call.unchecked and not turn.stopped_by
+    fix = "I will run its check." if checks else "Check before you approve running it again."
     failure = Failure("tool" if why else "runtime", tx.site.secrets.mask(what), fix)
-    return outbox.post(tx, tx.db.get_one(Turn, call.turn_id), failure)
+    return outbox.post(tx, turn, failure)
 
 
 def checked(tx: Tx, call_id: str, result: Result | None) -> None:

@@ -18,8 +18,11 @@ from runtime.protocol import Audience, Failure, Text
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Store, Tx
 from runtime.tools import disk
+from runtime.tools.actions import Queued
 from runtime.tools.contract import Action, BadCall, Result, Workspace
 from runtime.turns import Act, Fetch, Gather, Think, Verify
+from runtime.workers import handshake
+from runtime.workers.watch import Watch
 
 log = logging.getLogger(__name__)
 current_turn: ContextVar[int | None] = ContextVar("turn", default=None)
@@ -43,11 +46,12 @@ class Runner:
         self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
         self._lines: dict[str, Line] = {}  # by call
         self._draining = False
+        self.workers = Watch(store)
         self.model_fault = ""  # of the latest request
 
     @property
     def busy(self) -> bool:
-        return len(self._tasks) > sum(line.asking for line in self._lines.values())
+        return self.workers.busy or len(self._tasks) > sum(line.asking for line in self._lines.values())
 
     def apply(self, effects: Effects) -> None:
         for conversation in effects.runnable:
@@ -68,6 +72,7 @@ class Runner:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+        await self.workers.close()
 
     async def _drive(self, conversation: int) -> None:
         try:
@@ -131,6 +136,10 @@ class Runner:
     async def _act(self, work: Act) -> None:
         site, channel, call = self._store.site, work.place.channel, work.call
         look = await gate.look_at(site, channel, call)
+        if isinstance(look, Look) and isinstance(look.tool, Queued):
+            await self._store.insist(handshake.admit, call.id, look)
+            self.workers.wake()
+            return
         step = await self._store.insist(_admit, call.id, look)
         if step is Next.REHEARSE and isinstance(look, Look) and isinstance(look.tool, Action):
             rehearsal = await self._until_stopped(
@@ -160,7 +169,11 @@ class Runner:
 
     async def _verify(self, work: Verify) -> None:
         look, result = await gate.look_at(self._store.site, work.place.channel, work.call), None
-        if isinstance(look, Look) and isinstance(look.tool, Action):
+        if isinstance(look, Look) and isinstance(look.tool, Queued) and not look.problem:
+            await self._store.insist(handshake.verify, work.call.id, look)
+            self.workers.wake()
+            return
+        if isinstance(look, Look) and isinstance(look.tool, Action) and not look.problem:
             result = await self._until_stopped(
                 work.turn, look.tool.verify(look.args, look.workspace, work.call.id)
             )

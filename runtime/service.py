@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from runtime import alerts, approvals, audit, chain, outbox, passes, renames, threads, turns, votes
+from runtime import alerts, approvals, audit, chain, intake, outbox, passes, renames, threads, turns, votes
 from runtime.access import Access
 from runtime.desk import Desk
 from runtime.enclosures import storable
@@ -93,6 +93,7 @@ class Runtime:
 
     async def start(self) -> None:
         await self.store.insist(_resume)
+        self.runner.workers.start()
         await self.upkeep.start()
 
     async def receive(self, arrival: Arrival, route: Route) -> None:
@@ -167,13 +168,12 @@ def _resume(tx: Tx) -> None:
 
 
 def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
-    if tx.db.get(Inbox, arrival.key):
+    body = tx.site.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
+    if not intake.is_new(tx, arrival.key, body):
         return
-    stored = tx.add(Inbox(key=arrival.key, received_at=tx.now))
     if isinstance(arrival, Moved):
         renames.rename(tx, arrival.old, arrival.new)
     elif isinstance(arrival, Alert):
-        stored.body = tx.site.secrets.mask(arrival.body)
         alerts.receive(tx, arrival)
     else:
         desk = Desk(tx, arrival)

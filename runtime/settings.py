@@ -148,6 +148,7 @@ class ActionSettings(Table):
     verify: list[str] | None = Field(default=None, min_length=1)
     env: dict[str, SecretStr] = {}
     timeout: Duration | None = None  # else the channel's workspace.timeout
+    queue: str | None = None  # of the workers that run it, in place of the bot
 
     @property
     def argvs(self) -> dict[str, list[str]]:

@@ -3,19 +3,22 @@
 import logging
 from dataclasses import dataclass
 
-from sqlmodel import col, select
+from sqlmodel import col, or_, select
 
 from runtime import approvals, calls, changes, gate, history, intake, outbox, outcomes, spending
 from runtime.durations import write_duration
 from runtime.model.contract import Answer, Exchange, Proposal
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.store.tables import Approval, Call, Conversation, Step, Turn, TurnKind, TurnState
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
+from runtime.workers import errands
 
 log = logging.getLogger(__name__)
 S = CallState
 
-_LIVE = col(Turn.state).in_([TurnState.QUEUED, TurnState.RUNNING, TurnState.PARKED])
+_LIVE = or_(*(col(Turn.state) == state for state in (TurnState.QUEUED, TurnState.RUNNING, TurnState.PARKED)))
+_CURRENT = select(Turn).filter_by(conversation_id=param("conversation")).where(_LIVE)
+_CURRENT = _CURRENT.order_by(col(Turn.state) == TurnState.QUEUED, col(Turn.id)).limit(1)
 _MOST_CRASHES = 3
 _MOST_CUT_OFFS = 3
 
@@ -59,8 +62,7 @@ Work = Gather | Fetch | Think | Act | Verify
 
 def current(tx: Tx, conversation_id: int) -> Turn | None:
     """The turn in hand or, failing that, the next in line."""
-    query = select(Turn).filter_by(conversation_id=conversation_id).where(_LIVE)
-    return tx.db.exec(query.order_by(col(Turn.state) == TurnState.QUEUED, col(Turn.id)).limit(1)).first()
+    return tx.first(_CURRENT, conversation=conversation_id)
 
 
 def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
@@ -76,7 +78,7 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
             turn.state = TurnState.RUNNING
             return work
         elif turn.state != TurnState.DONE:
-            turn.state = TurnState.PARKED
+            turn.state = TurnState.RUNNING if errands.of_turn(tx, turn) else TurnState.PARKED
             return None
     return None
 
@@ -109,6 +111,8 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         end(tx, turn, f"{turn.stopped_by} stopped it")
     elif turn.ending:
         end(tx, turn, turn.ending)
+    elif errands.awaited(tx, turn):
+        return None
     elif unchecked := next((call for call in made if call.unchecked), None):
         return Verify(turn, place, unchecked)
     elif call and call.state in (S.WAITING, S.STARTED):  # for an approval, or for an answer
@@ -159,16 +163,8 @@ def _add_step(tx: Tx, turn: Turn, answer: Answer, seconds: float = 0) -> list[Ca
     turn.steps += 1
     # Thinking is signed, so it cannot be masked, only left out.
     thinking = answer.thinking if mask(answer.thinking) == answer.thinking else ""
-    tx.add(
-        Step(
-            turn_id=turn.id,
-            number=turn.steps,
-            text=mask(answer.text),
-            thinking=thinking,
-            seconds=seconds,
-            ended_at=tx.now,
-        )
-    )
+    step = {"text": mask(answer.text), "thinking": thinking, "seconds": seconds, "ended_at": tx.now}
+    tx.insert(Step, turn_id=turn.id, number=turn.steps, **step)
     return [calls.propose(tx, turn, position, call) for position, call in enumerate(answer.calls)]
 
 
@@ -191,6 +187,7 @@ def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
 
 def _withdraw(tx: Tx, turn: Turn, why: str) -> None:
     for call in calls.of_turn(tx, turn):
+        errands.call_off(tx, call)
         if S(call.state) in calls.MOVES and (approval := approvals.of_call(tx, call)) and approval.due_at:
             approvals.close(tx, approval, "cancelled", note=why)
 
@@ -247,7 +244,7 @@ def recover(tx: Tx, crashed: bool) -> None:
     for turn in tx.db.exec(unfinished.order_by(col(Turn.id))).all():
         if tx.now - turn.created_at > intake.LATE and not turn.unattended:
             turn.unattended = "I was restarted, and the request is over 10 minutes old."
-        if turn.state == TurnState.RUNNING:
+        if turn.state == TurnState.RUNNING and not errands.of_turn(tx, turn):  # a worker goes on without us
             turn.state = TurnState.PARKED
             turn.crashes += crashed
             _write_off(tx, turn)

@@ -9,7 +9,7 @@ import platformdirs
 
 from bot.config.actions import check_actions
 from bot.config.checks import check_meaning
-from bot.config.draft import Origins
+from bot.config.draft import Draft, Origins
 from bot.config.ids import channel_ids, normalise_ids
 from bot.config.schema import validate
 from bot.config.servers import check_servers
@@ -67,10 +67,15 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
         raise draft.failure()
     # Renamed last, so that faults name each table as it is written.
     channels = {ids[name]: channel for name, channel in settings.channels.items()}
+    return config_of(draft, settings.model_copy(update={"channels": channels}), home)
+
+
+def config_of(draft: Draft, settings: BotSettings, home: Path) -> Config:
+    file = draft.origins.file
     private = [file, file.with_name(".env")] if file else []
     url = settings.storage.url
     return Config(
-        settings=settings.model_copy(update={"channels": channels}),
+        settings=settings,
         file=file,
         home=home,
         environ=draft.environ,

@@ -15,7 +15,7 @@ from runtime.tools.programs import code_paths, writable_by
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
-def check_actions(draft: Draft, settings: Settings, home: Path) -> None:
+def check_actions(draft: Draft, settings: Settings, home: Path, on_worker: bool = False) -> None:
     for name, action in settings.actions.items():
         key = ("actions", name)
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
@@ -24,12 +24,17 @@ def check_actions(draft: Draft, settings: Settings, home: Path) -> None:
             draft.fault(key, f"{name} is built in; give this action another name")
         elif server := next((server for server in settings.mcp if name.startswith(f"{server}__")), None):
             draft.fault(key, f"names that start with {server}__ are [mcp.{server}]'s; choose another")
+        # Procrastinate makes it part of a NOTIFY channel's name, which is short.
+        if action.queue is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", action.queue):
+            draft.fault((*key, "queue"), "name it with a letter or digit, then up to 39 of those, - or _")
+        here = on_worker or not action.queue
         for param in action.params:
             _check_param(draft, (*key, "params", param), action)
         for part, words in action.argvs.items():
             if not any(place[:3] == (*key, part) for place, _ in draft.faults):
-                _check_argv(draft, (*key, part), words, action, home)
-                _check_protected(draft, (*key, part), words, settings, home)
+                _check_argv(draft, (*key, part), words, action, home if here else None)
+                if not on_worker:  # which has no tools. The bot checks all, as it may share the machine
+                    _check_protected(draft, (*key, part), words, settings, home)
 
 
 def _check_param(draft: Draft, key: Key, action: ActionSettings) -> None:
@@ -64,12 +69,12 @@ def _fix(param: Parameter, value: object) -> str:
     return "change one or the other" if kind == param.type else f'change it, or set type = "{kind}"'
 
 
-def _check_argv(draft: Draft, key: Key, words: list[str], action: ActionSettings, home: Path) -> None:
+def _check_argv(draft: Draft, key: Key, words: list[str], action: ActionSettings, home: Path | None) -> None:
     if not words[0].strip():
         draft.fault((*key, 0), "it is empty; name the program")
     elif words[0].startswith("~"):
         draft.fault((*key, 0), "no shell reads this, so write ${HOME} for ~")
-    elif " " in words[0] and not os.path.exists(home / words[0]):
+    elif home and " " in words[0] and not os.path.exists(home / words[0]):
         draft.fault((*key, 0), 'there is no such program; give each word its own quotes: ["git", "pull"]')
     for at, problem in argv.problems(words, action.params):
         draft.fault((*key, at), problem)

@@ -10,7 +10,7 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
-from bot.config.draft import Draft, Key, Origins, children, dotted, suggest
+from bot.config.draft import Draft, Key, Origins, children, dotted, quoted, suggest
 from runtime.protocol import StartupError
 
 TOKEN_VARIABLES = {
@@ -53,7 +53,8 @@ def locate(path: Path | None, environ: Mapping[str, str]) -> Path | None:
     return None
 
 
-def gather(file: Path | None, environ: Mapping[str, str]) -> Draft:
+def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = None) -> Draft:
+    """With a `queue`, only what a worker of that queue needs."""
     env_file = file.with_name(".env") if file else None
     # A folder named .env is someone's virtual environment.
     saved = (
@@ -65,7 +66,11 @@ def gather(file: Path | None, environ: Mapping[str, str]) -> Draft:
     def variable(name: str) -> str:
         return f"{name} in {env_file if name in saved else 'the environment'}"
 
-    _expand(draft, (), draft.data)
+    if queue is not None:
+        _keep_for_worker(draft, queue)
+    # The variables in a queued action's env are on its workers alone.
+    elsewhere = [(*key[:2], "env") for key, _ in draft.find("actions.*.queue") if queue is None]
+    _expand(draft, (), draft.data, elsewhere)
     for key, names in draft.references.items():
         draft.origins.variables[dotted(key)] = f"{file} (from {' and '.join(map(variable, names))})"
 
@@ -76,9 +81,9 @@ def gather(file: Path | None, environ: Mapping[str, str]) -> Draft:
             draft.origins.variables[dotted(key)] = variable(name)
 
     for usual, name in USUAL_VARIABLES.items():
-        if draft.environ.get(name, "").strip():
+        if draft.environ.get(name, "").strip() and (queue is None or usual[0] == "storage"):
             fill(usual, draft.data.setdefault(usual[0], {}), name)
-    if port := draft.environ.get("PORT", "").strip():
+    if queue is None and (port := draft.environ.get("PORT", "").strip()):
         http = draft.data.setdefault("http", {})
         if isinstance(http, dict) and "listen" not in http:
             http["listen"] = f"0.0.0.0:{port}"
@@ -91,6 +96,18 @@ def gather(file: Path | None, environ: Mapping[str, str]) -> Draft:
         if provider in PROVIDER_VARIABLES:
             fill((*key, "api_key"), endpoint, PROVIDER_VARIABLES[provider])
     return draft
+
+
+def _keep_for_worker(draft: Draft, queue: str) -> None:
+    for key, name in list(draft.find("actions.*.queue")):
+        _expand(draft, key, name, [])
+    queues = {key[1]: name for key, name in draft.find("actions.*.queue")}
+    ours = {key[1]: action for key, action in draft.find("actions.*") if queues.get(key[1]) == queue}
+    if not ours:
+        others = [name for name in queues.values() if isinstance(name, str)]
+        fix = suggest(queue, others, f"add queue = {quoted(queue)} to each that this worker may run")
+        draft.fault(("actions",), f"no action has the queue {quoted(queue)}; {fix}")
+    draft.data = {"storage": draft.data.get("storage", {}), "actions": ours}
 
 
 def split_admins(text: str) -> list[str]:
@@ -150,7 +167,7 @@ def read_env(file: Path) -> dict[str, str]:
     return values
 
 
-def _expand(draft: Draft, key: Key, value: object) -> None:
+def _expand(draft: Draft, key: Key, value: object, skip: list[Key]) -> None:
     usual = {*USUAL_VARIABLES.values(), *PROVIDER_VARIABLES.values()}
 
     def replace(found: re.Match[str]) -> str:
@@ -173,6 +190,6 @@ def _expand(draft: Draft, key: Key, value: object) -> None:
 
     if isinstance(value, str):
         draft.put(key, _REFERENCE.sub(replace, value))
-    elif len(key) < _DEEPEST:
+    elif len(key) < _DEEPEST and key not in skip:
         for name, child in children(value):
-            _expand(draft, (*key, name), child)
+            _expand(draft, (*key, name), child, skip)

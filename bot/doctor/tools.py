@@ -13,11 +13,12 @@ from bot.config import Config
 from bot.doctor.database import obstacle
 from bot.doctor.report import counted, listed
 from runtime.model.contract import ToolSpec
-from runtime.protocol import Finding
+from runtime.protocol import Finding, StartupError
 from runtime.settings import Settings, WorkspaceSettings
 from runtime.site import Site
 from runtime.tools import argv
 from runtime.tools.sandbox import probe
+from runtime.workers.watch import check_storage
 
 EXPOSED = "shell commands can reach the bot's own files and tokens, other channels' folders and the network"
 _INSTALL = "Install bubblewrap (apt-get install bubblewrap). It needs Linux with user namespaces."
@@ -90,7 +91,14 @@ def _server(config: Config, name: str, health: str, tools: int) -> Finding:
 
 def actions(config: Config, site: Site) -> list[Finding]:
     faults, ready = [], []
+    try:
+        check_storage(config.settings)
+    except StartupError as error:
+        what, _, fix = str(error).partition(". ")
+        faults.append(Finding("fault", f"{error.key}: {what}.", fix))
     for name, action in config.settings.actions.items():
+        if action.queue:  # its programs are on another machine
+            continue
         own = {key: value.get_secret_value() for key, value in action.env.items()}
         env = {**site.workspaces.of((action.channels or [""])[0]).env, **own}
         found = [

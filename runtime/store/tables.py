@@ -88,7 +88,7 @@ class TurnKind(StrEnum):
 
 class TurnState(StrEnum):
     QUEUED = "queued"
-    RUNNING = "running"  # found at start-up, this means that we crashed during it
+    RUNNING = "running"  # found at start-up with no errand, this means that we crashed during it
     PARKED = "parked"
     DONE = "done"
     DROPPED = "dropped"  # never began
@@ -175,6 +175,31 @@ class Call(SQLModel, table=True):
     witnesses: dict[str, str] = _json(dict[str, str], default={})
     evidence: dict[str, Any] = _json(dict[str, Any], default={})  # repeated in each audit entry
     moved_at: datetime
+
+
+class Errand(SQLModel, table=True):
+    """A part of a call that is with a worker, which sees no other table. See `runtime.workers.contract`."""
+
+    id: str = Field(default="", primary_key=True)
+    call_id: str = Field(foreign_key="call.id", ondelete="CASCADE", index=True, unique=True)
+    host: str
+    part: str
+    queue: str
+    action: str
+    args: str
+    shown: str  # the command line by the bot's config
+    risk: str
+    timeout: float  # seconds, unless the worker's config has its own
+    job_id: int = Field(default=0, sa_type=BigInteger)
+    waited: int = 0  # ticks since it was sent
+    told: bool = False  # the chat knows that no worker has taken it
+    due_at: datetime  # a command that has not started by then expires
+    # A worker writes only these.
+    state: str = "queued"
+    worker: str = ""  # its machine, its process, and a token for this claim
+    report: str = ""
+    tail: str = ""  # of the output so far
+    silent: int = 0  # ticks since the worker's last beat
 
 
 @dataclass(frozen=True)

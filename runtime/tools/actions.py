@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 from runtime.model.contract import ToolSpec
@@ -27,7 +28,9 @@ _CANNOT_RUN = (126, 127)
 
 
 def action_tools(actions: Mapping[str, ActionSettings], home: Path, secrets: Secrets) -> list[Tool]:
-    return [Runbook(name, action, home, secrets) for name, action in actions.items()]
+    return [
+        (Queued if action.queue else Runbook)(name, action, home, secrets) for name, action in actions.items()
+    ]
 
 
 class Runbook:
@@ -58,18 +61,25 @@ class Runbook:
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         argvs, search = self._argvs(args), self._env(workspace, "")["PATH"]
-        witnesses = {DEFINITION: self._definition()}
+        witnesses = {DEFINITION: self._definition(str(self._home))}
         for words in argvs.values():
             files = await in_thread(named_files, words, self._home, search, workspace)
             witnesses |= {self._secrets.mask(name): digest for name, digest in files.items()}
-        return Preview(self._shown(argvs["command"]), witnesses)
+        return Preview(self.shown(args), witnesses)
+
+    def shown(self, args: Args) -> str:
+        # Masked first, since quoting can break up a secret.
+        return shlex.join(map(self._secrets.mask, self._argvs(args)["command"]))
+
+    def timeout(self, workspace: Workspace) -> timedelta:
+        return self._action.timeout or workspace.timeout
 
     async def rehearse(self, args: Args, workspace: Workspace, call_id: str) -> str:
         """What the `preview` command prints, for the prompt. Empty if there is no such command."""
         if not (words := self._argvs(args).get("preview")):
             return ""
         excerpt = Excerpt(self._secrets, head=_REHEARSAL_HEAD, tail=_REHEARSAL_TAIL)
-        timeout = self._action.timeout or workspace.timeout
+        timeout = self.timeout(workspace)
         try:
             env = self._env(workspace, call_id)
             code = await run_process(words, cwd=self._home, env=env, timeout=timeout, feed=excerpt.feed)
@@ -112,7 +122,7 @@ class Runbook:
             name=call_id if part == "command" else f"{part}-{call_id}",
             cwd=self._home,
             env=self._env(workspace, call_id),
-            timeout=self._action.timeout or workspace.timeout,
+            timeout=self.timeout(workspace),
             progress=progress,
         )
 
@@ -131,23 +141,33 @@ class Runbook:
     def _argvs(self, args: Args) -> dict[str, list[str]]:
         return {part: argv.fill(words, _texts(args)) for part, words in self._action.argvs.items()}
 
-    def _shown(self, words: list[str]) -> str:
-        # Masked first, since quoting can break up a secret.
-        return shlex.join(map(self._secrets.mask, words))
-
     def _env(self, workspace: Workspace, call_id: str) -> dict[str, str]:
         own = {name: value.get_secret_value() for name, value in self._action.env.items()}
         return {**workspace.env, "HOME": os.path.expanduser("~"), **own, "SAYSO_CALL_ID": call_id}
 
-    def _definition(self) -> str:
+    def _definition(self, home: str) -> str:
         """A secret is left out, so its digest cannot be guessed at and a new one voids no approval."""
         env = {
             name: MASK if params.looks_secret(name) else value.get_secret_value()
             for name, value in self._action.env.items()
         }
         whole = self._action.model_dump(mode="json", exclude={"description", "timeout"}) | {"env": env}
-        text = json.dumps([str(self._home), str(self._action.timeout), whole], sort_keys=True)
+        text = json.dumps([home, str(self._action.timeout), whole], sort_keys=True)
         return hashlib.sha256(self._secrets.mask(text).encode()).hexdigest()
+
+
+class Queued(Runbook):
+    """The bot's view of an action that workers run. See `runtime.workers`."""
+
+    @property
+    def queue(self) -> str:
+        return self._action.queue or ""
+
+    async def preview(self, args: Args, workspace: Workspace) -> Preview:
+        if any(self._secrets.mask(text) != text for text in _texts(args).values()):
+            raise BadCall("It holds one of the bot's own secrets, which are never sent to a worker.")
+        # Without the folder, which a standby may have elsewhere.
+        return Preview(self.shown(args), {DEFINITION: self._definition("")})
 
 
 def _texts(values: Args) -> dict[str, str]:

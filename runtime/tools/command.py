@@ -1,6 +1,7 @@
 """Runs a program for a tool, and turns its output and its ending into a result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -36,12 +37,16 @@ async def run_command(
         text = await in_thread(output.finish, name)
     finally:
         await in_thread(output.close)
+    return code, replace(result_of(code, text, timeout), whole=output.saved)
+
+
+def result_of(code: int | None, text: str, timeout: timedelta) -> Result:
     note = ending(code, timeout)
     if not text.strip():
         text = "(no output)"
     if note:
         text = text.removesuffix("\n") + f"\n[{note}]"
-    return code, Result(code == 0, text, note, whole=output.saved)
+    return Result(code == 0, text, note)
 
 
 def not_started(error: OSError, folder: Path, secrets: Secrets) -> Result:

@@ -32,7 +32,7 @@ def rule(tool, match=None):
 FAULTS = [
     ('http.tokens = { ana = "x" }', "http.tokens.ana", "not under [people]"),
     ('http.listen = "8080"', "http.listen", "127.0.0.1:8080"),
-    (ACTION + 'queue = "a"', "go.queue", "no such setting"),
+    (ACTION + 'queue = "a b"', "go.queue", "a letter or digit"),
     (HOOK + 'token = "abc"', "hooks.alerts", "[http]"),
     (HOOK + 'token = " "\n[http]', "alerts.token", "empty"),
     ("[mcp.files]", "mcp.files", "either command"),

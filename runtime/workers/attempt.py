@@ -1,0 +1,141 @@
+"""A worker's side of one errand. Every statement names its claim, and is safe to repeat."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from secrets import token_hex
+from typing import Any
+
+from runtime.tasks import first_of
+from runtime.tools.contract import BadCall, Result, Workspace
+from runtime.workers.contract import TO_BOT, Part, Report, State
+from runtime.workers.link import Link
+from runtime.workers.runbooks import WorkerRunbook
+
+log = logging.getLogger(__name__)
+
+BEAT = 1.0  # seconds
+_TAIL_CHARS = 800
+_CLAIM = """update errand set state = 'claimed', worker = %(me)s, silent = 0
+where id = %(id)s and queue = %(queue)s and (state = 'queued' or (state = 'claimed' and worker = %(me)s))
+returning call_id, part, action, args, shown, risk, timeout"""
+_BEAT = """update errand
+set silent = 0, tail = %(tail)s, state = case state when 'go' then 'running' else state end
+where id = %(id)s and worker = %(me)s returning state"""
+_MOVE = """update errand set state = %(to)s, report = %(report)s, silent = 0
+where id = %(id)s and worker = %(me)s and state = any(%(was)s) returning pg_notify(%(channel)s, id)"""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What one worker's attempts share."""
+
+    link: Link
+    queue: str
+    runbooks: Mapping[str, WorkerRunbook]
+    workspace: Workspace
+    closing: asyncio.Event = field(default_factory=asyncio.Event)  # begin nothing more
+    closed: asyncio.Event = field(default_factory=asyncio.Event)  # end what is running
+
+
+class Attempt:
+    """Also its command's `Live`."""
+
+    def __init__(self, bench: Bench, errand: str) -> None:
+        self._bench = bench
+        self._claim = {"id": errand, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
+        self.news, self._go = asyncio.Event(), asyncio.Event()
+        self._report: Report | None = None
+        self._tail, self._began = "", 0.0
+
+    def progress(self, text: str) -> None:
+        self._tail = (self._tail + text)[-_TAIL_CHARS:]
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> None:
+        """An action has no input."""
+
+    async def make(self) -> None:
+        bench = self._bench
+        if not (found := await bench.link.rows(_CLAIM, queue=bench.queue, **self._claim)):
+            return
+        errand = found[0]
+        if not bench.closing.is_set():
+            await first_of(self._work(errand), self._beat_until_withdrawn(), bench.closed.wait())
+        report = self._report
+        if self._go.is_set() and not report:
+            cut = Result(False, self._tail, "its worker was shut down", unknown=True)
+            report = Report(result=cut, seconds=self._seconds())
+        if report:
+            heard = await self._move(State.DONE, report, State.CLAIMED, State.RUNNING)
+        else:
+            heard = await self._give_back()
+        # Even if the bot no longer listens, so that an unknown outcome can be looked up here.
+        what = f"The {errand['part']} of call {errand['call_id']} ({errand['action']})"
+        log.info("%s: %s%s", what, _ending(self._report), "" if heard else "; the bot is not waiting for it")
+
+    async def _work(self, errand: Mapping[str, Any]) -> None:
+        try:
+            self._report = await self._do(errand)
+        except BadCall as error:
+            self._report = Report(f"The worker of the queue {self._bench.queue} refused it: {error}")
+        except Exception:
+            log.exception("An errand hit a bug")
+            self._report = Report("Its worker hit a bug in sayso. The worker's log has the details.")
+
+    async def _do(self, errand: Mapping[str, Any]) -> Report | None:
+        if not (runbook := self._bench.runbooks.get(errand["action"])):
+            raise BadCall(f"its own config has no action {errand['action']} with that queue.")
+        args, call = runbook.parse(errand["args"]), errand["call_id"]
+        if (shown := runbook.shown(args)) != errand["shown"]:
+            raise BadCall(f"its own config gives another command than the bot's: {shown}")
+        if runbook.risk != errand["risk"]:
+            raise BadCall(f"its own config gives the risk as {runbook.risk}, unlike the bot's.")
+        workspace = replace(self._bench.workspace, timeout=timedelta(seconds=errand["timeout"]))
+        if errand["part"] == Part.VERIFY:
+            if not (result := await runbook.verify(args, workspace, call)):
+                raise BadCall("its own config gives this action no `verify`.")
+            return Report(result=result)
+        seen = Report(witnesses=dict((await runbook.preview(args, workspace)).witnesses))
+        if errand["part"] == Part.PREVIEW:
+            return replace(seen, rehearsal=await runbook.rehearse(args, workspace, call))
+        await self._move(State.READY, seen, State.CLAIMED)
+        await first_of(self._go.wait(), self._bench.closing.wait())
+        if not self._go.is_set() and await self._give_back():
+            return None
+        await self._go.wait()
+        log.info("Running call %s (%s)", call, errand["action"])
+        return Report(result=await runbook.run(args, workspace, call, self), seconds=self._seconds())
+
+    async def _beat_until_withdrawn(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BEAT):
+                    await self.news.wait()
+            self.news.clear()
+            if not (found := await self._bench.link.rows(_BEAT, tail=self._tail, **self._claim)):
+                return
+            if found[0]["state"] == State.RUNNING and not self._go.is_set():
+                self._began = time.monotonic()
+                self._go.set()
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    async def _give_back(self) -> bool:
+        return await self._move(State.RETURNED, Report(), State.CLAIMED, State.READY)
+
+    async def _move(self, to: State, report: Report, *was: State) -> bool:
+        values = {"to": to.value, "was": [state.value for state in (*was, to)], "report": report.write()}
+        return bool(await self._bench.link.rows(_MOVE, channel=TO_BOT, **values, **self._claim))
+
+
+def _ending(report: Report | None) -> str:
+    if not report:
+        return "not finished here"
+    return report.problem or (report.result and report.result.note) or "done"

@@ -1,0 +1,80 @@
+"""A queued action at the gate, which it passes twice: to be queued, and again once a worker is ready."""
+
+import json
+from dataclasses import replace
+
+from runtime import approvals, calls, gate
+from runtime.gate import Look, Next
+from runtime.protocol import CallState
+from runtime.store.tables import Call, Errand, Turn
+from runtime.store.transactions import Tx
+from runtime.terms import terms_for
+from runtime.tools.actions import Queued
+from runtime.workers import errands
+from runtime.workers.contract import Part, Report, State
+
+_THERE = " on the worker"  # ends the name of each witness that a worker gave
+
+
+def admit(tx: Tx, call_id: str, look: Look) -> None:
+    assert isinstance(look.tool, Queued)
+    call = tx.db.get_one(Call, call_id)
+    if call.state not in (CallState.PROPOSED, CallState.CLEARED):
+        return
+    if (errand := errands.of_call(tx, call)) and not errands.needs_gate(errand):
+        return
+    call.evidence = call.evidence | {"queue": look.tool.queue}
+    step = gate.admit(tx, call_id, _with_report(tx, call, look, errand))
+    if errand and step is Next.RUN:
+        errand.state = State.GO
+        errands.tell_worker(tx, errand)
+        calls.show(tx, call)
+    elif errand:
+        errands.withdraw(tx, errand)
+    if step in (Next.REHEARSE, Next.QUEUE):
+        _send(tx, call, look, Part.PREVIEW if step is Next.REHEARSE else Part.COMMAND)
+
+
+def verify(tx: Tx, call_id: str, look: Look) -> None:
+    call = tx.db.get_one(Call, call_id)
+    if not tx.db.get_one(Turn, call.turn_id).stopped_by:
+        _send(tx, call, look, Part.VERIFY)
+
+
+def _with_report(tx: Tx, call: Call, look: Look, errand: Errand | None) -> Look:
+    earlier = {name: digest for name, digest in call.witnesses.items() if name.endswith(_THERE)}
+    if not errand:
+        return replace(look, witnesses=look.witnesses | earlier, unclaimed=True)
+    mask, report = tx.site.secrets.mask, Report.read(errand.report)
+    seen = {mask(name) + _THERE: digest for name, digest in report.witnesses.items()}
+    look = replace(look, witnesses=look.witnesses | seen, problem=look.problem or report.problem)
+    if errand.part == Part.COMMAND:
+        call.evidence = call.evidence | {"worker": mask(errand.worker)}
+        if not earlier:  # nobody was asked, or they were told that the program had not been inspected
+            call.witnesses = call.witnesses | seen
+        return look
+    shown = f"{look.shown}\n\nIt runs on a worker of the queue {errand.queue}."
+    if not seen:
+        shown += " No worker answered, so there is no preview and the program was not inspected."
+    return replace(look, shown=shown, rehearsal=report.rehearsal, unclaimed=True)
+
+
+def _send(tx: Tx, call: Call, look: Look, part: Part) -> None:
+    assert isinstance(look.tool, Queued)
+    home = tx.home(tx.db.get_one(Turn, call.turn_id))
+    approval = approvals.of_call(tx, call)
+    terms = approval.terms if approval else terms_for(tx.site.settings, home.channel)
+    call.evidence = call.evidence | {"queue": look.tool.queue}
+    errand = Errand(
+        call_id=call.id,
+        host=home.host,
+        part=part,
+        queue=look.tool.queue,
+        action=call.tool,
+        args=json.dumps(look.args),
+        shown=look.shown,
+        risk=look.tool.risk,
+        timeout=look.tool.timeout(look.workspace).total_seconds(),
+        due_at=call.moved_at + terms.timeout,
+    )
+    errands.send(tx, errand)
