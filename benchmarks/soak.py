@@ -20,6 +20,7 @@ from tests.promises import Requester, as_read, check_audit
 from tests.stage import Stage
 
 LONGEST = 1500  # seconds
+FAULTS = ("lost", "run twice", "run unapproved", "prompts left open")
 
 
 def fail_sends(chat, dice, share, failed):
@@ -33,32 +34,64 @@ def fail_sends(chat, dice, share, failed):
     chat.take_fault = take_fault
 
 
-def judge(s, people):
-    """By what the chats show and what the commands left behind; the audit log is checked apart."""
-    ran = Counter(s.lines())
-    counts = Counter(dict.fromkeys(["lost", "run twice", "run unapproved", "prompts left open"], 0))
-    for number, person in enumerate(people):
-        read = as_read(person.chat.seen(person.place))
-        story = [text for _, text in read if text.startswith(("Starting", "Finished"))]
-        told = "\n".join(text for _, text in read)
-        approved, unknown = "Approved by" in told and person.number == "1", "Outcome unknown" in told
-        missed = person.number == "1" and not (ran[str(number)] or unknown)
-        if "crashed 3 times" in told:
-            counts["given up after three crashes, with a notice"] += 1
-        elif story != [f"Starting job {number}.", f"Finished job {number}."] or missed:
-            counts["lost"] += 1
-        counts["run twice"] += ran[str(number)] > 1
-        counts["run unapproved"] += bool(ran[str(number)]) and not approved
-        counts["prompts left open"] += any(post.buttons for post, _ in read)
-        counts["ran once"] += ran[str(number)] == 1
-        counts["denied"] += "Denied by" in told
-        counts["reported as outcome unknown"] += unknown
-    check_audit(s.audit())
-    return counts
+class Crowd:
+    """Conversations, on each platform in turn, with one call each. Four in five approve theirs."""
+
+    def __init__(self, s, call):
+        """`call(number)` is a tool and its arguments, which add that number to the file `count`."""
+        self.s, self.call, self.people = s, call, []
+        s.config["limits"]["requests_per_minute"] = 10_000
+        s.config["policy"]["timeout"] = "1h"
+        s.config["workspace"] = {"sandbox": "auto", "write": ["work"]}
+        s.config["channels"] = {}
+
+    async def add(self):
+        number = len(self.people)
+        chat = self.s.chats[number % 2]
+        self.people.append(Requester(chat, chat.thread(number + 2), "2" if number % 5 == 0 else "1"))
+        first = Reply(f"Starting job {number}.", calls=[self.call(number)], chunk=6, delay=0.03)
+        self.s.model.on(f"job {number}.", first, Reply(f"Finished job {number}.", chunk=6, delay=0.03))
+        await self.s.ask(f"job {number}.", place=self.people[-1].place)
+
+    async def watch(self, seconds):
+        for _ in range(math.ceil(seconds / 0.2)):
+            await asyncio.sleep(0.2)
+            for person in self.people:
+                await person.look()
+
+    async def finish(self):
+        await until(lambda: not any(chat.unacked for chat in self.s.chats), 120)
+        while self.s.query(
+            "select 1 from outgoing where pending union select 1 from turn where ended_at is null"
+        ):
+            await self.watch(1)
+
+    def judge(self):
+        """By what the chats show and what the commands left behind; the audit log is checked apart."""
+        ran = Counter(self.s.lines())
+        counts = Counter(dict.fromkeys(FAULTS, 0))
+        for number, person in enumerate(self.people):
+            read = as_read(person.chat.seen(person.place))
+            story = [text for _, text in read if text.startswith(("Starting", "Finished"))]
+            told = "\n".join(text for _, text in read)
+            approved, unknown = "Approved by" in told and person.number == "1", "Outcome unknown" in told
+            missed = person.number == "1" and not (ran[str(number)] or unknown)
+            if "crashed 3 times" in told:
+                counts["given up after three crashes, with a notice"] += 1
+            elif story != [f"Starting job {number}.", f"Finished job {number}."] or missed:
+                counts["lost"] += 1
+            counts["run twice"] += ran[str(number)] > 1
+            counts["run unapproved"] += bool(ran[str(number)]) and not approved
+            counts["prompts left open"] += any(post.buttons for post, _ in read)
+            counts["ran once"] += ran[str(number)] == 1
+            counts["denied"] += "Denied by" in told
+            counts["reported as outcome unknown"] += unknown
+        check_audit(self.s.audit())
+        return counts
 
 
 async def soak(folder, args):
-    dice, sends, people = random.Random(args.seed), Counter(), []
+    dice, sends = random.Random(args.seed), Counter()
     async with (
         FakeSlack() as slack,
         FakeTelegram() as telegram,
@@ -66,43 +99,28 @@ async def soak(folder, args):
         asyncio.timeout(LONGEST),
     ):
         s = Stage(folder, [slack, telegram], model)
-        s.config["limits"]["requests_per_minute"] = args.conversations
-        s.config["policy"]["timeout"] = "1h"
-        s.config["workspace"] = {"sandbox": "auto", "write": ["work"]}
-        s.config["channels"] = {}
+        crowd = Crowd(s, lambda number: ("shell", {"command": f"echo {number} >> {s.work}/count; sleep 0.1"}))
         for chat in s.chats:
             fail_sends(chat, dice, args.failures, sends)
-
-        async def converse(number):
-            chat = s.chats[number % 2]
-            people.append(Requester(chat, chat.thread(number + 2), "2" if number % 5 == 0 else "1"))
-            call = ("shell", {"command": f"echo {number} >> {s.work}/count; sleep 0.1"})
-            first = Reply(f"Starting job {number}.", calls=[call], chunk=6, delay=0.03)
-            model.on(f"job {number}.", first, Reply(f"Finished job {number}.", chunk=6, delay=0.03))
-            await s.ask(f"job {number}.", place=people[-1].place)
-
-        async def watch(seconds):
-            for _ in range(math.ceil(seconds / 0.2)):
-                await asyncio.sleep(0.2)
-                for person in people:
-                    await person.look()
-
         try:
             for kill in range(1, args.kills + 1):
                 s.fork()
-                while len(people) < args.conversations * kill // args.kills:
-                    await converse(len(people))
-                await watch(dice.uniform(0.5, 6))
+                while len(crowd.people) < args.conversations * kill // args.kills:
+                    await crowd.add()
+                await crowd.watch(dice.uniform(0.5, 6))
                 assert await s.kill() == -9, s.log
             s.fork()
-            await until(lambda: not any(chat.unacked for chat in s.chats), 120)
-            while s.query(
-                "select 1 from outgoing where pending union select 1 from turn where ended_at is null"
-            ):
-                await watch(1)
+            await crowd.finish()
         finally:
             await s.stop()
-        return judge(s, people), sends
+        return crowd.judge(), sends
+
+
+def report(counts):
+    """Returns whether a promise was broken."""
+    for name, count in counts.items():
+        print(f"{count} {name}")
+    return any(counts[name] for name in FAULTS)
 
 
 def main():
@@ -116,9 +134,7 @@ def main():
         counts, sends = asyncio.run(soak(Path(folder), args))
     print(f"{args.conversations} conversations, {args.kills} kills, {time.monotonic() - began:.0f} s")
     print(f"{sends['failed']} of {sends['attempts']} sends and edits failed")
-    for name, count in counts.items():
-        print(f"{count} {name}")
-    return any(counts[name] for name in ("lost", "run twice", "run unapproved", "prompts left open"))
+    return report(counts)
 
 
 if __name__ == "__main__":

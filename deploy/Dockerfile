@@ -5,7 +5,7 @@ FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /src
 COPY . .
-RUN UV_PROJECT_ENVIRONMENT=/opt/sayso uv sync --frozen --no-dev --no-editable
+RUN UV_PROJECT_ENVIRONMENT=/opt/sayso uv sync --frozen --no-dev --no-editable --extra postgres
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \

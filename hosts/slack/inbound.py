@@ -15,7 +15,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from hosts.contract import Accept, RateLimited
 from hosts.slack import errors, parse
 from hosts.slack.people import People
-from runtime.protocol import Message, Press, Sender
+from runtime.protocol import Message, Press, Sender, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -140,6 +140,8 @@ class Inbound:
         try:
             async with self._line:
                 return await self._pass_on(arrival, await sender, last_chance)
+        except StoreUnavailable:
+            return False
         except Exception:
             log.exception("Could not store %s, so it is not acknowledged", arrival.key)
             return False
