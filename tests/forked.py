@@ -19,7 +19,14 @@ _FORKS.set_forkserver_preload(
     [
         *("tests.forked", "bot.cli.serve", "hosts.slack.host", "hosts.telegram.host", "runtime.model.client"),
         *("pydantic_ai.models.openai", "openai.resources", "genai_prices.data", "httpcore", "httpcore2"),
-        *("pytest", "runtime.store.lease", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"),
+        *(
+            "pytest",
+            "runtime.store.lease",
+            "bot.cli.worker",
+            "runtime.workers.worker",
+            "sqlalchemy.dialects.postgresql",
+            "sqlalchemy.dialects.sqlite",
+        ),
     ]
 )
 

@@ -28,7 +28,7 @@ _STATES = {
     CallState.FAILED: "✗ Failed",
     CallState.REFUSED: "✗ Not run",
     CallState.DENIED: "✗ Denied",
-    CallState.EXPIRED: "✗ Approval expired for",
+    CallState.EXPIRED: "✗ Expired:",
     CallState.CANCELLED: "✗ Cancelled",
     CallState.STOPPED: "■ Stopped",
     CallState.UNKNOWN: "? Interrupted",
