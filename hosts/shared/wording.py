@@ -28,7 +28,7 @@ _STATES = {
     CallState.FAILED: "✗ Failed",
     CallState.REFUSED: "✗ Not run",
     CallState.DENIED: "✗ Denied",
-    CallState.EXPIRED: "✗ Expired:",
+    CallState.EXPIRED: "✗ The wait expired for",
     CallState.CANCELLED: "✗ Cancelled",
     CallState.STOPPED: "■ Stopped",
     CallState.UNKNOWN: "? Interrupted",

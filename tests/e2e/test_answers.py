@@ -164,7 +164,7 @@ async def test_a_deadline_that_passed_while_down_fires_at_start(each):
     s.move_deadlines(-1)
     await s.chat.press(prompt, "ana", "Approve", value=f"1 {code_of(prompt)}")
     await s.start()
-    await s.sees("Approval expired")
+    await s.sees("wait expired")
     await s.idle()
     assert s.lines() == []
 

@@ -268,7 +268,7 @@ async def test_silence_covers_only_what_its_rule_names_and_is_nobodys_vote(slack
     slack.channel |= {"rules": [VETO], **keys}
     assert "Expires in" in (await asked(slack, command)).versions[0]
     await slack.time_passes(minutes=3)
-    await slack.sees("Approval expired")
+    await slack.sees("wait expired")
     assert not list(slack.work.iterdir())
 
 
