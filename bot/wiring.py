@@ -40,7 +40,9 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
         from hosts.telegram.host import TelegramHost
 
         webhook = telegram.webhook_url or "", _plain(telegram.webhook_secret)
-        hosts.append(TelegramHost(_plain(telegram.token), telegram.api_url, *webhook))
+        hosts.append(
+            TelegramHost(_plain(telegram.token), telegram.api_url, *webhook, telegram.sends_per_second)
+        )
     if settings.http:
         from hosts.web.host import WebHost
 

@@ -17,6 +17,7 @@ class SlackSettings(settings.Table):
 class TelegramSettings(settings.Table):
     token: SecretStr
     api_url: str = "https://api.telegram.org"
+    sends_per_second: int = Field(default=30, gt=0)  # in all chats together
     webhook_url: str | None = None  # both or neither; with neither, it polls
     webhook_secret: SecretStr | None = None
 

@@ -81,6 +81,7 @@ class TelegramHost:
         api_url: str = "https://api.telegram.org",
         webhook_url: str = "",
         webhook_secret: str = "",
+        sends_per_second: int = 30,
     ) -> None:
         self._token, self._api_url = token.strip(), api_url.strip().rstrip("/")
         self._requests: list[HTTPXRequest] = []
@@ -90,7 +91,7 @@ class TelegramHost:
         self._secret = webhook_secret.strip()
         self._webhook = inbound.Webhook(webhook_url.strip(), self._secret, self._why) if webhook_url else None
         self._inbound = self._webhook or inbound.Poller(self._why)
-        self._pacer = Pacer()
+        self._pacer, self._overall = Pacer(), Limit(self.name, sends_per_second, 1)
         self._no_drafts_until: dict[str, float] = {}
 
     @property
@@ -205,7 +206,7 @@ class TelegramHost:
 
     def traits(self, place: Place) -> Traits:
         group = _chat(place) < 0
-        limits = [Limit(place.channel, 3, 3), Limit(self.name, 30, 1)]
+        limits = [Limit(place.channel, 3, 3), self._overall]
         if group:
             limits.append(Limit(f"{place.channel}/minute", 20, 60))
         drafts = not group and time.monotonic() >= self._no_drafts_until.get(place.channel, 0)

@@ -7,27 +7,16 @@ import signal
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.postgres import PASSWORD
+from tests.processes import sleeping
 from tests.stage import ASKS, shell
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and prlimit")
-
-
-def running(marker):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if (process / "cmdline").read_bytes().startswith(f"sleep\0{marker}".encode()):
-                found.append(process.name)
-        except OSError:
-            continue
-    return found
 
 
 async def flushed(s):
@@ -134,12 +123,12 @@ async def test_no_descendant_outlives_its_call(telegram, request, sandbox, endin
     nap = f"sleep {marker}"
     s.fork() if ending == "kill" else await s.start(grace=0.2)
     await s.say(f"!sh {nap} & nohup {nap} & setsid {nap} & sh -c '{nap}; touch late' | cat")
-    await until(lambda: len(running(marker)) == 4)
+    await until(lambda: len(sleeping(marker)) == 4)
     if ending == "stop":
         await s.say("!stop")
     elif ending in ("shutdown", "kill"):
         await s.stop()
-    await until(lambda: not running(marker))
+    await until(lambda: not sleeping(marker))
     told = {
         "stop": "Stopped by",
         "timeout": "timed out",

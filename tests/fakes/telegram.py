@@ -7,6 +7,7 @@ import math
 import re
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from aiohttp import web
@@ -41,7 +42,11 @@ class Chat:
 
     def json(self):
         if self.id > 0:
-            return {"id": self.id, "type": "private", "first_name": USERS[self.id - 1001].title()}
+            return {
+                "id": self.id,
+                "type": "private",
+                "first_name": USERS[(self.id - 1001) % len(USERS)].title(),
+            }
         return {"id": self.id, "type": "supergroup", "title": "Ops", "is_forum": self.forum}
 
 
@@ -55,6 +60,7 @@ class FakeTelegram(Webhooks, FakeChat):
     """`Said.raw` is the update, and `Post.raw` the request's parameters."""
 
     name = "telegram"
+    _check_arguments = staticmethod(check_arguments)
 
     def __init__(self):
         super().__init__()
@@ -77,7 +83,8 @@ class FakeTelegram(Webhooks, FakeChat):
         self._calls = defaultdict(list)
         self._files = {}  # file_id -> bytes
         self._poller, self._peeked = None, -math.inf
-        self._port = 0
+        self._port, self._news = 0, asyncio.Event()
+        self.overall_rates = OVERALL_RATES
 
     async def __aenter__(self):
         app = web.Application(client_max_size=64 * 2**20)
@@ -230,6 +237,7 @@ class FakeTelegram(Webhooks, FakeChat):
         id = content.get("message_id", content.get("id", "")) if isinstance(content, dict) else ""
         said = Said(str(id), place, raw={"update_id": next(self.update_ids)} | update)
         self._waiting.append(Waiting(said))
+        self._news.set()
         return said
 
     def _open(self, id):
@@ -287,7 +295,7 @@ class FakeTelegram(Webhooks, FakeChat):
                 raise Refused("Not Found", 404)
             if method == "sendMessageDraft" and not self.can_draft:
                 raise Refused("Not Found", 404, fair=True)
-            check_arguments(method, asked)
+            self._check_arguments(method, asked)
             answer = {"ok": True, "result": await getattr(self, f"_api_{method}")(request, asked)}
         except Refused as refusal:
             if not refusal.fair:
@@ -356,7 +364,10 @@ class FakeTelegram(Webhooks, FakeChat):
                     for each in batch:
                         each.again = False
                     return [each.said.raw for each in batch]
-                await asyncio.sleep(0.01)
+                self._news.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.02):
+                        await self._news.wait()
             raise Refused("the client left", fair=True)
         finally:
             if self._poller is request:
@@ -500,7 +511,7 @@ class FakeTelegram(Webhooks, FakeChat):
                 await _hang(request)
                 raise Refused("Gateway Timeout", 504, fair=True)
         group = self._chat(post.place).id < 0
-        self._pace({post.place.channel: CHAT_RATES + GROUP_RATES * group, "all": OVERALL_RATES})
+        self._pace({post.place.channel: CHAT_RATES + GROUP_RATES * group, "all": self.overall_rates})
         if kind == "slow":
             await asyncio.sleep(fault.seconds)
         message = land()
