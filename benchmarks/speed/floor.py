@@ -1,0 +1,46 @@
+"""The thinnest relay on the same Telegram SDK: no storage, policy, history or formatting.
+
+python floor.py TELEGRAM_URL TOKEN MODEL_URL MODEL_KEY
+"""
+
+import asyncio
+import json
+import sys
+import time
+
+import httpx
+from telegram import Bot
+from telegram.request import HTTPXRequest
+
+
+async def answer(bot, model, message):
+    body = {"model": "fake-model", "stream": True, "messages": [{"role": "user", "content": message.text}]}
+    text, shown, shown_at, sent = "", "", 0.0, None
+    async with model.stream("POST", "chat/completions", json=body) as response:
+        async for line in response.aiter_lines():
+            if line.startswith("data: {"):
+                text += json.loads(line[6:])["choices"][0]["delta"].get("content") or ""
+            if text != shown and time.monotonic() - shown_at >= 1:
+                shown, shown_at = text, time.monotonic()
+                sent = await (sent.edit_text(text) if sent else bot.send_message(message.chat_id, text))
+    if text != shown:
+        await sent.edit_text(text)
+
+
+async def main(telegram_url, token, model_url, key):
+    calls = HTTPXRequest(32, read_timeout=None, write_timeout=None, connect_timeout=None, pool_timeout=None)
+    headers, unbounded = {"Authorization": f"Bearer {key}"}, httpx.Limits(max_connections=None)
+    async with (
+        Bot(token, f"{telegram_url}/bot", request=calls) as bot,
+        httpx.AsyncClient(base_url=model_url, headers=headers, timeout=None, limits=unbounded) as model,
+        asyncio.TaskGroup() as answers,
+    ):
+        offset = None
+        while True:
+            for update in await bot.get_updates(offset, timeout=20, read_timeout=None):
+                offset = update.update_id + 1
+                answers.create_task(answer(bot, model, update.message))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
