@@ -6,16 +6,26 @@ import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from bot import wiring
 from bot.config import BotSettings, Config, load_config
 from bot.router import route
 from bot.seat import Seat, seat_at
 from bot.telemetry import traces
-from hosts.contract import Host
+from hosts.contract import Exclusive, Host
 from hosts.shared.delivery import Delivery
-from runtime.protocol import Arrival, Deposed, Message, Place, Press, StartupError, StoreUnavailable
+from runtime.protocol import (
+    Arrival,
+    Audience,
+    Deposed,
+    Message,
+    Outbox,
+    Place,
+    Press,
+    StartupError,
+    StoreUnavailable,
+)
 from runtime.service import Runtime
 from runtime.tasks import cancel, first_of
 
@@ -36,6 +46,22 @@ class StartOver(Exception):
     """This `App` is spent, and the process should go on as if it had just started."""
 
 
+class Outlet(Audience, Protocol):
+    """What takes the runtime's events to people: `Delivery`, unless they are wanted as events."""
+
+    outbox: Outbox
+
+    @property
+    def busy(self) -> bool: ...
+
+    async def watch(self) -> None:
+        """Runs from when the runtime has started until it is to stop."""
+
+    def not_stored(self, place: Place, *, tell: bool) -> None: ...
+
+    async def close(self, grace: float) -> None: ...
+
+
 class App:
     runtime: Runtime
     _seat: Seat
@@ -48,10 +74,15 @@ class App:
         role: str,
         admin: str | None = None,
         reopen: Place | None = None,
+        outlet: Outlet | None = None,
     ) -> None:
-        """`reopen` is a place whose screen starts blank, so its open prompt is shown again."""
+        """`reopen` is a place whose screen starts blank, so its open prompt is shown again.
+
+        With an `outlet` in place of hosts, it serves that place alone, beside any others of its role.
+        """
         self._config, self._hosts, self._role, self._admin, self._reopen = config, hosts, role, admin, reopen
-        self.delivery = Delivery(hosts)
+        self.delivery: Outlet = outlet or Delivery(hosts)
+        self._only = reopen if outlet else None
         self.reload_asked = asyncio.Event()
         self.api: Api | None = None
 
@@ -91,14 +122,16 @@ class App:
     async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
         for host in self._hosts:
             stack.push_async_callback(host.close)
+            if isinstance(host, Exclusive) and self._seat.lease:
+                host.reconnect_only_if(self.runtime.can_write)
             await host.connect()
         stack.push_async_callback(self._wind_down, grace)
         await self.runtime.start()
         await self._open_http(stack)
         if self._reopen:
             await self.runtime.show_prompts_again(self._reopen)
-        log.info("Serving %s", " and ".join(host.name for host in self._hosts))
-        listening = [host.listen(self._accept) for host in self._hosts]
+        log.info("Serving %s", " and ".join(host.name for host in self._hosts) or self._only)
+        listening = [host.listen(self.accept) for host in self._hosts]
         await first_of(self.delivery.watch(), self._reload_when_asked(), *listening)
 
     async def _read_again(self) -> Config | None:
@@ -161,10 +194,13 @@ class App:
         await self.runtime.until_answerable(place)
 
     async def _open(self, stack: AsyncExitStack) -> None:
-        config = self._config
-        self._seat = stack.enter_context(seat_at(config.database, self._role))
+        config, only = self._config, self._only
+        self._seat = stack.enter_context(seat_at(config.database, self._role, only.thread if only else ""))
         servers = await stack.enter_async_context(wiring.mcp_servers(config))
-        site = wiring.site_of(config, [host.name for host in self._hosts], self._admin, servers)
+        if only:
+            site = wiring.site_of(config, [only.host], self._admin, servers).only(only)
+        else:
+            site = wiring.site_of(config, [host.name for host in self._hosts], self._admin, servers)
         for warning in site.workspaces.warnings:
             log.warning("%s", warning, extra={"layer": "tool"})
         if model := wiring.model_of(config.settings):
@@ -178,10 +214,10 @@ class App:
     async def _open_http(self, stack: AsyncExitStack) -> None:
         settings = self._config.settings
         if settings.http and self._role == "run":
-            server = wiring.http_server(settings, self._hosts, self._accept, self._checks)
+            server = wiring.http_server(settings, self._hosts, self.accept, self._checks)
             from bot.api import Api
 
-            self.api = Api(self.runtime, self._hosts, self._accept, _tokens(settings))
+            self.api = Api(self.runtime, self._hosts, self.accept, _tokens(settings))
             self.api.attach(server.app)
             stack.push_async_callback(server.close)
             await server.start(settings.http.host, settings.http.port)
@@ -202,7 +238,7 @@ class App:
             await self.runtime.drain(grace)
         await self.delivery.close(flush)
 
-    async def _accept(self, arrival: Arrival) -> None:
+    async def accept(self, arrival: Arrival) -> None:
         try:
             await self.runtime.receive(arrival, route)
         except Deposed:

@@ -1,4 +1,4 @@
-"""Being the one `sayso run`, or the one `sayso chat`, on a database."""
+"""Being the one `sayso run`, the one `sayso chat`, or the one server of a conversation, on a database."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 
-from runtime.protocol import StartupError
+from runtime.protocol import InUse
 from runtime.store import sqlite
 from runtime.store.database import open_database
 from runtime.store.location import Location
@@ -32,7 +32,7 @@ class Seat:
             return True
         if role != "run":
             problem = f"another `sayso {role}` is already using this database. Stop it, or use another."
-            raise StartupError(problem, "storage.url")
+            raise InUse(problem, "storage.url")
         return False
 
     async def is_wanted(self) -> bool:
@@ -40,9 +40,9 @@ class Seat:
 
 
 @contextmanager
-def seat_at(where: Location, role: str) -> Iterator[Seat]:
+def seat_at(where: Location, role: str, part: str = "") -> Iterator[Seat]:
     if isinstance(where, Path):
-        with sqlite.claim(where, role):
+        with sqlite.claim_part(where, part) if part else sqlite.claim(where, role):
             seat = Seat(open_database(where))
             try:
                 yield seat
@@ -52,7 +52,7 @@ def seat_at(where: Location, role: str) -> Iterator[Seat]:
     where.require_driver()
     from runtime.store.lease import Lease
 
-    lease = Lease(where, role)
+    lease = Lease(where, role, part)
     try:
         yield Seat(lease.engine, lease)
     finally:

@@ -14,7 +14,7 @@ from runtime.model.contract import Model
 from runtime.protocol import Place, StartupError
 from runtime.service import make_site
 from runtime.site import Servers, Site
-from runtime.store.sqlite import lock_file
+from runtime.store.sqlite import PARTS, lock_file
 
 if TYPE_CHECKING:
     from hosts.web.server import Checks, Server
@@ -43,6 +43,10 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
         hosts.append(
             TelegramHost(_plain(telegram.token), telegram.api_url, *webhook, telegram.sends_per_second)
         )
+    if wecom := settings.wecom:
+        from hosts.wecom.host import WeComHost
+
+        hosts.append(WeComHost(wecom.bot_id, _plain(wecom.secret), wecom.api_url, wecom.name))
     if settings.http:
         from hosts.web.host import WebHost
 
@@ -50,7 +54,7 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
     if not hosts:
         raise StartupError(
             "No platform is set up. Set SLACK_BOT_TOKEN and SLACK_APP_TOKEN, or TELEGRAM_BOT_TOKEN, or add "
-            "[slack] or [telegram] to config.toml. `sayso chat` needs none."
+            "[slack], [telegram] or [wecom] to config.toml. `sayso chat` needs none."
         )
     check_channels(settings, {host.name for host in hosts})
     return hosts
@@ -141,6 +145,6 @@ def site_of(
     if isinstance(config.database, Path):
         database = config.database.resolve()
         private += [Path(f"{database}{end}") for end in ("", "-wal", "-shm")]
-        private += [lock_file(database, role) for role in ROLES]
+        private += [lock_file(database, role) for role in (*ROLES, PARTS)]
     site = make_site(settings, config.secrets, hosts, private, config.environ, config.home, servers)
     return replace(site, console_url=settings.http.url if settings.http else "")

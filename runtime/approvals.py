@@ -59,6 +59,7 @@ def _open(tx: Tx, call: Call, terms: Terms, shown: str, **details: Any) -> Appro
         channel=home.channel,
         tool=call.tool,
         call=shown,
+        call_id=call.id,
         quorums=terms.quorums,
         self_approval=terms.self_approval,
         expires_in=terms.timeout,

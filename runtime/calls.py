@@ -92,7 +92,7 @@ def show(tx: Tx, call: Call, output: str = "") -> None:
 
 
 def status(call: Call, output: str = "") -> CallStatus:
-    return CallStatus(call.tool, call.summary, S(call.state), call.note, output)
+    return CallStatus(call.tool, call.summary, S(call.state), call.note, output, call.id)
 
 
 def of_turn(tx: Tx, turn: Turn) -> list[Call]:

@@ -106,7 +106,7 @@ def add(tx: Tx, place: Place, by: Sender, change: Change, **more: Any) -> Grant:
             if earlier.mode:
                 remove(tx, earlier, by)
     grant = Grant(
-        host=place.host,
+        host=tx.site.host_for(place),
         channel=place.channel,
         thread=place.thread,
         mode=change.mode or "",

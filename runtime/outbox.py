@@ -105,6 +105,13 @@ def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, 
     return [(row.id, row.slot, _KINDS[row.kind].validate_json(row.event)) for row in tx.db.exec(rows)]
 
 
+def transcript(tx: Tx, conversation: Conversation) -> list[tuple[str, Event]]:
+    """Each slot that has been shown, in order, with the last event that was."""
+    rows = select(Outgoing).filter_by(conversation_id=conversation.id, pending=False)
+    latest = {row.slot: row for row in tx.db.exec(rows.order_by(col(Outgoing.id)))}
+    return [(slot, _KINDS[row.kind].validate_json(row.event)) for slot, row in latest.items()]
+
+
 def depth(tx: Tx) -> int:
     return tx.db.exec(select(func.count()).select_from(Outgoing).filter_by(pending=True)).one()
 

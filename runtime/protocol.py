@@ -17,6 +17,10 @@ class StartupError(Exception):
         self.key = key
 
 
+class InUse(StartupError):
+    """Another process serves what this one was to serve."""
+
+
 class StoreUnavailable(Exception):
     """The database took nothing, so the host must acknowledge nothing."""
 
@@ -181,6 +185,7 @@ class CallStatus:
     state: CallState
     note: str = ""
     output: str = ""  # its latest while it runs; afterwards, only for a call that a person made directly
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -239,6 +244,7 @@ class Prompt:
     note: str = ""  # why it closed, or the answer
     options: tuple[str, ...] | None = None  # set for a question, whose answer authorises nothing
     takes_text: bool = False  # a question that can be answered in one's own words
+    call_id: str = ""
 
 
 RemarkKind = Literal[
@@ -280,6 +286,7 @@ class Failure:
     layer: Layer
     what: str
     fix: str
+    limit: Literal["steps", "output"] | None = None  # set if the turn ran into one of these
 
 
 @dataclass(frozen=True)
@@ -313,6 +320,8 @@ class Posted:
     ref: Ref | None = None  # None while we do not know whether it landed
     digest: str = ""  # of its content
     resent: bool = False
+    growing: bool = False  # it went as a stream, which nothing has closed
+    stop: int = 0  # if set, it was sealed when its slot's text had this many characters
 
 
 @dataclass(frozen=True)

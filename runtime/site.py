@@ -1,12 +1,13 @@
 """What a process knows without the database."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Protocol
 
 from runtime.access import Access
+from runtime.protocol import Place
 from runtime.secrets import Secrets
 from runtime.settings import Settings
 from runtime.tools.contract import Tool
@@ -42,6 +43,14 @@ class Site:
     def tools(self) -> Mapping[str, Tool]:
         return {**self.fixed_tools, **self.servers.tools()} if self.servers else self.fixed_tools
 
+    def only(self, place: Place) -> "Site":
+        """For a host that many processes serve at once: this one conversation then counts as a host."""
+        return replace(self, hosts=frozenset([_alone(place)]))
+
+    def host_for(self, place: Place) -> str:
+        """What goes in the `host` column of its rows, and so decides which process acts on them."""
+        return _alone(place) if _alone(place) in self.hosts else place.host
+
     async def settled(self) -> None:
         """Just after start-up, wait a bounded time for the servers' tools."""
         if self.servers:
@@ -60,3 +69,7 @@ class Site:
         server = self.servers and self.servers.server_of(name)
         table = self.settings.mcp[server] if server else self.settings.actions.get(name)
         return not table or table.channels is None or channel in table.channels
+
+
+def _alone(place: Place) -> str:
+    return f"{place.channel}/{place.thread}"

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Literal
 
 from sqlmodel import col, or_, select
 
@@ -127,7 +128,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif call:
         return Act(turn, place, call)
     elif turn.steps >= limits.steps:
-        _past_limit(tx, turn, f"limits.steps is {limits.steps}")
+        _past_limit(tx, turn, f"limits.steps is {limits.steps}", "steps")
     elif failure := spending.over_budget(tx, place.channel):
         fail(tx, turn, failure)
     elif turn.files or turn.joins_at:
@@ -153,7 +154,8 @@ def answered(tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float) 
             gate.refuse(tx, call, "It was cut off at the model's output limit. Make it smaller.")
         if not made or turn.cut_offs >= _MOST_CUT_OFFS:
             what = "The answer was cut off at the model's output limit."
-            fail(tx, turn, Failure("model", what, "Ask for less at a time, or raise model.max_tokens."))
+            fix = "Ask for less at a time, or raise model.max_tokens."
+            fail(tx, turn, Failure("model", what, fix, "output"))
     elif not made:
         end(tx, turn)
 
@@ -192,14 +194,15 @@ def _withdraw(tx: Tx, turn: Turn, why: str) -> None:
             approvals.close(tx, approval, "cancelled", note=why)
 
 
-def _past_limit(tx: Tx, turn: Turn, limit: str) -> None:
-    fail(tx, turn, Failure("runtime", f"This turn reached a limit ({limit}).", "Ask me to go on if need be."))
+def _past_limit(tx: Tx, turn: Turn, limit: str, kind: Literal["steps"] | None = None) -> None:
+    what = f"This turn reached a limit ({limit})."
+    fail(tx, turn, Failure("runtime", what, "Ask me to go on if need be.", kind))
 
 
 def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
     log.warning("Turn failed: %s", failure.what, extra={"turn": turn.id, "layer": failure.layer})
     mask = tx.site.secrets.mask
-    end(tx, turn, "it failed", Failure(failure.layer, mask(failure.what), mask(failure.fix)))
+    end(tx, turn, "it failed", Failure(failure.layer, mask(failure.what), mask(failure.fix), failure.limit))
 
 
 def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) -> None:

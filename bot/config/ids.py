@@ -7,8 +7,15 @@ from bot.config.draft import Draft, quoted, suggest
 
 ROLES = ("requester", "admins", "members")
 
-_ACCOUNTS = {"slack": r"[UW][A-Z0-9]+", "telegram": r"[1-9][0-9]*", "terminal": r"[\w.-]+"}
-_CHANNELS = {"slack": r"[CDG][A-Z0-9]+", "telegram": r"-?[1-9][0-9]*", "terminal": r"local", "web": r".+"}
+_ACCOUNTS = {"slack": r"[UW][A-Z0-9]+", "telegram": r"[1-9][0-9]*", "terminal": r"[\w.-]+", "ide": r"[\w.-]+"}
+_CHANNELS = {
+    "slack": r"[CDG][A-Z0-9]+",
+    "telegram": r"-?[1-9][0-9]*",
+    "terminal": r"local",
+    "ide": r"local",
+    "web": r".+",
+}
+_ACCOUNTS["wecom"], _CHANNELS["wecom"] = r"[\w@.=-]+", r"(?:group:)?[\w@.=-]+"
 _ACCOUNT_FORM = 'write "slack:U0123ABC" or "telegram:123456", as !whoami shows it'
 _CHANNEL_FORM = 'write "slack:C0123ABC", "telegram:-100123" or "terminal:local", with the id and not the name'
 _NAME = re.compile(r"(?![0-9-]+$)\w[\w.-]*( [\w.-]+)*")
@@ -31,6 +38,7 @@ _MISPLACED = {
     "*": "works only in a channel's members; list people, groups or ids here",
     "slack:*": "works only for members and approvers; name each account here",
     "telegram:*": 'would let in anyone on Telegram; list each id, such as "telegram:123456"',
+    "wecom:*": "cannot work, since WeCom does not say who is a full member; list each id",
     **dict.fromkeys(ROLES, "works only in approvers; list people, groups or ids here"),
 }
 
@@ -63,8 +71,10 @@ def _channel(text: str, people: list[str]) -> str:
 
 def _route(text: str) -> str:
     if (channel := channel_id(text)).startswith("web:"):
-        fix = "name a Slack or Telegram channel: approvers see their approvals in the console anyway"
+        fix = "name a chat platform's channel: approvers see their approvals in the console anyway"
         raise ValueError(f"the bot cannot start a conversation in {quoted(channel)}; {fix}")
+    if channel.startswith("ide:"):
+        raise ValueError(f"the bot cannot start a conversation in {quoted(channel)}; name a chat channel")
     return channel
 
 

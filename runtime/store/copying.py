@@ -43,6 +43,7 @@ def copy(source: Path, target: Postgres) -> Copied:
     with ExitStack() as stack:
         for role in _ROLES:
             stack.enter_context(sqlite.claim(source, role))
+        stack.enter_context(sqlite.claim_part(source))
         engine = postgres.engine(lambda: postgres.connect(target))
         stack.callback(engine.dispose)
         try:

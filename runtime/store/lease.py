@@ -28,12 +28,15 @@ HEAD_START = 3.0
 _STANDBY = "sayso standby"
 _WRITE_MARK = """update lease set mark = case mark when %s then %s else '' end
 where role = %s and pg_current_xact_id_if_assigned() is not null returning mark"""
+_SHARE = "select pg_advisory_lock_shared(%s)"  # keeps an upgrade or a copy out
 _FIRST_MARK = "insert into lease (role, mark) values (%s, %s) on conflict (role) do update set mark = %s"
 
 
 class Lease:
-    def __init__(self, where: Postgres, role: str) -> None:
-        self._where, self._role, self._key = where, role, postgres.lock_key(role)
+    def __init__(self, where: Postgres, role: str, part: str = "") -> None:
+        """With a `part`, it leads only that, beside others of its role."""
+        self._where, self._role = where, f"{role}/{part}" if part else role
+        self._key, self._shared = postgres.lock_key(self._role), bool(part)
         self.engine = postgres.engine(self._connect, pre_ping=False)
         self.mark = ""  # of our last write that is known to have committed; empty until we lead
         self._next = ""  # of the write whose commit we have asked for
@@ -92,6 +95,8 @@ class Lease:
         try:
             with self.engine.begin() as connection:
                 migrate(connection, self._where)
+                if self._shared:
+                    connection.exec_driver_sql(_SHARE, (postgres.lock_key(postgres.PARTS),))
                 connection.exec_driver_sql(_FIRST_MARK, (self._role, mark, mark))
         except DBAPIError as error:
             self.engine.dispose()  # gives the lock up
@@ -139,6 +144,8 @@ class Lease:
             raise Deposed
         if not locked:
             raise StoreUnavailable("its lock is still held by an earlier connection")
+        if self._shared:
+            link.execute(_SHARE, [postgres.lock_key(postgres.PARTS)])
         self.mark, self._next = mark, ""
 
 

@@ -16,6 +16,7 @@ Link = psycopg.Connection[Any]
 
 # The server ends a session that is silent for this long, and so frees a frozen process's locks.
 SILENCE_SECONDS = 20.0
+PARTS = "parts"  # the lock that all who lead one part share
 _OLDEST = 14  # the first with idle_session_timeout
 _DEFAULTS = {  # the URL's own win
     "connect_timeout": "5",
@@ -92,6 +93,9 @@ def refuse_under_older(connection: Connection, where: Postgres) -> None:
         if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(role)})").scalar():
             problem = f"an older `sayso {role}` is using {where}, so it cannot be upgraded yet."
             raise StartupError(f"{problem} Upgrade or stop that one first.", "storage.url")
+    if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(PARTS)})").scalar():
+        problem = f"an older sayso has a conversation open in {where}, so it cannot be upgraded yet."
+        raise StartupError(f"{problem} Close that first.", "storage.url")
 
 
 def cannot_open(where: Postgres, cause: object) -> StartupError:

@@ -1,16 +1,21 @@
 """SQLite: one file, one writer at a time, and a lock file for each kind of process."""
 
 import fcntl
+import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
-from runtime.protocol import StartupError
+from runtime.protocol import InUse, StartupError
 
 # Short enough that a locked database is reported while Slack still waits for the acknowledgement.
 _LOCK_WAIT_SECONDS = 2
+PARTS = "parts"  # in place of a role: the lock file of all who serve one part
 
 
 def engine(path: Path) -> Engine:
@@ -51,18 +56,45 @@ def lock_file(database: Path, role: str) -> Path:
 
 def claim(database: Path, role: str) -> IO[bytes]:
     """Be the only `sayso ROLE` on this database until the file is closed or the process dies."""
-    path = lock_file(database.resolve(), role)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb")
-    except OSError as error:
-        raise cannot_open(database, error) from error
+    file = _open_lock(database, role)
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         file.close()
-        raise StartupError(
+        raise InUse(
             f"another `sayso {role}` is already using {database}. Stop it, or use another database.",
             "storage.url",
         ) from None
     return file
+
+
+@contextmanager
+def claim_part(database: Path, part: str = "") -> Iterator[None]:
+    """Keep other processes from one part, by locking a byte for it; or, with no part, from all."""
+    file = _never_closed(database)
+    span = (1, int.from_bytes(hashlib.sha256(part.encode()).digest()[:7])) if part else (0, 0)
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, *span)
+    except (BlockingIOError, PermissionError):
+        problem = f"another sayso has a conversation open in {database}. Close it first."
+        raise InUse(problem, "storage.url") from None
+    try:
+        yield
+    finally:
+        fcntl.lockf(file, fcntl.LOCK_UN, *span)
+
+
+@cache
+def _never_closed(database: Path) -> int:
+    """Closing any descriptor of a file drops all of the process's byte locks on it."""
+    with _open_lock(database, PARTS) as file:
+        return os.dup(file.fileno())
+
+
+def _open_lock(database: Path, role: str) -> IO[bytes]:
+    path = lock_file(database.resolve(), role)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb")
+    except OSError as error:
+        raise cannot_open(database, error) from error

@@ -106,7 +106,8 @@ class Tx:
             return found
         if renamed := self.read(_RENAMED, old=place.channel).scalar():
             return self.conversation(Place(renamed, place.thread))
-        return self.add(Conversation(host=place.host, channel=place.channel, thread=place.thread))
+        host = self.site.host_for(place)
+        return self.add(Conversation(host=host, channel=place.channel, thread=place.thread))
 
     def home(self, turn: Turn) -> Conversation:
         return self.db.get_one(Conversation, turn.conversation_id)
