@@ -43,9 +43,8 @@ def _parser() -> argparse.ArgumentParser:
         to: "argparse._SubParsersAction[argparse.ArgumentParser]", does: str, text: str
     ) -> argparse.ArgumentParser:
         command = to.add_parser(does.partition(":")[2], help=text, description=text)
-        command.add_argument(
-            "--config", type=Path, metavar="PATH", help="default: $SAYSO_CONFIG or ./config.toml"
-        )
+        usual = "$SAYSO_CONFIG" if does == "acp:acp" else "$SAYSO_CONFIG or ./config.toml"
+        command.add_argument("--config", type=Path, metavar="PATH", help=f"default: {usual}")
         command.set_defaults(does=does)
         return command
 
@@ -57,7 +56,10 @@ def _parser() -> argparse.ArgumentParser:
     worker = add(commands, "worker:worker", "run one queue's cleared actions, from this machine's own config")
     worker.add_argument("--queue", metavar="NAME", required=True, help="as in an action's `queue`")
     worker.add_argument("--concurrency", metavar="N", type=int, default=4, help="calls at once; default: 4")
-    for command, level in ((chat, "warning"), (run, "info"), (worker, "info")):
+    acp = add(
+        commands, "acp:acp", "serve an editor, by the Agent Client Protocol on standard input and output"
+    )
+    for command, level in ((chat, "warning"), (acp, "warning"), (run, "info"), (worker, "info")):
         command.add_argument("--log-level", choices=["debug", "info", "warning", "error"], default=level)
 
     login = add(commands, "login:login", "print a link that signs a member in to the console")
