@@ -23,6 +23,7 @@ _FORKS.set_forkserver_preload(
             "pytest",
             "runtime.store.lease",
             "bot.cli.worker",
+            "bot.cli.acp",
             "runtime.workers.worker",
             "sqlalchemy.dialects.postgresql",
             "sqlalchemy.dialects.sqlite",

@@ -1,0 +1,159 @@
+"""What stands behind `sayso acp`: one `App` for each open conversation.
+
+Each holds its conversation as `sayso chat` holds the terminal, so any number of processes can share a
+database, and none recovers, runs or delivers another's.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from sqlmodel import Session as Db
+from sqlmodel import col, func, select
+
+from bot import logs
+from bot.app import App, StartOver
+from bot.cli.stored import opened
+from bot.commands import COMMANDS
+from bot.commands.work import VERDICTS
+from bot.config import Config, load_config
+from hosts.ide.session import CHANNEL, Session, Standing
+from hosts.shared.safety import one_line
+from runtime import approvals, calls, outbox, turns
+from runtime.enclosures import storable
+from runtime.protocol import Arrival, Event, InUse, Place, Sender, StartupError
+from runtime.store.reading import is_set_up
+from runtime.store.tables import Call, Conversation, Turn
+from runtime.store.transactions import Tx
+
+T = TypeVar("T")
+_MOST_LISTED, _TITLE_CHARS = 100, 80
+_ABOUT = {
+    "help": ("List the commands", ""),
+    "status": ("What I am doing", ""),
+    "whoami": ("Your id, and this channel's", ""),
+    "pending": ("Prompts that are waiting", ""),
+    "usage": ("Tokens and cost", ""),
+    "stop": ("Stop this turn", ""),
+    "new": ("Forget this conversation", ""),
+    "sh": ("Run a shell command, with no model", "COMMAND"),
+    "run": ("Run an action, or list them", "ACTION k=v"),
+    "agent": ("Hand a task to a coding agent", "NAME TEXT"),
+    "login": ("A link to the web console", ""),
+    "why": ("Explain the last turn", ""),
+    "memory": ("What is remembered for this channel", ""),
+    "schedule": ("List, add or remove schedules", ""),
+    "policy": ("Show, test or change what runs unasked", ""),
+    "approve": ("Approve a prompt", "CODE"),
+    "deny": ("Deny a prompt", "CODE [reason]"),
+}
+
+
+class Editor:
+    def __init__(self, file: Path | None, user: Sender, log_level: str, passed_over: Path | None) -> None:
+        """`passed_over` is a config in the project's folder that nobody named."""
+        self.user, self._file, self._log_level, self._passed_over = user, file, log_level, passed_over
+        self.commands: Mapping[str, tuple[str, str]] = {
+            name: _ABOUT.get(name, ("See /help", "")) for name in (*COMMANDS, *VERDICTS)
+        }
+        self._apps: dict[str, App] = {}
+        self._loaded: Config | None = None
+
+    async def serve(self, session: Session, stop: asyncio.Event) -> None:
+        config, name = self._config(), session.place.thread
+        app = self._apps[name] = App(config, [], "acp", self.user.account, session.place, session)
+        session.records = _Records(app, session.place)
+        watching = asyncio.create_task(_wake_at_each_end(app, session))
+        try:
+            await app.serve(stop, grace=0)
+        except InUse:
+            raise
+        except StartupError as error:
+            raise StartupError(config.explain(error)) from None
+        except StartOver as why:
+            raise StartupError(f"{why}. Open this conversation again.") from None
+        finally:
+            watching.cancel()
+            del self._apps[name]
+
+    async def has(self, name: str) -> bool:
+        query = select(Conversation.id).filter_by(channel=CHANNEL, thread=storable(name))
+        return bool(await self._read(lambda db: db.exec(query).all()))
+
+    async def conversations(self) -> list[tuple[str, str]]:
+        firsts = select(Conversation.thread, func.min(Turn.id)).filter_by(channel=CHANNEL).join(Turn)
+        firsts = firsts.group_by(Conversation.thread).order_by(func.max(Turn.id).desc()).limit(_MOST_LISTED)
+
+        def own(db: Db) -> list[tuple[str, str]]:
+            found = [(name, db.get_one(Turn, first)) for name, first in db.exec(firsts).all()]
+            return [(name, _title(turn)) for name, turn in found if turn.sender.account == self.user.account]
+
+        return list(await self._read(own))
+
+    def workspace(self, name: str) -> Path:
+        return self._apps[name].runtime.store.site.workspaces.of(CHANNEL).folder
+
+    def remarks(self) -> list[str]:
+        if not self._passed_over:
+            return []
+        return [
+            f"I have not read {self._passed_over}. If it is a config that you trust, pass it as --config."
+        ]
+
+    def _config(self) -> Config:
+        """Read again whenever nothing is open, so that a fault can be fixed without restarting the editor."""
+        if not (self._loaded and self._apps):
+            self._loaded = load_config(self._file, os.environ)
+            logs.configure(self._log_level, self._loaded.secrets, structured=False)
+        return self._loaded
+
+    async def _read(self, query: Callable[[Db], Sequence[T]]) -> Sequence[T]:
+        where = self._config().database
+
+        def read() -> Sequence[T]:
+            if not is_set_up(where):
+                return []
+            with opened(where, "Try again.") as engine, Db(engine) as db:
+                return query(db)
+
+        return await asyncio.to_thread(read)
+
+
+async def _wake_at_each_end(app: App, session: Session) -> None:
+    """A schedule's turn ends without an event, and a prompt may be waiting for that."""
+    await session.started.wait()
+    app.runtime.watchers.append(lambda effects: session.wake(session.place) if effects.ended else None)
+
+
+def _title(turn: Turn) -> str:
+    return one_line(f"{turn.tool} {turn.text}")[:_TITLE_CHARS]
+
+
+class _Records:
+    def __init__(self, app: App, place: Place) -> None:
+        self._app, self._place = app, place
+
+    async def accept(self, arrival: Arrival) -> None:
+        await self._app.accept(arrival)
+
+    async def standing(self) -> Standing:
+        return await self._app.runtime.store.insist(_standing, self._place)
+
+    async def transcript(self) -> Sequence[tuple[str, Event]]:
+        return await self._app.runtime.store.run(
+            lambda tx: outbox.transcript(tx, tx.conversation(self._place))
+        )
+
+    async def results(self, ids: Sequence[str]) -> Mapping[str, str]:
+        query = select(Call.id, Call.result).where(col(Call.id).in_(ids), col(Call.state).in_(calls.RAN))
+        return await self._app.runtime.store.insist(lambda tx: dict(tx.db.exec(query).all()))
+
+
+def _standing(tx: Tx, place: Place) -> Standing:
+    turn, asked = (
+        turns.current(tx, tx.conversation(place).id),
+        approvals.open_in(tx, place.channel, place.thread),
+    )
+    return Standing(turn is not None, asked[0].code if asked else "")

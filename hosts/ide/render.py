@@ -1,0 +1,238 @@
+"""From events to what an editor shows. No I/O.
+
+An editor can update a tool call, but can only add to a message. So this keeps what it has been sent.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import assert_never
+
+from acp import schema
+from markdown_it import MarkdownIt
+
+from hosts.contract import Card, Span, Traits
+from hosts.shared import wording
+from hosts.shared.safety import one_line, visible
+from runtime.protocol import (
+    Activity,
+    CallState,
+    CallStatus,
+    Checked,
+    Choice,
+    Ended,
+    Event,
+    Failure,
+    Notice,
+    Place,
+    Prompt,
+    Remark,
+    Said,
+    Stopped,
+    Text,
+    Upload,
+)
+
+Update = schema.UserMessageChunk | schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
+IN_WORDS, STOP = "words", "stop"  # the options of a question that are no answer
+_KINDS: Mapping[str, schema.ToolKind] = {
+    "shell": "execute",
+    "read_file": "read",
+    "list_files": "search",
+    "write_file": "edit",
+    "edit_file": "edit",
+}
+_STATUS: Mapping[CallState, schema.ToolCallStatus] = {
+    CallState.STARTED: "in_progress",
+    CallState.OK: "completed",
+}
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._slot, self._text = "", ""  # the model's latest step, as far as it has been sent
+        self._mid_message = False  # another chunk would join the last
+        self._calls: dict[str, object] = {}  # what each was last shown from
+        self._unfinished: set[str] = set()
+
+    def new_message(self) -> None:
+        self._mid_message = False
+
+    def show(self, slot: str, event: Event, results: Mapping[str, str]) -> Iterator[Update]:
+        """`results` has the output of each call that has ended, by id."""
+        match event:
+            case Said():
+                self.new_message()
+                yield schema.UserMessageChunk(session_update="user_message_chunk", content=_block(event.text))
+            case Text():
+                yield from self._final(slot, event)
+            case Activity():
+                for call in event.calls:
+                    yield from self._status(call, results.get(call.id, ""))
+            case Prompt():
+                yield from self._prompt(event)
+            case Ended():  # a call that changed after its approval was replaced, and has no ending of its own
+                while self._unfinished:
+                    yield _progress(self._unfinished.pop(), status="failed")
+            case Upload():
+                yield self.say(wording.plain(f"{one_line(event.name)} is in the workspace."))
+            case Checked():
+                yield self.say(wording.checked(event))
+            case Remark():
+                yield self.say(wording.remark(event))
+            case Stopped():
+                yield self.say(wording.stopped(event))
+            case Failure():
+                yield self.say(wording.failure(event))
+            case Notice():
+                yield self.say(wording.notice(event))
+            case _:
+                assert_never(event)
+
+    def grow(self, slot: str, text: str) -> Iterator[Update]:
+        """A retried request is silent while it repeats what was sent, and marked once it differs."""
+        sent = self._text if slot == self._slot else ""
+        if sent.startswith(text) or not text.strip():
+            return
+        if not text.startswith(sent):
+            yield self._interrupted()
+            sent = ""
+        yield _chunk(text[len(sent) :]) if sent else self._begin(text)
+        self._slot, self._text = slot, text
+
+    def say(self, card: Card) -> Update:
+        return self._begin(markdown(card))
+
+    def _final(self, slot: str, event: Text) -> Iterator[Update]:
+        if slot == self._slot and self._text != event.text and self._text.startswith(event.text):
+            yield self._interrupted()  # more was sent than the answer turned out to hold
+            if event.interrupted:
+                return
+        yield from self.grow(slot, event.text)
+        if slot == self._slot and event.interrupted:
+            yield self._interrupted()
+        elif slot == self._slot:
+            yield from [_chunk(fence)] if (fence := _closing_fence(self._text)) else []
+            self._slot = self._text = ""
+
+    def _interrupted(self) -> Update:
+        fence, self._slot, self._text = _closing_fence(self._text), "", ""
+        return _chunk(f"{fence}\n\n(interrupted)")
+
+    def _begin(self, text: str) -> Update:
+        lead, self._mid_message = "\n\n" * self._mid_message, True
+        return _chunk(lead + text)
+
+    def _status(self, call: CallStatus, result: str) -> Iterator[Update]:
+        if self._calls.get(call.id) != call:
+            line = wording.status([replace(call, output=call.output or result)])
+            title, status = one_line(f"{call.tool}: {call.summary}"), _STATUS.get(call.state, "failed")
+            yield self._call(call.id, call, title, _KINDS.get(call.tool, "other"), status, line)
+
+    def _prompt(self, event: Prompt) -> Iterator[Update]:
+        if event.options is not None and not event.options:  # there is no dialog to type into
+            card = wording.prompt(event, Place(event.channel), Traits())
+            asked = event.code in self._calls
+            self._calls[event.code] = event
+            yield self.say(wording.plain(wording.outcome(event)) if asked and event.outcome else card)
+        elif event.call_id in self._unfinished or event.call_id not in self._calls:
+            yield self._call(event.call_id, event, _title(event), "other", "pending", _card(event))
+
+    def _call(
+        self,
+        call: str,
+        source: object,
+        title: str,
+        kind: schema.ToolKind,
+        status: schema.ToolCallStatus,
+        card: Card,
+    ) -> Update:
+        known, self._calls[call] = call in self._calls, source
+        (self._unfinished.add if status in ("pending", "in_progress") else self._unfinished.discard)(call)
+        fields = {"title": title, "kind": kind, "status": status, "content": [_content(card)]}
+        if known:
+            return _progress(call, **fields)
+        self.new_message()
+        start = schema.ToolCallStart(session_update="tool_call", tool_call_id=call, title=title)
+        return start.model_copy(update=fields)
+
+
+def dialog(event: Prompt) -> tuple[schema.ToolCallUpdate, list[schema.PermissionOption]]:
+    """Its kind is `other`, since some clients approve reads or edits by themselves.
+
+    There is no "always": a client may keep that for good and for the whole tool, and our 3 is far less.
+    """
+    call = schema.ToolCallUpdate(
+        tool_call_id=event.call_id,
+        title=_title(event),
+        kind="other",
+        status="pending",
+        content=[_content(_card(event))],
+    )
+    if event.options is None:
+        return call, [
+            schema.PermissionOption(option_id=str(Choice.APPROVE), name="Approve", kind="allow_once"),
+            schema.PermissionOption(option_id=str(Choice.DENY), name="Deny", kind="reject_once"),
+        ]
+    options = [
+        schema.PermissionOption(option_id=str(number), name=one_line(option), kind="allow_once")
+        for number, option in enumerate(event.options, 1)
+    ]
+    way_out, name = (IN_WORDS, "Type an answer") if event.takes_text else (STOP, "Stop")
+    return call, [*options, schema.PermissionOption(option_id=way_out, name=name, kind="reject_once")]
+
+
+def as_shown(event: Prompt) -> str:
+    """For the audit log."""
+    return markdown(_card(event))
+
+
+def _title(event: Prompt) -> str:
+    """The whole call, as a client may show nothing else."""
+    return f"{event.tool}: {visible(event.call)}"
+
+
+def _card(event: Prompt) -> Card:
+    """The usual prompt, less its instructions to reply with a number."""
+    *spans, last = wording.prompt(event, Place(event.channel), Traits()).spans
+    left = wording.span_of(event.expires_in)
+    ending = f"Runs in {left} unless denied." if event.veto else f"Expires in {left}."
+    return Card((*spans, last if event.outcome else Span(ending)))
+
+
+def markdown(card: Card) -> str:
+    """No part of a card may be read as markup."""
+    text = ""
+    for span in card.spans:
+        ticks = "`" * max([0, *(len(run) for run in re.findall("`+", span.text))])
+        if span.style == "block":
+            text = f"{text.rstrip()}\n\n```{ticks}\n{span.text}\n```{ticks}\n\n"
+        elif span.style == "code":
+            text += f"`{ticks} {span.text} {ticks}`" if ticks else f"`{span.text}`"
+        else:
+            text += re.sub(r"(?m)[\\`*_\[\]<>~|&]|^[#=+-]", r"\\\g<0>", span.text).replace("\n", "  \n")
+    return text.strip()
+
+
+def _closing_fence(text: str) -> str:
+    """What must follow, if anything, for the next message to be outside a code block."""
+    last = MarkdownIt().parse(f"{text}\n\nnext")[-1]
+    return f"\n{last.markup}" if last.type == "fence" else ""
+
+
+def _block(text: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(type="text", text=text)
+
+
+def _chunk(text: str) -> Update:
+    return schema.AgentMessageChunk(session_update="agent_message_chunk", content=_block(text))
+
+
+def _content(card: Card) -> schema.ContentToolCallContent:
+    return schema.ContentToolCallContent(type="content", content=_block(markdown(card)))
+
+
+def _progress(call: str, **fields: object) -> Update:
+    return schema.ToolCallProgress(session_update="tool_call_update", tool_call_id=call).model_copy(
+        update=fields
+    )

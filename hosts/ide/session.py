@@ -1,0 +1,287 @@
+"""One conversation in an editor. It takes the outbox's events as they are, where a chat takes bubbles."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from secrets import token_hex
+from typing import Protocol
+
+from acp import Client, RequestError, schema
+
+from hosts.ide import render
+from hosts.ide.parse import Request
+from hosts.shared import wording
+from hosts.shared.refs import Refs
+from hosts.shared.replies import button_value
+from runtime.protocol import (
+    Activity,
+    Arrival,
+    Attachment,
+    Draft,
+    Event,
+    Failure,
+    Message,
+    Outbox,
+    Parcel,
+    Place,
+    Press,
+    Prompt,
+    Quote,
+    Ref,
+    Said,
+    Sender,
+    StoreUnavailable,
+    Unavailable,
+)
+
+log = logging.getLogger(__name__)
+
+CHANNEL = "ide:local"
+_CHUNK_INTERVAL = 0.03  # seconds
+_AT_LIMIT: Mapping[str, schema.StopReason] = {"steps": "max_turn_requests", "output": "max_tokens"}
+_ALONE = (
+    "Your answer alone cannot settle {}, and nobody else can be asked from an editor, so I am stopping. "
+    "The call has not run. Ask in a chat that its approvers are in."
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    has_turn: bool
+    asks: str  # the code of the open prompt, if any
+
+
+class Records(Protocol):
+    """The runtime, for one conversation."""
+
+    async def accept(self, arrival: Arrival) -> None: ...
+
+    async def standing(self) -> Standing: ...
+
+    async def transcript(self) -> Sequence[tuple[str, Event]]: ...
+
+    async def results(self, ids: Sequence[str]) -> Mapping[str, str]: ...
+
+
+class Session:
+    outbox: Outbox
+    records: Records  # both are set once the runtime exists, which itself needs this object
+
+    def __init__(self, client: Client, name: str, user: Sender) -> None:
+        self.place, self._client, self._user = Place(CHANNEL, name), client, user
+        self.started = asyncio.Event()  # the runtime is ready
+        self._known = asyncio.Event()  # the editor has been told of this session
+        self._opening: list[render.Update | schema.AvailableCommandsUpdate] = []
+        self._screen, self._refs = render.Screen(), Refs()
+        self._nudge, self._stored = asyncio.Event(), True
+        self._draft: Draft | None = None
+        self._files: dict[str, bytes] = {}
+        self._waiting: list[asyncio.Future[schema.StopReason]] = []
+        self._arriving = 0  # prompts that are not waiting yet
+        self._reason: schema.StopReason = "end_turn"
+        self._has_turn = self._stopping = False
+        self._dialogs: dict[str, asyncio.Task[None]] = {}  # by code, until the prompt closes
+        self._typed = ""  # the code of a question that waits for a typed answer
+        self._since: datetime | None = None
+
+    # For the agent
+
+    async def replay(self) -> None:
+        for slot, event in await self.records.transcript():
+            if not (isinstance(event, Prompt) and not event.outcome):  # that one is about to be asked again
+                await self._send(self._screen.show(slot, event, await self._results(event)))
+
+    def begin(self, commands: list[schema.AvailableCommand], remarks: Sequence[str]) -> None:
+        update = schema.AvailableCommandsUpdate(
+            session_update="available_commands_update", available_commands=commands
+        )
+        self._opening = [update, *(self._screen.say(wording.plain(text)) for text in remarks)]
+        self._known.set()
+
+    async def prompt(self, request: Request) -> schema.StopReason:
+        """Returns once the turn has ended, or needs an answer that must be typed."""
+        takes_files = not (request.is_command or self._typed)
+        files = {token_hex(8): file for file in request.files} if takes_files else {}
+        self._files |= {key: data for key, (_, data) in files.items()}
+        attached = tuple(Attachment(key, name, len(data)) for key, (name, data) in files.items())
+        self._screen.new_message()
+        self._has_turn, self._stopping = True, False
+        self._arriving += 1
+        try:
+            await self.records.accept(self._message(request.text, attached, echo=True))
+            if request.files and not takes_files:
+                await self._say("Attachments are no part of a command or an answer, so I left them out.")
+        finally:
+            self._arriving -= 1
+            self.wake(self.place)
+        self._waiting.append(ended := asyncio.get_running_loop().create_future())
+        return await ended
+
+    async def cancel(self) -> None:
+        if self._has_turn or self._waiting:
+            self._reason = "cancelled"
+            await self._stop()
+
+    # For the runtime
+
+    @property
+    def busy(self) -> bool:
+        return any(not ended.done() for ended in self._waiting)
+
+    def wake(self, place: Place) -> None:
+        self._stored = True
+        self._nudge.set()
+
+    def draft(self, place: Place, draft: Draft | None) -> None:
+        self._draft = draft
+        self._nudge.set()
+
+    def taken(self, place: Place, message: Ref) -> None:
+        self._has_turn = True
+
+    def listening_since(self, host: str) -> datetime | None:
+        return self._since
+
+    def not_stored(self, place: Place, *, tell: bool) -> None:
+        self._since = None  # it may have been an objection, so silence must not approve
+
+    async def download(self, place: Place, file: Attachment, most: int) -> bytes:
+        if file.id not in self._files:
+            raise Unavailable("it was lost when the editor closed")
+        return self._files.pop(file.id)
+
+    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
+        return []  # nobody else speaks here
+
+    async def watch(self) -> None:
+        self.started.set()
+        await self._known.wait()
+        with suppress(ConnectionError):  # the editor has gone, and the rest stays in the outbox
+            await self._send(self._opening)
+            while True:
+                self._nudge.clear()
+                if self._stored:
+                    await self._catch_up()
+                    continue
+                if draft := self._draft:
+                    await self._send(self._screen.grow(draft.slot, draft.text()))
+                    await asyncio.sleep(_CHUNK_INTERVAL)
+                await self._nudge.wait()
+
+    async def close(self, grace: float) -> None:
+        """What has not been shown waits for the next load."""
+        for task in self._dialogs.values():
+            task.cancel()
+        await asyncio.gather(*self._dialogs.values(), return_exceptions=True)
+
+    async def _catch_up(self) -> None:
+        self._stored = False
+        while parcel := await self.outbox.next(self.place):
+            await self._deliver(parcel)
+        standing = await self.records.standing()
+        if self._stored or self._arriving:
+            return  # `standing` may be ahead of what has been shown, or out of date
+        self._has_turn, self._stopping = standing.has_turn, self._stopping and standing.has_turn
+        if not standing.has_turn or (standing.asks and standing.asks == self._typed):
+            while self._waiting:
+                if not (ended := self._waiting.pop()).done():
+                    ended.set_result(self._reason)
+            self._reason = "end_turn"
+
+    async def _deliver(self, parcel: Parcel) -> None:
+        event, shown = parcel.event, ""
+        if not isinstance(event, Said):  # the editor has shown that itself
+            await self._send(self._screen.show(parcel.slot, event, await self._results(event)))
+        if isinstance(event, Failure) and event.limit and self._reason != "cancelled":
+            self._reason = _AT_LIMIT[event.limit]
+        if isinstance(event, Prompt):
+            shown = render.as_shown(event)
+            self._follow(event)
+        await self.outbox.delivered(self.place, parcel, self._refs.next(), shown, self.place.thread)
+
+    def _follow(self, prompt: Prompt) -> None:
+        if prompt.outcome:
+            self._typed = "" if self._typed == prompt.code else self._typed
+            if dialog := self._dialogs.pop(prompt.code, None):
+                dialog.cancel()  # which asks the editor to close it, and drops a late answer
+        elif prompt.options == ():
+            self._typed = prompt.code
+        elif prompt.code not in self._dialogs:
+            self._since = datetime.now(UTC)
+            self._dialogs[prompt.code] = asyncio.create_task(self._ask(prompt))
+
+    async def _ask(self, prompt: Prompt) -> None:
+        call, options = render.dialog(prompt)
+        try:
+            reply = await self._client.request_permission(
+                session_id=self.place.thread, tool_call=call, options=options
+            )
+        except (RequestError, ValueError) as error:
+            log.warning("The editor did not answer %s: %s", prompt.code, error)
+            return await self._give_up(f"The editor gave no answer to {prompt.code}, so I am stopping.")
+        except ConnectionError:
+            self._since = None
+            return None
+        if not isinstance(reply.outcome, schema.AllowedOutcome) or reply.outcome.option_id == render.STOP:
+            self._since = None
+            return await self.cancel()
+        if (choice := reply.outcome.option_id) not in [option.option_id for option in options]:
+            return await self._give_up(f"That was none of the choices for {prompt.code}, so I am stopping.")
+        if choice == render.IN_WORDS:
+            self._typed = prompt.code
+            await self._say("Send your answer as a message.")
+            return self.wake(self.place)
+        return await self._vote(prompt, int(choice))
+
+    async def _vote(self, prompt: Prompt, choice: int) -> None:
+        # Until its delivery is on record a vote is only put by, and we could not tell whether it counted.
+        await self._all_shown()
+        await self._insist(Press(_key(), self.place, self._user, button_value(choice, prompt.code)))
+        if (await self.records.standing()).asks == prompt.code:
+            self._since = None
+            await self._all_shown()  # the runtime's own reason comes first
+            await self._give_up(_ALONE.format(prompt.code))
+
+    async def _all_shown(self) -> None:
+        while await self.outbox.next(self.place):
+            await asyncio.sleep(_CHUNK_INTERVAL)
+
+    async def _give_up(self, why: str) -> None:
+        """An open prompt would hold the editor up until it expired and, with a veto window, then run."""
+        self._since = None
+        await self._say(why)
+        await self._stop()
+
+    async def _stop(self) -> None:
+        if not self._stopping:
+            self._stopping = True
+            await asyncio.shield(self._insist(self._message("!stop")))
+
+    async def _insist(self, arrival: Arrival) -> None:
+        """An editor does not send a click again."""
+        while True:
+            with suppress(StoreUnavailable):
+                return await self.records.accept(arrival)
+            await asyncio.sleep(1)
+
+    def _message(self, text: str, files: tuple[Attachment, ...] = (), echo: bool = False) -> Message:
+        ref = self._refs.next()
+        return Message(_key(), self.place, self._user, text, ref, True, "bot", files=files, echo=echo)
+
+    async def _results(self, event: Event) -> Mapping[str, str]:
+        return await self.records.results([c.id for c in event.calls]) if isinstance(event, Activity) else {}
+
+    async def _say(self, text: str) -> None:
+        with suppress(ConnectionError):
+            await self._send([self._screen.say(wording.plain(text))])
+
+    async def _send(self, updates: Iterable[render.Update | schema.AvailableCommandsUpdate]) -> None:
+        for update in list(updates):
+            await self._client.session_update(session_id=self.place.thread, update=update)
+
+
+def _key() -> str:
+    return f"ide:{token_hex(12)}"
