@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from runtime.protocol import Arrival, Attachment, Finding, Place, Quote, Ref
 
@@ -21,6 +21,9 @@ class Growing:
     `send` opens a native stream for it, and `edit` adds to that. The first edit without this mark closes
     the stream, also one that an earlier process opened, and leaves just what `send` would have shown. If
     the platform refuses, or the change is no addition, the host posts or edits in the plain way instead.
+
+    Without `Traits.can_edit` there is no plain way: an edit replaces the text of an open stream, a closed
+    one never changes, and a host that cannot open one raises.
     """
 
     requester: str  # their account, or a hook's
@@ -80,7 +83,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Streams:
-    seconds: float  # after this long, a stream is closed and its bubble grows by edits
+    seconds: float  # after this long it is closed, and the text goes on by edits or in a new stream
     open_limits: Sequence[Limit]  # opening and closing count as one
     append_limits: Sequence[Limit]
     is_open: Callable[[str], bool]  # whether this message is a stream that can still be added to
@@ -101,7 +104,7 @@ class Traits:
     can_upload: bool = False
     opens_threads: bool = False  # a post here can start a thread, whose id is the post's
     can_find: bool = False  # `find` can tell whether a send landed
-    hears_bare_numbers: bool = True  # if not, only a reply to the prompt or a press reaches us
+    gesture: str = ""  # what an answer takes where a bare number would not reach us, as in "reply to this"
     edit_interval: float = 1.0  # seconds between updates of a growing bubble
     typing_interval: float | None = None  # seconds that `typing` lasts; None where there is no indicator
     send_limits: Sequence[Limit] = ()
@@ -147,6 +150,13 @@ class ChatMoved(DeliveryError):
         self.channel = channel
 
 
+@runtime_checkable
+class Exclusive(Protocol):
+    """A host whose connection evicts any other, so a former leader must not reconnect."""
+
+    def reconnect_only_if(self, leading: Callable[[], Awaitable[bool]]) -> None: ...
+
+
 class Host(Protocol):
     name: str  # the prefix of its channel and account ids
 
@@ -158,7 +168,10 @@ class Host(Protocol):
         """Check the credentials. Raises `StartupError` with the key at fault and the fix."""
 
     async def listen(self, accept: Accept) -> None:
-        """Pass on arrivals in the platform's order, through any outage, until cancelled."""
+        """Pass on arrivals in the platform's order, through any outage, until cancelled.
+
+        Where the platform would not offer a refused one again, the host does.
+        """
 
     def routes(self) -> Mapping[str, "Handler"]:
         """Paths at which the platform posts to us. They answer 503 unless `listen` is running."""

@@ -1,7 +1,7 @@
 """Splits text into bubbles that each fit a host and render on their own. No I/O."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, islice
 
@@ -28,11 +28,20 @@ def split_markdown(text: str, fits: Fits) -> list[Markdown]:
     return Splitter(fits).update(text)
 
 
+def extent(text: str) -> int:
+    return len(_with_plain_ends(text).rstrip())
+
+
+def _with_plain_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 class Splitter:
     """Splits a text as it grows. Raises ValueError if `fits` refuses even one character."""
 
     def __init__(self, fits: Fits) -> None:
         self._fits = lru_cache(maxsize=64)(fits)
+        self._stops: dict[int, int] = {}
         self._start_again()
 
     def _start_again(self) -> None:
@@ -40,19 +49,39 @@ class Splitter:
         self._seen = ""  # all the text that the sealed bubbles' cuts depend on
         self._lead, self._at = Lead(), 0
 
-    def update(self, text: str) -> list[Markdown]:
-        """The bubbles of the whole text so far."""
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-        if not text.startswith(self._seen):
+    def update(self, text: str, stops: Sequence[int] = ()) -> list[Markdown]:
+        """The bubbles of the whole text so far.
+
+        A bubble with a stop, which is an `extent` of the text, ends by there whatever comes after.
+        """
+        text, stopped = _with_plain_ends(text), {n: stop for n, stop in enumerate(stops) if stop}
+        if not text.startswith(self._seen) or stopped != self._stops:
+            self._stops = stopped
             self._start_again()
         bubbles, lead, at, seen = list(self._sealed), self._lead, self._at, len(self._seen)
         while at < len(text):
-            bubble, lead, at, horizon = self._next(text, lead, at)
+            if at < (stop := stopped.get(len(bubbles), 0)) <= len(text):
+                bubble, lead, at, horizon = self._cut_short(text[:stop], lead, at)
+            else:
+                bubble, lead, at, horizon = self._next(text, lead, at)
             bubbles += [Markdown(bubble)] if bubble else []
             seen = max(seen, horizon)
             if seen < len(text):
                 self._sealed, self._lead, self._at, self._seen = list(bubbles), lead, at, text[: seen + 1]
         return bubbles
+
+    def _cut_short(self, text: str, lead: Lead, at: int) -> tuple[str, Lead, int, int]:
+        """Like `_next`, for a text that goes on, perhaps in the middle of a word."""
+        if (full := self._next(text, lead, at))[2] < len(text):
+            return *full[:3], len(text)
+        page = Page(lead, text[at:])
+
+        def fits(cut: int) -> bool:
+            return bool(bubble := page.before(cut)) and self._fits(Markdown(bubble))
+
+        cut = _first_fitting(_markdown_cuts(page, len(page.text)), fits, page.start, len(page.text))
+        lead, resume = page.after(cut)
+        return page.before(cut), lead, at + resume - page.start, len(text)
 
     def _next(self, text: str, lead: Lead, at: int) -> tuple[str, Lead, int, int]:
         """One bubble, the lead and start of the next, and how far into the text we looked."""

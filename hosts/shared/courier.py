@@ -28,7 +28,7 @@ from hosts.contract import (
 )
 from hosts.shared.bubbles import split_card
 from hosts.shared.pacing import Pacer
-from hosts.shared.presenter import RESENT, resent, unformatted
+from hosts.shared.presenter import INTERRUPTED, RESENT, resent, unformatted
 from runtime.protocol import Outbox, Parcel, Place, Posted, Ref, Upload
 
 log = logging.getLogger(__name__)
@@ -49,14 +49,41 @@ class Courier:
         """A growing bubble as it would go out now, natively or not, and the budgets that this would take."""
         traits, plain = self.traits, replace(bubble, growing=None)
         streams = traits.streams if bubble.growing else None
-        if known and known.ref and traits.can_edit:
-            age = (datetime.now(UTC) - known.tried_at).total_seconds()
-            if streams and streams.is_open(known.ref.id) and age < streams.seconds:
+        if known and self._can_change(known):
+            if streams and self._is_open(known) and not self.is_overdue(known):
                 return bubble, streams.append_limits
             return plain, traits.edit_limits
         if streams and not known and not self._pacer.delay(self._place.channel, streams.open_limits):
             return bubble, (*traits.send_limits, *streams.open_limits)
         return plain, traits.send_limits
+
+    def _is_open(self, known: Posted) -> bool:
+        streams = self.traits.streams
+        return bool(streams and known.ref and streams.is_open(known.ref.id))
+
+    def _can_change(self, known: Posted) -> bool:
+        return bool(known.ref and self.traits.can_edit) or self._is_open(known)
+
+    def is_overdue(self, known: Posted) -> bool:
+        streams = self.traits.streams
+        return bool(streams and (datetime.now(UTC) - known.tried_at).total_seconds() >= streams.seconds)
+
+    def must_close(self, known: Posted) -> bool:
+        """Whether it is a stream that no edit can put right later."""
+        return bool(known.ref and known.growing and not self.traits.can_edit)
+
+    async def abandon(self, slot: str, position: int, known: Posted, last_words: Bubble) -> Posted:
+        """Close a stream, perhaps an earlier process's, in place of its text."""
+        assert known.ref
+        await self._pacer.take(self._place.channel, self.traits.edit_limits)
+        left = replace(known, growing=False, digest="")
+        try:
+            await self._host.edit(self._place, known.ref.id, last_words)
+        except (MessageGone, BadContent) as error:
+            self.log("could not close a stream", error)
+            left = replace(left, ref=None)  # so what repeats it is marked
+        await self._outbox.record(self._place, slot, position, left)
+        return left
 
     def shows(self, bubble: Bubble, known: Posted | None) -> bool:
         return bool(known and known.ref and known.digest == _digest(self.plan(bubble, known)[0]))
@@ -66,22 +93,30 @@ class Courier:
             known = await self._settle_doubt(slot, position, known)
         if known and known.ref and self.shows(bubble, known):
             return known.ref
+        if known and self.must_close(known) and not self._is_open(known):
+            known = await self.abandon(slot, position, known, INTERRUPTED)
         going, limits = self.plan(bubble, known)
         # Half-written text is not worth a fallback, whose pieces could not grow.
         skippable = isinstance(bubble, Markdown) and bool(bubble.growing)
-        if known and known.ref and self.traits.can_edit:
+        if known and known.ref and self._can_change(known):
             await self._pacer.take(self._place.channel, limits)
             try:
                 await self._edit(known.ref, resent(going) if known.resent else going, skippable)
-                edited = replace(known, digest=_digest(going))
+                edited = replace(known, digest=_digest(going), growing=bool(going.growing))
                 await self._outbox.record(self._place, slot, position, edited)
                 return known.ref
             except MessageGone as error:
                 self.log("found its message gone, and posts anew", error)
                 going, limits = self.plan(bubble, None)
+                if self.must_close(known):  # its text stays, so what repeats it is marked
+                    known = replace(known, ref=None, growing=False)
+                    await self._outbox.record(self._place, slot, position, known)
+                    if bubble.growing and not going.growing:
+                        raise
         await self._pacer.take(self._place.channel, limits)
         doubt = bool(known and not known.ref)
-        tried = Posted(datetime.now(UTC), None, _digest(going), resent=doubt)
+        stop = known.stop if known else 0
+        tried = Posted(datetime.now(UTC), None, _digest(going), doubt, bool(going.growing), stop)
         await self._outbox.record(self._place, slot, position, tried)
         try:
             ref = await self._send(resent(going) if doubt else going, f"{slot}:{position}", skippable)

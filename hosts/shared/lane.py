@@ -72,7 +72,7 @@ class Lane:
             if isinstance(parcel.event, Upload) and traits.can_upload:
                 await self._courier.upload(parcel, parcel.event)
             else:
-                bubbles = self._presenter.show(parcel.event, replaces=bool(parcel.posted))
+                bubbles = self._presenter.show(parcel.event, parcel.posted)
                 last = await self._reconcile(parcel, bubbles)
         except BadContent as error:
             return await self._drop(parcel, f"the platform refused it in every form ({error})")
@@ -96,6 +96,9 @@ class Lane:
         """Returns the last bubble's ref."""
         slot, posted, last = parcel.slot, parcel.posted, None
         spare = len(posted) - len(bubbles) if self._host.traits(self._place).can_edit else 0
+        for position, left in enumerate(posted):
+            if position >= len(bubbles) and self._courier.must_close(left):
+                await self._courier.abandon(slot, position, left, filler(parcel.event))
         for position, bubble in enumerate([*bubbles, *[filler(parcel.event)] * spare]):
             known = posted[position] if position < len(posted) else None
             try:

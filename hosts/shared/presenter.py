@@ -1,5 +1,6 @@
 """From an event to the bubbles that show it. No I/O, and it asks about traits, never a host's name."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar, assert_never, cast
 
@@ -16,6 +17,7 @@ from runtime.protocol import (
     Failure,
     Notice,
     Place,
+    Posted,
     Prompt,
     Remark,
     Said,
@@ -24,7 +26,7 @@ from runtime.protocol import (
     Upload,
 )
 
-_INTERRUPTED = wording.plain("(interrupted)")
+INTERRUPTED = wording.plain("(interrupted)")
 RESENT = "(resent)"
 B = TypeVar("B", bound=Bubble)
 
@@ -34,13 +36,13 @@ class Presenter:
         self._host, self._place = host, place
         self._splitter = Splitter(self._fits)
 
-    def show(self, event: Event, *, replaces: bool) -> list[Bubble]:
-        """`replaces` says that an earlier event of the same slot is in the chat."""
-        traits = self._host.traits(self._place)
+    def show(self, event: Event, posted: Sequence[Posted]) -> list[Bubble]:
+        """`posted` is what the chat has of the same slot."""
+        traits, replaces = self._host.traits(self._place), bool(posted)
         match event:
             case Text():
-                bubbles = self.text(event.text)
-                return [*bubbles, _INTERRUPTED] if event.interrupted and bubbles else list(bubbles)
+                bubbles = self.text(event.text, posted)
+                return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles)
             case Prompt() if replaces and event.outcome and not traits.can_edit:
                 card = wording.plain(f"{event.code}: {wording.outcome(event)}")
             case Prompt() if replaces and event.approved_by and not traits.can_edit:
@@ -67,8 +69,9 @@ class Presenter:
                 assert_never(event)
         return [_disclaimed(piece) for piece in split_card(card, self._fits)]
 
-    def text(self, markdown: str) -> list[Markdown]:
-        return [_disclaimed(piece) for piece in self._splitter.update(without_heading(markdown))]
+    def text(self, markdown: str, posted: Sequence[Posted]) -> list[Markdown]:
+        pieces = self._splitter.update(without_heading(markdown), [known.stop for known in posted])
+        return [_disclaimed(piece) for piece in pieces]
 
     def _activity(self, event: Activity, can_edit: bool) -> list[Bubble]:
         if not can_edit:  # so each line is said once, when it is final
@@ -90,7 +93,7 @@ def filler(event: Event) -> Card:
     if isinstance(event, Prompt):
         return wording.plain(wording.outcome(event))
     if isinstance(event, Text) and (event.interrupted or not event.text.strip()):
-        return _INTERRUPTED
+        return INTERRUPTED
     return wording.plain("(replaced by the message above)")
 
 

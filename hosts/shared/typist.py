@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hosts.contract import ChatGone, ChatMoved, DeliveryError, Growing, Host, Markdown, RateLimited
+from hosts.shared.bubbles import extent
 from hosts.shared.courier import Courier
 from hosts.shared.pacing import Pacer
 from hosts.shared.presenter import Presenter
@@ -14,6 +15,7 @@ from runtime.protocol import Draft, Outbox, Place, Posted
 _SHARE = 0.5  # of each budget; the rest is kept for prompts and final text
 _MOST_FAILURES, _AFTER_FAILURE = 3, 3.0  # for one draft; seconds
 _GLANCE = 4.0  # seconds; even unchanged text needs care, as streams age and previews fade
+_AT_ONCE = 0.01
 
 
 class Typist:
@@ -52,16 +54,27 @@ class Typist:
         return min(wait if wait > 0 else _GLANCE, self._courier.traits.typing_interval or _GLANCE)
 
     async def _catch_up(self, draft: Draft, text: str) -> float:
-        traits, bubbles = self._courier.traits, self._presenter.text(text)
-        posted = await self._outbox.posted(self._place, draft.slot)
+        traits, posted = self._courier.traits, await self._outbox.posted(self._place, draft.slot)
+        bubbles = self._presenter.text(text, posted)
         for position, bubble in enumerate(bubbles):
             known = posted[position] if position < len(posted) else None
-            if position == len(bubbles) - 1:
+            last = position == len(bubbles) - 1
+            if known and self._courier.must_close(known):
+                if not known.stop and (not last or self._courier.is_overdue(known)):
+                    # Stored first, so that every later split of this text has the same cut.
+                    await self._outbox.record(
+                        self._place, draft.slot, position, replace(known, stop=extent(text))
+                    )
+                    return _AT_ONCE
+                if 0 < known.stop <= extent(text):
+                    await self._courier.put(draft.slot, position, bubble, known)  # with any of the budget
+                    return _AT_ONCE
+            if last:
                 if traits.previews and not known:
                     return await self._preview(draft, bubble)
-                if not traits.can_edit:
-                    break
                 bubble = replace(bubble, growing=Growing(draft.requester))
+                if not (traits.can_edit or self._courier.plan(bubble, known)[0].growing):
+                    break
             if not self._courier.shows(bubble, known):
                 return await self._put(draft, position, bubble, known)
         return 0
@@ -72,7 +85,7 @@ class Typist:
         # Only drafts open streams, so none of that budget need be kept back.
         shared = (limits | finishing) - set(traits.streams.open_limits if traits.streams else ())
         if delay := self._pacer.delay(self._place.channel, shared, _SHARE):
-            return delay
+            return min(delay, _GLANCE)
         self._pacer.spend(finishing)
         await self._courier.put(draft.slot, position, bubble, known)
         return traits.edit_interval
@@ -90,7 +103,7 @@ class Typist:
         except DeliveryError:
             if self._courier.traits.previews:
                 raise
-            return 0.01  # the host has given them up, so the next look edits
+            return _AT_ONCE  # the host has given them up, so the next look edits
         self._previewed, self._previewed_at = bubble.text, time.monotonic()
         return traits.edit_interval
 

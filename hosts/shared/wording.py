@@ -125,7 +125,8 @@ def prompt(event: Prompt, place: Place, traits: Traits) -> Card:
     lines = [f"{number} {label}" for number, label in choices]
     if len(event.quorums) > 1 or event.quorums[0].needed > 1:
         lines.append(f"Approvals: {_progress(event)}")
-    gesture = "reply 1 or 2" if traits.hears_bare_numbers else "press a button, or reply to this with 1 or 2"
+    press = "press a button, or " if traits.has_buttons else ""
+    gesture = f"{press}{traits.gesture} with 1 or 2" if traits.gesture else "reply 1 or 2"
     ending = "Runs in {} unless denied." if event.veto else "Expires in {}."
     lines.append(f"{_sentence(_deciders(event))} can {gesture}. {ending.format(span_of(event.expires_in))}")
     return Card((*spans, Span("\n".join(lines))), tuple(buttons) if traits.has_buttons else ())
@@ -139,7 +140,7 @@ def _question(event: Prompt, options: Sequence[str], traits: Traits) -> Card:
     if event.outcome:
         return Card((*spans, Span(outcome(event))))
     ways = ["a number"] * bool(options) + ["an answer in words"] * event.takes_text
-    gesture = f"reply {'' if traits.hears_bare_numbers else 'to this '}with {' or '.join(ways)}"
+    gesture = f"{traits.gesture or 'reply'} with {' or '.join(ways)}"
     last = f"{_sentence(_deciders(event))} can {gesture}. Expires in {span_of(event.expires_in)}."
     buttons = [Button(str(n), button_value(n, event.code)) for n in range(1, len(options) + 1)]
     return Card((*spans, Span(last)), tuple(buttons) if traits.has_buttons else ())

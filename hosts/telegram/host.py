@@ -214,7 +214,7 @@ class TelegramHost:
             can_edit=True,
             has_buttons=True,
             can_upload=True,
-            hears_bare_numbers=self._hears_groups or not group,
+            gesture="reply to this" if group and not self._hears_groups else "",
             edit_interval=5.0 if group else 1.0,  # edits count as sends, and must leave room for prompts
             typing_interval=5.0,
             send_limits=tuple(limits),

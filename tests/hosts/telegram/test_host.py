@@ -266,8 +266,8 @@ async def test_privacy_mode_hides_bare_numbers_in_groups(fake):
     fake.privacy = True
     host, group = TelegramHost(**fake.config()), fake.group()
     await host.connect()
-    assert not host.traits(group).hears_bare_numbers
-    assert host.traits(fake.direct("ana")).hears_bare_numbers
+    assert host.traits(group).gesture == "reply to this"
+    assert not host.traits(fake.direct("ana")).gesture
     sent = await host.send(group, PROMPT, "k")
     async with listening(host) as arrivals:
         await fake.say(group, "ana", "1")
@@ -360,7 +360,7 @@ async def test_sends_and_edits_share_limits_across_a_groups_topics(fake, host):
     assert {(each.calls, each.seconds) for each in group.send_limits} == {(3, 3), (20, 60), (30, 1)}
     assert {(each.calls, each.seconds) for each in direct.send_limits} == {(3, 3), (30, 1)}
     assert len({each.scope for each in (*group.send_limits, *direct.send_limits)}) == 4
-    assert group.hears_bare_numbers
+    assert not group.gesture
 
 
 async def test_a_flood_is_rate_limited(fake, host):
