@@ -12,7 +12,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_OUTSIDE = ("SLACK_", "TELEGRAM_", "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "SAYSO_", "OTEL_", "PORT")
+_PLATFORMS = ("SLACK_", "TELEGRAM_", "WECOM_")
+_OUTSIDE = (*_PLATFORMS, "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "SAYSO_", "OTEL_", "PORT")
 
 
 @pytest.fixture(autouse=True)

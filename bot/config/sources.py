@@ -19,11 +19,13 @@ TOKEN_VARIABLES = {
     ("slack", "signing_secret"): "SLACK_SIGNING_SECRET",  # after the app token, so that Socket Mode wins
     ("telegram", "token"): "TELEGRAM_BOT_TOKEN",
     ("telegram", "webhook_secret"): "TELEGRAM_WEBHOOK_SECRET",
+    ("wecom", "secret"): "WECOM_SECRET",
 }
 PROVIDER_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 USUAL_VARIABLES: dict[tuple[str, str], str] = {
     **TOKEN_VARIABLES,
     ("telegram", "webhook_url"): "TELEGRAM_WEBHOOK_URL",
+    ("wecom", "bot_id"): "WECOM_BOT_ID",
     ("http", "public_url"): "SAYSO_PUBLIC_URL",
     ("model", "name"): "SAYSO_MODEL",
     ("access", "admins"): "SAYSO_ADMINS",

@@ -22,6 +22,13 @@ class TelegramSettings(settings.Table):
     webhook_secret: SecretStr | None = None
 
 
+class WeComSettings(settings.Table):
+    bot_id: str
+    secret: SecretStr
+    name: str = ""  # the robot's, as people @mention it
+    api_url: str = "wss://openws.work.weixin.qq.com"
+
+
 class HttpSettings(settings.Table):
     listen: str = "127.0.0.1:8080"
     public_url: str | None = None
@@ -53,10 +60,11 @@ class HttpSettings(settings.Table):
 class BotSettings(settings.Settings):
     slack: SlackSettings | None = None
     telegram: TelegramSettings | None = None
+    wecom: WeComSettings | None = None
     http: HttpSettings | None = None
 
     @property
     def hosts(self) -> list[str]:
         """The names of those that `sayso run` serves."""
-        tables = {"slack": self.slack, "telegram": self.telegram, "web": self.http}
+        tables = {"slack": self.slack, "telegram": self.telegram, "wecom": self.wecom, "web": self.http}
         return [name for name, table in tables.items() if table]

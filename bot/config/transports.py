@@ -2,10 +2,12 @@
 
 import ipaddress
 import re
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from bot.config.draft import Draft
 from bot.config.sources import USUAL_VARIABLES
+from bot.config.values import clean_token, clean_web_url
 
 _NEEDS_HTTP = "needs the HTTP server; add an [http] table, or set PORT"
 
@@ -30,6 +32,17 @@ def check_transports(draft: Draft) -> None:
         draft.rewrite(["telegram.webhook_secret"], _webhook_secret)
         if "webhook_url" in telegram and "http" not in draft.data:
             draft.fault(("telegram", "webhook_url"), f"a webhook {_NEEDS_HTTP}")
+    draft.rewrite(["wecom.bot_id"], clean_token)
+    draft.rewrite(["wecom.api_url"], _socket_url)
+
+
+def _socket_url(text: str) -> str:
+    scheme, _, rest = text.strip().partition("://")
+    with suppress(ValueError):
+        host = urlsplit(clean_web_url(f"http://{rest}")).hostname or ""
+        if scheme == "wss" or (scheme == "ws" and is_loopback(host)):
+            return text.strip()
+    raise ValueError('write a whole "wss://" URL; "ws://" shows the secret, so it is only for loopback')
 
 
 def _webhook_url(text: str) -> str:

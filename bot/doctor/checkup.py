@@ -87,7 +87,8 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
         ],
     }
     for name in platforms.names(settings):
-        layers[name.capitalize()] = [begin(name.capitalize(), platform(name))]
+        title = name.capitalize().replace("Wecom", "WeCom")
+        layers[title] = [begin(title, platform(name))]
     layers["Policy"] = [begin("the policy", on_site(_policy))]
     return layers
 

@@ -8,7 +8,7 @@ from runtime.settings import AuditSettings, ChannelSettings, PolicySettings
 
 
 def names(settings: BotSettings) -> list[str]:
-    return [name for name in ("slack", "telegram") if getattr(settings, name)]
+    return [name for name in settings.hosts if name != "web"]
 
 
 def channels(settings: BotSettings, host: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the Slack and Telegram fakes share, so that one test can drive either."""
+"""What the platforms' fakes share, so that one test can drive any."""
 
 import asyncio
 import contextlib
@@ -81,6 +81,10 @@ class FakeChat(ABC):
     """A platform on a loopback port, in the test's event loop. Use with `async with`."""
 
     name: str
+    acknowledges = True  # and sends again what was not acknowledged
+    names_a_wait = True  # when it limits the rate
+    takes_uploads = True
+    describes_files = True  # a message has each file's name and size
 
     def __init__(self):
         self.posts: list[Post] = []

@@ -28,23 +28,37 @@ from hosts.slack.host import SlackHost
 from hosts.telegram import files as telegram_files
 from hosts.telegram.host import TelegramHost
 from hosts.terminal.host import PLACE, TerminalHost
+from hosts.wecom import connection as wecom_connection
+from hosts.wecom import files as wecom_files
+from hosts.wecom import host as wecom
 from runtime.protocol import Attachment, Sender, StoreUnavailable, Unavailable
 from tests.fakes.chat import Upload, until
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
+from tests.fakes.wecom import FakeWeCom
 
-PLATFORMS = {"slack": (FakeSlack, SlackHost), "telegram": (FakeTelegram, TelegramHost)}
+PLATFORMS = {
+    "slack": (FakeSlack, SlackHost, slack_files),
+    "telegram": (FakeTelegram, TelegramHost, telegram_files),
+    "wecom": (FakeWeCom, wecom.WeComHost, wecom_files),
+}
 on_a_network = pytest.mark.parametrize("rig", PLATFORMS, indirect=True)
+# `test_it_does_what_its_traits_say` holds the others to their refusal.
+uploading = pytest.mark.parametrize(
+    "rig", [name for name, (fake, *_) in PLATFORMS.items() if fake.takes_uploads], indirect=True
+)
 
 
 @asynccontextmanager
 async def platform(name):
-    fake, host = PLATFORMS[name]
+    fake, host, files = PLATFORMS[name]
     async with fake() as chat:
         chat.enforce_rates, place = False, chat.direct("ana")
+        chat.written = {place}  # for a platform on which a bot cannot speak first
         yield SimpleNamespace(
             host=host(**chat.config()),
             chat=chat,
+            files=files,
             place=place,
             account=chat.account("ana"),
             say=lambda text: chat.say(place, "ana", text),
@@ -68,7 +82,9 @@ async def terminal():
 
 
 @pytest.fixture(params=[*PLATFORMS, "terminal"])
-async def rig(request):
+async def rig(request, monkeypatch):
+    monkeypatch.setattr(wecom, "OFFER_AGAIN", 0.01)
+    monkeypatch.setattr(wecom_connection, "FIRST_BACKOFF", 0.01)
     async with terminal() if request.param == "terminal" else platform(request.param) as rig:
         rig.arrivals, rig.refusals = [], 0
 
@@ -127,6 +143,7 @@ async def test_it_does_what_its_traits_say(rig):
     assert await rig.host.find(rig.place, "key", since) == (ref if traits.can_find else None)
     assert await rig.host.find(rig.place, "other", since) is None
     assert await rig.host.earlier(rig.place, ref, 10) == []
+    assert traits.can_upload == (hasattr(rig, "chat") and rig.chat.takes_uploads)
     if not traits.can_upload:
         with pytest.raises(BadContent):
             await rig.host.upload(rig.place, "a.txt", b"a", "")
@@ -142,6 +159,9 @@ async def test_it_does_what_its_traits_say(rig):
 @on_a_network
 async def test_a_button_brings_back_its_value_until_an_edit_removes_it(rig):
     ref = await rig.host.send(rig.place, Card((Span("Well?"),), (Button("Approve", "1 K7Q2"),)), "key")
+    if not rig.host.traits(rig.place).has_buttons:
+        assert rig.shown() == "Well?" and not rig.chat.posts[0].buttons
+        return
     await rig.chat.press(rig.chat.posts[0], "ana", "Approve")
     (press,) = await until(lambda: rig.arrivals)
     assert (press.value, press.place, press.sender.account) == ("1 K7Q2", rig.place, rig.account)
@@ -153,7 +173,7 @@ async def test_a_button_brings_back_its_value_until_an_edit_removes_it(rig):
 async def test_nothing_is_acknowledged_until_it_is_stored_and_a_repeat_has_the_same_key(rig):
     rig.refusals = 1
     said = await rig.say("hello")
-    await until(lambda: said.acked)
+    await until(lambda: said.acked if rig.chat.acknowledges else rig.arrivals)
     assert len(rig.arrivals) == 1
     await rig.chat.redeliver(said)
     await until(lambda: len(rig.arrivals) == 2)
@@ -164,10 +184,11 @@ async def test_nothing_is_acknowledged_until_it_is_stored_and_a_repeat_has_the_s
 async def test_each_failure_has_its_kind_and_no_token(rig):
     kinds = {"429": RateLimited, "500": Doubtful, "drop": Doubtful, "gone": ChatGone, "down": NotSent}
     for fault, kind in kinds.items():
+        await until(lambda: rig.host.listening)  # where one connection carries both ways
         await rig.chat.go_down() if fault == "down" else rig.chat.fail(fault, seconds=7)
         with pytest.raises(kind) as error:
             await rig.host.send(rig.place, Markdown("hello"), "key")
-        assert getattr(error.value, "retry_after", 7) == 7
+        assert getattr(error.value, "retry_after", 7) == 7 or not rig.chat.names_a_wait
         assert not [secret for secret in rig.chat.secrets if secret in str(error.value)]
     assert len(rig.chat.attempts) == 4
 
@@ -180,7 +201,7 @@ async def test_attached_files_arrive_and_download_whole(rig):
     await until(lambda: len(rig.arrivals) == 2)
     assert [(message.text, message.attachment) for message in rig.arrivals] == [("why?", ""), ("", "")]
     (log,), (picture,) = (message.files for message in rig.arrivals)
-    assert (log.name, log.size) == ("app ü.log", len(data))
+    assert (log.name, log.size) == (("app ü.log", len(data)) if rig.chat.describes_files else ("file", 0))
     assert await rig.host.download(log, len(data)) == data
     assert await rig.host.download(picture, 100) == b"picture"
     with pytest.raises(Unavailable, match="over the limit"):
@@ -191,8 +212,7 @@ async def test_attached_files_arrive_and_download_whole(rig):
 
 @on_a_network
 async def test_a_download_is_retried_and_bounded_and_shows_no_token(rig, monkeypatch):
-    module = slack_files if rig.host.name == "slack" else telegram_files
-    monkeypatch.setattr(module, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(rig.files, "RETRY_WAITS", (0, 0))
     await rig.chat.attach(rig.place, "ana", "", "app.log", b"a whole log")
     (file,) = (await until(lambda: rig.arrivals))[0].files
     rig.chat.fail("500", op="download")
@@ -200,14 +220,14 @@ async def test_a_download_is_retried_and_bounded_and_shows_no_token(rig, monkeyp
     assert await rig.host.download(file, 100) == b"a whole log"
     for kind, times, why in (("500", 3, "HTTP 500"), ("endless", 1, "over the limit"), ("hang", 1, "within")):
         rig.chat.fail(kind, op="download", times=times)
-        monkeypatch.setattr(module, "DEADLINE", 0.2 if kind == "hang" else 60)
+        monkeypatch.setattr(rig.files, "DEADLINE", 0.2 if kind == "hang" else 60)
         with pytest.raises(Unavailable, match=why) as error:
             await rig.host.download(file, 100)
         shown = "".join(traceback.format_exception(error.value))
         assert not [secret for secret in rig.chat.secrets if secret in shown]
 
 
-@on_a_network
+@uploading
 async def test_an_upload_lands_in_its_thread_with_a_literal_caption(rig):
     place, caption = rig.chat.thread(), "*a* <!channel> @ben &amp; :smile:"
     await rig.host.upload(place, "out ü.txt", b"\0data", caption)
@@ -221,7 +241,7 @@ async def test_an_upload_lands_in_its_thread_with_a_literal_caption(rig):
     assert third.caption.startswith("@ben 🚀") and third.caption.endswith("…")
 
 
-@on_a_network
+@uploading
 async def test_each_failed_upload_has_its_kind(rig):
     kinds = {"429": RateLimited, "500": Doubtful, "drop": Doubtful, "gone": ChatGone, "markup": BadContent}
     for fault, kind in kinds.items():

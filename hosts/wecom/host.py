@@ -1,0 +1,227 @@
+"""WeCom's smart robot. A bubble is a reply to the chat's latest message or, failing that, a push."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from secrets import token_hex
+from typing import TYPE_CHECKING
+
+from hosts.contract import (
+    Accept,
+    BadContent,
+    Bubble,
+    ChatGone,
+    DeliveryError,
+    Doubtful,
+    Limit,
+    Markdown,
+    MessageGone,
+    NotSent,
+    RateLimited,
+    Streams,
+    Traits,
+)
+from hosts.wecom import parse, render
+from hosts.wecom.connection import Connection, Json, Refused
+from hosts.wecom.files import Files
+from runtime.protocol import (
+    Attachment,
+    Finding,
+    Message,
+    Place,
+    Quote,
+    Ref,
+    StartupError,
+    StoreUnavailable,
+)
+
+if TYPE_CHECKING:
+    from aiohttp.typedefs import Handler
+
+log = logging.getLogger(__name__)
+
+# Seconds. WeCom allows 6 minutes and 24 hours.
+STREAM_FOR, REPLY_FOR = 300.0, 23 * 3600.0
+GROW_EVERY = 4.0  # as if every frame counted as a message, which WeCom does not say
+OFFER_AGAIN, LIMITED_FOR = 2.0, 30.0
+MOST_HELD = 1000
+_LIMITED, _BUSY = (846607, 45009), -1
+_CHAT_GONE = (40003, 60111, 86003, 93001, 93006, 93008)
+_CHECK_URL = "Check wecom.api_url, the network and WSS_PROXY."
+
+
+class WeComHost:
+    name = "wecom"
+
+    def __init__(self, bot_id: str, secret: str, api_url: str, name: str = "") -> None:
+        self._connection = Connection(api_url, bot_id, secret, self._heard)
+        self._robot, self._files = name, Files(api_url)
+        self._held: asyncio.Queue[Message] = asyncio.Queue(MOST_HELD)
+        self._in_hand, self._passing_on = 0, False
+        self._latest: dict[Place, tuple[str, float]] = {}  # a req_id to reply to, and until when
+        self._open: set[str] = set()  # streams, each as "STREAM_ID REQ_ID"
+        self._doubtful: dict[tuple[Place, str], str] = {}  # streams that may have opened, by their key
+
+    @property
+    def listening(self) -> bool:
+        return self._passing_on and self._connection.up
+
+    def reconnect_only_if(self, leading: Callable[[], Awaitable[bool]]) -> None:
+        self._connection.leading = leading
+
+    async def connect(self) -> None:
+        try:
+            await self._connection.open()
+        except Refused as error:
+            fix = "Copy BotID and Secret again from the robot's long connection settings."
+            raise StartupError(f"WeCom refused this robot ({error}). {fix}", "wecom.secret") from None
+        except DeliveryError as error:
+            raise StartupError(f"Cannot reach WeCom: {error}. {_CHECK_URL}", "wecom.api_url") from None
+
+    def _heard(self, frame: Json, ref: Ref) -> None:
+        message = parse.message(frame["body"], ref, self._robot, self._files.keep)
+        self._latest[message.place] = (frame["headers"]["req_id"], time.time() + REPLY_FOR)
+        if not (message.direct or self._robot) and re.fullmatch(r"\w+\s(\d|!\w+)", message.text):
+            log.warning("If the WeCom robot's name has a space in it, set wecom.name to that name")
+        try:
+            self._held.put_nowait(message)
+            self._in_hand += 1
+        except asyncio.QueueFull:
+            log.error("Lost a message in %s: %d already wait to be stored", message.place.channel, MOST_HELD)
+
+    async def listen(self, accept: Accept) -> None:
+        try:
+            while True:
+                self._passing_on = True
+                await self._offer(await self._held.get(), accept)
+                self._in_hand -= 1
+        finally:
+            self._passing_on = False
+
+    async def _offer(self, message: Message, accept: Accept) -> None:
+        """WeCom never sends a message again, so we do."""
+        while True:
+            try:
+                return await accept(message)
+            except StoreUnavailable:
+                self._passing_on = False
+                await asyncio.sleep(OFFER_AGAIN)
+
+    def routes(self) -> Mapping[str, "Handler"]:
+        return {}
+
+    async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
+        try:
+            await self._connection.reach()
+        except NotSent as error:
+            return [Finding("fault", f"Cannot reach WeCom: {error}.", _CHECK_URL)]
+        why = "that would evict any program that is connected as this robot"
+        return [Finding("ok", f"WeCom answers. The id and secret were not tried, since {why}.")]
+
+    async def close(self) -> None:
+        await self._connection.close()
+        if self._in_hand:
+            log.error("Stopped with %d WeCom message(s) not stored; they must be sent again", self._in_hand)
+
+    def traits(self, place: Place) -> Traits:
+        limits = (Limit(place.channel, 30, 60), Limit(place.channel, 1000, 3600))
+        streams = Streams(STREAM_FOR, (), limits, self._open.__contains__)
+        return Traits(
+            gesture="@mention me" if place.channel.startswith(parse.GROUP) else "",
+            edit_interval=GROW_EVERY,
+            send_limits=limits,
+            edit_limits=limits,
+            streams=streams if self._req_id(place) else None,
+        )
+
+    def _req_id(self, place: Place) -> str:
+        req_id, until = self._latest.get(place, ("", 0))
+        return req_id if time.time() < until else ""
+
+    def fits(self, bubble: Bubble) -> bool:
+        return render.fits(bubble)
+
+    async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
+        req_id = self._req_id(place)
+        # The same stream again replaces one that did open, which would otherwise never be closed.
+        stream = self._doubtful.get((place, key)) or (req_id and f"{token_hex(8)} {req_id}")
+        if stream:
+            try:
+                ref = await self._stream(stream, bubble)
+                self._doubtful.pop((place, key), None)
+                return replace(ref, id=stream if bubble.growing else parse.id_of(render.render(bubble)))
+            except Doubtful:
+                if bubble.growing:
+                    self._doubtful[place, key] = stream
+                raise
+            except MessageGone as error:
+                log.info("A reply in %s was refused, so messages are pushed: %s", place.channel, error)
+                if not self._doubtful.pop((place, key), None) and self._req_id(place) == req_id:
+                    self._latest.pop(place, None)
+        if bubble.growing:
+            raise NotSent("only a reply can stream")
+        return await self._push(place, render.render(bubble))
+
+    async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
+        if " " not in message:
+            raise MessageGone("only an open stream can change")
+        await self._stream(message, bubble)
+
+    async def _stream(self, message: str, bubble: Bubble) -> Ref:
+        name, _, req_id = message.partition(" ")
+        stream = {"id": name, "content": render.render(bubble), "finish": not bubble.growing}
+        try:
+            ref = await self._connection.request(
+                "aibot_respond_msg", {"msgtype": "stream", "stream": stream}, req_id
+            )
+        except Refused as error:
+            if isinstance(kind := _kind(error), RateLimited | Doubtful):
+                raise kind from None
+            self._open.discard(message)
+            raise kind if isinstance(kind, ChatGone) else MessageGone(str(error)) from None
+        (self._open.add if bubble.growing else self._open.discard)(message)
+        return ref
+
+    async def _push(self, place: Place, text: str) -> Ref:
+        group = place.channel.startswith(parse.GROUP)
+        chat = place.channel.removeprefix(parse.GROUP if group else parse.DIRECT)
+        body = {"chatid": chat, "chat_type": 2 if group else 1, "msgtype": "markdown"}
+        try:
+            ref = await self._connection.request("aibot_send_msg", body | {"markdown": {"content": text}})
+        except Refused as error:
+            raise _kind(error) from None
+        return replace(ref, id=parse.id_of(text))
+
+    async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
+        return None
+
+    async def typing(self, place: Place) -> None:
+        """There is no indicator."""
+
+    async def acknowledge(self, place: Place, message: str) -> None:
+        """There are no reactions."""
+
+    async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
+        raise BadContent("WeCom has no drafts")
+
+    async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
+        raise BadContent("sayso sends no files on WeCom")
+
+    async def download(self, file: Attachment, most: int) -> bytes:
+        return await self._files.download(file.id, most)
+
+    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
+        return []
+
+
+def _kind(error: Refused) -> DeliveryError:
+    if error.code in _LIMITED:
+        return RateLimited(LIMITED_FOR)
+    if error.code == _BUSY:
+        return Doubtful(str(error))
+    # An unknown code costs one message, with a line in the log, and not all that waits for the chat.
+    return ChatGone(str(error)) if error.code in _CHAT_GONE else BadContent(str(error))
