@@ -7,13 +7,13 @@ import sqlite3
 import time
 from pathlib import Path
 
-from alembic.runtime.migration import MigrationContext
 from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from bot.doctor import records
 from runtime import audit
 from runtime.protocol import Finding
+from runtime.store.database import version_of
 from runtime.store.sqlite import lock_file
 
 SECONDS = 45.0
@@ -82,7 +82,7 @@ def _contents(path: Path) -> list[Finding]:
         with engine.connect() as connection:
             if (said := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
                 return [Finding("fault", f"The database {path} is damaged: {said}.", _RESTORE)]
-            version = MigrationContext.configure(connection).get_current_revision()
+            version = version_of(connection)
         found.append(records.schema(path, version, "sound and up to date", "`sayso db backup`"))
         if version and found[0].level != "fault":
             found.append(records.audit_chain(audit.lines(engine)))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 
-from alembic.runtime.migration import MigrationContext
 from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import SQLModel
@@ -11,6 +10,7 @@ from sqlmodel import SQLModel
 from bot.doctor import records
 from runtime import audit
 from runtime.protocol import Finding, StartupError
+from runtime.store.database import version_of
 from runtime.store.location import Postgres
 from runtime.store.reading import as_it_is, cause
 
@@ -74,7 +74,7 @@ def _server(connection: Connection, where: Postgres) -> Iterator[Finding]:
 
 
 def _schema(connection: Connection, where: Postgres, tables: set[str]) -> Finding:
-    version = MigrationContext.configure(connection).get_current_revision()
+    version = version_of(connection)
     if version and "auditentry" in tables:
         return records.schema(where, version, "up to date", "`pg_dump`")
     if clashes := sorted(tables & {*SQLModel.metadata.tables, *(["alembic_version"] if version else [])}):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import ssl
 import time
 import warnings
 import zlib
@@ -11,9 +12,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from aiohttp.typedefs import Handler
+import httpx
 from telegram import (
     Bot,
     InlineKeyboardButton,
@@ -42,6 +43,11 @@ from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
 from runtime.protocol import Attachment, Finding, Place, Quote, Ref, StartupError, Unavailable
 
+if TYPE_CHECKING:
+    from aiohttp.typedefs import Handler
+
+    from hosts.telegram.webhook import Webhook
+
 log = logging.getLogger(__name__)
 
 CALL_TIMEOUT = 30.0  # the library's 5 s would turn slow sends into doubtful ones
@@ -61,6 +67,7 @@ COMMANDS = (
     ("new", "Start a fresh history"),
     ("sh", "Run a shell command"),
     ("run", "Run an action"),
+    ("agent", "Hand a task to a coding agent"),
     ("approve", "Approve by code"),
     ("deny", "Deny by code, with a reason"),
     ("policy", "Show or change this chat's policy"),
@@ -89,7 +96,11 @@ class TelegramHost:
         self._answers: set[asyncio.Task[None]] = set()
         self._hears_groups = False
         self._secret = webhook_secret.strip()
-        self._webhook = inbound.Webhook(webhook_url.strip(), self._secret, self._why) if webhook_url else None
+        self._webhook: Webhook | None = None
+        if webhook_url:
+            from hosts.telegram import webhook  # with it comes aiohttp, which polling does without
+
+            self._webhook = webhook.Webhook(webhook_url.strip(), self._secret, self._why)
         self._inbound = self._webhook or inbound.Poller(self._why)
         self._pacer, self._overall = Pacer(), Limit(self.name, sends_per_second, 1)
         self._no_drafts_until: dict[str, float] = {}
@@ -144,7 +155,8 @@ class TelegramHost:
             self._webhook.check()
         await self.close()
         _quieten_libraries()
-        self._requests = polls, calls = [_request(1), _request(POOL_SIZE)]
+        trust = httpx.create_ssl_context()
+        self._requests = polls, calls = [_request(1, trust), _request(POOL_SIZE, trust)]
         urls = f"{self._api_url}/bot", f"{self._api_url}/file/bot"
         bot = Bot(self._token, *urls, request=calls, get_updates_request=polls)
         try:
@@ -178,8 +190,8 @@ class TelegramHost:
         me = parse.Me(self._bot.id, self._bot.username)
         await self._inbound.run(self._bot, partial(self._take, me, accept))
 
-    def routes(self) -> Mapping[str, Handler]:
-        return {inbound.PATH: self._webhook.handle} if self._webhook else {}
+    def routes(self) -> Mapping[str, "Handler"]:
+        return {self._webhook.path: self._webhook.handle} if self._webhook else {}
 
     async def _take(self, me: parse.Me, accept: Accept, update: parse.Json) -> None:
         try:
@@ -336,9 +348,15 @@ def _typing_limits(place: Place) -> tuple[Limit, ...]:
     return chat, Limit(f"{place.channel}/{place.thread}/typing", 1, 0.5)
 
 
-def _request(connections: int) -> HTTPXRequest:
+def _request(connections: int, trust: ssl.SSLContext) -> HTTPXRequest:
     # Each call has one deadline of ours, which a trickling answer cannot stretch as it could a read timeout.
-    return HTTPXRequest(connections, read_timeout=None, write_timeout=None, connect_timeout=CONNECT_TIMEOUT)
+    return HTTPXRequest(
+        connections,
+        read_timeout=None,
+        write_timeout=None,
+        connect_timeout=CONNECT_TIMEOUT,
+        httpx_kwargs={"verify": trust},
+    )
 
 
 def _quieten_libraries() -> None:

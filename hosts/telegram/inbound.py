@@ -1,26 +1,20 @@
-"""The two ways in: our own long poll, or a webhook. Either way, an update is stored before it is confirmed.
+"""Our own long poll, in which an update is stored before it is confirmed.
 
 The library's `Updater` confirms an update before it is handled and deletes any webhook, so it is not used.
 """
 
 import asyncio
-import hmac
-import json
 import logging
-import re
 from collections.abc import Awaitable, Callable
 
-from aiohttp import web
 from telegram import Bot
 from telegram.error import BadRequest, Conflict, InvalidToken
 
 from hosts.telegram import failures
 from hosts.telegram.parse import UPDATES, Json
-from runtime.protocol import StartupError
 
 log = logging.getLogger(__name__)
 
-PATH = "/telegram/webhook"
 POLL_SECONDS = 20  # how long Telegram may hold a poll that has nothing to give
 POLL_GRACE = 10.0  # how much longer we wait before we call it dead
 FIRST_BACKOFF = 0.5
@@ -50,7 +44,7 @@ class Poller:
                         offset = update["update_id"] + 1
                 except Exception as error:
                     self.listening = False
-                    backoff = await _back_off(doing, error, self._why, backoff)
+                    backoff = await back_off(doing, error, self._why, backoff)
                 else:
                     if self.listening:  # a rival poller lets our short polls through, so they prove little
                         backoff = FIRST_BACKOFF
@@ -67,63 +61,7 @@ class Poller:
             return list(await bot.do_api_request("getUpdates", asked))
 
 
-class Webhook:
-    """It stays registered when we stop, so that Telegram keeps trying until we are back."""
-
-    def __init__(self, url: str, secret: str, why: Why) -> None:
-        self.url, self._secret, self._why = url, secret, why
-        self._take: Take | None = None
-        self.listening = False
-
-    def check(self) -> None:
-        if not re.fullmatch(r"https?://\S+", self.url):
-            problem = f"The webhook's address should look like https://bot.example.com{PATH}."
-            raise StartupError(problem, "telegram.webhook_url")
-        if not re.fullmatch(r"[\w-]{1,256}", self._secret, re.A):
-            problem = (
-                "A webhook needs a secret of up to 256 letters, digits, _ and -. "
-                "Make one with `openssl rand -hex 32`."
-            )
-            raise StartupError(problem, "telegram.webhook_secret")
-
-    async def run(self, bot: Bot, take: Take) -> None:
-        self._take, backoff = take, FIRST_BACKOFF
-        try:
-            while not self.listening:
-                try:
-                    async with asyncio.timeout(POLL_SECONDS):
-                        # With more connections, updates could overtake one another.
-                        await bot.set_webhook(
-                            self.url, max_connections=1, allowed_updates=UPDATES, secret_token=self._secret
-                        )
-                    self.listening = True
-                except Exception as error:
-                    backoff = await _back_off("Registering the Telegram webhook", error, self._why, backoff)
-            await asyncio.Future()
-        finally:
-            self._take, self.listening = None, False
-
-    async def handle(self, request: web.Request) -> web.Response:
-        given = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "").encode(errors="replace")
-        if not (given and hmac.compare_digest(given, self._secret.encode())):
-            return web.Response(status=401, text="Wrong or missing secret token.")
-        if not (take := self._take):
-            return web.Response(status=503, text="Not listening.")
-        try:
-            update = dict(json.loads(await request.read()))
-        except (ValueError, TypeError, RecursionError, web.HTTPRequestEntityTooLarge) as error:
-            # Telegram would repeat it, and hold back all that follows.
-            log.warning("Skipped a Telegram webhook request, which is unreadable (%s)", type(error).__name__)
-            return web.Response()
-        try:
-            await take(update)
-        except Exception as error:
-            log.warning("Storing a Telegram update failed: %s. Telegram will repeat it.", self._why(error))
-            return web.Response(status=503, text="Not stored.")
-        return web.Response()
-
-
-async def _back_off(doing: str, error: Exception, why: Why, backoff: float) -> float:
+async def back_off(doing: str, error: Exception, why: Why, backoff: float) -> float:
     wait = max(backoff, failures.retry_after(error))
     log.warning("%s failed: %s Trying again in %g s.", doing, _meaning(error, why(error)), wait)
     await asyncio.sleep(wait)

@@ -1,6 +1,5 @@
 """Checks an endpoint's settings and builds its warm client. Only the SDK in use is imported."""
 
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +8,11 @@ from genai_prices import calc_price
 from pydantic_ai.models import Model as SdkModel
 from pydantic_ai.usage import RequestUsage
 
-from runtime.model.faults import Endless
+from runtime.model import stream
 from runtime.protocol import StartupError
 from runtime.settings import Endpoint
 
 _HOMES = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
-_MOST_BYTES = 64 * 2**20  # of one response; event framing takes some 250 bytes a token
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def connect(settings: Endpoint, key: str, needs_price: bool) -> Provider:
     http = httpx2.AsyncClient(
         timeout=None,  # the silence deadline is ours
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
-        event_hooks={"response": [_cap]},
+        event_hooks={"response": [stream.shape]},
     )
     build = _anthropic if kind == "anthropic" else _openai
     provider = Provider(settings, build(name, http_client=http, max_retries=0, **options), url, http)
@@ -108,25 +106,3 @@ def _openai(name: str, **options: Any) -> SdkModel:
         openai_chat_supports_max_completion_tokens=bool(known.get("openai_supports_reasoning")),
     )
     return OpenAIChatModel(name, provider=provider, profile=profile)
-
-
-class _Capped(httpx2.AsyncByteStream):
-    """The SDKs buffer a line, or an error's body, however long it grows."""
-
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        seen = 0
-        async for chunk in self._stream:
-            if (seen := seen + len(chunk)) > _MOST_BYTES:
-                raise Endless
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-async def _cap(response: httpx2.Response) -> None:
-    assert isinstance(response.stream, httpx2.AsyncByteStream)
-    response.stream = _Capped(response.stream)

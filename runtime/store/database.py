@@ -1,17 +1,17 @@
 """Opening either kind of database, and bringing its schema up to date."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError
 
 from runtime.protocol import StartupError
 from runtime.store import sqlite
 from runtime.store.location import Location
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 
 def open_database(where: Location) -> Engine:
@@ -44,7 +44,8 @@ def cannot_open(where: Location, cause: object) -> StartupError:
 
 
 def migrate(connection: Connection, where: Location) -> None:
-    version, known = MigrationContext.configure(connection).get_current_revision(), revisions()
+    """Alembic takes 10 MB, so it is loaded only if there is work for it."""
+    version, known = version_of(connection), revisions()
     if version == known[0]:
         return
     if version and version not in known:
@@ -53,15 +54,26 @@ def migrate(connection: Connection, where: Location) -> None:
         from runtime.store import postgres
 
         postgres.refuse_under_older(connection, where)
+    from alembic import command
+
     command.upgrade(migrations(connection), "head")
 
 
+def version_of(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.exec_driver_sql("select version_num from alembic_version").scalar()
+
+
 def revisions() -> list[str]:
-    """Newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(migrations(None)).walk_revisions()]
+    """Newest first. Each migration's file is named for its revision."""
+    scripts = (Path(__file__).parent / "migrations/versions").glob("[0-9]*.py")
+    return sorted((script.name.partition("_")[0] for script in scripts), reverse=True)
 
 
-def migrations(connection: Connection | None) -> Config:
+def migrations(connection: Connection) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "runtime.store:migrations")
     return config

@@ -10,7 +10,7 @@ from sqlmodel import Session, select
 from runtime.protocol import StartupError
 from runtime.store import postgres as driver
 from runtime.store import sqlite, tables
-from runtime.store.database import migrations, open_database
+from runtime.store.database import migrations, open_database, revisions
 from runtime.store.location import Postgres
 from tests.postgres import PASSWORD, free_port
 
@@ -41,6 +41,7 @@ def test_the_migrations_build_the_tables_that_the_code_expects_and_keep_the_rows
     with Session(engine) as db:
         found = MigrationContext.configure(db.connection(), opts=ours)
         assert compare_metadata(found, tables.SQLModel.metadata) == []
+        assert found.get_current_revision() == revisions()[0]
         assert db.exec(select(tables.Rename.new)).all() == ["telegram:-2"]
     engine.dispose()
 

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from runtime.model import attempt, client, providers
+from runtime.model import attempt, client, stream
 from runtime.model.contract import Exchange, ModelFailed, PastCall, PastStep, Proposal, Usage
 from runtime.protocol import CallState
 from tests.fakes.model import FakeModel, Reply
@@ -29,7 +29,7 @@ async def test_a_turn_streams_text_proposes_calls_and_takes_their_results(fake, 
     calls = [("shell", {"command": "systemctl restart api"}, "a"), ("shell", "", "b")]
     fake.on("restart", Reply("Restarting.", calls=calls, chunk=4), lambda r: Reply(" ".join(r.results)))
     first = await asker.ask("restart the api")
-    assert asker.deltas == ["Rest", "arti", "ng."]
+    assert asker.deltas[0] == "Rest" and "".join(asker.deltas) == "Restarting."
     assert first.calls == (Proposal("a", "shell", json.dumps(calls[0][1])), Proposal("b", "shell", "{}"))
     assert not first.cut_off
     assert (fake.requests[0].system, fake.requests[0].tools) == ("Be brief.", ["shell"])
@@ -165,7 +165,7 @@ async def test_the_notice_names_both_faults_and_no_key_or_body(fake, other, conn
 )
 async def test_a_stream_without_end_is_given_up(fake, asker, monkeypatch, reply):
     monkeypatch.setattr(attempt, "MOST_CHARS", 3000)
-    monkeypatch.setattr(providers, "_MOST_BYTES", 200_000)
+    monkeypatch.setattr(stream, "_MOST_BYTES", 200_000)
     fake.once(reply)
     assert "without end" in (await failure(asker)).what
     assert len("".join(asker.deltas)) <= 3000

@@ -1,0 +1,136 @@
+"""A provider's response on its way to the SDK: bounded, and with runs of text joined into one event.
+
+The SDKs spend several times as much on an event as it costs to receive, and nobody reads a word at a time.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+
+from runtime.model.faults import Endless
+from runtime.tasks import cancel
+
+HOLD = 0.1  # seconds between events of text; the first goes at once, and so does whatever follows the last
+_MOST_BYTES = 64 * 2**20  # the SDKs buffer a line or an error however long; framing takes 250 bytes a token
+_END = b"\n\n"
+
+
+@dataclass
+class _Text:
+    """An event that holds nothing but more text for `part`, at `holder[key]`."""
+
+    head: bytes
+    event: dict[str, Any]
+    holder: dict[str, Any]
+    key: str
+    part: object
+
+    def __bytes__(self) -> bytes:
+        return b"%sdata: %s" % (self.head, json.dumps(self.event).encode()) + _END
+
+
+def _text_in(raw: bytes) -> _Text | None:
+    head, _, data = raw.partition(b"data:")
+    try:
+        event = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    if head and not (head.startswith(b"event:") and head.find(b"\n") == len(head) - 1):
+        return None
+    match event:
+        case {"choices": [{"delta": {"content": str()} as delta} as choice]}:
+            said = {key for each in (delta, choice) for key, value in each.items() if value}
+            if said <= {"content", "role", "delta"} and not (event.get("usage") or event.get("error")):
+                return _Text(head, event, delta, "content", None)
+        case {"type": "content_block_delta", "index": part, "delta": {"type": "text_delta", "text": str()}}:
+            return _Text(head, event, event["delta"], "text", part)
+        case {"type": "response.output_text.delta", "item_id": item, "delta": str()}:
+            return _Text(head, event, event, "delta", (item, event.get("content_index")))
+    return None
+
+
+class Joiner:
+    """Whatever it does not know for plain text, it passes on at once and unchanged."""
+
+    def __init__(self, emit: Callable[[bytes], None]) -> None:
+        self._emit = emit
+        self._held: _Text | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._quiet_until, self._midway = 0.0, False
+
+    def feed(self, chunk: bytes) -> None:
+        *whole, rest = chunk.split(_END)
+        for raw in whole:
+            if text := None if self._midway else _text_in(raw):
+                self._hold(text)
+            else:
+                self._pass(raw + _END)
+            self._midway = False
+        if rest:
+            self._pass(rest)
+            self._midway = True
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if held := self._held:
+            self._emit(bytes(held))
+            if held.holder[held.key].strip():
+                self._quiet_until = time.monotonic() + HOLD
+        self._held = self._timer = None
+
+    def _pass(self, data: bytes) -> None:
+        self.flush()
+        self._emit(data)
+
+    def _hold(self, text: _Text) -> None:
+        if (held := self._held) and (held.head, held.key, held.part) == (text.head, text.key, text.part):
+            held.holder[held.key] += text.holder[text.key]
+            return
+        self.flush()
+        self._held = text
+        if (wait := self._quiet_until - time.monotonic()) > 0:
+            self._timer = asyncio.get_running_loop().call_later(wait, self.flush)
+        else:
+            self.flush()
+
+
+class _Stream(httpx2.AsyncByteStream):
+    def __init__(self, source: httpx2.AsyncByteStream, plain: bool) -> None:
+        self._source, self._plain = source, plain
+        self._ready: asyncio.Queue[bytes] = asyncio.Queue()
+        self._reading = asyncio.create_task(self._read())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while data := await self._ready.get():
+            yield data
+        await self._reading
+
+    async def aclose(self) -> None:
+        await cancel(self._reading)
+        if not self._reading.cancelled():
+            self._reading.exception()  # nobody wants it any more
+        await self._source.aclose()
+
+    async def _read(self) -> None:
+        joiner, seen = Joiner(self._ready.put_nowait), 0
+        try:
+            async for chunk in self._source:
+                if (seen := seen + len(chunk)) > _MOST_BYTES:
+                    raise Endless
+                if chunk:
+                    (joiner.feed if self._plain else self._ready.put_nowait)(chunk)
+        finally:
+            joiner.flush()
+            self._ready.put_nowait(b"")
+
+
+async def shape(response: httpx2.Response) -> None:
+    """A response hook."""
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    response.stream = _Stream(response.stream, plain="content-encoding" not in response.headers)
