@@ -31,15 +31,17 @@ from runtime.tasks import cancel, first_of
 
 if TYPE_CHECKING:
     from bot.api import Api
+    from runtime.tools.agents.tool import Agents
 
 log = logging.getLogger(__name__)
 
 # Seconds. Together they fit the 30 that most platforms allow between SIGTERM and SIGKILL.
 WORK_GRACE, FLUSH_GRACE = 15.0, 8.0
 _HANDOVER_WORK, _HANDOVER_FLUSH = 2.0, 1.0  # with a standby waiting, which must be serving within 5
+CUT_OFF = 20.0  # as long as PostgreSQL keeps a silent leader's lock
 _RELOADED = {"people", "access", "policy", "channels"}
 # A new policy over the old tools and sandbox could allow what neither file does.
-_UNDER_POLICY = {"workspace", "actions", "mcp", "hooks"}
+_UNDER_POLICY = {"workspace", "actions", "mcp", "agents", "hooks"}
 
 
 class StartOver(Exception):
@@ -65,6 +67,7 @@ class Outlet(Audience, Protocol):
 class App:
     runtime: Runtime
     _seat: Seat
+    _agents: "Agents | None"
     _holding: "asyncio.Task[None]"
 
     def __init__(
@@ -83,7 +86,7 @@ class App:
         self._config, self._hosts, self._role, self._admin, self._reopen = config, hosts, role, admin, reopen
         self.delivery: Outlet = outlet or Delivery(hosts)
         self._only = reopen if outlet else None
-        self.reload_asked = asyncio.Event()
+        self.reload_asked, self.stood_by = asyncio.Event(), False
         self.api: Api | None = None
 
     async def serve(self, stop: asyncio.Event, grace: float = WORK_GRACE) -> None:
@@ -104,17 +107,14 @@ class App:
 
     async def _stand_by(self) -> None:
         assert self._seat.lease
+        self.stood_by = True
         log.info("Standing by: another `sayso run` holds the platforms")
         async with wiring.standby_server(self._config.settings):
-            await first_of(self._seat.lease.wait_for_turn(), self._start_over_when_asked())
+            await self._seat.lease.wait_for_turn()
+        # The leader may have been reloaded meanwhile, and what it revoked must not come back.
+        if (fresh := await self._read_again()) and fresh.settings != self._config.settings:
+            raise StartOver("The config has changed")
         log.info("Taking over")
-
-    async def _start_over_when_asked(self) -> None:
-        """Nothing is running yet, so a reload can take the whole file."""
-        while await self.reload_asked.wait():
-            self.reload_asked.clear()
-            if await self._read_again():
-                raise StartOver("The config was read again")
 
     async def _hold(self) -> None:
         await (self.runtime.store.hold() if self._seat.lease else asyncio.Future())
@@ -131,8 +131,21 @@ class App:
         if self._reopen:
             await self.runtime.show_prompts_again(self._reopen)
         log.info("Serving %s", " and ".join(host.name for host in self._hosts) or self._only)
-        listening = [host.listen(self.accept) for host in self._hosts]
+        listening = [self._listen(host) for host in self._hosts]
         await first_of(self.delivery.watch(), self._reload_when_asked(), *listening)
+
+    async def _listen(self, host: Host) -> None:
+        """Not while we are cut off from the database, since another may lead by now."""
+        if self._role != "run" or not self._seat.lease or isinstance(host, Exclusive):
+            return await host.listen(self.accept)
+        while True:
+            await first_of(host.listen(self.accept), self._until_cut_off(True))
+            log.error("The database has not answered for %g s, so %s must wait for it", CUT_OFF, host.name)
+            await self._until_cut_off(False)
+
+    async def _until_cut_off(self, wanted: bool) -> None:
+        while (self.runtime.store.silence > CUT_OFF) != wanted:
+            await asyncio.sleep(0.5)
 
     async def _read_again(self) -> Config | None:
         try:
@@ -158,7 +171,7 @@ class App:
         try:
             wiring.check_channels(settings, running.hosts)
             site = await asyncio.to_thread(
-                wiring.site_of, config, running.hosts, self._admin, running.servers
+                wiring.site_of, config, running.hosts, self._admin, running.servers, self._agents
             )
             await self.runtime.adopt(site)
         except StartupError as error:
@@ -167,6 +180,8 @@ class App:
             return log.error("Kept the old config, since the change could not be recorded: %s", error)
         self._config = config
         self._reload_tokens(fresh.settings)
+        if self._agents:
+            await self._agents.review(site)
         if waiting := sorted(changed - _RELOADED):
             log.warning("These tables changed too, and wait for a restart: %s", ", ".join(waiting))
         return log.info("Reloaded access and policy: version %s", site.version)
@@ -197,10 +212,15 @@ class App:
         config, only = self._config, self._only
         self._seat = stack.enter_context(seat_at(config.database, self._role, only.thread if only else ""))
         servers = await stack.enter_async_context(wiring.mcp_servers(config))
+        self._agents = wiring.agents_of(config)
+        if self._agents:
+            stack.push_async_callback(self._agents.close)
         if only:
-            site = wiring.site_of(config, [only.host], self._admin, servers).only(only)
+            site = wiring.site_of(config, [only.host], self._admin, servers, self._agents).only(only)
         else:
-            site = wiring.site_of(config, [host.name for host in self._hosts], self._admin, servers)
+            site = wiring.site_of(
+                config, [host.name for host in self._hosts], self._admin, servers, self._agents
+            )
         for warning in site.workspaces.warnings:
             log.warning("%s", warning, extra={"layer": "tool"})
         if model := wiring.model_of(config.settings):

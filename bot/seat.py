@@ -31,7 +31,7 @@ class Seat:
         if not self.lease or await asyncio.to_thread(self.lease.take):
             return True
         if role != "run":
-            problem = f"another `sayso {role}` is already using this database. Stop it, or use another."
+            problem = f"another `sayso {role}` is already using this database. Stop it first."
             raise InUse(problem, "storage.url")
         return False
 

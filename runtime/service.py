@@ -38,11 +38,13 @@ from runtime.store.tables import Inbox
 from runtime.store.transactions import Clock, Effects, Fence, Store, Tx, wall_clock
 from runtime.tools.actions import action_tools
 from runtime.tools.builtin import builtin_tools
+from runtime.tools.contract import Tool
 from runtime.tools.workspace import Workspaces
 from runtime.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
+_READY_WITHIN = 5.0  # seconds
 Route = Callable[[Desk, Message | Press], None]
 
 
@@ -54,6 +56,7 @@ def make_site(
     environ: Mapping[str, str],
     home: Path,
     servers: Servers | None = None,
+    more_tools: Iterable[Tool] = (),
 ) -> Site:
     check_satisfiable(settings, frozenset(hosts))
     tools = [*builtin_tools(secrets), *own_tools(settings), *action_tools(settings.actions, home, secrets)]
@@ -61,7 +64,7 @@ def make_site(
         settings=settings,
         access=Access(settings),
         secrets=secrets,
-        fixed_tools={tool.spec.name: tool for tool in tools},
+        fixed_tools={tool.spec.name: tool for tool in (*tools, *more_tools)},
         servers=servers,
         workspaces=Workspaces(settings, private, environ),
         hosts=frozenset(hosts),
@@ -70,7 +73,7 @@ def make_site(
 
 
 def _rules_of(settings: Settings, secrets: Secrets) -> str:
-    tables = {"people", "access", "policy", "channels", "workspace", "actions", "mcp", "hooks"}
+    tables = {"people", "access", "policy", "channels", "workspace", "actions", "mcp", "agents", "hooks"}
     return secrets.mask(settings.model_dump_json(include=tables, exclude_none=True))
 
 
@@ -119,8 +122,8 @@ class Runtime:
 
     async def can_write(self) -> bool:
         try:
-            await self.store.run(_touch)
-        except StoreUnavailable:
+            await asyncio.wait_for(self.store.run(_touch), _READY_WITHIN)
+        except (StoreUnavailable, TimeoutError):
             return False
         return True
 

@@ -5,6 +5,9 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
+# Seconds, after which SIGALRM ends a process whose orderly stop hangs, as on a frozen database.
+_LAST_RESORT = 29
+
 
 async def first_of(*work: Coroutine[Any, Any, object]) -> None:
     """Until one returns or raises. The others have fully ended by then."""
@@ -26,6 +29,12 @@ async def cancel(*tasks: "asyncio.Task[Any]") -> None:
 
 def stop_on_signals(*more: signal.Signals) -> asyncio.Event:
     stop = asyncio.Event()
+
+    def begin() -> None:
+        if not stop.is_set():
+            signal.alarm(_LAST_RESORT)
+        stop.set()
+
     for number in (signal.SIGTERM, signal.SIGINT, *more):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, begin)
     return stop

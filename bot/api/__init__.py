@@ -218,7 +218,7 @@ async def _problems(request: web.Request, handler: Handler) -> web.StreamRespons
     except Refused as refusal:
         return problem(_STATUS[type(refusal)], str(refusal))
     except StoreUnavailable:
-        return problem(503, "The database takes no writes. Try again later.")
+        return problem(503, "The database did not confirm this. Try later, with any same Idempotency-Key.")
     except (TimeoutError, ConnectionError, web.RequestPayloadError):
         return problem(400, "The request did not arrive whole.")
     except Exception:

@@ -9,7 +9,7 @@ from runtime.protocol import Quorum
 from runtime.settings import Effect, Mode
 from runtime.timeline import Stretch
 
-Id = Annotated[int, Field(ge=1, le=2**53)]
+Id = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class Given(BaseModel):

@@ -88,10 +88,11 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--head", metavar="HASH", help="a hash kept elsewhere, which the chain must reach")
     verify.add_argument("--partial", action="store_true", help="allow the gaps of a filtered export")
 
-    db = commands.add_parser("db", help="back up SQLite, or copy it to PostgreSQL")
+    db = commands.add_parser("db", help="back up SQLite, copy it to PostgreSQL, or follow up a restore")
     dbs = db.add_subparsers(required=True, metavar="COMMAND")
     backup = add(dbs, "db:backup", "write a consistent copy of the SQLite database, even while the bot runs")
     backup.add_argument("file", metavar="FILE", type=Path, help="it must not exist yet")
+    add(dbs, "db:restored", "after a restore, stop all unfinished work, which may have run since the backup")
     copy = add(dbs, "db:copy", "copy a stopped bot's SQLite database into an empty PostgreSQL one")
     copy.add_argument("--from", dest="source", metavar="FILE", help="default: the config's database")
     copy.add_argument(

@@ -1,18 +1,24 @@
-"""`sayso db copy` and `sayso db backup`."""
+"""`sayso db backup`, `sayso db restored` and `sayso db copy`."""
 
 import os
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sqlmodel import Session
+
+from bot import wiring
 from bot.cli.configured import configured
 from bot.cli.stored import require
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
 from bot.config.values import SQLITE
+from bot.seat import seat_at
+from runtime import restoring
 from runtime.protocol import StartupError
 from runtime.store.backup import back_up
 from runtime.store.location import Postgres
+from runtime.store.transactions import Tx, wall_clock
 
 if TYPE_CHECKING:
     from runtime.store.copying import Copied
@@ -26,6 +32,19 @@ def backup(args: Namespace) -> int:
         require(config.database)
         back_up(config.database, args.file)
     print(f"Backed up {config.database} to {args.file}. The workspace and the config are not in it.")
+    return 0
+
+
+def restored(args: Namespace) -> int:
+    with configured(args) as config:
+        require(config.database, "Restore it first, or pass the bot's own --config.")
+        site = wiring.site_of(config, config.settings.hosts)
+        with seat_at(config.database, "run") as seat:
+            if seat.lease and not seat.lease.take():
+                raise StartupError("a `sayso run` is using the database. Stop it first.")
+            with Session(seat.engine) as db, db.begin():
+                stopped = restoring.stop_unfinished(Tx(db, wall_clock(), site))
+    print(f"Unfinished requests that were stopped: {stopped}. Their chats are told at the next start.")
     return 0
 
 

@@ -13,9 +13,11 @@ from bot.app import App, StartOver
 from bot.cli.configured import configured
 from hosts.terminal.host import PLACE, TerminalHost
 from runtime.protocol import Sender, StartupError, StoreUnavailable
-from runtime.tasks import stop_on_signals
+from runtime.tasks import first_of, stop_on_signals
 
 log = logging.getLogger(__name__)
+
+RETRY_TAKEOVER = 2.0  # seconds
 
 
 def run(args: Namespace) -> int:
@@ -24,7 +26,7 @@ def run(args: Namespace) -> int:
 
 
 async def _run(args: Namespace) -> None:
-    stop = stop_on_signals()
+    stop, spare = stop_on_signals(), False
     while not stop.is_set():
         with configured(args) as config:
             logs.configure(args.log_level, config.secrets, structured=True)
@@ -34,6 +36,13 @@ async def _run(args: Namespace) -> None:
                 return await app.serve(stop)
             except StartOver as why:
                 log.warning("%s; starting over", why)
+            except StartupError as error:
+                # A takeover comes when things are failing, and nobody is watching it start.
+                if not (spare or app.stood_by):
+                    raise
+                log.error("Could not take over, and will try again: %s", config.explain(error))
+                await first_of(stop.wait(), asyncio.sleep(RETRY_TAKEOVER))
+            spare = True
     return None
 
 

@@ -80,7 +80,7 @@ class Server(Listener):
         try:
             await self._accept(alert)
         except StoreUnavailable:
-            return problem(503, "The database takes no writes. Send it again later.")
+            return problem(503, "The database did not confirm this. Send it again later.")
         return web.json_response({"stored": True}, status=202)
 
 

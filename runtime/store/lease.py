@@ -62,7 +62,7 @@ class Lease:
                     return
             except StoreUnavailable as error:
                 if not away:
-                    log.warning("Lost the database while standing by: %s", error)
+                    log.warning("Cannot take over for now: %s", error)
                 away = True
             await asyncio.sleep(_POLL)
 

@@ -29,7 +29,7 @@ _DEFAULTS = {  # the URL's own win
 
 
 class _WithoutNul(StrDumperUnknown):
-    """PostgreSQL's text cannot hold it, and a command's output can. One for one, so seals stay in place."""
+    """PostgreSQL's text cannot hold it, and a model's or a server's can. One for one, as seals count."""
 
     def dump(self, obj: str) -> bytes:
         return obj.replace("\0", "\ufffd").encode()
@@ -100,5 +100,5 @@ def refuse_under_older(connection: Connection, where: Postgres) -> None:
 
 def cannot_open(where: Postgres, cause: object) -> StartupError:
     said = " ".join(str(cause).partition("\n\t")[0].split()).rstrip(".")
-    fix = "Check that the server is up, and that the URL names a database in which its user may make tables."
+    fix = "Check that the server is up, and that the URL names a database that its user owns."
     return StartupError(f"cannot open {where}: {said}. {fix}", "storage.url")

@@ -62,7 +62,7 @@ def claim(database: Path, role: str) -> IO[bytes]:
     except BlockingIOError:
         file.close()
         raise InUse(
-            f"another `sayso {role}` is already using {database}. Stop it, or use another database.",
+            f"another `sayso {role}` is already using {database}. Stop it first.",
             "storage.url",
         ) from None
     return file

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -157,12 +158,21 @@ class Store:
         self._doubt: _InDoubt | None = None
         self._led_at = 0.0
 
+    @property
+    def silence(self) -> float:
+        """Seconds since the database last confirmed that we lead."""
+        return time.monotonic() - self._led_at if self._fence else 0
+
     async def run(self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Raises `StoreUnavailable`. Once begun, the change commits even if the caller is cancelled."""
-        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        return await loop.run_in_executor(
-            self._thread, lambda: context.run(self._transact, loop, lambda tx: change(tx, *args, **kwargs))
-        )
+        try:
+            return await self._submit(lambda tx: change(tx, *args, **kwargs))
+        except _InDoubt as doubt:
+            with suppress(StoreUnavailable):
+                await self._submit(_nothing)
+            if doubt.landed:
+                return cast(T, doubt.result)
+            raise
 
     async def insist(self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For work in hand, which has nobody to refuse: wait until the database is back, and do it once."""
@@ -183,7 +193,7 @@ class Store:
             await asyncio.sleep(delay)
             delay = min(delay * 2, 5)
         # We may have been frozen since the commit, and the caller is about to act on it.
-        if self._fence and change is not _nothing and time.monotonic() - self._led_at > 2 * _HEARTBEAT:
+        if change is not _nothing and self.silence > 2 * _HEARTBEAT:
             await self.insist(_nothing)
         return result
 
@@ -203,6 +213,10 @@ class Store:
         await asyncio.to_thread(self._thread.shutdown)
         self._give_back()
         self._engine.dispose()
+
+    async def _submit(self, change: Callable[[Tx], T]) -> T:
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        return await loop.run_in_executor(self._thread, lambda: context.run(self._transact, loop, change))
 
     def _transact(self, loop: asyncio.AbstractEventLoop, change: Callable[[Tx], T]) -> T:
         mark, fence = "", self._fence
@@ -247,8 +261,11 @@ class Store:
 
 def is_outage(error: DBAPIError) -> bool:
     """As against a fault of this one transaction, which would only come again."""
-    too_large = (getattr(error.orig, "sqlstate", None) or "").startswith("54")
-    return error.connection_invalidated or (isinstance(error, OperationalError) and not too_large)
+    state = getattr(error.orig, "sqlstate", None) or ""
+    too_large, read_only = state.startswith("54"), state == "25006"
+    return (
+        error.connection_invalidated or read_only or (isinstance(error, OperationalError) and not too_large)
+    )
 
 
 def _nothing(tx: Tx) -> None:

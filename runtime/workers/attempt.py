@@ -52,7 +52,7 @@ class Attempt:
         self._claim = {"id": errand, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
         self.news, self._go = asyncio.Event(), asyncio.Event()
         self._report: Report | None = None
-        self._tail, self._began = "", 0.0
+        self._tail, self._began, self._confirmed = "", 0.0, 0.0
 
     def progress(self, text: str) -> None:
         self._tail = (self._tail + text)[-_TAIL_CHARS:]
@@ -71,13 +71,13 @@ class Attempt:
         if self._go.is_set() and not report:
             cut = Result(False, self._tail, "its worker was shut down", unknown=True)
             report = Report(result=cut, seconds=self._seconds())
-        if report:
-            heard = await self._move(State.DONE, report, State.CLAIMED, State.RUNNING)
-        else:
-            heard = await self._give_back()
-        # Even if the bot no longer listens, so that an unknown outcome can be looked up here.
+        # Before the bot is told, which may fail, so that an unknown outcome can be looked up here.
         what = f"The {errand['part']} of call {errand['call_id']} ({errand['action']})"
-        log.info("%s: %s%s", what, _ending(self._report), "" if heard else "; the bot is not waiting for it")
+        log.info("%s: %s", what, _ending(self._report, self._go.is_set()))
+        if report:
+            await self._move(State.DONE, report, State.CLAIMED, State.RUNNING)
+        else:
+            await self._give_back()
 
     async def _work(self, errand: Mapping[str, Any]) -> None:
         try:
@@ -109,6 +109,8 @@ class Attempt:
         if not self._go.is_set() and await self._give_back():
             return None
         await self._go.wait()
+        while time.monotonic() - self._confirmed > 2 * BEAT:  # frozen since, so it may have been withdrawn
+            await asyncio.sleep(BEAT / 10)
         log.info("Running call %s (%s)", call, errand["action"])
         return Report(result=await runbook.run(args, workspace, call, self), seconds=self._seconds())
 
@@ -118,8 +120,10 @@ class Attempt:
                 async with asyncio.timeout(BEAT):
                     await self.news.wait()
             self.news.clear()
+            asked = time.monotonic()
             if not (found := await self._bench.link.rows(_BEAT, tail=self._tail, **self._claim)):
                 return
+            self._confirmed = asked
             if found[0]["state"] == State.RUNNING and not self._go.is_set():
                 self._began = time.monotonic()
                 self._go.set()
@@ -135,7 +139,7 @@ class Attempt:
         return bool(await self._bench.link.rows(_MOVE, channel=TO_BOT, **values, **self._claim))
 
 
-def _ending(report: Report | None) -> str:
+def _ending(report: Report | None, cleared: bool) -> str:
     if not report:
-        return "not finished here"
+        return "withdrawn or cut short, and it may have run in part or whole" if cleared else "not begun"
     return report.problem or (report.result and report.result.note) or "done"

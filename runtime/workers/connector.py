@@ -7,6 +7,7 @@ from typing import Any
 from procrastinate.connector import BaseAsyncConnector, BaseConnector, Notify
 from psycopg.errors import RaiseException
 
+from runtime.protocol import StoreUnavailable
 from runtime.workers.link import Link, listen
 
 _LOOK_AGAIN = '{"type": "job_inserted", "job_id": 0}'
@@ -20,7 +21,8 @@ class Connector(BaseAsyncConnector):
         return self
 
     async def execute_query_async(self, query: str, **arguments: Any) -> None:
-        with suppress(RaiseException):  # from finishing a job that the bot has already deleted
+        # From finishing a job that the bot has already deleted, or with the database away as we stop.
+        with suppress(RaiseException, StoreUnavailable):
             await self._link.rows(query, **arguments)
 
     async def execute_query_one_async(self, query: str, **arguments: Any) -> dict[str, Any]:

@@ -183,5 +183,5 @@ def _tell(tx: Tx, turn: Turn, errand: Errand) -> None:
     errand.told, seconds = True, (errand.due_at - tx.now).total_seconds()
     left = write_duration(timedelta(seconds=round(seconds / 60) * 60 if seconds > 60 else int(seconds) + 1))
     what = f"No worker has taken {errand.action} from the queue {errand.queue} yet: none is running, or all"
-    fix = f"It runs if `sayso worker --queue {errand.queue}` takes it within {left}, and then expires."
+    fix = f"It expires unless `sayso worker --queue {errand.queue}` takes it within {left}."
     outbox.post(tx, turn, Notice(f"{what} are busy. {fix}"))

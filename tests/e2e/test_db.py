@@ -252,3 +252,21 @@ async def test_a_connection_that_drops_midway_is_reported(refusal, postgres, pos
     errors = [await refusal(*command) for command in BESIDE]
     assert all("failed: " in error and "connection" in error for error in errors)
     assert "export is incomplete" in errors[0]
+
+
+async def test_after_a_restore_nothing_that_was_unfinished_runs(slack):
+    s = slack
+    await s.start()
+    await s.say("!sh echo x >> count")
+    prompt = await s.prompt()
+    await s.ask("and then this")
+    await s.idle()
+    assert (await s.cli("db", "restored"))[0] == 2
+    await s.stop()
+    assert "stopped: 2" in (await s.cli("db", "restored"))[1]
+    await s.start()
+    await s.sees("Stopped by a restore")
+    await s.answer(prompt, 1)
+    await s.idle()
+    assert s.count("restored from a backup") == 2 and "Cancelled" in prompt.text
+    assert s.lines() == [] and not s.model.requests and s.audit("database.restored")

@@ -144,17 +144,39 @@ async def test_a_database_that_has_lost_recent_writes_is_read_afresh(telegram, b
     await s.sees("You said: Ana: hello")
 
 
-async def test_a_standby_reads_its_config_again_on_sighup(telegram, bots):
+async def test_a_standby_takes_over_under_the_file_as_it_is_and_outlasts_the_platform(telegram, bots):
     s = telegram
     leader = await bots(s).says("Serving")
     standby = await bots(s).says("Standing by")
     s.config["policy"]["mode"] = "read-only"
     s.write_config()
-    standby.send_signal(signal.SIGHUP)
-    await until(lambda: standby.log.count("Standing by") == 2)
+    await s.chat.go_down()
     leader.send_signal(signal.SIGKILL)
+    await standby.says("Could not take over")
+    await s.chat.come_back()
     await s.say("!sh touch m")
     await s.sees("read-only")
+
+
+async def test_a_leader_that_cannot_write_lets_go_of_the_platform_but_not_of_its_call(each, monkeypatch):
+    s = each
+    monkeypatch.setattr("bot.app.CUT_OFF", 1.5)
+    s.config["policy"]["mode"] = "auto"
+    await s.start()
+    await s.say(f"!sh {WAITS}")
+    await until(s.lines)
+    (host,) = s.app._hosts
+    try:
+        s.query("alter system set default_transaction_read_only = on")
+        s.query("select pg_reload_conf()")
+        await until(lambda: s.app.runtime.store.silence > 1.5 and not host.listening)
+        (s.work / "go").touch()
+        await s.ask("hello")
+    finally:
+        s.query("alter system reset default_transaction_read_only")
+        s.query("select pg_reload_conf()")
+    await s.sees("You said: Ana: hello")
+    assert s.count("Ran shell") == 1 and not s.count("cannot write")
 
 
 async def test_output_with_a_nul_is_stored(telegram):
