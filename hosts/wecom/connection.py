@@ -88,7 +88,8 @@ class Connection:
             await asyncio.sleep(0)
         if link.broken.done():
             raise NotSent(link.broken.result())
-        answer = link.waiting[req_id] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[tuple[Json, Ref]] = asyncio.get_running_loop().create_future()
+        link.waiting[req_id] = answer
         try:
             async with asyncio.timeout(ANSWER_WITHIN):
                 frame = {"cmd": command, "headers": {"req_id": req_id}}

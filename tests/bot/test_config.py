@@ -29,6 +29,8 @@ TOKENS = {
 }
 EXAMPLE_VARIABLES = TOKENS | {
     "KUBECONFIG": "k",
+    "WECOM_BOT_ID": "aib1",
+    "WECOM_SECRET": "made-up-wecom",
     "ALERTS_TOKEN": "made-up-alerts",
     "ANA_API_TOKEN": "made-up-ana",
 }
@@ -194,7 +196,7 @@ FAULTS = [
     ("policy.quorum = 0", "policy.quorum", "1 or more"),
     ("limits.daily_usd = inf", "limits.daily_usd", "finite"),
     ('access.admins = "slack:U1"', "access.admins", "in brackets"),
-    ('[wecom]\nsecret = "${UNSET}"', "wecom", "this version has no such setting"),
+    ('[pigeon]\nsecret = "${UNSET}"', "pigeon", "this version has no such setting"),
     ('[telegram]\ntoken = "1:a"\nparse_mode = "x"', "telegram.parse_mode", "no such setting"),
     ('slack.bot_token = "xoxb-1"', "slack.app_token", "set SLACK_APP_TOKEN"),
     ('telegram.token = "${UNSET}"', "telegram.token", "UNSET is not set"),
