@@ -138,6 +138,9 @@ class _Records:
     async def accept(self, arrival: Arrival) -> None:
         await self._app.accept(arrival)
 
+    async def keep(self) -> None:
+        await self._app.runtime.store.run(Tx.conversation, self._place)
+
     async def standing(self) -> Standing:
         return await self._app.runtime.store.insist(_standing, self._place)
 

@@ -82,6 +82,7 @@ class Agent:
         with _readable():
             async with self._one_at_a_time:
                 session = await self._start(name)
+                await session.records.keep()
         remarks = self._backend.remarks()
         if (folder := self._backend.workspace(name)) != Path(os.path.realpath(cwd)):
             key = f'channels."{session.place.channel}".workspace.path'

@@ -50,13 +50,13 @@ _STATUS: Mapping[CallState, schema.ToolCallStatus] = {
 
 class Screen:
     def __init__(self) -> None:
-        self._slot, self._text = "", ""  # the model's latest step, as far as it has been sent
-        self._mid_message = False  # another chunk would join the last
+        self._sent: dict[str, str] = {}  # the model's words, by slot
+        self._message = self._growing = ""  # the text that another chunk would join, and its slot
         self._calls: dict[str, object] = {}  # what each was last shown from
         self._unfinished: set[str] = set()
 
     def new_message(self) -> None:
-        self._mid_message = False
+        self._message = self._growing = ""
 
     def show(self, slot: str, event: Event, results: Mapping[str, str]) -> Iterator[Update]:
         """`results` has the output of each call that has ended, by id."""
@@ -91,36 +91,37 @@ class Screen:
 
     def grow(self, slot: str, text: str) -> Iterator[Update]:
         """A retried request is silent while it repeats what was sent, and marked once it differs."""
-        sent = self._text if slot == self._slot else ""
+        sent = self._sent.get(slot, "")
         if sent.startswith(text) or not text.strip():
             return
         if not text.startswith(sent):
-            yield self._interrupted()
+            yield self._interrupted(slot)
             sent = ""
-        yield _chunk(text[len(sent) :]) if sent else self._begin(text)
-        self._slot, self._text = slot, text
+        self._sent[slot], more = text, text[len(sent) :]
+        if sent and slot == self._growing:
+            self._message += more
+            yield _chunk(more)
+        else:
+            yield self._begin(more, slot)
 
     def say(self, card: Card) -> Update:
         return self._begin(markdown(card))
 
     def _final(self, slot: str, event: Text) -> Iterator[Update]:
-        if slot == self._slot and self._text != event.text and self._text.startswith(event.text):
-            yield self._interrupted()  # more was sent than the answer turned out to hold
-            if event.interrupted:
-                return
+        sent = self._sent.get(slot, "")
+        if sent != event.text and sent.startswith(event.text) and not event.interrupted:
+            yield self._interrupted(slot)  # more was sent than the answer turned out to hold
         yield from self.grow(slot, event.text)
-        if slot == self._slot and event.interrupted:
-            yield self._interrupted()
-        elif slot == self._slot:
-            yield from [_chunk(fence)] if (fence := _closing_fence(self._text)) else []
-            self._slot = self._text = ""
+        if event.interrupted and slot in self._sent:
+            yield self._interrupted(slot)
 
-    def _interrupted(self) -> Update:
-        fence, self._slot, self._text = _closing_fence(self._text), "", ""
-        return _chunk(f"{fence}\n\n(interrupted)")
+    def _interrupted(self, slot: str) -> Update:
+        del self._sent[slot]
+        return self._begin("(interrupted)")
 
-    def _begin(self, text: str) -> Update:
-        lead, self._mid_message = "\n\n" * self._mid_message, True
+    def _begin(self, text: str, slot: str = "") -> Update:
+        lead = self._message and f"{_closing_fence(self._message)}\n\n"
+        self._message, self._growing = text, slot
         return _chunk(lead + text)
 
     def _status(self, call: CallStatus, result: str) -> Iterator[Update]:

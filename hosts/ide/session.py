@@ -59,6 +59,9 @@ class Records(Protocol):
 
     async def accept(self, arrival: Arrival) -> None: ...
 
+    async def keep(self) -> None:
+        """Store it, so that it can be loaded even if nothing is ever said."""
+
     async def standing(self) -> Standing: ...
 
     async def transcript(self) -> Sequence[tuple[str, Event]]: ...
@@ -210,7 +213,7 @@ class Session:
         elif prompt.options == ():
             self._typed = prompt.code
         elif prompt.code not in self._dialogs:
-            self._since = datetime.now(UTC)
+            self._since, self._has_turn = datetime.now(UTC), True
             self._dialogs[prompt.code] = asyncio.create_task(self._ask(prompt))
 
     async def _ask(self, prompt: Prompt) -> None:
