@@ -20,6 +20,7 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from runtime.settings import McpSettings
 from runtime.tools.mcp import stdio
 from runtime.tools.mcp.call import Call
+from runtime.tools.piped import Chatter
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +75,7 @@ class Connection:
         self.ended = ""  # why it takes no more calls
 
     @asynccontextmanager
-    async def open(
-        self, home: Path, environ: Mapping[str, str], chatter: stdio.Chatter
-    ) -> AsyncIterator[None]:
+    async def open(self, home: Path, environ: Mapping[str, str], chatter: Chatter) -> AsyncIterator[None]:
         settings = self._settings
         async with AsyncExitStack() as stack:
             streams: tuple[Any, Any]

@@ -15,9 +15,9 @@ from runtime.tools.contract import Args
 from runtime.tools.mcp.call import Call
 from runtime.tools.mcp.connection import Connection, Failed, NotRun
 from runtime.tools.mcp.schemas import Unusable
-from runtime.tools.mcp.stdio import Chatter
 from runtime.tools.mcp.text import brief
 from runtime.tools.mcp.tool import McpTool
+from runtime.tools.piped import Chatter
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Link:
         self.tried = False
 
     async def keep(self, home: Path, environ: Mapping[str, str]) -> None:
-        chatter, wait = Chatter(self._name, self._secrets), FIRST_WAIT
+        chatter, wait = Chatter(f"MCP server {self._name}", self._secrets), FIRST_WAIT
         while True:
             connection, began = Connection(self._name, self._settings), time.monotonic()
             try:

@@ -163,7 +163,7 @@ async def test_a_server_gets_its_own_variables_and_none_of_ours(mcp, monkeypatch
 
 
 async def test_what_a_server_prints_is_logged_masked_and_bounded(mcp, caplog, capfd):
-    caplog.set_level(logging.INFO, "runtime.tools.mcp.stdio")
+    caplog.set_level(logging.INFO, "runtime.tools.piped")
     await mcp.start(s=mcp.fake())
     assert (await mcp.run("s__shout", text=f"\x1b[2J {SECRET} {'x' * 900}\n" * 200)).ok
     await until(lambda: "prints too much" in caplog.text)
