@@ -18,6 +18,7 @@ from runtime.store.sqlite import PARTS, lock_file
 
 if TYPE_CHECKING:
     from hosts.web.server import Checks, Server
+    from runtime.tools.agents.tool import Agents
 
 ROLES = ("run", "chat")
 
@@ -126,6 +127,15 @@ async def mcp_servers(config: Config) -> AsyncIterator[Servers | None]:
         await running.close()
 
 
+def agents_of(config: Config) -> "Agents | None":
+    """No process starts until a task comes."""
+    if not config.settings.agents:
+        return None
+    from runtime.tools.agents.tool import Agents
+
+    return Agents(config.settings.agents, config.secrets)
+
+
 def model_of(settings: BotSettings) -> Model | None:
     if not settings.model:
         return None
@@ -135,7 +145,11 @@ def model_of(settings: BotSettings) -> Model | None:
 
 
 def site_of(
-    config: Config, hosts: Iterable[str], admin: str | None = None, servers: Servers | None = None
+    config: Config,
+    hosts: Iterable[str],
+    admin: str | None = None,
+    servers: Servers | None = None,
+    agents: "Agents | None" = None,
 ) -> Site:
     """`admin` is an account that is an admin whatever the file says: whoever sits at the terminal."""
     settings, private = config.settings, [*config.private, config.history.resolve()]
@@ -146,5 +160,6 @@ def site_of(
         database = config.database.resolve()
         private += [Path(f"{database}{end}") for end in ("", "-wal", "-shm")]
         private += [lock_file(database, role) for role in (*ROLES, PARTS)]
-    site = make_site(settings, config.secrets, hosts, private, config.environ, config.home, servers)
+    tools = agents.tools if (agents := agents or agents_of(config)) else []
+    site = make_site(settings, config.secrets, hosts, private, config.environ, config.home, servers, tools)
     return replace(site, console_url=settings.http.url if settings.http else "")

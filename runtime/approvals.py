@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 # No I, L, O, 0 or 1, which are misread. The digit in second place keeps a code from being a word.
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
 _SLOT = "prompt:"
+UNANSWERED = "a prompt timed out or was cancelled"
 
 _BY_CODE = select(Approval).filter_by(code=param("code"))
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
@@ -33,6 +34,7 @@ _OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
 def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool) -> None:
     details = {"why": why, "veto": terms.veto, "can_remember": can_remember, "changed": tuple(call.changed)}
     approval = _open(tx, call, terms, shown, **details)
+    approval.live = bool(call.parent_id)
     needs = [{"approvers": list(quorum.approvers), "quorum": quorum.needed} for quorum in terms.quorums]
     facts = {"needs": needs, "self_approval": terms.self_approval, "veto": terms.veto}
     facts["seconds"] = terms.timeout.total_seconds()
@@ -57,7 +59,7 @@ def _open(tx: Tx, call: Call, terms: Terms, shown: str, **details: Any) -> Appro
         code=_new_code(tx),
         requester=turn.sender.name,
         channel=home.channel,
-        tool=call.tool,
+        tool=calls.label(call),
         call=shown,
         call_id=call.id,
         quorums=terms.quorums,
@@ -171,10 +173,11 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: str = "", note: str 
         copy.closed_at, copy.early = copy.closed_at or tx.now, []
     tx.effects.runnable.add(turn.conversation_id)
     if approval.live:
-        tx.effects.answers[call.id] = note if outcome == "answered" else None
-        return
-    if outcome in ("expired", "cancelled"):
-        turn.ending = "a prompt timed out or was cancelled"
+        tx.effects.answers[call.parent_id or call.id] = note if outcome == "answered" else None
+        if not call.parent_id:
+            return
+    elif outcome in ("expired", "cancelled"):
+        turn.ending = UNANSWERED
     if outcome == "approved":
         valid = panel(tx, approval).valid(approval.votes)
         call.evidence = call.evidence | {"cleared_by": [vote.sender.account for vote in valid] or "silence"}

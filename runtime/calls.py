@@ -34,14 +34,16 @@ _SUMMARY_CHARS = 120
 _LINES_A_STATUS = 10
 _CLAIM = update(Call).filter_by(id=param("call"), state=param("was")).values(state=param("to"))
 _OF_TURN = select(Call).filter_by(turn_id=param("turn"), replaced=False)
-_OF_TURN = _OF_TURN.order_by(col(Call.step), col(Call.position))
+_OF_TURN = _OF_TURN.order_by(col(Call.step), col(Call.position), col(Call.part))
 
 
 class IllegalMove(Exception):
     pass
 
 
-def propose(tx: Tx, turn: Turn, position: int, proposal: Proposal) -> Call:
+def propose(
+    tx: Tx, turn: Turn, position: int, proposal: Proposal, parent: Call | None = None, part: int = 0
+) -> Call:
     secrets = tx.site.secrets
     text = _normal_form(proposal.args)
     args, seals = secrets.seal(text)
@@ -61,12 +63,24 @@ def propose(tx: Tx, turn: Turn, position: int, proposal: Proposal) -> Call:
         evidence={"times": {S.PROPOSED: tx.now.isoformat()}},
         moved_at=tx.now,
     )
+    if parent:
+        call.parent_id, call.part = parent.id, part
+        call.evidence = call.evidence | {"parent": parent.id, "via": parent.tool}
     _audit(tx, tx.add(call), None)
     return call
 
 
-def move(tx: Tx, call: Call, to: CallState, note: str = "", result: str = "", **evidence: Any) -> None:
-    """`note` is for the status line, and `result` for the model."""
+def move(
+    tx: Tx,
+    call: Call,
+    to: CallState,
+    note: str = "",
+    result: str = "",
+    *,
+    said: bool = False,
+    **evidence: Any,
+) -> None:
+    """`note` is for the status line. `result` is for the model, or whoever made the call unless `said`."""
     was = S(call.state)
     if to not in MOVES.get(was, ()) or tx.run(_CLAIM, call=call.id, was=was, to=to).rowcount != 1:
         raise IllegalMove(f"call {call.id} cannot go from {was} to {to}")
@@ -77,7 +91,8 @@ def move(tx: Tx, call: Call, to: CallState, note: str = "", result: str = "", **
     _audit(tx, call, was)
     if to not in MOVES and not call.replaced:
         turn = tx.db.get_one(Turn, call.turn_id)
-        show(tx, call, call.result if turn.kind == TurnKind.TOOL and to in (S.OK, S.FAILED) else "")
+        theirs = turn.kind == TurnKind.TOOL and not (call.parent_id or said)
+        show(tx, call, call.result if theirs and to in (S.OK, S.FAILED) else "")
 
 
 def show(tx: Tx, call: Call, output: str = "") -> None:
@@ -85,14 +100,26 @@ def show(tx: Tx, call: Call, output: str = "") -> None:
     made, call.output = of_turn(tx, turn), output
     if not call.slot:
         latest = outbox.latest_slot(tx, turn)
-        shares = 0 < sum(other.slot == latest for other in made) < _LINES_A_STATUS
+        there = [other for other in made if other.slot == latest]
+        # A host that cannot edit says each line once, when it is final, so lines must end in their order.
+        before = all(other.state != S.STARTED and other.part < call.part for other in there)
+        shares = 0 < len(there) < _LINES_A_STATUS and (before or not call.parent_id)
         call.slot = latest if latest and shares else f"calls:{call.id}"
     lines = tuple(status(each, each.output) for each in made if each.slot == call.slot)
     outbox.post(tx, turn, Activity(lines, turn.sender.account), call.slot)
 
 
 def status(call: Call, output: str = "") -> CallStatus:
-    return CallStatus(call.tool, call.summary, S(call.state), call.note, output, call.id)
+    return CallStatus(label(call), call.summary, S(call.state), call.note, output, call.id)
+
+
+def label(call: Call) -> str:
+    return f"{call.tool} (by {call.evidence['via']})" if call.parent_id else call.tool
+
+
+def words_slot(call_id: str) -> str:
+    """How the slots of a call's own words begin."""
+    return f"words:{call_id}:"
 
 
 def of_turn(tx: Tx, turn: Turn) -> list[Call]:
@@ -122,6 +149,10 @@ def summary(tx: Tx, name: str, args: str) -> str:
         text = str(given[main]) if main else as_pairs(given)
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         text = args
+    return brief(text)
+
+
+def brief(text: str) -> str:
     line = text.strip().partition("\n")[0][:_SUMMARY_CHARS]
     return line.encode(errors="replace").decode() + ("" if line == text.strip() else " …")
 

@@ -25,8 +25,9 @@ def check(site: Site, change: Change) -> None:
     """Raises ValueError for a rule that could not do what its author meant."""
     if not change.effect:
         return
-    of_server = change.tool.partition("__")[0] in site.settings.mcp  # which may be down just now
-    if not (of_server or any(fnmatchcase(name, change.tool) for name in site.tools)):
+    # Names under these are not all known just now.
+    has_owner = change.tool.partition("__")[0] in (*site.settings.mcp, *site.settings.agents)
+    if not (has_owner or any(fnmatchcase(name, change.tool) for name in site.tools)):
         raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(site.tools)}.")
     if change.match and site.secrets.mask(change.match) != change.match:
         raise ValueError("That pattern holds one of the bot's secrets.")

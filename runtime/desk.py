@@ -1,7 +1,7 @@
 """All that a person can ask of the runtime, each checked against who they are."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -126,12 +126,14 @@ class Desk:
         self._submit(TurnKind.TOOL, self._arguments(tool, text), tool)
 
     def actions(self) -> list[ToolSpec]:
-        site = self._members_only().site
-        return [
-            tool.spec
-            for name, tool in site.tools_in(self.place.channel).items()
-            if name in site.settings.actions
-        ]
+        return self._offered(self._tx.site.settings.actions)
+
+    def agents(self) -> list[ToolSpec]:
+        return self._offered(self._tx.site.settings.agents)
+
+    def _offered(self, names: Container[str]) -> list[ToolSpec]:
+        tools = self._members_only().site.tools_in(self.place.channel)
+        return [tool.spec for name, tool in tools.items() if name in names]
 
     def _arguments(self, name: str, text: str) -> str:
         if not (tool := self._members_only().site.tools_in(self.place.channel).get(name)):

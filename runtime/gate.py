@@ -18,10 +18,11 @@ from runtime.site import Site
 from runtime.store.tables import Call, Conversation, Grant, Terms, Turn
 from runtime.store.transactions import Tx
 from runtime.terms import Panel, terms_for
-from runtime.tools.contract import Action, Args, BadCall, Tool, Workspace
+from runtime.tools.contract import Action, Args, BadCall, Deed, Preview, Tool, Workspace
 
 S = CallState
 _TIME_TO_START = timedelta(minutes=1)
+_OPAQUE = "rules cannot see all that it would do, so one of them may apply."
 
 
 class Next(Enum):
@@ -44,6 +45,7 @@ class Look:
     rehearsal: str | None = ""  # its preview command's output; None until that has run
     problem: str = ""  # why it could only fail; told only if policy does not deny it
     unclaimed: bool = False  # it runs on a worker, and none is ready for it yet
+    deed: Deed | None = None  # set for a part of a running call, whose tool `tool` is
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,21 @@ async def look_at(site: Site, channel: str, call: Call) -> Look | BadCall:
     except BadCall as error:
         return error
     try:
-        preview = await tool.preview(args, workspace)
+        return _previewed(site, look, await tool.preview(args, workspace))
     except BadCall as error:
         return replace(look, problem=str(error))
+
+
+async def look_at_deed(site: Site, channel: str, tool: Tool, deed: Deed) -> Look:
+    look = Look(tool, deed.args, site.workspaces.of(channel), deed.subjects[0], "", {}, deed=deed)
+    try:
+        return _previewed(site, look, await deed.preview(look.workspace))
+    except BadCall as error:
+        return replace(look, problem=str(error))
+
+
+def _previewed(site: Site, look: Look, preview: Preview) -> Look:
+    tool, workspace = look.tool, look.workspace
     witnesses = {site.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
     witnesses["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
@@ -93,7 +107,7 @@ def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
     if not tx.site.access.admits(turn.sender, channel):
         return refuse(tx, call, f"{turn.sender.name} is no longer a member here.")
     ruling = _rule(tx, turn, channel, call, look)
-    call.risk = look.tool.risk
+    call.risk = look.subject.risk
     call.evidence = call.evidence | ruling.evidence
     effect = ruling.verdict.effect
     if effect == "deny" or (not look.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
@@ -153,7 +167,11 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
     call.replaced = True
     refuse(tx, call, f"Changed since it was approved: {', '.join(changed)}.")
     args = tx.site.secrets.unseal(call.args, call.seals)
-    calls.propose(tx, turn, call.position, Proposal(call.provider_id, call.tool, args)).changed = changed
+    parent = tx.db.get_one(Call, call.parent_id) if call.parent_id else None
+    fresh = calls.propose(
+        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part
+    )
+    fresh.changed, fresh.summary = changed, call.summary
 
 
 def relearn(tx: Tx, channel: str, call: Call, look: Look | BadCall) -> None:
@@ -172,12 +190,13 @@ def _rule(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> _Ruling:
     in_force = [g for g in grants.in_force(tx, channel) if grants.applies_to(g, call, look.witnesses)]
     policy = grants.policy_of(settings, channel, in_force)
     caution, insist = _caution(tx, turn, channel, call, look)
+    if look.deed and look.deed.opaque and any(rule.effect != "allow" for rule in policy.rules):
+        caution = caution or _OPAQUE
 
     def weigh(policy: Policy) -> Verdict:
-        missing = look.workspace.sandbox_missing
-        verdict = judge(look.subject, policy, sandbox_missing=missing)
+        verdict = _judge(look, policy)
         if caution and verdict.effect != "deny":
-            wary = judge(look.subject, policy, sandbox_missing=missing, unattended=True)
+            wary = _judge(look, policy, unattended=True)
             if verdict.effect == "ask" and verdict.rules and not insist:
                 return replace(verdict, covered=wary.covered)
             if insist or wary.effect == "ask":
@@ -199,6 +218,20 @@ def _rule(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> _Ruling:
     return _Ruling(verdict, terms, in_force, can_remember, evidence)
 
 
+def _judge(look: Look, policy: Policy, unattended: bool = False) -> Verdict:
+    """The strictest verdict on all that it is or might be, with the terms of every rule that asks."""
+    subjects, might_be = (look.deed.subjects, look.deed.might_be) if look.deed else ((look.subject,), ())
+    missing = look.workspace.sandbox_missing
+    found = [judge(subject, policy, sandbox_missing=missing, unattended=unattended) for subject in subjects]
+    limits = (judge(subject, replace(policy, mode="auto")) for subject in might_be)
+    found += [verdict for verdict in limits if verdict.effect != "allow"]
+    effect = max((verdict.effect for verdict in found), key=("allow", "ask", "deny").index)
+    strictest = sorted((each for each in found if each.effect == effect), key=lambda each: not each.rules)
+    rules = {rule.id: rule for verdict in strictest for rule in verdict.rules}
+    covered = all(each.covered for each in strictest) and not (look.deed and look.deed.opaque)
+    return Verdict(effect, strictest[0].why, tuple(rules.values()), covered)
+
+
 def grounds(tx: Tx, verdict: Verdict, in_force: list[Grant]) -> dict[str, Any]:
     facts = {"effect": verdict.effect, "why": verdict.why, "rules": [rule.id for rule in verdict.rules]}
     return {"verdict": facts, "policy_version": "+".join([tx.site.version, *(str(g.id) for g in in_force)])}
@@ -208,7 +241,7 @@ def _caution(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> tuple[
     """Why a write should not run unattended, and whether even the file's allow rules give way."""
     if call.changed:
         return "it changed after it was approved.", True
-    if look.tool.risk != "write":
+    if look.subject.risk != "write":
         return "", False
     same = select(Call.state).filter_by(digest=call.digest).where(col(Call.state).in_(calls.RAN))
     same = same.join(Turn).join(Conversation).filter_by(channel=channel)

@@ -33,7 +33,7 @@ _TURNS = (
 _CALLS = (
     select(Call.turn_id, Call.step, Call.id, Call.provider_id)
     .add_columns(*map(col, (Call.tool, Call.args, Call.state, Call.result)))
-    .filter_by(replaced=False)
+    .filter_by(replaced=False, parent_id="")
     .join(Turn)
     .where(*_PAST)
     .order_by(col(Call.position))

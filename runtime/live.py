@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from runtime import approvals, calls
 from runtime.model.contract import Usage
@@ -39,6 +40,9 @@ class Draft:
     def text(self) -> str:
         return self._secrets.mask_so_far("".join(self._deltas))[0]
 
+    def whole(self) -> str:
+        return self._secrets.mask("".join(self._deltas))
+
 
 class Line:
     """A running call's `Live`."""
@@ -66,13 +70,22 @@ class Line:
                 )
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        with self._listening() as answer:
+            await self._store.insist(_question, self._call_id, question, options)
+            return await self._hear(answer)
+
+    @contextmanager
+    def _listening(self) -> Iterator[asyncio.Future[str | None]]:
+        """From before a prompt is stored, since its answer may come at once."""
         self._answer, self._asked_at = asyncio.get_running_loop().create_future(), time.monotonic()
         try:
-            await self._store.insist(_question, self._call_id, question, options)
-            self.asking = True
-            return await self._answer
+            yield self._answer
         finally:
             self._waited, self._answer, self.asking = self.waited(), None, False
+
+    async def _hear(self, answer: asyncio.Future[str | None]) -> str | None:
+        self.asking = True
+        return await answer
 
     def answered(self, answer: str | None) -> None:
         if self._answer and not self._answer.done():

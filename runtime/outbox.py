@@ -17,9 +17,9 @@ _HERE = select(Conversation.id).where(*AT_PLACE).scalar_subquery()
 _WAITING = select(Outgoing).filter_by(pending=True, conversation_id=_HERE).limit(1)
 _OLDEST = _WAITING.with_only_columns(col(Outgoing.slot)).order_by(col(Outgoing.id)).correlate(None)
 _NEXT = _WAITING.filter_by(slot=_OLDEST.scalar_subquery()).order_by(col(Outgoing.id).desc())
-_LATEST_SLOT = (
-    select(Outgoing.slot).filter_by(turn_id=param("turn")).order_by(col(Outgoing.id).desc()).limit(1)
-)
+# By when each began: an edit does not move a bubble to the end of the chat.
+_LATEST_SLOT = select(Outgoing.slot).filter_by(turn_id=param("turn")).group_by(col(Outgoing.slot))
+_LATEST_SLOT = _LATEST_SLOT.order_by(func.min(Outgoing.id).desc()).limit(1)
 _SETTLE_ALL = update(Outgoing).filter_by(pending=True, conversation_id=param("conversation"))
 _SETTLE_ALL = _SETTLE_ALL.values(pending=False, settled_at=param("now"))
 _SETTLE = _SETTLE_ALL.filter_by(slot=param("in_slot")).where(col(Outgoing.id) <= param("up_to"))

@@ -9,12 +9,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar, assert_never
 
-from runtime import calls, enclosures, gate, grants, outbox, outcomes, spending, turns
+from runtime import calls, enclosures, gate, grants, outbox, outcomes, parts, spending, turns
 from runtime.gate import Look, Next
 from runtime.live import Draft, Line
 from runtime.model.contract import Answer, Model, ModelFailed
 from runtime.own_tools import OwnTool
 from runtime.protocol import Audience, Failure, Text
+from runtime.relay import Relay
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Store, Tx
 from runtime.tools import disk
@@ -152,7 +153,7 @@ class Runner:
                 await self._store.insist(gate.relearn, channel, call, await gate.look_at(site, channel, call))
 
     async def _run(self, work: Act, look: Look) -> tuple[Call, bool]:
-        line = self._lines[work.call.id] = Line(self._store, work.call.id)
+        line = self._lines[work.call.id] = Relay(self._store, self._audience, work, look.tool)
         reporting, began = asyncio.create_task(line.report()), time.monotonic()
         try:
             running = look.tool.run(look.args, look.workspace, work.call.id, line)
@@ -162,6 +163,9 @@ class Runner:
         finally:
             reporting.cancel()
             del self._lines[work.call.id]
+            words = line.take_words()
+        if words:
+            await self._store.insist(parts.say, work.call.id, *words)
         if result and result.whole and work.turn.kind == TurnKind.TOOL:
             result = await asyncio.to_thread(_with_whole_output, result, look.workspace)
         seconds = time.monotonic() - began - line.waited()

@@ -168,6 +168,16 @@ class McpSettings(Table):
     timeout: Duration = timedelta(minutes=2)  # of one call, not counting waits for people
 
 
+class AgentSettings(Table):
+    command: list[str] = Field(min_length=1)
+    description: str = ""
+    env: dict[str, SecretStr] = {}
+    channels: list[str] | None = None
+    timeout: Duration = timedelta(minutes=20)  # of one task, not counting waits for people
+    idle: Duration = timedelta(minutes=10)  # how long a process is kept warm
+    processes: int = Field(default=4, gt=0)  # at most, over all conversations
+
+
 class HookSettings(Table):
     token: SecretStr
     channel: str
@@ -190,6 +200,7 @@ class Settings(Table):
     audit: AuditSettings = AuditSettings()
     actions: dict[str, ActionSettings] = {}
     mcp: dict[str, McpSettings] = {}
+    agents: dict[str, AgentSettings] = {}
     hooks: dict[str, HookSettings] = {}
     schedules: ScheduleSettings = ScheduleSettings()
 

@@ -67,7 +67,8 @@ class Site:
 
     def _offered(self, name: str, channel: str) -> bool:
         server = self.servers and self.servers.server_of(name)
-        table = self.settings.mcp[server] if server else self.settings.actions.get(name)
+        own = self.settings.actions.get(name) or self.settings.agents.get(name)
+        table = self.settings.mcp[server] if server else own
         return not table or table.channels is None or channel in table.channels
 
 

@@ -15,6 +15,7 @@ COMMANDS: dict[str, Callable[[Desk, str], None]] = {
     "new": work.new,
     "sh": work.sh,
     "run": work.run,
+    "agent": work.agent,
     "login": about.login,
     "why": about.why,
     "memory": keeping.memory,

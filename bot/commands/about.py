@@ -1,5 +1,6 @@
 """Commands that only tell."""
 
+from runtime.calls import label
 from runtime.desk import Desk, Refused
 from runtime.protocol import Notice, Remark
 from runtime.spending import Total
@@ -8,6 +9,7 @@ from runtime.store.tables import TurnState
 _HELP = """\
 !sh COMMAND        run a shell command, with no model
 !run [ACTION k=v]  run an action, or list them
+!agent NAME TEXT   hand a task to a coding agent
 !approve CODE      approve a prompt (or reply 1)
 !deny CODE [why]   deny it (or reply 2)
 !pending           prompts that are waiting
@@ -87,7 +89,7 @@ def why(desk: Desk, _: str) -> None:
         verdict = call.evidence.get("verdict")
         ruling = f"{verdict['effect']} because {verdict['why']}" if verdict else "never judged"
         outcome = "; ".join(filter(None, [call.state, call.note, call.check and f"its check: {call.check}"]))
-        lines.append(f"{call.tool}: {call.summary}\n  {ruling}\n  {outcome}")
+        lines.append(f"{label(call)}: {call.summary}\n  {ruling}\n  {outcome}")
     desk.reply(Notice(f"Turn {turn.id}, asked by {turn.sender.name}, {state}.", "\n".join(lines)))
 
 

@@ -44,6 +44,18 @@ def run(desk: Desk, text: str) -> None:
         desk.reply(Notice("Actions here:" if lines else "This channel has no actions.", "\n".join(lines)))
 
 
+def agent(desk: Desk, text: str) -> None:
+    name, task = first_word(text)
+    if not (names := [spec.name for spec in desk.agents()]):
+        raise Refused("This channel has no coding agents. An admin can add one under [agents] in the config.")
+    # Phones start a word with a capital, and people put a colon after a name.
+    meant = [each for each in names if each.lower() == name.lower().rstrip(":,")]
+    if not (task and (name in names or len(meant) == 1)):
+        usage = f"Name an agent and a task, as in: !agent {names[0]} fix the failing test."
+        raise Refused(f"{usage} The agents here: {', '.join(names)}.")
+    desk.call(name if name in names else meant[0], task)
+
+
 def _signature(spec: ToolSpec) -> str:
     words = [f"!run {spec.name}"]
     for name, schema in spec.schema.get("properties", {}).items():

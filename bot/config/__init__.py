@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from bot.config.actions import check_actions
+from bot.config.agents import check_agents
 from bot.config.checks import check_meaning
 from bot.config.draft import Draft, Origins
 from bot.config.ids import channel_ids, normalise_ids
@@ -63,6 +64,7 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
         check_meaning(draft, settings)
         check_actions(draft, settings, home)
         check_servers(draft, settings)
+        check_agents(draft, settings)
     if draft.faults or not settings:
         raise draft.failure()
     # Renamed last, so that faults name each table as it is written.

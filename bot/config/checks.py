@@ -71,8 +71,9 @@ def _check_pairs(draft: Draft, key: Key, rule: RuleSettings, settings: Settings)
 def _reached(glob: str, settings: Settings) -> list[str]:
     """A server's tools are not known until it runs, so a glob need only be able to start as they do."""
     starts = [glob[:end] for end in range(len(glob) + 1) if end < len(glob) or glob.endswith("*")]
-    return [name for name in (*builtin_names(), *settings.actions) if fnmatchcase(name, glob)] + [
-        f"{name}__*" for name in settings.mcp if any(fnmatchcase(f"{name}__", start) for start in starts)
+    known, owners = (*builtin_names(), *settings.actions, *settings.agents), (*settings.mcp, *settings.agents)
+    return [name for name in known if fnmatchcase(name, glob)] + [
+        f"{name}__*" for name in owners if any(fnmatchcase(f"{name}__", start) for start in starts)
     ]
 
 
@@ -108,7 +109,11 @@ def _check_passed_variables(draft: Draft) -> None:
         *(name for key, _ in draft.find(*TOKENS) for name in draft.references.get(key, ())),
     }
     secrets = Secrets(draft.secrets)
+    tokens = Secrets({dotted(key): value for key, value in draft.find(*TOKENS) if isinstance(value, str)})
     lent = {name: key for key, _ in draft.find(*OWN_ENV) for name in draft.references.get(key, ())}
+    for key, value in draft.find("agents.*.env.*", "agents.*.command.#"):
+        if isinstance(value, str) and tokens.mask(value) != value:
+            draft.fault(key, "it holds one of the bot's own tokens, which no agent may see; give it its own")
     for key, name in draft.find("workspace.env.#", "channels.*.workspace.env.#"):
         value = draft.environ.get(name)
         if "=" in name or key in draft.references:

@@ -26,7 +26,7 @@ _ROUTES = [f"{table}.{key}" for table in _POLICIES for key in ("route", "escalat
     "audit.head_channel",
     "hooks.*.channel",
 ]
-_OFFERS = ["actions.*.channels.#", "mcp.*.channels.#"]
+_OFFERS = ["actions.*.channels.#", "mcp.*.channels.#", "agents.*.channels.#"]
 # Each list of people, with what it takes besides people, groups and accounts.
 _LISTS = [
     (["access.admins.#"], ()),

@@ -10,7 +10,7 @@ from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.sources import USUAL_VARIABLES
 from bot.config.tables import BotSettings
 
-_NAMED = ("people", "channels", "actions", "mcp", "hooks")  # tables of tables
+_NAMED = ("people", "channels", "actions", "mcp", "agents", "hooks")  # tables of tables
 _FIXES = {
     "bool_type": "write true or false, without quotes",
     "int_type": "write a whole number, without quotes",

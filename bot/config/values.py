@@ -17,10 +17,16 @@ SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PG
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
 TOKENS = [*map(dotted, TOKEN_VARIABLES), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
-OWN_ENV = ("actions.*.env.*", "mcp.*.env.*")
+OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*")
 SQLITE = "sqlite:///"
 
-_ARGV = ("actions.*.command.#", "actions.*.preview.#", "actions.*.verify.#", "mcp.*.command.#")
+_ARGV = (
+    "actions.*.command.#",
+    "actions.*.preview.#",
+    "actions.*.verify.#",
+    "mcp.*.command.#",
+    "agents.*.command.#",
+)
 # Masking these would mangle ordinary output.
 _PUBLIC_VARIABLES = {"HOME", "PATH", "PWD", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR"}
 _PUBLIC_HEADERS = {"accept", "content-type", "user-agent"}

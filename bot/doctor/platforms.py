@@ -15,6 +15,7 @@ def channels(settings: BotSettings, host: str) -> list[str]:
     named = [*settings.channels, *(channel for _, channel in wiring.asked_channels(settings))]
     named += [channel for action in settings.actions.values() for channel in action.channels or ()]
     named += [channel for server in settings.mcp.values() for channel in server.channels or ()]
+    named += [channel for agent in settings.agents.values() for channel in agent.channels or ()]
     return [channel for channel in dict.fromkeys(named) if host_of(channel) == host]
 
 

@@ -34,6 +34,9 @@ def findings(settings: Settings, site: Site) -> Iterator[Finding]:
         if action.risk == "write"
     }
     tools |= {f"{n}__*": (f"The MCP server {n}", f"mcp.{n}", own.channels) for n, own in settings.mcp.items()}
+    tools |= {
+        n: (f"The agent {n}", f"agents.{n}", own.channels) for n, own in settings.agents.items() if own.env
+    }
     named = [channel for _, _, only in tools.values() for channel in only or ()]
     pairs = list(permutations(dict.fromkeys(["", *settings.channels, *named]), 2))
 

@@ -20,6 +20,7 @@ class Subject:
     paths: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()  # its names before links are followed; only deny and ask rules see these
     pairs: Mapping[str, str] = field(default_factory=dict)
+    needs_sandbox: bool = False  # like a command, it runs programs that nothing else bounds
 
 
 class Rule(RuleSettings):

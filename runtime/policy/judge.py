@@ -39,6 +39,8 @@ def judge(
     caution = None
     if sandbox_missing and subject.command is not None:
         caution = "there is no sandbox on this machine, so every shell command asks."
+    elif sandbox_missing and subject.needs_sandbox:
+        caution = f"there is no sandbox on this machine, so {subject.tool} always asks."
     elif unattended and writes and (cover or policy.mode == "auto"):
         cover = call.cover([rule for rule in allows if rule.from_file], policy.presets)
         if not cover:

@@ -156,6 +156,9 @@ class Call(SQLModel, table=True):
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)
     step: int
     position: int
+    parent_id: str = ""  # set if another call asked for this one while it ran; they share step and position
+    part: int = 0  # its number among those, from 1
+    memo: str = ""  # for its tool's next call in this conversation
     provider_id: str
     tool: str
     args: str  # JSON, with secrets masked

@@ -1,6 +1,6 @@
 """What a tool is, and what it is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Risk, Subject
+from runtime.protocol import Failure, Place
 
 Args = Mapping[str, Any]
 
@@ -30,6 +31,7 @@ class Workspace:
     env: Mapping[str, str]
     timeout: timedelta
     file_bytes: int
+    homes: Path  # holds the lasting HOMEs of programs that need one; itself within `hidden`
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,20 @@ class Result:
     unknown: bool = False  # a write whose end we did not see, so it may have taken effect
     whole: Path | None = None  # where the full output is saved, masked, if `text` is cut
     upload: tuple[str, bytes] | None = None  # a file for the chat: its name, and its content, masked
+    said: bool = False  # people have read it already, so `text` is not shown again
+    failure: Failure | None = None  # for the chat, where a status line would not say enough
+
+
+@dataclass(frozen=True, eq=False)
+class Deed:
+    """Something that a running tool will do by itself, if the gate lets it."""
+
+    subjects: tuple[Subject, ...]  # all must be allowed; the first gives it its name and its risk
+    args: Args  # for the record; equal for the same deed
+    summary: str
+    preview: Callable[[Workspace], Awaitable[Preview]]  # as a tool's
+    might_be: tuple[Subject, ...] = ()  # only deny and ask rules see these
+    opaque: bool = False  # rules cannot see all that it does
 
 
 class Live(Protocol):
@@ -58,6 +74,30 @@ class Live(Protocol):
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         """One of up to nine options or, with none, any text. None if nobody answered in time."""
+
+
+@runtime_checkable
+class LiveHere(Live, Protocol):
+    """The line of a call that runs in the bot's own process, as all do but a worker's."""
+
+    place: Place
+
+    def say(self, text: str) -> None:
+        """More words for the chat, in Markdown. The runtime masks them and makes bubbles of them."""
+
+    async def permit(self, deed: Deed) -> bool:
+        """Put it to the gate as a call of its own. True once that call is `started`."""
+
+    async def ended(self, deed: Deed, result: Result | None) -> None:
+        """How it ended, or None if it was given up. Its prompt is withdrawn if it is still open."""
+
+    async def recall(self) -> str:
+        """What this tool last kept in this conversation, since its history was cleared."""
+
+    async def keep(self, memo: str) -> None: ...
+
+    def waited(self) -> float:
+        """Seconds spent waiting for people so far."""
 
 
 class Tool(Protocol):

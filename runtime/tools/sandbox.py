@@ -13,7 +13,7 @@ from runtime.tools import disk
 from runtime.tools.contract import Workspace
 from runtime.tools.reach import closed_to_others, nearest
 
-HOME = "/dev/shm/home"  # empty at each call, and in the one place that no configured path can cover
+HOME = "/dev/shm/home"  # in the one place that no configured path can cover
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store"),
@@ -52,8 +52,11 @@ def probe(workspace: Workspace) -> str:
     return (said or f"bubblewrap exited with {done.returncode}") if done.returncode else ""
 
 
-def wrap(workspace: Workspace, stack: ExitStack) -> tuple[list[str], list[int]]:
-    """What goes before a command, and the descriptors that it needs. `stack` closes those."""
+def wrap(workspace: Workspace, stack: ExitStack, home: Path | None = None) -> tuple[list[str], list[int]]:
+    """What goes before a command, and the descriptors that it needs. `stack` closes those.
+
+    HOME is empty at each call, unless `home` names a folder to put there.
+    """
     program = shutil.which("bwrap", path=workspace.env.get("PATH"))
     if not program:
         raise OSError(0, "bubblewrap is not installed")
@@ -80,7 +83,12 @@ def wrap(workspace: Workspace, stack: ExitStack) -> tuple[list[str], list[int]]:
                 argv += ["--ro-bind", os.devnull, str(path)]  # devices are off there, so it cannot be opened
             case _:
                 argv += [f"--{kind}", str(path)]
-    return [*argv, "--dir", HOME, *seal, "--chdir", str(workspace.folder), "--"], descriptors
+    argv += ["--dir", HOME]
+    if home:
+        descriptors.append(source := _open(home))
+        stack.callback(os.close, source)
+        argv += ["--bind-fd", str(source), HOME]
+    return [*argv, *seal, "--chdir", str(workspace.folder), "--"], descriptors
 
 
 def _open(path: Path) -> int:

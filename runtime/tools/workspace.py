@@ -40,6 +40,9 @@ class Workspaces:
         self._settings, self._environ = settings, environ
         self._private = tuple(dict.fromkeys(map(_real, private)))
         self._root = _make(settings.workspace.path, "workspace.path")
+        self._homes = self._root / ".homes"
+        if settings.agents:  # now, since only what exists can be hidden
+            _make(self._homes, "workspace.path", mode=0o700)
         self.warnings: list[str] = []
 
         # Links are followed once, here: later, a command may have planted some. "" is every other channel.
@@ -62,7 +65,7 @@ class Workspaces:
     def of(self, channel: str) -> Workspace:
         table = self._tables.get(channel, self._tables[""])
         folder = self._own.get(channel) or self._default(channel)
-        others = {self._root, *self._own.values()}
+        others = {self._root, self._homes, *self._own.values()}
         if folder == self._root:
             others.update(self._defaults())
         hidden = (*self._private, *sorted(filter(os.path.isdir, others - {folder})))
@@ -83,11 +86,14 @@ class Workspaces:
             env=self._env(table.env, writable),
             timeout=table.timeout,
             file_bytes=int(self._settings.limits.file_mb * 1024 * 1024),
+            homes=self._homes / self._default(channel).name,
         )
 
     def moved(self, old: str, new: str) -> None:
         """A chat has a new id. Nothing that the new one has written meanwhile is overwritten."""
         source, target = self._default(old), self._default(new)
+        with suppress(OSError):  # there are none, or the new id has its own by now
+            (self._homes / source.name).rename(self._homes / target.name)
         if source == target or not source.is_dir() or source.is_symlink():
             return
         if not os.path.lexists(target):
@@ -175,9 +181,9 @@ def _resolved(table: WorkspaceSettings) -> WorkspaceSettings:
     return table.model_copy(update={key: list(map(_real, getattr(table, key))) for key in ("read", "write")})
 
 
-def _make(path: Path, key: str) -> Path:
+def _make(path: Path, key: str, mode: int = 0o777) -> Path:
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(mode, parents=True, exist_ok=True)
     except OSError as error:
         problem = f"Cannot make the folder {path}: {error.strerror}. Choose a path that the bot may write."
         raise StartupError(problem, key) from None

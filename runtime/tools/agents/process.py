@@ -1,0 +1,243 @@
+"""One agent's process, in a channel's sandbox, and its side of the Agent Client Protocol."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any, Protocol, TypeVar
+
+from acp import PROTOCOL_VERSION, RequestError, schema
+from acp.connection import Connection
+from pydantic import BaseModel, ValidationError
+
+from runtime.secrets import Secrets
+from runtime.settings import AgentSettings
+from runtime.tools import disk, sandbox
+from runtime.tools.contract import Workspace
+from runtime.tools.piped import Chatter, Pipes, piped
+from runtime.tools.waiting import in_thread, to_the_end
+
+M = TypeVar("M", bound=BaseModel)
+
+LONGEST_MESSAGE = 16 << 20
+MOST_OUTPUT = 256 << 20  # bytes from one task's start to the next's
+_LEAST_COST = 1 << 10  # of a message, since a flood of tiny ones takes as much of our time
+_MOST_GARBAGE = 20  # lines; some agents print a greeting
+_GRACE = 1.0  # seconds in which an idle agent may save its state
+_NEEDS_LOGIN = RequestError.auth_required().code
+CANCELLED = {"outcome": {"outcome": "cancelled"}}
+
+
+class Broken(Exception):
+    """The process is of no more use. The text says why, and starts with "it"."""
+
+
+class Refusal(Broken):
+    """It answered a request with an error."""
+
+
+class NeedsLogin(Broken):
+    pass
+
+
+class Listener(Protocol):
+    def update(self, update: object) -> None: ...
+
+    async def decide(self, request: schema.RequestPermissionRequest) -> Mapping[str, Any]: ...
+
+
+class Process:
+    """It is also the SDK's transport, since the SDK's own would read a line of any length."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: AgentSettings,
+        workspace: Workspace,
+        secrets: Secrets,
+        after: set[asyncio.Task[None]],
+    ) -> None:
+        """It starts `after` others have ended, which may hold its room or its session."""
+        self._name, self._settings, self.workspace = name, settings, workspace
+        self._chatter = Chatter(f"Agent {name}", secrets)
+        self.session = ""
+        self.listener: Listener | None = None  # with none, it gets no leave and its words are dropped
+        self.fault = ""  # why it has ended, or must
+        self._output = self._garbage = 0
+        self._gently = False
+        self._up, self._down = asyncio.Event(), asyncio.Event()
+        self._pipes: Pipes
+        self._rpc: Connection
+        self._life = asyncio.create_task(self._live(after))
+
+    @property
+    def last_words(self) -> str:
+        return " | ".join(self._chatter.last)
+
+    def end(self, why: str, *, gently: bool = False) -> None:
+        if not self.fault:
+            self.fault, self._gently = why, gently
+            self._down.set()
+
+    async def gone(self) -> None:
+        """Until it and all that it started have ended."""
+        await asyncio.shield(self._life)
+
+    async def open(self, session: str) -> None:
+        """Go on with that session if it can, or else begin one."""
+        await self._up.wait()
+        abilities = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+        hello = await self._ask(
+            schema.InitializeResponse,
+            "initialize",
+            protocolVersion=PROTOCOL_VERSION,
+            clientCapabilities=abilities,
+        )
+        if hello.protocol_version != PROTOCOL_VERSION:
+            raise Broken(f"it speaks version {hello.protocol_version} of ACP, and I speak {PROTOCOL_VERSION}")
+        can = hello.agent_capabilities or schema.AgentCapabilities()
+        resumes = can.session_capabilities and can.session_capabilities.resume is not None
+        where = {"cwd": str(self.workspace.folder), "mcpServers": []}
+        if session and (resumes or can.load_session):
+            with suppress(Refusal):
+                await self._ask(
+                    _Anything, "session/resume" if resumes else "session/load", sessionId=session, **where
+                )
+                self.session = session
+                return
+        fresh = (await self._ask(schema.NewSessionResponse, "session/new", **where)).session_id
+        if not (0 < len(fresh) <= 1000 and fresh.isprintable()):
+            raise Broken("it gave its session an id that cannot be stored")
+        self.session = fresh
+
+    async def prompt(self, text: str) -> str:
+        """Returns why it stopped."""
+        self._output = self._garbage = 0
+        self._chatter.last = []
+        words = [{"type": "text", "text": text}]
+        return (
+            await self._ask(schema.PromptResponse, "session/prompt", sessionId=self.session, prompt=words)
+        ).stop_reason
+
+    async def _ask(self, answer: type[M], method: str, **params: Any) -> M:
+        if self.fault:
+            raise Broken(self.fault)
+        try:
+            return answer.model_validate(await self._rpc.send_request(method, params) or {})
+        except ConnectionError:
+            raise Broken(self.fault or "it stopped answering") from None
+        except ValidationError:
+            raise Broken(f"its answer to {method} is not valid ACP") from None
+        except RequestError as error:
+            self._chatter.say(f"{error} {json.dumps(error.data, ensure_ascii=False) if error.data else ''}")
+            if error.code == _NEEDS_LOGIN:
+                raise NeedsLogin("it needs a login") from None
+            raise Refusal(f"it answered {method} with an error") from None
+
+    async def _live(self, after: set[asyncio.Task[None]]) -> None:
+        try:
+            if after:
+                await asyncio.wait(after)
+            with ExitStack() as stack:
+                wrapper, descriptors, home = await in_thread(self._prepare, stack)
+                own = {name: value.get_secret_value() for name, value in self._settings.env.items()}
+                async with piped(
+                    [*wrapper, *self._settings.command],
+                    cwd=self.workspace.folder,
+                    env={**self.workspace.env, "HOME": home, **own},
+                    errors=self._errors,
+                    lost=self._lost,
+                    longest_line=LONGEST_MESSAGE,
+                    descriptors=descriptors,
+                ) as self._pipes:
+                    self._rpc = Connection(self._handle, self)
+                    self._up.set()
+                    try:
+                        await self._down.wait()
+                    finally:
+                        self._pipes.grace = _GRACE * self._gently
+                        await to_the_end(self._rpc.close())
+        except OSError as error:
+            self.end(f"it could not be started: {error.strerror}")
+        finally:
+            self.end("it was ended")
+            self._up.set()
+            self._chatter.feed(b"", last=True)
+
+    def _prepare(self, stack: ExitStack) -> tuple[list[str], list[int], str]:
+        home = self.workspace.homes / self._name
+        disk.make_folder(self.workspace.folder)
+        disk.make_folder(home)
+        if self.workspace.sandboxed:
+            return *sandbox.wrap(self.workspace, stack, home), sandbox.HOME
+        return [], [], str(home)
+
+    def _lost(self, how: str) -> None:
+        self.fault = self.fault or how  # its output is still to be read to the end
+
+    def _errors(self, data: bytes) -> None:
+        self._count(data)
+        self._chatter.feed(data)
+
+    def _count(self, data: bytes) -> None:
+        self._output += max(len(data), _LEAST_COST)
+        if self._output > MOST_OUTPUT:
+            self.end("it flooded me with output")
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Mapping[str, Any] | None:
+        ours = isinstance(params, dict) and params.get("sessionId") == self.session
+        listener = self.listener if ours else None
+        if is_notification:
+            if listener and method == "session/update":
+                with suppress(ValidationError):  # of a kind that is newer than we are
+                    listener.update(schema.SessionNotification.model_validate(params).update)
+            return None
+        if method != "session/request_permission":
+            raise RequestError.method_not_found(method)
+        try:
+            request = schema.RequestPermissionRequest.model_validate(params)
+        except ValidationError:
+            raise RequestError.invalid_params() from None
+        return await listener.decide(request) if listener else CANCELLED
+
+    # The SDK's `Transport`
+
+    async def send(self, message: dict[str, Any]) -> None:
+        if not self._pipes.writer.is_closing():
+            self._pipes.writer.write(json.dumps(message).encode() + b"\n")
+
+    async def receive(self) -> dict[str, Any] | None:
+        while not self._down.is_set():
+            await asyncio.sleep(0)  # a full buffer would keep everyone else waiting
+            try:
+                line = await self._pipes.reader.readline()
+            except ValueError:
+                self.end(f"it sent a message of over {LONGEST_MESSAGE >> 20} MB")
+                break
+            if not line:
+                self._down.set()
+                break
+            self._count(line)
+            if message := _message(line):
+                return message
+            self._chatter.say(line.decode(errors="replace"))
+            self._garbage += not line.isspace()
+            if self._garbage > _MOST_GARBAGE:
+                self.end("it writes something other than ACP")
+        return None
+
+    async def close(self) -> None:
+        """`_live` closes the pipes."""
+
+
+class _Anything(BaseModel):
+    pass
+
+
+def _message(line: bytes) -> dict[str, Any] | None:
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    valid = isinstance(message, dict) and message.get("jsonrpc") == "2.0"
+    return message if valid and isinstance(message.get("error", {}), dict) else None

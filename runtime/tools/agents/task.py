@@ -1,0 +1,142 @@
+"""One task in an agent's hands: its words go to the chat, and its permission requests to the gate."""
+
+import asyncio
+import json
+from collections.abc import Coroutine, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from acp import schema
+
+from runtime.durations import write_duration
+from runtime.secrets import Secrets
+from runtime.tasks import cancel
+from runtime.tools.agents.deeds import Request, text_only
+from runtime.tools.agents.process import CANCELLED, Broken, Process
+from runtime.tools.contract import Deed, LiveHere, Result
+from runtime.tools.output import Excerpt
+from runtime.tools.waiting import in_thread, to_the_end
+
+T = TypeVar("T")
+Report = schema.ToolCallUpdate | schema.ToolCallStart | schema.ToolCallProgress
+
+MOST_WORDS = 100_000  # characters
+MOST_REQUESTS = 500
+_DESCRIBING = ("kind", "title", "content", "locations", "raw_input")
+_NO_ONCE = "It offered no way to allow this just once, and I never allow anything for good."
+
+
+class Task:
+    def __init__(self, agent: str, process: Process, live: LiveHere, secrets: Secrets) -> None:
+        self._agent, self._process, self._live, self._secrets = agent, process, live, secrets
+        self._calls: dict[str, schema.ToolCallUpdate] = {}  # as the agent has described them so far
+        self._deeds: dict[str, list[Deed]] = {}  # by the agent's id for the call
+        self._asking: set[asyncio.Task[Any]] = set()
+        self._recording: set[asyncio.Task[Any]] = set()
+        self._written = self._requests = 0
+        self._passage: list[str] = []  # what it has said since it last used a tool
+        self._new_passage = self._over = False
+
+    @property
+    def final_text(self) -> str:
+        return "".join(self._passage).strip()
+
+    async def run(self, text: str, limit: timedelta) -> str:
+        """Returns why the agent stopped. Raises `Broken`."""
+        clock, waited = asyncio.get_running_loop().time, self._live.waited
+        deadline = clock() + limit.total_seconds() - waited()
+        self._process.listener = self
+        answer = asyncio.create_task(self._process.prompt(text))
+        try:
+            while not answer.done():
+                if (left := deadline + waited() - clock()) <= 0:
+                    raise Broken(f"it ran past agents.{self._agent}.timeout ({write_duration(limit)})")
+                await asyncio.wait([answer], timeout=max(left, 0.1))
+            self._process.listener = None
+            await asyncio.gather(*self._recording)
+            return answer.result()
+        finally:
+            self._process.listener, self._over = None, True
+            await to_the_end(cancel(answer, *self._asking, *self._recording))
+
+    def update(self, update: object) -> None:
+        if isinstance(update, schema.AgentMessageChunk) and isinstance(
+            update.content, schema.TextContentBlock
+        ):
+            self._say(text_only(update.content.text))
+        elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
+            self._new_passage = self._new_passage or isinstance(update, schema.ToolCallStart)
+            self._calls[update.tool_call_id] = call = self._merged(update)
+            if update.status in ("completed", "failed"):
+                self._ended(call, update)
+
+    async def decide(self, request: schema.RequestPermissionRequest) -> Mapping[str, Any]:
+        self._requests += 1
+        if self._requests > MOST_REQUESTS:
+            self._process.end(f"it asked for leave over {MOST_REQUESTS} times in one task")
+            return CANCELLED
+        self._new_passage = True
+        options = {option.kind: option.option_id for option in request.options}
+        reading = Request(
+            self._agent, self._merged(request.tool_call), self._process.workspace, self._secrets
+        )
+        deed = await in_thread(reading.deed, "" if "allow_once" in options else _NO_ONCE)
+        if self._over:
+            return CANCELLED
+        self._deeds.setdefault(request.tool_call.tool_call_id, []).append(deed)
+        asking = _spawn(self._asking, self._live.permit(deed))
+        try:
+            await asyncio.wait([asking])
+        except asyncio.CancelledError:
+            if not (self._over or self._process.fault):  # the agent took its request back
+                _spawn(self._recording, self._live.ended(deed, None))
+            raise
+        if asking.cancelled() or self._over:
+            return CANCELLED
+        chosen = options.get("allow_once" if asking.result() else "reject_once")
+        return CANCELLED if chosen is None else {"outcome": {"outcome": "selected", "optionId": chosen}}
+
+    def _say(self, text: str) -> None:
+        self._written += len(text)
+        if self._written > MOST_WORDS:
+            return self._process.end(f"it wrote over {MOST_WORDS:,} characters in one task")
+        if self._new_passage and text.strip():
+            text = "\n\n" * bool(self._passage) + text
+            self._passage, self._new_passage = [], False
+        self._passage.append(text)
+        return self._live.say(text)
+
+    def _merged(self, report: Report) -> schema.ToolCallUpdate:
+        """A report leaves out what has not changed, and a request may hold only a part of the input."""
+        known = self._calls.get(report.tool_call_id) or schema.ToolCallUpdate(
+            tool_call_id=report.tool_call_id
+        )
+        news = {name: value for name in _DESCRIBING if (value := getattr(report, name))}
+        if isinstance(known.raw_input, dict) and isinstance(report.raw_input, dict):
+            news["raw_input"] = known.raw_input | report.raw_input
+        return known.model_copy(update=news)
+
+    def _ended(self, call: schema.ToolCallUpdate, report: Report) -> None:
+        del self._calls[call.tool_call_id]
+        if not (deeds := self._deeds.pop(call.tool_call_id, [])):
+            title = self._secrets.mask(text_only(call.title or "a tool")).partition("\n")[0][:120]
+            return self._live.progress(f"{title}\n")
+        output = Excerpt(self._secrets, head=1_000, tail=1_000)
+        output.feed(_output_of(report).encode(errors="replace"), last=True)
+        result = Result(report.status == "completed", output.text("The agent has the rest."))
+        for deed in deeds:
+            _spawn(self._recording, self._live.ended(deed, result))
+        return None
+
+
+def _spawn(group: set[asyncio.Task[Any]], work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    group.add(task := asyncio.create_task(work))
+    return task
+
+
+def _output_of(report: Report) -> str:
+    blocks = (
+        item.content for item in report.content or () if isinstance(item, schema.ContentToolCallContent)
+    )
+    text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
+    return text or ("" if report.raw_output is None else json.dumps(report.raw_output, ensure_ascii=False))
