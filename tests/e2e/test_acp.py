@@ -352,6 +352,7 @@ async def test_acpx_approves_denies_and_cancels(s):
     await until(lambda: s.lines("pid") or waiting.done(), 90)
     process = await running(s)
     await acpx("cancel")
-    assert "cancelled" in await waiting and not process.exists()
+    shown = await waiting
+    assert "[done] cancelled" in shown and "[error]" not in shown and not process.exists()
     await acpx("sessions", "close")
     assert sorted(check_audit(s.audit()).values()) == ["denied", "ok", "stopped"]
