@@ -312,8 +312,8 @@ async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
         "login": (table("login"), [], "needs a login"),
         "exits": (
             table(),
-            [["unasked", "echo bad key $API_KEY >&2"], ["exit", "Bye"]],
-            "bad key [secret] | Bye",
+            [["unasked", "echo bad key $API_KEY >&2"], ["run", "kill $PPID"]],
+            "code 143. Its last output: bad key [secret]",
         ),
         "garbage": (table(), [["flood", "<html>"]], "something other than ACP. Its last output: <html>"),
         "floods": (table(), [["flood", '{"jsonrpc": "2.0", "method": "x"}']], "flooded"),
@@ -331,7 +331,7 @@ async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
             monkeypatch.setattr(tool, "START_UP", 0.3)
         await do(s, *steps, to=name)
         assert s.count("⚠") == number and says in (await s.sees(f"⚠ tool: {name} failed")).text
-    assert [state for _, state in states(s)] == ["failed"] * 2 + ["unknown"] * 6 + ["failed"]
+    assert [state for _, state in states(s)] == ["failed"] * 2 + ["unknown"] * 7 + ["failed"]
 
 
 @pytest.mark.parametrize(
@@ -381,4 +381,3 @@ async def test_opencode_acts_only_after_a_1_and_resumes_after_a_restart(telegram
         await s.say("!agent opencode and now?")
         await s.sees("You said: and now?", timeout=90)
         assert "Counted." in repr(model.requests[-1]) and s.count("Counted.") == 1
-        print(*s.texts(), sep="\n---\n")

@@ -162,9 +162,6 @@ class Agent:
         while True:
             print(line, flush=True)
 
-    def exit(self, text):
-        sys.exit(text)
-
 
 if __name__ == "__main__":
     note(started=True)

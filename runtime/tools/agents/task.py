@@ -33,6 +33,7 @@ class Task:
         self._deeds: dict[str, list[Deed]] = {}  # by the agent's id for the call
         self._asking: set[asyncio.Task[Any]] = set()
         self._recording: set[asyncio.Task[Any]] = set()
+        self._in_order = asyncio.Lock()
         self._written = self._requests = 0
         self._passage: list[str] = []  # what it has said since it last used a tool
         self._new_passage = self._over = False
@@ -80,7 +81,8 @@ class Task:
         reading = Request(
             self._agent, self._merged(request.tool_call), self._process.workspace, self._secrets
         )
-        deed = await in_thread(reading.deed, "" if "allow_once" in options else _NO_ONCE)
+        async with self._in_order:
+            deed = await in_thread(reading.deed, "" if "allow_once" in options else _NO_ONCE)
         if self._over:
             return CANCELLED
         self._deeds.setdefault(request.tool_call.tool_call_id, []).append(deed)
