@@ -123,7 +123,7 @@ def words_slot(call_id: str) -> str:
 
 
 def of_turn(tx: Tx, turn: Turn) -> list[Call]:
-    return tx.all(_OF_TURN, turn=turn.id)
+    return tx.all(_OF_TURN, turn=turn.id) if turn.steps else []
 
 
 def _audit(tx: Tx, call: Call, was: CallState | None) -> None:

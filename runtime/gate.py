@@ -5,7 +5,7 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import col, or_, select
 
 from runtime import approvals, calls, chain, grants
 from runtime.model.contract import Proposal
@@ -16,13 +16,23 @@ from runtime.protocol import CallState
 from runtime.satisfiable import can_be_met, needs
 from runtime.site import Site
 from runtime.store.tables import Call, Conversation, Grant, Terms, Turn
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 from runtime.terms import Panel, terms_for
 from runtime.tools.contract import Action, Args, BadCall, Deed, Preview, Tool, Workspace
 
 S = CallState
 _TIME_TO_START = timedelta(minutes=1)
 _OPAQUE = "rules cannot see all that it would do, so one of them may apply."
+_LAST_RUN = (
+    select(Call.state)
+    .where(Call.digest == param("digest"), or_(*(col(Call.state) == state for state in sorted(calls.RAN))))
+    .join(Turn)
+    .join(Conversation)
+    .filter_by(channel=param("channel"))
+    .order_by(col(Call.moved_at).desc())
+    .limit(1)
+)
+_IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("state"))
 
 
 class Next(Enum):
@@ -243,12 +253,10 @@ def _caution(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> tuple[
         return "it changed after it was approved.", True
     if look.subject.risk != "write":
         return "", False
-    same = select(Call.state).filter_by(digest=call.digest).where(col(Call.state).in_(calls.RAN))
-    same = same.join(Turn).join(Conversation).filter_by(channel=channel)
-    if tx.db.exec(same.order_by(col(Call.moved_at).desc()).limit(1)).first() == S.UNKNOWN:
+    if tx.run(_LAST_RUN, digest=call.digest, channel=channel).scalar() == S.UNKNOWN:
         return "it was cut short last time and may already have taken effect.", True
     # The same thing in other words would be a second run too.
-    if tx.db.exec(select(Call.id).filter_by(turn_id=turn.id, state=S.UNKNOWN)).first():
+    if tx.run(_IN_STATE, turn=turn.id, state=S.UNKNOWN).first():
         return "an earlier call in this turn may or may not have taken effect.", False
     lasting = "it outlasts this conversation." if isinstance(look.tool, OwnTool) else ""
     return turn.unattended or lasting, False
@@ -279,8 +287,7 @@ def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bo
 
 
 def _denied_before(tx: Tx, call: Call) -> bool:
-    query = select(Call.id).filter_by(turn_id=call.turn_id, digest=call.digest, state=S.DENIED)
-    return tx.db.exec(query).first() is not None
+    return call.digest in tx.run(_IN_STATE, turn=call.turn_id, state=S.DENIED).scalars().all()
 
 
 def _drift(call: Call, look: Look) -> list[str]:

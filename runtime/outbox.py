@@ -26,6 +26,8 @@ _SETTLE = _SETTLE_ALL.filter_by(slot=param("in_slot")).where(col(Outgoing.id) <=
 _IN_SLOT = (col(Bubble.conversation_id) == _HERE, col(Bubble.slot) == param("slot"))
 _POSTED = select(col(Bubble.posted)).where(*_IN_SLOT).order_by(col(Bubble.position))
 _FORGET = delete(Bubble).where(*_IN_SLOT).filter_by(position=param("position"))
+_SLOT_OF = select(Bubble.slot).filter_by(message=param("message")).join(Conversation)
+_SLOT_OF = _SLOT_OF.filter_by(channel=param("channel"))
 _CONVERSATION_ID = select(Conversation.id).where(*AT_PLACE)
 
 
@@ -117,8 +119,7 @@ def depth(tx: Tx) -> int:
 
 
 def slot_of(tx: Tx, channel: str, message: str) -> str | None:
-    query = select(Bubble.slot).filter_by(message=message).join(Conversation).filter_by(channel=channel)
-    return tx.db.exec(query).first() if message else None
+    return tx.run(_SLOT_OF, channel=channel, message=message).scalar() if message else None
 
 
 def waiting_places(tx: Tx) -> set[Place]:

@@ -75,10 +75,10 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
             if turn.gather_until and turn.gather_until > tx.now:
                 return Gather(turn, (turn.gather_until - tx.now).total_seconds())
             _begin(tx, turn)
-        elif (work := _advance(tx, turn)) and not (draining and isinstance(work, Act)):
+        if not turn.ended_at and (work := _advance(tx, turn)) and not (draining and isinstance(work, Act)):
             turn.state = TurnState.RUNNING
             return work
-        elif turn.state != TurnState.DONE:
+        if not turn.ended_at:
             turn.state = TurnState.RUNNING if errands.of_turn(tx, turn) else TurnState.PARKED
             return None
     return None
@@ -112,7 +112,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         end(tx, turn, f"{turn.stopped_by} stopped it")
     elif turn.ending:
         end(tx, turn, turn.ending)
-    elif errands.awaited(tx, turn):
+    elif made and errands.awaited(tx, turn):
         return None
     elif unchecked := next((call for call in made if call.unchecked), None):
         return Verify(turn, place, unchecked)

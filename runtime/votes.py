@@ -8,11 +8,15 @@ from sqlmodel import col, select
 from runtime import approvals, audit, grants, intake, outbox
 from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
 from runtime.store.tables import Approval, Ballot, Conversation, Copy
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 
 # A number typed for one prompt must not land on the next.
 READING_TIME = timedelta(seconds=2)
 _CLOSE_BEHIND = timedelta(seconds=10)
+
+_HERE = col(Copy.conversation_id) == param("conversation")
+_RIVALS = select(Approval).join(Copy).where(_HERE, col(Copy.closed_at) > param("since"))
+_CLOSED = select(Copy.approval_id).where(_HERE, col(Copy.closed_at).between(param("since"), param("until")))
 
 
 def by_code(tx: Tx, ballot: Ballot, code: str, *, verdict: bool) -> bool:
@@ -205,16 +209,14 @@ def _could_have_read(tx: Tx, copy: Copy, ballot: Ballot) -> bool:
         return False
     # With two prompts open, it may have been typed for the one that someone else just closed.
     since = max(copy.delivered_at, copy.delivered_at + took - READING_TIME)
-    rivals = select(Approval).join(Copy).filter_by(conversation_id=copy.conversation_id)
-    closed = tx.db.exec(rivals.where(col(Copy.closed_at) > since))
+    closed = tx.all(_RIVALS, conversation=copy.conversation_id, since=since)
     return all(rival.prompt.closed_by == ballot.sender.name for rival in closed)
 
 
 def _came_close_behind(tx: Tx, copy: Copy) -> bool:
     assert copy.delivered_at
-    recent = col(Copy.closed_at).between(copy.delivered_at - _CLOSE_BEHIND, copy.delivered_at)
-    query = select(Copy).filter_by(conversation_id=copy.conversation_id).where(recent).limit(1)
-    return tx.db.exec(query).first() is not None
+    span = {"since": copy.delivered_at - _CLOSE_BEHIND, "until": copy.delivered_at}
+    return tx.read(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
 
 
 def _refuse(tx: Tx, approval: Approval, ballot: Ballot, why: RemarkKind) -> RemarkKind:

@@ -7,9 +7,14 @@ or dies, even by SIGKILL. This starts once a call, so it imports little, and not
 import marshal
 import os
 import select
-import signal
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same without the enums, which take a third of this program's start
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 3.0  # for what SIGKILL cannot end: another user's process, or one stuck on a disk

@@ -8,20 +8,22 @@ from sqlmodel import col, func, select, text
 from runtime import calls, outcomes
 from runtime.protocol import CallState
 from runtime.store.tables import Call, Errand, Turn
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
 from runtime.tools.contract import Result
 from runtime.workers.contract import TO_WORKERS, Part, Report, State
 
 S = CallState
+_OF_CALL = select(Errand).filter_by(call_id=param("call")).with_for_update()
+_OF_TURN = select(Errand).join(Call).where(col(Call.turn_id) == param("turn"))
 
 
 def of_call(tx: Tx, call: Call) -> Errand | None:
     """Locked, since workers write outside the bot's one transaction at a time."""
-    return tx.db.exec(select(Errand).filter_by(call_id=call.id).with_for_update()).first()
+    return tx.first(_OF_CALL, call=call.id)
 
 
 def of_turn(tx: Tx, turn: Turn) -> list[Errand]:
-    return list(tx.db.exec(select(Errand).join(Call).where(col(Call.turn_id) == turn.id)))
+    return tx.all(_OF_TURN, turn=turn.id)
 
 
 def needs_gate(errand: Errand) -> bool:
@@ -53,7 +55,7 @@ def tell_worker(tx: Tx, errand: Errand) -> None:
 
 def withdraw(tx: Tx, errand: Errand) -> None:
     # Procrastinate can cancel only a job that nobody has fetched, and a dead worker's would stay for ever.
-    tx.db.connection().execute(text("delete from procrastinate_jobs where id = :id"), {"id": errand.job_id})
+    tx.run(text("delete from procrastinate_jobs where id = :id"), id=errand.job_id)
     if errand.state != State.DONE:
         tell_worker(tx, errand)
     tx.db.delete(errand)

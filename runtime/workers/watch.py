@@ -117,7 +117,7 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
     ours, tails = col(Errand.host).in_(tx.site.hosts), {}
     query = select(Errand).where(ours).with_for_update()
     if ticks:
-        tx.db.connection().execute(_COUNT, {"hosts": list(tx.site.hosts)})
+        tx.run(_COUNT, hosts=list(tx.site.hosts))
     else:
         query = query.where(col(Errand.state).in_([State.READY, State.DONE, State.RETURNED]))
     for errand in tx.db.exec(query).all():

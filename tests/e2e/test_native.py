@@ -60,7 +60,7 @@ async def test_a_rate_limit_on_streams_delays_nothing_and_a_blip_does_not_freeze
 
 
 async def test_an_orderly_stop_leaves_no_stream_open(slack):
-    slack.model.on("go", Reply("Half a thought and ", hang=True))
+    slack.model.on("go", Reply("Half a thought and ", chunk=20, hang=True))
     await slack.start()
     await slack.ask("go")
     await until(lambda: slack.query("select 1 from bubble where message != ''"))
@@ -85,7 +85,7 @@ async def test_telegram_drafts_in_private_and_else_edits(telegram, can_draft):
 async def test_the_platforms_own_stop_button_stops_the_turn(each):
     s = each
     s.place = s.place if s.chat.name == "slack" else s.chat.direct("ana")
-    s.model.on("go", Reply("Half a thought and ", hang=True))
+    s.model.on("go", Reply("Half a thought and ", chunk=20, hang=True))
     await s.start()
     await s.ask("go")
     await until(lambda: s.chat.open_streams if s.chat.name == "slack" else s.chat.drafts)
