@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import assert_never
 
 from acp import schema
-from markdown_it import MarkdownIt
 
 from hosts.contract import Card, Span, Traits
+from hosts.ide.inert import closing_fence, continuing, decided, inert
 from hosts.shared import wording
 from hosts.shared.safety import one_line, visible
 from runtime.protocol import (
@@ -89,7 +89,10 @@ class Screen:
             case _:
                 assert_never(event)
 
-    def grow(self, slot: str, text: str) -> Iterator[Update]:
+    def grow(self, slot: str, draft: str) -> Iterator[Update]:
+        return self._write(slot, decided(draft))
+
+    def _write(self, slot: str, text: str) -> Iterator[Update]:
         """A retried request is silent while it repeats what was sent, and marked once it differs."""
         sent = self._sent.get(slot, "")
         if sent.startswith(text) or not text.strip():
@@ -97,12 +100,14 @@ class Screen:
         if not text.startswith(sent):
             yield self._interrupted(slot)
             sent = ""
-        self._sent[slot], more = text, text[len(sent) :]
+        more = text[len(sent) :]
         if sent and slot == self._growing:
+            self._sent[slot], more = text, continuing(self._message, more)
             self._message += more
             yield _chunk(more)
-        else:
-            yield self._begin(more, slot)
+        elif more := more.lstrip():  # indented, it could join a list that came before, and be read otherwise
+            self._sent[slot] = text
+            yield self._begin(continuing("", more), slot)
 
     def say(self, card: Card) -> Update:
         return self._begin(markdown(card))
@@ -111,7 +116,7 @@ class Screen:
         sent = self._sent.get(slot, "")
         if sent != event.text and sent.startswith(event.text) and not event.interrupted:
             yield self._interrupted(slot)  # more was sent than the answer turned out to hold
-        yield from self.grow(slot, event.text)
+        yield from self._write(slot, event.text)
         if event.interrupted and slot in self._sent:
             yield self._interrupted(slot)
 
@@ -120,14 +125,15 @@ class Screen:
         return self._begin("(interrupted)")
 
     def _begin(self, text: str, slot: str = "") -> Update:
-        lead = self._message and f"{_closing_fence(self._message)}\n\n"
+        lead = self._message and f"{closing_fence(self._message)}\n\n"
         self._message, self._growing = text, slot
         return _chunk(lead + text)
 
     def _status(self, call: CallStatus, result: str) -> Iterator[Update]:
         if self._calls.get(call.id) != call:
             line = wording.status([replace(call, output=call.output or result)])
-            title, status = one_line(f"{call.tool}: {call.summary}"), _STATUS.get(call.state, "failed")
+            title = inert(one_line(f"{call.tool}: {call.summary}"))
+            status = _STATUS.get(call.state, "failed")
             yield self._call(call.id, call, title, _KINDS.get(call.tool, "other"), status, line)
 
     def _prompt(self, event: Prompt) -> Iterator[Update]:
@@ -176,7 +182,7 @@ def dialog(event: Prompt) -> tuple[schema.ToolCallUpdate, list[schema.Permission
             schema.PermissionOption(option_id=str(Choice.DENY), name="Deny", kind="reject_once"),
         ]
     options = [
-        schema.PermissionOption(option_id=str(number), name=one_line(option), kind="allow_once")
+        schema.PermissionOption(option_id=str(number), name=inert(one_line(option)), kind="allow_once")
         for number, option in enumerate(event.options, 1)
     ]
     way_out, name = (IN_WORDS, "Type an answer") if event.takes_text else (STOP, "Stop")
@@ -189,8 +195,8 @@ def as_shown(event: Prompt) -> str:
 
 
 def _title(event: Prompt) -> str:
-    """The whole call, as a client may show nothing else."""
-    return f"{event.tool}: {visible(event.call)}"
+    """The whole call, as a client may show nothing else. Some read a title as Markdown."""
+    return inert(f"{event.tool}: {visible(event.call)}")
 
 
 def _card(event: Prompt) -> Card:
@@ -213,12 +219,6 @@ def markdown(card: Card) -> str:
         else:
             text += re.sub(r"(?m)[\\`*_\[\]<>~|&]|^[#=+-]", r"\\\g<0>", span.text).replace("\n", "  \n")
     return text.strip()
-
-
-def _closing_fence(text: str) -> str:
-    """What must follow, if anything, for the next message to be outside a code block."""
-    last = MarkdownIt().parse(f"{text}\n\nnext")[-1]
-    return f"\n{last.markup}" if last.type == "fence" else ""
 
 
 def _block(text: str) -> schema.TextContentBlock:

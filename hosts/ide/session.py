@@ -120,7 +120,8 @@ class Session:
         finally:
             self._arriving -= 1
             self.wake(self.place)
-        self._waiting.append(ended := asyncio.get_running_loop().create_future())
+        ended: asyncio.Future[schema.StopReason] = asyncio.get_running_loop().create_future()
+        self._waiting.append(ended)
         return await ended
 
     async def cancel(self) -> None:

@@ -1,0 +1,45 @@
+"""Keeps text from making an editor fetch anything: a zero-width space breaks each image and tag."""
+
+import re
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+
+_BREAK = "\u200b"
+# Inline code is no exception, as it may turn out not to be code. But `Vec<u8>` can fetch nothing.
+_LIVE = re.compile(
+    r"(?<=!)(?=\[)|(?<=<)(?:(?<![\w`]<)(?=[a-z/])|(?=[!?]|style|script|[a-z][\w-]*[\s/]))", re.IGNORECASE
+)
+_UNDECIDED = re.compile(r"(?:<[\w-]*|(?:```|~~~)[^\r\n]*)\Z")
+_OUTLINE = MarkdownIt("commonmark", {"html": False}).disable("inline")
+
+
+def decided(text: str) -> str:
+    """Half-written text, less an ending that may yet become a tag, or open fenced code."""
+    return _UNDECIDED.sub("", text)
+
+
+def inert(text: str) -> str:
+    return _LIVE.sub(_BREAK, text)
+
+
+def continuing(sent: str, more: str) -> str:
+    """`more`, made safe to follow `sent` in one message. Fenced code stays as it is."""
+    text = sent + more
+    live = [found.start() for found in _LIVE.finditer(text, len(sent))]
+    if not (live or "|" in more):
+        return more
+    starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", text)), len(text)]
+    for token in _OUTLINE.parse(text):
+        if token.type == "fence" and token.map:
+            head, body, end = starts[token.map[0]], starts[token.map[0] + 1], starts[token.map[1]]
+            live = [at for at in live if not body <= at < end]
+            # With a bar in it, some parsers take the opening line for a table's.
+            text = text[:head] + text[head:body].replace("|", "¦") + text[body:]
+    return _BREAK.join(text[start:end] for start, end in pairwise([len(sent), *live, len(text)]))
+
+
+def closing_fence(text: str) -> str:
+    """What must follow, if anything, for the next message to be outside a code block."""
+    last = _OUTLINE.parse(f"{text}\n\nnext")[-1]
+    return f"\n{last.markup}" if last.type == "fence" else ""
