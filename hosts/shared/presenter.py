@@ -45,10 +45,11 @@ class Presenter:
                 return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles)
             case Prompt() if replaces and event.outcome and not traits.can_edit:
                 card = wording.plain(f"{event.code}: {wording.outcome(event)}")
-            case Prompt() if replaces and event.approved_by and not traits.can_edit:
-                return []  # the vote gets a remark of its own
             case Prompt():
-                return list(split_card(wording.prompt(event, self._place, traits), self._fits))
+                pieces = split_card(wording.prompt(event, self._place, traits), self._fits)
+                whole = sum(bool(known.ref) for known in posted) >= len(pieces)
+                # A vote gets a remark of its own. But it may come from elsewhere, before all is shown here.
+                return [] if whole and event.approved_by and not traits.can_edit else list(pieces)
             case Said() | Ended():
                 return []
             case Activity():

@@ -44,13 +44,14 @@ def id_of(text: str) -> str:
 
 def without_mention(text: str, robot: str) -> str:
     """Takes off one mention, from the start or the end. Words that may not be the robot's name stay."""
-    names = [r"\s".join(map(re.escape, robot.lstrip("@").split()))] if robot.strip("@ ") else []
-    for name in (*names, _ANY_NAME):
-        # `me@host` is no mention, but `1@Robot` is one if nothing else can be.
-        before = r"" if text.count("@") == 1 else r"(?<!\S)"
-        for pattern in (rf"\A\s*@(?:{name})(?!\S)", rf"{before}@(?:{name})\s*\Z"):
-            if found := re.search(pattern, text):
-                return (text[: found.start()] + text[found.end() :]).strip()
+    name = r"\s".join(map(re.escape, robot.lstrip("@").split()))
+    if not (name and re.search(f"@{name}", text)):  # it may have been renamed
+        name = _ANY_NAME
+    # `me@host` is no mention, but `1@Robot` is one if nothing else can be.
+    before = r"" if text.count("@") == 1 else r"(?<!\S)"
+    for pattern in (rf"\A\s*@(?:{name})(?!\S)", rf"{before}@(?:{name})\s*\Z"):
+        if found := re.search(pattern, text):
+            return (text[: found.start()] + text[found.end() :]).strip()
     return text.strip()
 
 

@@ -15,8 +15,10 @@ _BREAK = "\u200b"
 _LIVE = re.compile(r"(?:<|&lt;)(?=\\?@|/?(?:think|img)\b)|!(?=\[[^\]\n]*\]\()", re.IGNORECASE)
 _PROSE = re.compile(
     r"(?P<keep>\\.|(?<!`)(?P<ticks>`+)(?!`)[^\n]+?(?<!`)(?P=ticks)(?!`)|<https?://[^\s<>]+>)"
-    r"|<(?=[A-Za-z/!?])|!(?=\[)"
+    r"|<(?=[A-Za-z/!?])"
 )
+# Broken in what looks like inline code too: an earlier line's backtick, or a table's bar, can undo that.
+_FETCHES = re.compile(r"!(?=\[)|<(?=[a-z][\w-]*(?:[\s/]|$)|style|script)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<~|$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _OPENS_BLOCK = re.compile(r"^(?=[ \t#>+=-]|\d+[.)](?:\s|$))", re.MULTILINE)
 _OUTLINE = MarkdownIt("js-default").disable("inline")
@@ -36,9 +38,13 @@ def _defused(text: str) -> str:
     blocks = (token for token in _OUTLINE.parse(text) if token.type in ("fence", "code_block"))
     code = {n for token in blocks for n in range(*token.map or [0])}
     return "\n".join(
-        line if n in code else _PROSE.sub(lambda found: found["keep"] or found[0] + _BREAK, line)
-        for n, line in enumerate(re.split(r"\r\n?|\n", text))
+        line if n in code else _prose(line) for n, line in enumerate(re.split(r"\r\n?|\n", text))
     )
+
+
+def _prose(line: str) -> str:
+    line = _FETCHES.sub(rf"\g<0>{_BREAK}", line)
+    return _PROSE.sub(lambda found: found["keep"] or found[0] + _BREAK, line)
 
 
 def _card(spans: tuple[Span, ...]) -> str:

@@ -133,6 +133,25 @@ async def test_a_number_counts_only_after_the_prompt_and_not_in_reply_to_somethi
     assert s.lines() == ["<@Ben>"]
 
 
+@on_sqlite
+async def test_a_vote_from_elsewhere_does_not_cost_a_prompt_that_is_not_yet_whole(s, monkeypatch):
+    monkeypatch.setattr(host, "LIMITED_FOR", 0.02)
+    other = s.chat.group(2)
+    s.channel |= {"approvers": ["members"], "quorum": 2, "route": other.channel}
+    await s.start()
+    await s.ask("!whoami", place=other)
+    s.chat.fail("429", times=float("inf"), when=lambda post: post.place == other and "tail" in post.text)
+    await s.ask(f"!sh true {'x ' * 11_000}; echo tail >> count")
+    await until(lambda: s.audit("prompt.shown") and any("Approval" in text for text in s.texts(other)))
+    await s.ask("1")
+    await s.sees("Counted Ana")
+    s.chat.faults.clear()
+    await until(lambda: len(s.audit("prompt.shown")) == 2)
+    assert "echo tail" in s.texts(other)[-1] and s.count("Approval needed") == 1
+    await s.ask("1", "ben", other)
+    await until(s.lines)
+
+
 @pytest.mark.only_on("postgres")
 async def test_a_process_that_may_no_longer_lead_does_not_reconnect(s, caplog, monkeypatch):
     leads = True

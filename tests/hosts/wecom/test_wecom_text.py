@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hosts.contract import Card, Markdown, Span
@@ -27,6 +27,8 @@ lines = st.lists(st.sampled_from(BITS), min_size=1, max_size=8).map("".join).fil
         ("@Bot !sh ssh me@host  uptime", "", "!sh ssh me@host  uptime"),
         # None of these may become a bare number or lose a word.
         ("@Bot Not 1", "", "Not 1"),
+        ("1 @机器人先别执行", "机器人", "1 @机器人先别执行"),
+        ("@Ben ask @Bot please", "Bot", "@Ben ask @Bot please"),
         ("1 @Bot but not yet", "Bot", "1 @Bot but not yet"),
         ("@Ben 1 @Bot", "Bot", "@Ben 1"),
         ("hey @Bot ssh me@host", "", "hey @Bot ssh me@host"),
@@ -46,6 +48,8 @@ def test_a_card_is_literal_whatever_it_holds(first, second, code, block):
 
 
 @settings(max_examples=200)
+@example("`a\nb` ![a[b]](http://x) <video src=x> `c`")
+@example("a | b | c\n-|-|-\n`a | ![r] | b`\n\n[r]: http://x")
 @given(st.lists(lines, min_size=1, max_size=4).map("\n".join))
 def test_the_models_text_never_pings_fetches_or_hides(text):
     assert not show(render(Markdown(text)))[1]
