@@ -19,7 +19,7 @@ from tests.fakes.model import Reply
 from tests.fakes.telegram import FakeTelegram
 from tests.forked import Forked
 from tests.promises import check_audit
-from tests.stage import SAYSO, rule, shell
+from tests.stage import SAYSO, rule, run_sayso, shell
 
 ME = f"ide:{getpass.getuser()}"
 ADD = "echo ran >> count"
@@ -269,6 +269,7 @@ async def test_a_project_brings_no_config_folder_or_server_and_a_fault_is_readab
     assert await turn == "end_turn" and "/ide-local-" in w.calls[0][1]
     assert await w.say("hello") == "end_turn" and "No model is set up" in w.text
     assert os.listdir(s.work) == ["config.toml"]
+    assert await w.close() == 0 and "stopped: 0" in (await run_sayso("db", "restored"))[1]
 
     s.config["policy"]["mode"] = "yolo"
     w = await s.window()
@@ -305,6 +306,9 @@ async def test_windows_share_a_database_and_each_keeps_to_its_own_conversation(s
         await c.agent.load_session(cwd="/", session_id="nothing", mcp_servers=[])
     await c.say(f"!approve {s.query('select code from approval order by id')[0][0]}")
     assert "no prompt has that code" in c.text
+    await s.stop()
+    code, _, error = await s.cli("db", "restored")
+    assert code == 2 and "conversation" in error
     assert sorted(check_audit(s.audit()).values()) == ["started", "waiting"] and process.exists()
 
     assert await b.close() == 0 and not process.exists()
