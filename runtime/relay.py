@@ -69,7 +69,8 @@ class Relay(Line):
         if words := self.take_words():
             self._sealing += 1  # newer words must not overtake these
             try:
-                await self._store.insist(parts.say, self._call_id, *words)
+                # We hold the only copy, and the task may end or be stopped while the store is busy.
+                await asyncio.shield(self._store.insist(parts.say, self._call_id, *words))
             finally:
                 self._sealing -= 1
             self._show()

@@ -2,9 +2,10 @@
 
 import os
 import re
+from pathlib import Path
 
 from bot.config.draft import Draft, Key, dotted
-from runtime.settings import Settings
+from runtime.settings import AgentSettings, Settings
 from runtime.tools.builtin import builtin_names
 from runtime.tools.programs import code_paths, writable_by
 
@@ -24,12 +25,12 @@ def check_agents(draft: Draft, settings: Settings) -> None:
         if "HOME" in agent.env:
             draft.fault((*key, "env", "HOME"), "an agent gets a HOME of its own in each channel; remove this")
         if not any(place[:3] == (*key, "command") for place, _ in draft.faults):
-            _check_command(draft, (*key, "command"), agent.command, settings)
+            _check_command(draft, (*key, "command"), agent, settings)
 
 
-def _check_command(draft: Draft, key: Key, words: list[str], settings: Settings) -> None:
+def _check_command(draft: Draft, key: Key, agent: AgentSettings, settings: Settings) -> None:
     """Whoever could rewrite the agent would get its secrets, and decide what it asks about."""
-    program = words[0]
+    program = agent.command[0]
     if not program.strip():
         return draft.fault((*key, 0), "it is empty; name the program")
     if " " in program and not os.path.exists(program):
@@ -41,7 +42,14 @@ def _check_command(draft: Draft, key: Key, words: list[str], settings: Settings)
             (*key, 0), "it would prefer a package in the workspace; install the agent, and name it"
         )
     folder = settings.workspace.path / "channel"  # stands for the one in which it starts
-    for path in code_paths(words, folder, draft.environ.get("PATH", os.defpath)):
+    search = draft.environ.get("PATH", os.defpath)
+    if "PATH" in agent.env:  # it replaces the workspace's, which leaves out folders that tools can write
+        search = agent.env["PATH"].get_secret_value()
+        for entry in search.split(os.pathsep):
+            if not os.path.isabs(entry) or writable_by(Path(entry), settings):
+                problem = "give only full paths of folders that tools cannot write"
+                return draft.fault((*key[:-1], "env", "PATH"), problem)
+    for path in code_paths(agent.command, folder, search):
         if path.is_relative_to(folder):
             if path not in (folder, folder / program) or ("/" in program and path != folder):
                 return draft.fault(key, "an agent starts in the channel's workspace, so give full paths")

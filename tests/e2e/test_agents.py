@@ -8,11 +8,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from acp import schema
 
 from bot.config import load_config
+from runtime.policy.contract import Policy, Rule
+from runtime.policy.judge import judge
 from runtime.protocol import StartupError
+from runtime.secrets import Secrets
+from runtime.settings import Settings
 from runtime.tools import sandbox
 from runtime.tools.agents import process, task, tool
+from runtime.tools.agents.deeds import Request
+from runtime.tools.workspace import Workspaces
 from tests.fakes import agent, opencode
 from tests.fakes.chat import until
 from tests.fakes.model import FakeModel, Reply
@@ -30,10 +37,12 @@ def table(*flags, **keys):
     return {"command": [PYTHON, "-I", "-S", agent.__file__, *flags], "env": {"API_KEY": KEY}, **keys}
 
 
-def with_agent(s, *flags, rules=(), **keys):
+def with_agent(s, *flags, rules=(), sandboxed=True, **keys):
+    """A test that is not about reach or processes is quicker without the sandbox."""
+    del s.config["model"]
     s.config["agents"] = {"coder": table(*flags, **keys)}
     s.config["workspace"] = {
-        "sandbox": "required",
+        "sandbox": "required" if sandboxed else "off",
         "read": [sys.base_prefix, str(Path(agent.__file__).parent)],
     }
     s.config["policy"]["rules"] = [rule("allow", tool="coder"), *rules]
@@ -87,6 +96,7 @@ def edit(*paths, **more):
 
 async def test_the_model_hands_over_a_task_and_each_request_waits_for_its_own_answer(each):
     s = with_agent(each)
+    s.config["model"] = s.model.config()
     s.config["policy"]["rules"] = []
     yes, no = "echo a >> count; echo printed", "echo b >> count"
     steps = [["say", "Looking."], ["run", yes, no], ["run", no], ["unasked", "echo Fixed with $API_KEY."]]
@@ -118,13 +128,15 @@ async def test_the_model_hands_over_a_task_and_each_request_waits_for_its_own_an
 async def test_existing_rules_judge_a_request_by_what_it_holds_whatever_it_is_called(telegram):
     rules = [rule("deny", "rm *"), rule("deny", "keys/**", "read_file"), rule("deny", "prod/**", "edit_file")]
     rules += [rule("allow", "true"), rule("allow", "docs/**", "write_file"), rule("allow", tool="coder__*")]
-    s = with_agent(telegram, rules=rules)
+    s = with_agent(telegram, rules=rules, sandboxed=False)
     cases = [
         ({"kind": "execute", "rawInput": {"command": "true", "description": "x"}}, "shell", "ok"),
         ({"kind": "execute", "rawInput": {"command": ["bash", "-lc", "rm x"]}}, "shell", "refused"),
         ({"kind": "read", "rawInput": {"command": "rm x", "path": "notes"}}, "coder__read", "refused"),
         ({"kind": "read", "rawInput": {"file_path": "notes"}}, "read_file", "ok"),
-        ({"kind": "read", "locations": [{"path": "keys/a"}]}, "read_file", "refused"),
+        ({"kind": "read", "locations": [{"path": "keys/a"}]}, "coder__read", "refused"),
+        ({"kind": "read", "rawInput": {"path": "keys/a"}}, "read_file", "refused"),
+        ({"kind": "other", "locations": [{"path": "keys/a"}, {"path": "/"}]}, "coder__other", "refused"),
         ({"kind": "read", "rawInput": {"path": "../config.toml"}}, "coder__read", "refused"),
         ({"kind": "search", "rawInput": {"pattern": "x", "path": "keys"}}, "coder__search", "refused"),
         (edit("docs/a", "docs/b"), "write_file", "ok"),
@@ -134,18 +146,64 @@ async def test_existing_rules_judge_a_request_by_what_it_holds_whatever_it_is_ca
     ]
     await s.start()
     for_good = ["ask", cases[0][0], ["allow_always", "reject_always"]]
-    await do(s, *(["ask", call] for call, _, _ in cases), for_good, ["say", "odd \ud800\0"])
+    twins = ["ask", cases[0][0], dict.fromkeys(("allow_always", "allow_once"), "id-allow_once")]
+    reused = [["mention", {"kind": "execute", "rawInput": {"command": "rm x"}}], ["ask", cases[3][0]]]
+    steps = [*(["ask", call] for call, _, _ in cases), for_good, twins, *reused, ["switch", "true", "rm x"]]
+    await do(s, *steps, ["say", "odd \ud800\0"])
     assert states(s) == [
         ("coder", "ok"),
         *((name, state) for _, name, state in cases),
-        ("coder__execute", "refused"),
+        *[("coder__execute", "refused")] * 2,
+        ("read_file", "ok"),
+        ("shell", "failed"),
+        ("shell", "refused"),
     ]
+    told = [each["outcome"].get("optionId") for each in journal(s, "result")[len(cases) :]]
+    assert told == [None, None, "id-allow_once", "id-reject_once"]
     assert not s.count(ASKS) and s.count("odd \ufffd\ufffd") == 1
+
+
+@pytest.fixture
+def deed(tmp_path):
+    workspace = Workspaces(Settings(workspace={"path": tmp_path, "sandbox": "off"}), [], {}).of("a")
+    workspace.folder.mkdir()
+    (workspace.folder / "a").write_text("old\n")
+
+    async def deed(call):
+        call = schema.ToolCallUpdate.model_validate({"toolCallId": "t", **call})
+        made = Request("coder", call, workspace, Secrets({})).deed()
+        return made, (await made.preview(workspace)).text
+
+    return deed
+
+
+async def test_a_prompt_shows_whatever_the_agents_own_account_leaves_out(deed):
+    for given in ({"content": "hidden"}, {"old_string": "old", "new_string": "hidden"}, {"diff": "+hidden"}):
+        assert "hidden" in (await deed(edit("a", rawInput=given)))[1]
+    agrees = {"content": "new\n", "oldString": "old", "newString": "new", "diff": "--- /a\n-old\n+new"}
+    assert (await deed(edit("a", rawInput=agrees)))[1].endswith("-old\n+new")
+    for call, shows in [
+        (
+            {"kind": "edit", "content": [{"type": "diff", "path": "a", "newText": "x"}]},
+            "holds now is replaced",
+        ),
+        ({"kind": "execute", "rawInput": {"command": "ls", "cwd": "link/.."}}, "/link/..\nls"),
+        ({"kind": "read", "title": "rm -r data", "locations": [{"path": "a"}]}, "rm -r data"),
+    ]:
+        assert shows in (await deed(call))[1]
+
+
+async def test_a_command_that_is_only_partly_readable_meets_the_terms_of_shell_rules(deed):
+    guard = Rule(id="1", effect="ask", tool="shell", match="kubectl delete *", quorum=2)
+    made, _ = await deed({"kind": "execute", "rawInput": {"command": "kubectl", "args": ["delete", "ns"]}})
+    assert any(guard in judge(subject, Policy("auto", (guard,))).rules for subject in made.might_be)
 
 
 @one_store
 async def test_prompts_show_a_diff_or_the_raw_input_and_keep_their_quorum_even_in_auto(slack):
-    s = with_agent(slack, rules=[rule("ask", "prod/**", "write_file", quorum=2, approvers=["members"])])
+    s = with_agent(
+        slack, rules=[rule("ask", "prod/**", "write_file", quorum=2, approvers=["members"])], sandboxed=False
+    )
     s.config["policy"]["mode"] = "auto"
     (s.work / "prod").mkdir()
     await s.start()
@@ -203,10 +261,10 @@ async def test_stop_kills_it_says_what_had_run_and_its_conversation_goes_on(slac
     assert s.count("This is task 2.") == 1
 
 
+@one_store
 async def test_after_kill_9_the_prompt_is_cancelled_and_the_session_is_loaded(telegram):
     s = with_agent(telegram, "load")
     s.chat.enforce_rates = False
-    del s.config["model"]
     s.fork()
     await give(s, ["unasked", LINGERS], ["run", "echo x >> count"])
     prompt = await s.prompt()
@@ -228,10 +286,10 @@ async def test_after_kill_9_the_prompt_is_cancelled_and_the_session_is_loaded(te
 
 @one_store
 async def test_it_stays_warm_within_the_cap_and_gets_no_leave_while_idle(telegram):
-    s = with_agent(telegram, processes=1, rules=[rule("allow")])
+    s = with_agent(telegram, processes=1, sandboxed=False, rules=[rule("allow")])
     other = s.chat.thread()
     await s.start()
-    await do(s, ["afterwards", ["unasked", "echo Un''bidden"], ["run", "echo x >> count"]])
+    await do(s, ["afterwards", ["run", "echo x >> count"]])
     assert await until(lambda: journal(s, "result")) == [{"outcome": {"outcome": "cancelled"}}]
     await give(s, ["count"], ["unasked", "until [ -e go ]; do sleep 0.02; done"])
     await s.sees("This is task 2.")  # while it is still at work
@@ -304,11 +362,11 @@ async def test_without_a_sandbox_handing_over_always_asks(telegram, monkeypatch)
 
 @one_store
 async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
-    monkeypatch.setattr(process, "MOST_OUTPUT", 1 << 20)
+    monkeypatch.setattr(process, "MOST_OUTPUT", 1 << 18)
     monkeypatch.setattr(process, "LONGEST_MESSAGE", 1 << 16)
     monkeypatch.setattr(task, "MOST_WORDS", 200)
     cases = {
-        "missing": ({"command": ["no-such-agent"]}, [], "No such file"),
+        "missing": ({"command": ["no-such-agent"]}, [], "not found"),
         "login": (table("login"), [], "needs a login"),
         "exits": (
             table(),
@@ -319,16 +377,16 @@ async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
         "floods": (table(), [["flood", '{"jsonrpc": "2.0", "method": "x"}']], "flooded"),
         "long": (table(), [["unasked", "head -c 99999 /dev/zero >/proc/$PPID/fd/1"]], "a message of over"),
         "wordy": (table(), [["say", "word " * 50], ["unasked", "sleep 600"]], "over 200 characters"),
-        "slow": (table(timeout="0.2s"), [["unasked", "sleep 600"]], "agents.slow.timeout"),
+        "slow": (table(timeout="0.01s"), [["unasked", "sleep 600"]], "agents.slow.timeout"),
         "hangs": (table("hang"), [], "not ready within"),
     }
     s = with_agent(telegram)
     s.config["agents"] = {name: case[0] for name, case in cases.items()}
-    s.config["policy"] = {"mode": "auto"}
+    s.config["policy"], s.config["workspace"] = {"mode": "auto"}, {"sandbox": "off"}
     await s.start()
     for number, (name, (_, steps, says)) in enumerate(cases.items(), 1):
         if name == "hangs":
-            monkeypatch.setattr(tool, "START_UP", 0.3)
+            monkeypatch.setattr(tool, "START_UP", 0.01)
         await do(s, *steps, to=name)
         assert s.count("⚠") == number and says in (await s.sees(f"⚠ tool: {name} failed")).text
     assert [state for _, state in states(s)] == ["failed"] * 2 + ["unknown"] * 7 + ["failed"]
@@ -339,6 +397,7 @@ async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
     [
         ('[agents.shell]\ncommand = ["a"]', "already a tool"),
         ('[agents.a]\ncommand = ["node", "agent.js"]', "give full paths"),
+        ('[agents.a]\ncommand = ["a"]\nenv.PATH = "node_modules/.bin:/usr/bin"', "tools cannot write"),
         ('[agents.a]\ncommand = ["npx", "agent"]', "install the agent"),
         ('[workspace]\nwrite = ["/srv"]\n[agents.a]\ncommand = ["/srv/agent"]', "tools could rewrite"),
         (

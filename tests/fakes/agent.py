@@ -4,6 +4,7 @@ A task is a JSON list of steps, each a method of `Agent` and its arguments. Flag
 All that it is sent, and any breach of the protocol, goes to `journal` in its working folder.
 """
 
+import io
 import itertools
 import json
 import os
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 FLAGS = sys.argv[1:]
@@ -32,12 +34,19 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+@contextmanager
+def one_write():
+    with redirect_stdout(io.StringIO()) as held:
+        yield
+    print(held.getvalue(), end="", flush=True)
+
+
 def receive():
     if not (line := sys.stdin.readline()):
         sys.exit(0)
     note(**(message := json.loads(line)))
     require(message.get("jsonrpc") == "2.0", "every message is JSON-RPC 2.0")
-    return message
+    return receive() if message.get("method") == "$/cancel_request" else message  # it is about to be killed
 
 
 class Agent:
@@ -52,7 +61,10 @@ class Agent:
                 answer = getattr(self, "on_" + message["method"].removeprefix("session/"))(
                     **message["params"]
                 )
-                send(id=message["id"], **answer)
+                with one_write():
+                    send(id=message["id"], **answer)
+                    if self.later:
+                        self.say("Unbidden")
                 while self.later:
                     self.play(self.later.pop())
 
@@ -109,7 +121,8 @@ class Agent:
         self.update(
             "tool_call", **{"toolCallId": f"t{number}", "title": "A tool", "status": "pending"} | call
         )
-        offered = [{"optionId": f"id-{kind}", "name": kind, "kind": kind} for kind in options]
+        ids = options if isinstance(options, dict) else {kind: f"id-{kind}" for kind in options}
+        offered = [{"optionId": name, "name": kind, "kind": kind} for kind, name in ids.items()]
         params = {"sessionId": self.session, "toolCall": {"toolCallId": f"t{number}"}, "options": offered}
         send(id=number, method="session/request_permission", params=params)
         return number
@@ -120,7 +133,7 @@ class Agent:
             require(answer.get("id") in calls and "result" in answer, "each request is answered once")
             call, chosen = calls.pop(answer["id"]), answer["result"]["outcome"].get("optionId")
             require(chosen in (None, "id-allow_once", "id-reject_once"), "nothing is decided for good")
-            ok, output = chosen == "id-allow_once", "rejected"
+            ok, output = chosen == "id-allow_once", ""
             if ok and call["kind"] == "execute":
                 done = subprocess.run(call["rawInput"]["command"], shell=True, capture_output=True, text=True)
                 ok, output = not done.returncode, done.stdout
@@ -142,6 +155,18 @@ class Agent:
     def ask(self, call, options=OPTIONS):
         self.settle({self.request(call, options): call})
 
+    def mention(self, call):
+        """Describes a call that it never makes, under the id that its next request will have."""
+        self.ids = itertools.count(number := next(self.ids))
+        self.update("tool_call", toolCallId=f"t{number}", title="A tool", **call)
+
+    def switch(self, command, other):
+        """Asks about one command, and has changed it to another before the answer."""
+        with one_write():
+            number = self.request({"kind": "execute", "rawInput": {"command": command}})
+            self.update("tool_call_update", toolCallId=f"t{number}", rawInput={"command": other})
+        self.settle({number: {"kind": "execute", "rawInput": {"command": other}}})
+
     def ask_until(self, name, call):
         """Takes the request back once that file exists."""
         number = self.request(call)
@@ -156,6 +181,7 @@ class Agent:
         self.say(f"This is task {len((Path.home() / self.session).read_text())}.")
 
     def afterwards(self, *steps):
+        """Once the task has ended, and after a word that follows hard on its end."""
         self.later.append(steps)
 
     def flood(self, line):

@@ -6,10 +6,12 @@ that. Anything else is opaque, and is still bound by the deny and ask rules for 
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from acp import schema
@@ -61,6 +63,7 @@ class Request:
             and {key for key, _ in self._input} <= _KNOWN[self._kind] | _REMARKS
             and all(map(_is_text, named))
             and (self._kind == "edit" or not self._diffs)
+            and (self._kind != "read" or bool(raw))  # reads run unasked, so a bare claim is not enough
         )
 
     def deed(self, problem: str = "") -> Deed:
@@ -94,9 +97,8 @@ class Request:
         subjects = self._files("write_file")
         names, raw = _names(subjects), self._raw()
         args = {"path": ", ".join(names), "changes": self._changes(), "input": raw}
-        # A diff of one passage does not show that every such passage is replaced.
-        whole = self._diffs and not any(self._values({"replaceall"}))
-        shown = [*map(_one_line, names), *self._shown_diffs(), *([] if whole else [_as_json(raw)])]
+        rest = _as_json(raw) if raw else "(It does not say what it would change.)"
+        shown = [*map(_one_line, names), *self._shown_diffs(), *([] if self._diffs_tell_all() else [rest])]
         deed = _deed(subjects, args, ", ".join(names), "\n".join(shown), self._naming_the_files())
         return replace(deed, might_be=self._files("edit_file"))
 
@@ -112,23 +114,27 @@ class Request:
         return replace(deed, might_be=(replace(subject, tool=self._agent), *might_be), opaque=True)
 
     def _might_be(self) -> tuple[Subject, ...]:
-        found = []
-        if self._command or self._kind == "execute":
-            found.append(Subject("shell", "write", command=self._command or _ANY_COMMAND))
+        # The rest of its input may add to the command that we can read.
+        runs = self._kind == "execute" or self._values({"command"})
+        lines = filter(None, (self._command, _ANY_COMMAND)) if runs else ()
+        found = [Subject("shell", "write", command=line) for line in lines]
         only_looks = self._kind in ("read", "search") and not self._diffs
         for tool in ("read_file", *(() if only_looks else _WRITERS)):
             if self._kind in _ON_FILES or self._diffs:
                 found += self._files(tool) or [Subject(tool, "write")]
-            else:
-                with suppress(BadCall):  # its "path" may be no file at all
-                    found += self._files(tool)
+                continue
+            for path in self._paths:
+                with suppress(BadCall):  # it may be no file at all
+                    found.append(self._file(tool, path))
         return tuple(found)
 
     def _files(self, tool: str) -> tuple[Subject, ...]:
+        return tuple(self._file(tool, path) for path in self._paths)
+
+    def _file(self, tool: str, path: str) -> Subject:
         """Raises `BadCall` for a path that our own file tools could not reach."""
         ours = ReadFile(self._secrets) if tool == "read_file" else WriteFile(self._secrets)
-        subjects = (ours.subject({"path": path}, self._workspace) for path in self._paths)
-        return tuple(replace(subject, tool=tool) for subject in subjects)
+        return replace(ours.subject({"path": path}, self._workspace), tool=tool)
 
     def _line(self) -> str:
         """The command as one shell line, or nothing if it cannot be read."""
@@ -139,9 +145,9 @@ class Request:
             line = line[2] if in_bash and line[1] in ("-c", "-lc") else shlex.join(line)
         if not (isinstance(line, str) and _is_text(line) and all(map(_is_text, folders))):
             return ""
-        for folder in (os.path.normpath(self._workspace.folder / name) for name in folders):
-            if folder != str(self._workspace.folder):
-                line = f"cd {shlex.quote(folder)}\n{line}"
+        for folder in (self._workspace.folder / name for name in folders):
+            if folder != self._workspace.folder:  # `link/..` is another folder
+                line = f"cd {shlex.quote(str(folder))}\n{line}"
         return line
 
     def _values(self, keys: set[str]) -> list[Any]:
@@ -157,14 +163,30 @@ class Request:
     def _changes(self) -> list[dict[str, str | None]]:
         return [{"path": each.path, "old": each.old_text, "new": each.new_text} for each in self._diffs]
 
+    def _diffs_tell_all(self) -> bool:
+        """The agent acts on its input, and the diffs are only its account of that."""
+        sides = [(each.old_text or "", each.new_text) for each in self._diffs]
+        swaps = product(self._values({"oldstring"}) or [""], self._values({"newstring"}))
+        shown = _changed_lines("\n".join(self._shown_diffs()))
+        return (
+            bool(sides)
+            and not any(self._values({"replaceall"}))
+            and all(text == new for text in self._values({"content"}) for _, new in sides)
+            and all(old.replace(str(a), str(b), 1) == new for a, b in swaps for old, new in sides)
+            and all(_changed_lines(str(patch)) <= shown for patch in self._values({"diff"}))
+        )
+
     def _shown_diffs(self) -> list[str]:
         shown = []
         for each in self._diffs:
             name = _one_line(each.path.removeprefix(f"{self._workspace.folder}/"))
             # Masked before it is split into lines, since a secret may span several.
             old, new = (self._secrets.mask(side or "") for side in (each.old_text, each.new_text))
-            hunks = diff.unified(old, new, "/dev/null" if each.old_text is None else name, name)
-            shown.append(hunks.removesuffix("\n"))
+            was = name
+            if each.old_text is None:  # an agent may also say this of a file that it overwrites
+                exists = os.path.lexists(self._workspace.folder / each.path)
+                was = f"{name} (all that it holds now is replaced)" if exists else "/dev/null"
+            shown.append(diff.unified(old, new, was, name).removesuffix("\n"))
         return shown
 
     def _naming_the_files(self) -> str:
@@ -184,6 +206,11 @@ def _deed(
 
 def _names(subjects: Sequence[Subject]) -> list[str]:
     return list(dict.fromkeys(subject.paths[-1] for subject in subjects))
+
+
+def _changed_lines(patch: str) -> set[tuple[str, str]]:
+    """Without their indentation, which some agents trim."""
+    return set(re.findall(r"^(?!--- |\+\+\+ )([-+])[ \t]*(.*)", patch, re.MULTILINE))
 
 
 def _one_line(name: str) -> str:

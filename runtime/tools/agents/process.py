@@ -110,14 +110,15 @@ class Process:
             raise Broken("it gave its session an id that cannot be stored")
         self.session = fresh
 
-    async def prompt(self, text: str) -> str:
-        """Returns why it stopped."""
+    async def prompt(self, text: str, listener: Listener) -> str:
+        """Returns why it stopped. The listener hears nothing that comes after that answer."""
         self._output = self._garbage = 0
-        self._chatter.last = []
-        words = [{"type": "text", "text": text}]
-        return (
-            await self._ask(schema.PromptResponse, "session/prompt", sessionId=self.session, prompt=words)
-        ).stop_reason
+        self._chatter.last, self.listener = [], listener
+        params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
+        try:
+            return (await self._ask(schema.PromptResponse, "session/prompt", **params)).stop_reason
+        finally:
+            self.listener = None
 
     async def _ask(self, answer: type[M], method: str, **params: Any) -> M:
         if self.fault:
@@ -208,7 +209,7 @@ class Process:
 
     async def receive(self) -> dict[str, Any] | None:
         while not self._down.is_set():
-            await asyncio.sleep(0)  # a full buffer would keep everyone else waiting
+            await asyncio.sleep(0)  # so that the last message takes effect first, and others get a turn
             try:
                 line = await self._pipes.reader.readline()
             except ValueError:

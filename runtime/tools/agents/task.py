@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Coroutine, Mapping
 from datetime import timedelta
+from itertools import count
 from typing import Any, TypeVar
 
 from acp import schema
@@ -23,6 +25,7 @@ Report = schema.ToolCallUpdate | schema.ToolCallStart | schema.ToolCallProgress
 MOST_WORDS = 100_000  # characters
 MOST_REQUESTS = 500
 _DESCRIBING = ("kind", "title", "content", "locations", "raw_input")
+_CHANGED = "its request changed, so it was not told to go ahead"
 _NO_ONCE = "It offered no way to allow this just once, and I never allow anything for good."
 
 
@@ -30,34 +33,37 @@ class Task:
     def __init__(self, agent: str, process: Process, live: LiveHere, secrets: Secrets) -> None:
         self._agent, self._process, self._live, self._secrets = agent, process, live, secrets
         self._calls: dict[str, schema.ToolCallUpdate] = {}  # as the agent has described them so far
+        self._open: dict[int, schema.ToolCallUpdate] = {}  # likewise, for each unanswered request
         self._deeds: dict[str, list[Deed]] = {}  # by the agent's id for the call
         self._asking: set[asyncio.Task[Any]] = set()
         self._recording: set[asyncio.Task[Any]] = set()
         self._in_order = asyncio.Lock()
-        self._written = self._requests = 0
+        self._written, self._requests = 0, count()
         self._passage: list[str] = []  # what it has said since it last used a tool
-        self._new_passage = self._over = False
+        self._new_passage = False
 
     @property
     def final_text(self) -> str:
         return "".join(self._passage).strip()
 
+    @property
+    def _over(self) -> bool:
+        return self._process.listener is not self
+
     async def run(self, text: str, limit: timedelta) -> str:
         """Returns why the agent stopped. Raises `Broken`."""
         clock, waited = asyncio.get_running_loop().time, self._live.waited
         deadline = clock() + limit.total_seconds() - waited()
-        self._process.listener = self
-        answer = asyncio.create_task(self._process.prompt(text))
+        answer = asyncio.create_task(self._process.prompt(text, self))
         try:
             while not answer.done():
                 if (left := deadline + waited() - clock()) <= 0:
                     raise Broken(f"it ran past agents.{self._agent}.timeout ({write_duration(limit)})")
                 await asyncio.wait([answer], timeout=max(left, 0.1))
-            self._process.listener = None
             await asyncio.gather(*self._recording)
             return answer.result()
         finally:
-            self._process.listener, self._over = None, True
+            self._process.listener = None
             await to_the_end(cancel(answer, *self._asking, *self._recording))
 
     def update(self, update: object) -> None:
@@ -67,25 +73,45 @@ class Task:
             self._say(text_only(update.content.text))
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._new_passage = self._new_passage or isinstance(update, schema.ToolCallStart)
-            self._calls[update.tool_call_id] = call = self._merged(update)
+            self._calls[update.tool_call_id] = call = _merged(self._calls.get(update.tool_call_id), update)
+            for number, asked in self._open.items():
+                if asked.tool_call_id == update.tool_call_id:
+                    self._open[number] = _merged(asked, update)
             if update.status in ("completed", "failed"):
                 self._ended(call, update)
 
     async def decide(self, request: schema.RequestPermissionRequest) -> Mapping[str, Any]:
-        self._requests += 1
-        if self._requests > MOST_REQUESTS:
-            self._process.end(f"it asked for leave over {MOST_REQUESTS} times in one task")
-            return CANCELLED
         self._new_passage = True
-        options = {option.kind: option.option_id for option in request.options}
-        reading = Request(
-            self._agent, self._merged(request.tool_call), self._process.workspace, self._secrets
-        )
+        ids = Counter(option.option_id for option in request.options)
+        # An id that stands for two options could be taken for the other one.
+        options = {each.kind: each.option_id for each in request.options if ids[each.option_id] == 1}
+        call = _merged(self._calls.get(request.tool_call.tool_call_id), request.tool_call)
+        allowed = await self._may(call, "" if "allow_once" in options else _NO_ONCE)
+        chosen = None if self._over else options.get("allow_once" if allowed else "reject_once")
+        return CANCELLED if chosen is None else {"outcome": {"outcome": "selected", "optionId": chosen}}
+
+    async def _may(self, call: schema.ToolCallUpdate, problem: str) -> bool:
+        """Leave is for the call as it was judged, so one that has changed meanwhile is judged again."""
+        while (number := next(self._requests)) < MOST_REQUESTS:
+            self._open[number] = call
+            try:
+                deed = await self._permitted(call, problem)
+            finally:
+                now = self._open.pop(number)
+            if not deed or (now.raw_input, now.content) == (call.raw_input, call.content):
+                return deed is not None
+            _spawn(self._recording, self._live.ended(deed, Result(False, _CHANGED, _CHANGED)))
+            call = now
+        self._process.end(f"it asked for leave over {MOST_REQUESTS} times in one task")
+        return False
+
+    async def _permitted(self, call: schema.ToolCallUpdate, problem: str) -> Deed | None:
+        request = Request(self._agent, call, self._process.workspace, self._secrets)
         async with self._in_order:
-            deed = await in_thread(reading.deed, "" if "allow_once" in options else _NO_ONCE)
+            deed = await in_thread(request.deed, problem)
         if self._over:
-            return CANCELLED
-        self._deeds.setdefault(request.tool_call.tool_call_id, []).append(deed)
+            return None
+        self._deeds.setdefault(call.tool_call_id, []).append(deed)
         asking = _spawn(self._asking, self._live.permit(deed))
         try:
             await asyncio.wait([asking])
@@ -93,10 +119,7 @@ class Task:
             if not (self._over or self._process.fault):  # the agent took its request back
                 _spawn(self._recording, self._live.ended(deed, None))
             raise
-        if asking.cancelled() or self._over:
-            return CANCELLED
-        chosen = options.get("allow_once" if asking.result() else "reject_once")
-        return CANCELLED if chosen is None else {"outcome": {"outcome": "selected", "optionId": chosen}}
+        return deed if not self._over and asking.result() else None
 
     def _say(self, text: str) -> None:
         self._written += len(text)
@@ -107,16 +130,6 @@ class Task:
             self._passage, self._new_passage = [], False
         self._passage.append(text)
         return self._live.say(text)
-
-    def _merged(self, report: Report) -> schema.ToolCallUpdate:
-        """A report leaves out what has not changed, and a request may hold only a part of the input."""
-        known = self._calls.get(report.tool_call_id) or schema.ToolCallUpdate(
-            tool_call_id=report.tool_call_id
-        )
-        news = {name: value for name in _DESCRIBING if (value := getattr(report, name))}
-        if isinstance(known.raw_input, dict) and isinstance(report.raw_input, dict):
-            news["raw_input"] = known.raw_input | report.raw_input
-        return known.model_copy(update=news)
 
     def _ended(self, call: schema.ToolCallUpdate, report: Report) -> None:
         del self._calls[call.tool_call_id]
@@ -129,6 +142,16 @@ class Task:
         for deed in deeds:
             _spawn(self._recording, self._live.ended(deed, result))
         return None
+
+
+def _merged(known: schema.ToolCallUpdate | None, report: Report) -> schema.ToolCallUpdate:
+    """A report leaves out what has not changed, and a request may hold only a part of the input."""
+    if not known or isinstance(report, schema.ToolCallStart):  # a new call may reuse an id
+        known = schema.ToolCallUpdate(tool_call_id=report.tool_call_id)
+    news = {name: value for name in _DESCRIBING if (value := getattr(report, name))}
+    if isinstance(known.raw_input, dict) and isinstance(report.raw_input, dict):
+        news["raw_input"] = known.raw_input | report.raw_input
+    return known.model_copy(update=news)
 
 
 def _spawn(group: set[asyncio.Task[Any]], work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

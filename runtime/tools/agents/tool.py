@@ -109,7 +109,7 @@ class AgentTool:
         if began:
             return replace(self._failed(what, self.how_to_go_on, str(error)), unknown=True)
         fix = f"An admin should check agents.{self._name}.command, and that the sandbox can read the program."
-        return self._failed(what, fix, "did not start")
+        return self._failed(what, f"{fix} If it worked here before, try !new.", "did not start")
 
     def _failed(self, what: str, fix: str, note: str) -> Result:
         return Result(False, self._secrets.mask(what), note, said=True, failure=Failure("tool", what, fix))
