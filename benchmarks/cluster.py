@@ -154,10 +154,10 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a new folder, in which the logs stay")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, Server(durable=True) as server, server.database() as url:
+    with tempfile.TemporaryDirectory() as scratch, Server(durable=True) as server:
         folder = args.keep or Path(scratch)
         folder.mkdir(exist_ok=not args.keep)
-        return report(asyncio.run(upheaval(folder, server, url, args)))
+        return report(asyncio.run(upheaval(folder, server, server.database(), args)))
 
 
 if __name__ == "__main__":

@@ -50,8 +50,10 @@ def main():
     with Server(durable=True) as server:
         for seconds in (2, 0):
             for workers in (1, 2, 4):
-                with tempfile.TemporaryDirectory() as folder, server.database() as url:
-                    rate = asyncio.run(throughput(Path(folder), url, workers, seconds, args.calls))
+                with tempfile.TemporaryDirectory() as folder:
+                    rate = asyncio.run(
+                        throughput(Path(folder), server.database(), workers, seconds, args.calls)
+                    )
                 print(f"actions of {seconds} s, {workers} workers: {rate:.1f} a second", flush=True)
 
 

@@ -15,7 +15,7 @@ _WHENEVER = datetime.min.replace(tzinfo=UTC)
 def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
     everywhere = hosts | {host_of(account) for account in _accounts(settings, "")}
     # [policy] stands for every channel without a table, on whichever host.
-    tables = {"policy": [f"{host}:" for host in sorted(everywhere)]}
+    tables = {"policy": [f"{host}:" for host in sorted(everywhere) or [""]]}
     tables |= {f'channels."{channel}"': [channel] for channel in settings.channels}
     for key, channels in tables.items():
         for rule_key, rules in _rule_sets(settings, key, channels[0]):

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.shortcuts import share_compiled_statements
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -23,6 +25,10 @@ def _own_environment(monkeypatch, tmp_path):
         ours = name.startswith(_OUTSIDE) and not name.startswith("SAYSO_TEST_")
         if ours or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    # No fake speaks TLS, and each client would spend 50 ms reading the authorities' certificates.
+    if not os.environ.get("SAYSO_TEST_MODEL"):
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
 
 
@@ -75,9 +81,9 @@ def postgres():
 
 @pytest.fixture
 def postgres_url(postgres):
-    with postgres.database() as url:
-        yield url
+    return postgres.database()
 
 
 def pytest_collection_finish():
+    share_compiled_statements()
     gc.freeze()  # the SDKs are millions of objects, which every full collection would walk

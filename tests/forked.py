@@ -1,4 +1,4 @@
-"""`sayso` as a real process, forked from one that has already done the imports."""
+"""`sayso` as a real process, forked from one that has already done the imports and a rehearsal."""
 
 import gc
 import multiprocessing
@@ -15,21 +15,9 @@ from bot.cli import main
 from tests.fakes.chat import until
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *("tests.forked", "bot.cli.serve", "hosts.slack.host", "hosts.telegram.host", "runtime.model.client"),
-        *("pydantic_ai.models.openai", "openai.resources", "genai_prices.data", "httpcore", "httpcore2"),
-        *(
-            "pytest",
-            "runtime.store.lease",
-            "bot.cli.worker",
-            "bot.cli.acp",
-            "runtime.workers.worker",
-            "sqlalchemy.dialects.postgresql",
-            "sqlalchemy.dialects.sqlite",
-        ),
-    ]
-)
+_COMMANDS = ("bot.cli.serve", "bot.cli.worker", "bot.cli.acp", "runtime.workers.worker")
+_POSTGRES = ("runtime.store.lease", "runtime.workers.jobs", "sqlalchemy.dialects.postgresql")
+_FORKS.set_forkserver_preload(["pytest", *_COMMANDS, *_POSTGRES, "tests.rehearsal"])
 
 
 class Forked:

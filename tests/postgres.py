@@ -3,10 +3,11 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+import time
 from pathlib import Path
 
 import psycopg
@@ -40,7 +41,8 @@ class Server:
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "-A", "trust", "-U", "sayso", "-E", "UTF8", "--no-locale", "--no-sync")
+        initdb = [programs() / "initdb", "-Atrust", "-Usayso", "-EUTF8", "--no-locale", "--no-sync", "data"]
+        subprocess.run(initdb, cwd=self._folder, user=self._user, stdout=subprocess.DEVNULL, check=True)
         settings = {"listen_addresses": "'127.0.0.1'", "port": self.port, "unix_socket_directories": "''"}
         if not self._durable:
             settings |= {"fsync": "off", "full_page_writes": "off", "autovacuum": "off"}
@@ -52,16 +54,22 @@ class Server:
         return self
 
     def __exit__(self, *error):
-        if (self._folder / "data/postmaster.pid").exists():
-            self.stop("immediate")
+        self.stop("immediate")
         shutil.rmtree(self._folder)
 
     def start(self):
-        self._run("pg_ctl", "-w", "-l", self._folder / "log", "start")
+        """As our own child, so that whatever interrupts the tests ends it too."""
+        argv, log = [programs() / "postgres", "-D", self._folder / "data"], self._folder / "log"
+        with log.open("wb") as file:
+            self._process = subprocess.Popen(argv, cwd=self._folder, user=self._user, stderr=file)
+        while "ready to accept connections" not in log.read_text():
+            assert self._process.poll() is None, log.read_text()
+            time.sleep(0.02)
 
     def stop(self, mode="fast"):
         """`immediate` is a crash."""
-        self._run("pg_ctl", "-w", "-m", mode, "stop")
+        self._process.send_signal({"fast": signal.SIGINT, "immediate": signal.SIGQUIT}[mode])
+        self._process.wait()
 
     def url(self, name):
         return f"postgresql://sayso:{PASSWORD}@127.0.0.1:{self.port}/{name}"
@@ -71,17 +79,8 @@ class Server:
             cursor = link.execute(sql)
             return cursor.fetchall() if cursor.description else []
 
-    @contextmanager
     def database(self, empty=False):
-        """Its URL. Copying the tables is quicker than making them."""
+        """Its URL. Copying the tables is quicker than making them, and it goes with the server."""
         name = next(self._names)
         self.query(f"create database {name} template {'template0' if empty else 'migrated'}")
-        try:
-            yield self.url(name)
-        finally:
-            self.query(f"drop database {name} with (force)")
-
-    def _run(self, program, *args):
-        argv = [programs() / program, "-D", self._folder / "data", *args]
-        done = subprocess.run(argv, cwd=self._folder, user=self._user, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        return self.url(name)

@@ -24,6 +24,7 @@ from tests.fakes.chat import USERS, until
 from tests.fakes.model import Reply
 from tests.forked import Forked
 from tests.postgres import free_port as free_port
+from tests.shortcuts import migrated_sqlite
 
 ASKS = "Approval needed ("
 SAYSO = [sys.executable, "-m", "bot"]
@@ -90,9 +91,15 @@ class Stage:
         path.with_suffix(".new").replace(path)
         return path
 
+    def _make_tables(self):
+        if "storage" not in self.config and not (path := self.folder / "sayso.db").exists():
+            path.touch(mode=0o600)
+            path.write_bytes(migrated_sqlite())
+
     # In this process, which is quicker
 
     async def start(self, *, paced=False, grace=0):
+        self._make_tables()
         config = load_config(self.write_config(), os.environ)
         hosts = wiring.platform_hosts(config.settings)
         for chat in self.chats:
@@ -157,6 +164,7 @@ class Stage:
         """The same process as `spawn` gives, without the seconds that its imports take."""
         log = self.folder / "log"
         log.touch()
+        self._make_tables()
         self.process = Forked(["run", "--config", self.write_config(), *flags], [os.devnull, log, log], **how)
 
     async def kill(self, how=signal.SIGKILL):

@@ -40,7 +40,7 @@ def backup(args: Namespace) -> int:
 def restored(args: Namespace) -> int:
     with configured(args) as config:
         require(config.database, "Restore it first, or pass the bot's own --config.")
-        site = wiring.site_of(config, config.settings.hosts or ["terminal"])
+        site = wiring.site_of(config, config.settings.hosts)
         with seat_at(config.database, "run") as seat, ExitStack() as stack:
             if seat.lease and not seat.lease.take():
                 raise StartupError("a `sayso run` is using the database. Stop it first.")

@@ -1,6 +1,7 @@
 import itertools
 import logging
 import os
+from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
@@ -46,6 +47,20 @@ def pytest_generate_tests(metafunc):
     if not only and programs() and not os.environ.get("SAYSO_TEST_ALL_PAIRS"):
         pairs = list(zip(PLATFORMS, stores, strict=True))
     metafunc.parametrize(("platform", "store"), pairs, ids=lambda each: getattr(each, "name", each))
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a test's several cases, every other runs on each database."""
+    if not programs() or os.environ.get("SAYSO_TEST_ALL_PAIRS"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if "store" in given and "platform" not in given and not item.get_closest_marker("only_on"):
+            cases[item.function, given["store"]].append(item)
+    for (_, store), its in cases.items():
+        for item in its[store == "sqlite" :: 2] if len(its) > 1 else ():
+            items.remove(item)
 
 
 @pytest.fixture

@@ -53,8 +53,8 @@ def refusal(sayso):
 
 @pytest.fixture
 def empty(postgres):
-    with postgres.database(empty=True) as url:
-        yield url
+    url = postgres.database(empty=True)
+    yield url
 
 
 @pytest.fixture

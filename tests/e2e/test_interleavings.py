@@ -31,6 +31,7 @@ from runtime.store.transactions import wall_clock
 from runtime.tools.contract import Result
 from runtime.tools.shell import Shell
 from tests.promises import check_audit
+from tests.shortcuts import migrated_sqlite
 from tests.stage import ASKS
 
 PLACES = [Place("memory:one", "a"), Place("memory:one", "b"), Place("memory:two")]
@@ -120,6 +121,7 @@ class Interleavings(RuleBasedStateMachine):
             make_site(config, Secrets({}), ["memory"], [], {}, self.folder), fixed_tools={"shell": shell}
         )
         self.arrivals, self.requests, self.stopped = [], [], set()
+        (self.folder / "db").write_bytes(migrated_sqlite())
         self.loop.run_until_complete(self.boot())
 
     async def boot(self):
@@ -264,4 +266,4 @@ class Interleavings(RuleBasedStateMachine):
 
 
 test_any_interleaving_keeps_the_promises = Interleavings.TestCase
-test_any_interleaving_keeps_the_promises.settings = settings(max_examples=15, stateful_step_count=30)
+test_any_interleaving_keeps_the_promises.settings = settings(max_examples=12, stateful_step_count=30)

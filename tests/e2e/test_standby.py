@@ -36,20 +36,20 @@ async def bots():
 
 async def test_of_two_that_start_together_one_leads_and_the_other_takes_over_its_prompt(each, bots, postgres):
     s = each
-    with postgres.database(empty=True) as s.url:
-        s.config["storage"]["url"] = s.url
-        s.model.on("go", shell("echo x >> count"), Reply("Done."))
-        pair = [bots(s), bots(s)]
-        await s.ask("go")
-        prompt = await s.prompt()
-        await until(lambda: s.audit("prompt.shown"))
-        standby, leader = sorted(pair, key=lambda bot: "Serving" in bot.log)
-        await standby.says("Standing by")
-        assert "Serving" not in standby.log
-        leader.send_signal(signal.SIGKILL)
-        await s.answer(prompt, 1)
-        await s.sees("Done.")
-        assert s.lines() == ["x"] and s.count("Approval needed") == 1
+    s.url = postgres.database(empty=True)
+    s.config["storage"]["url"] = s.url
+    s.model.on("go", shell("echo x >> count"), Reply("Done."))
+    pair = [bots(s), bots(s)]
+    await s.ask("go")
+    prompt = await s.prompt()
+    await until(lambda: s.audit("prompt.shown"))
+    standby, leader = sorted(pair, key=lambda bot: "Serving" in bot.log)
+    await standby.says("Standing by")
+    assert "Serving" not in standby.log
+    leader.send_signal(signal.SIGKILL)
+    await s.answer(prompt, 1)
+    await s.sees("Done.")
+    assert s.lines() == ["x"] and s.count("Approval needed") == 1
 
 
 async def test_sigterm_hands_over_without_waiting_for_a_long_call(telegram, bots):

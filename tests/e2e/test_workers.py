@@ -250,10 +250,10 @@ async def test_a_worker_waits_for_the_tables_and_refuses_what_cannot_work(s, cre
         assert code == 2
         return error
 
-    with postgres.database(empty=True) as url:
-        early = await crew.start(s.config | {"storage": {"url": url}}, says="Waiting for `sayso run`")
-        postgres.query("create table alembic_version as select '9999' as version_num", url)
-        assert await early.wait() == 2 and "newer sayso" in early.log()
+    url = postgres.database(empty=True)
+    early = await crew.start(s.config | {"storage": {"url": url}}, says="Waiting for `sayso run`")
+    postgres.query("create table alembic_version as select '9999' as version_num", url)
+    assert await early.wait() == 2 and "newer sayso" in early.log()
     assert 'no action has the queue "prd"; did you mean "prod"?' in await refused("worker", "--queue", "prd")
     assert "PROD_TOKEN is not set" in await refused("worker", "--queue", "prod")
     del s.config["storage"], crew.action["env"]

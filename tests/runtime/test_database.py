@@ -20,8 +20,8 @@ def empty(request, tmp_path):
     if request.param == "sqlite":
         yield tmp_path / "a?b#.db"
     else:
-        with request.getfixturevalue("postgres").database(empty=True) as url:
-            yield Postgres(url)
+        url = request.getfixturevalue("postgres").database(empty=True)
+        yield Postgres(url)
 
 
 def at_first_version(where):
@@ -61,13 +61,13 @@ def test_a_database_from_a_newer_version_is_refused(empty):
 
 
 def test_the_tables_are_not_changed_under_an_older_leader(postgres):
-    with postgres.database(empty=True) as url:
-        at_first_version(Postgres(url))
-        with closing(driver.connect(Postgres(url))) as older:
-            older.execute("select pg_advisory_lock(%s)", [driver.lock_key("run")])
-            with pytest.raises(StartupError, match="an older `sayso run`"):
-                open_database(Postgres(url))
-        assert postgres.query("select * from alembic_version", url) == [("0001",)]
+    url = postgres.database(empty=True)
+    at_first_version(Postgres(url))
+    with closing(driver.connect(Postgres(url))) as older:
+        older.execute("select pg_advisory_lock(%s)", [driver.lock_key("run")])
+        with pytest.raises(StartupError, match="an older `sayso run`"):
+            open_database(Postgres(url))
+    assert postgres.query("select * from alembic_version", url) == [("0001",)]
 
 
 def test_a_server_that_is_away_is_named_without_its_password():

@@ -31,9 +31,9 @@ async def test_it_sees_who_leads_and_disturbs_nobody(examine, postgres, postgres
         seen.one("ok", "up to date")
         seen.one("ok", "is free for HTTP")
         assert not seen.of("fault") and PASSWORD not in seen.text
-        with postgres.database(empty=True) as other:
-            seen = await examine(DATABASE_URL=other)
-            assert not postgres.query("select from pg_tables where schemaname = 'public'", other)
+        other = postgres.database(empty=True)
+        seen = await examine(DATABASE_URL=other)
+        assert not postgres.query("select from pg_tables where schemaname = 'public'", other)
     seen.one("ok", "No `sayso run` leads now, with none standing by")
     seen.one("ok", "first start will create the tables")
     seen.only("warning", "fsync is off")  # as the tests' server runs
@@ -61,9 +61,9 @@ async def test_the_chain_the_schema_and_durability(examine, postgres, postgres_u
 
 async def test_a_user_who_may_not_make_tables(examine, postgres):
     postgres.query("create role guest login")
-    with postgres.database(empty=True) as url:
-        postgres.query("revoke create on schema public from public", url)
-        seen = await examine(DATABASE_URL=url.replace("//sayso:", "//guest:"))
+    url = postgres.database(empty=True)
+    postgres.query("revoke create on schema public from public", url)
+    seen = await examine(DATABASE_URL=url.replace("//sayso:", "//guest:"))
     seen.one("fault", "may not make tables", "GRANT CREATE")
 
 

@@ -74,7 +74,9 @@ async def refusal(**config):
 
 
 async def test_connecting_publishes_the_commands(fake, host):
-    commands = "help status whoami pending stop new sh run approve deny policy usage why memory schedule"
+    commands = (
+        "help status whoami pending stop new sh run agent approve deny policy usage why memory schedule"
+    )
     assert fake.commands == commands.split()
 
 
