@@ -22,7 +22,6 @@ from runtime.tools import disk
 from runtime.tools.actions import Queued
 from runtime.tools.contract import Action, BadCall, Result, Workspace
 from runtime.turns import Act, Fetch, Gather, Think, Verify
-from runtime.workers import handshake
 from runtime.workers.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -106,8 +105,10 @@ class Runner:
                     assert_never(work)
 
     async def _fetch(self, work: Fetch) -> None:
+        began = time.monotonic()
         fetching = enclosures.fetch(self._store.site, self._audience, work.place, work.turn)
-        await self._store.insist(_fetched, work.turn.id, await self._until_stopped(work.turn, fetching))
+        found = await self._until_stopped(work.turn, fetching)
+        await self._store.insist(_fetched, work.turn.id, found, time.monotonic() - began)
 
     async def _think(self, work: Think) -> None:
         await self._store.site.settled()
@@ -137,20 +138,24 @@ class Runner:
     async def _act(self, work: Act) -> None:
         site, channel, call = self._store.site, work.place.channel, work.call
         look = await gate.look_at(site, channel, call)
-        if isinstance(look, Look) and isinstance(look.tool, Queued):
-            await self._store.insist(handshake.admit, call.id, look)
-            self.workers.wake()
-            return
-        step = await self._store.insist(_admit, call.id, look)
-        if step is Next.REHEARSE and isinstance(look, Look) and isinstance(look.tool, Action):
-            rehearsal = await self._until_stopped(
-                work.turn, look.tool.rehearse(look.args, look.workspace, call.id)
-            )
-            step = await self._store.insist(_admit, call.id, replace(look, rehearsal=rehearsal or ""))
-        if step is Next.RUN and isinstance(look, Look):
+        if isinstance(look, BadCall):
+            await self._store.insist(gate.admit, call.id, look)
+        elif isinstance(look.tool, Queued):
+            await self.workers.admit(call.id, look)
+        elif await self._pass_gate(work, look) is Next.RUN:
             call, remembered = await self._run(work, look)
             if remembered:
                 await self._store.insist(gate.relearn, channel, call, await gate.look_at(site, channel, call))
+
+    async def _pass_gate(self, work: Act, look: Look) -> Next:
+        step = await self._store.insist(_admit, work.call.id, look)
+        if step is not Next.REHEARSE:
+            return step
+        assert isinstance(look.tool, Action)
+        began = time.monotonic()
+        rehearsing = look.tool.rehearse(look.args, look.workspace, work.call.id)
+        look = replace(look, rehearsal=await self._until_stopped(work.turn, rehearsing))
+        return await self._store.insist(_rehearsed, work, look, time.monotonic() - began)
 
     async def _run(self, work: Act, look: Look) -> tuple[Call, bool]:
         line = self._lines[work.call.id] = Relay(self._store, self._audience, work, look.tool)
@@ -172,16 +177,16 @@ class Runner:
         return await self._store.insist(_ran, work.call.id, look, result or line.tail, seconds)
 
     async def _verify(self, work: Verify) -> None:
-        look, result = await gate.look_at(self._store.site, work.place.channel, work.call), None
-        if isinstance(look, Look) and isinstance(look.tool, Queued) and not look.problem:
-            await self._store.insist(handshake.verify, work.call.id, look)
-            self.workers.wake()
-            return
-        if isinstance(look, Look) and isinstance(look.tool, Action) and not look.problem:
-            result = await self._until_stopped(
-                work.turn, look.tool.verify(look.args, look.workspace, work.call.id)
-            )
-        await self._store.insist(outcomes.checked, work.call.id, result)
+        look = await gate.look_at(self._store.site, work.place.channel, work.call)
+        if isinstance(look, BadCall) or look.problem or not isinstance(look.tool, Action):
+            await self._store.insist(outcomes.checked, work.call.id, None)
+        elif isinstance(look.tool, Queued):
+            await self.workers.verify(work.call.id, look)
+        else:
+            began = time.monotonic()
+            checking = look.tool.verify(look.args, look.workspace, work.call.id)
+            result = await self._until_stopped(work.turn, checking)
+            await self._store.insist(_verified, work, result, time.monotonic() - began)
 
     async def _until_stopped(
         self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
@@ -209,15 +214,21 @@ def _with_whole_output(result: Result, workspace: Workspace) -> Result:
         return result  # it still names the file
 
 
-def _fetched(tx: Tx, turn_id: int, found: enclosures.Fetched | None) -> None:
+def _charge(tx: Tx, turn_id: int, seconds: float) -> Turn:
+    """If that uses up its time, `turns.next_work` ends the turn and says so."""
     turn = tx.db.get_one(Turn, turn_id)
-    if not (found and enclosures.store(tx, turn, found)):
+    turn.worked += seconds
+    return turn
+
+
+def _fetched(tx: Tx, turn_id: int, found: enclosures.Fetched | None, seconds: float) -> None:
+    turn = _charge(tx, turn_id, seconds)
+    if found and not enclosures.store(tx, turn, found):
         turn.ending = "what came with it could not be read"
 
 
 def _thought(tx: Tx, turn_id: int, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
-    turn = tx.db.get_one(Turn, turn_id)
-    turn.worked += seconds
+    turn = _charge(tx, turn_id, seconds)
     turn.thought += seconds
     if draft.first_token:
         tx.effects.measured.append(("first_token", draft.first_token))
@@ -228,9 +239,9 @@ def _thought(tx: Tx, turn_id: int, outcome: Answer | Failure | None, draft: Draf
     return turns.fail(tx, turn, outcome) if outcome else None
 
 
-def _admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
+def _admit(tx: Tx, call_id: str, look: Look) -> Next:
     step = gate.admit(tx, call_id, look)
-    if step is not Next.RUN or isinstance(look, BadCall):
+    if step is not Next.RUN:
         return step
     call = tx.db.get_one(Call, call_id)
     if not isinstance(look.tool, OwnTool):
@@ -245,17 +256,27 @@ def _admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
     return Next.NOTHING
 
 
+def _rehearsed(tx: Tx, work: Act, look: Look, seconds: float) -> Next:
+    """If the preview was cut short, the turn is about to end, so nobody is asked."""
+    _charge(tx, work.turn.id, seconds)
+    return Next.NOTHING if look.rehearsal is None else _admit(tx, work.call.id, look)
+
+
 def _ran(tx: Tx, call_id: str, look: Look, result: Result | str, seconds: float) -> tuple[Call, bool]:
     """A call that was stopped has no result, only the end of its output so far."""
     call = tx.db.get_one(Call, call_id)
-    turn = tx.db.get_one(Turn, call.turn_id)
-    turn.worked += seconds
+    turn = _charge(tx, call.turn_id, seconds)
     tx.effects.measured.append(("tool_time", seconds))
     if isinstance(result, Result):
         outcomes.finished(tx, call, result)
     else:
         outcomes.stopped(tx, call, result, remote=getattr(look.tool, "remote", False))
     return call, any(grant.digest == call.digest for grant in grants.stored(tx, tx.home(turn).channel))
+
+
+def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:
+    _charge(tx, work.turn.id, seconds)
+    outcomes.checked(tx, work.call.id, result)
 
 
 def _abandon(tx: Tx, conversation: int) -> bool:

@@ -14,6 +14,7 @@ from sqlmodel import col, select, text
 
 from runtime import calls, outbox, outcomes
 from runtime.durations import write_duration
+from runtime.gate import Look
 from runtime.live import Line
 from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
@@ -22,7 +23,7 @@ from runtime.store.tables import Call, Errand, Turn
 from runtime.store.transactions import Store, Tx
 from runtime.tasks import cancel
 from runtime.tools.contract import Result
-from runtime.workers import errands
+from runtime.workers import errands, handshake
 from runtime.workers.contract import TO_BOT, Part, Report, State
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,15 @@ class Watch:
             self._tasks.append(asyncio.create_task(self._watch()))
             self._news.set()  # an earlier leader may have left some
 
-    def wake(self) -> None:
+    async def admit(self, call_id: str, look: Look) -> None:
+        await self._store.insist(handshake.admit, call_id, look)
+        self._wake()
+
+    async def verify(self, call_id: str, look: Look) -> None:
+        await self._store.insist(handshake.verify, call_id, look)
+        self._wake()
+
+    def _wake(self) -> None:
         """An errand may have been sent."""
         self.busy = True
         self._news.set()

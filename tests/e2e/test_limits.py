@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fakes.model import Reply
-from tests.stage import shell
+from tests.stage import rule, shell
 
 
 @pytest.mark.parametrize(("key", "value"), [("message_chars", 500), ("body_mb", 0.001)])
@@ -52,6 +52,25 @@ async def test_time_spent_waiting_for_people_is_not_work(slack):
     await s.sees("limits.turn_time is 4s", other)
     await s.say("1")
     await s.sees("Finished.")
+
+
+async def test_time_spent_on_a_download_a_preview_or_a_check_is_work(slack):
+    s, endless = slack, ["sleep", "600"]
+    s.config["limits"]["turn_time"] = "1s"
+    s.config["actions"] = {
+        "previewed": {"command": ["true"], "preview": endless},
+        "checked": {"command": ["true"], "verify": endless},
+    }
+    s.config["policy"]["rules"] = [rule("allow", tool="checked")]
+    s.chat.fail("hang", op="download")
+    await s.start()
+    places = [s.chat.thread() for _ in range(3)]
+    await s.chat.attach(places[0], "ana", "see this", "app.log", b"disk full", mention=True)
+    await s.say("!run previewed", place=places[1])
+    await s.say("!run checked", place=places[2])
+    for place in places:
+        await s.sees("limits.turn_time is 1s", place)
+    assert not s.model.requests and not s.query("select 1 from approval")
 
 
 @pytest.mark.parametrize(("key", "value"), [("daily_tokens", 10), ("daily_usd", 0.001)])
