@@ -151,7 +151,7 @@ class _Records:
 
     async def results(self, ids: Sequence[str]) -> Mapping[str, str]:
         query = select(Call.id, Call.result).where(col(Call.id).in_(ids), col(Call.state).in_(calls.RAN))
-        return await self._app.runtime.store.insist(lambda tx: dict(tx.db.exec(query).all()))
+        return await self._app.runtime.store.insist(lambda tx: dict(tx.tuples(query)))
 
 
 def _standing(tx: Tx, place: Place) -> Standing:

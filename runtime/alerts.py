@@ -45,7 +45,7 @@ def receive(tx: Tx, alert: Alert) -> None:
 
 def standing(tx: Tx, conversation_id: int) -> list[Quote]:
     """What has become of a conversation's alerts since their turns began, for the model."""
-    latest = tx.read(_STANDING, conversation=conversation_id, since=tx.now - _SAME_INCIDENT)
+    latest = tx.flush_and_run(_STANDING, conversation=conversation_id, since=tx.now - _SAME_INCIDENT)
     return [
         Quote(HOOK + i.hook, f"{'Still firing' if i.firing else 'Resolved'}: {i.titles[0]}") for i in latest
     ]
@@ -69,9 +69,7 @@ def _follow_up(tx: Tx, incident: Incident, alert: Alert, title: str) -> None:
 
 def _fold(tx: Tx, incident: Incident | None, alert: Alert, title: str) -> Incident:
     storms = select(Incident).filter_by(hook=alert.hook, key=_STORM).order_by(col(Incident.id).desc())
-    storm = (
-        tx.db.exec(storms.filter_by(conversation_id=incident.conversation_id)).first() if incident else None
-    )
+    storm = tx.first(storms.filter_by(conversation_id=incident.conversation_id)) if incident else None
     storm = storm or _recent(tx, alert.hook, _STORM, _WINDOW)
     if not storm:
         first = Notice(f"Alert storm from {alert.hook}. Further groups are counted in this thread.")
@@ -117,7 +115,7 @@ def _recent(tx: Tx, hook: str, key: str, within: timedelta) -> Incident | None:
     """In the hook's channel as it is now: the config may have moved it."""
     channel = tx.conversation(Place(tx.site.settings.hooks[hook].channel)).channel
     query = select(Incident).filter_by(hook=hook, key=key).where(Incident.seen_at > tx.now - within)
-    return tx.db.exec(query.join(Conversation).filter_by(channel=channel)).first()
+    return tx.first(query.join(Conversation).filter_by(channel=channel))
 
 
 def _opened_lately(tx: Tx, alert: Alert) -> int:
@@ -125,7 +123,7 @@ def _opened_lately(tx: Tx, alert: Alert) -> int:
     query = select(func.count()).select_from(Incident).filter_by(hook=alert.hook, folded=False)
     investigated = col(Incident.investigated_at)
     query = query.where(investigated.is_(None) if alert.resolved else investigated.is_not(None))
-    return tx.db.exec(query.where(col(Incident.opened_at) > tx.now - _WINDOW, Incident.key != _STORM)).one()
+    return tx.one(query.where(col(Incident.opened_at) > tx.now - _WINDOW, Incident.key != _STORM))
 
 
 def _thread(tx: Tx, incident: Incident) -> Conversation:

@@ -102,7 +102,7 @@ def open_in(tx: Tx, channel: str, thread: str | None = None) -> list[Approval]:
 
 def all_open(tx: Tx) -> Sequence[Approval]:
     query = select(Approval).where(col(Approval.due_at).is_not(None), col(Approval.host).in_(tx.site.hosts))
-    return tx.db.exec(query.order_by(col(Approval.id))).all()
+    return tx.all(query.order_by(col(Approval.id)))
 
 
 def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
@@ -206,7 +206,7 @@ def _end_of_call(prompt: Prompt) -> tuple[CallState, str, str]:
 
 def come_due(tx: Tx, listening_since: Callable[[str], datetime | None], most: int) -> None:
     due = select(Approval).where(col(Approval.due_at) <= tx.now, col(Approval.host).in_(tx.site.hosts))
-    for approval in tx.db.exec(due.order_by(col(Approval.due_at)).limit(most)).all():
+    for approval in tx.all(due.order_by(col(Approval.due_at)).limit(most)):
         if approval.deadline > tx.now:
             channel = approval.terms.escalations[approval.escalated][1]
             approval.escalated += 1

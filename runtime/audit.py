@@ -31,7 +31,7 @@ def head(tx: Tx) -> tuple[int, str]:
 
 def latest(tx: Tx, event: str) -> dict[str, Any]:
     query = select(AuditEntry.line).filter_by(event=event).order_by(col(AuditEntry.seq).desc()).limit(1)
-    entry: dict[str, Any] = json.loads(tx.db.exec(query).first() or "{}")
+    entry: dict[str, Any] = json.loads(tx.first(query) or "{}")
     return entry
 
 

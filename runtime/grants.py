@@ -130,7 +130,7 @@ def remove(tx: Tx, grant: Grant, by: Sender) -> None:
 
 def lapse(tx: Tx) -> None:
     due = select(Grant).where(col(Grant.expires_at) <= tx.now, col(Grant.host).in_(tx.site.hosts))
-    for grant in tx.db.exec(due).all():
+    for grant in tx.all(due):
         _audit(tx, "policy.lapsed", grant, grant.by)
         tx.db.delete(grant)
         notice = Notice(

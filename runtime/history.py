@@ -66,7 +66,7 @@ def instructions(tx: Tx, channel: str) -> str:
 
 def load(tx: Tx, current: Turn) -> list[Exchange]:
     past = {"conversation": current.conversation_id, "last": current.id}
-    turns = tx.read(_TURNS, **past, first=tx.home(current).history_after).all()
+    turns = tx.flush_and_run(_TURNS, **past, first=tx.home(current).history_after).all()
     past["first"] = turns[-1].id
     made: dict[tuple[int, int], list[PastCall]] = defaultdict(list)
     for call in tx.run(_CALLS, **past):

@@ -33,7 +33,7 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     joins = conversation.thread and not (
         message.opens_thread
         or conversation.history_after
-        or tx.read(_ASKED, conversation=conversation.id).first()
+        or tx.flush_and_run(_ASKED, conversation=conversation.id).first()
     )
     more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
     if tx.now - message.ref.at > LATE:
@@ -135,10 +135,10 @@ def _too_long(tx: Tx, text: str) -> Failure | None:
 
 def _too_many(tx: Tx, conversation: Conversation, person: str) -> Failure | None:
     limits = tx.site.settings.limits
-    if tx.read(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
+    if tx.flush_and_run(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
         what = f"Too many requests are waiting here (limits.queued is {limits.queued})."
         return Failure("runtime", what, "Send it again later, or use !stop.")
-    recent = tx.read(_RECENT, person=person, since=tx.now - timedelta(minutes=1)).scalar_one()
+    recent = tx.flush_and_run(_RECENT, person=person, since=tx.now - timedelta(minutes=1)).scalar_one()
     if recent >= limits.requests_per_minute:
         what = f"That is too many requests (limits.requests_per_minute is {limits.requests_per_minute})."
         return Failure("runtime", what, "Send it again in a minute.")

@@ -9,8 +9,9 @@ from runtime import approvals, calls
 from runtime.model.contract import Usage
 from runtime.protocol import CallState
 from runtime.secrets import Secrets
+from runtime.store.store import Store
 from runtime.store.tables import Call
-from runtime.store.transactions import Store, Tx
+from runtime.store.transactions import Tx
 
 _TAIL_LINES, _TAIL_CHARS = 10, 800
 FIRST_PROGRESS, _SLOWEST_PROGRESS = 2.0, 30.0  # seconds; each update takes some of the chat's rate budget

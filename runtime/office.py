@@ -32,10 +32,10 @@ class Office:
     def conversations(self, most: int) -> list[tuple[str, Turn]]:
         """Their own, latest first, each with its first turn."""
         ids = select(Conversation.thread, func.min(Turn.id)).filter_by(channel=self.channel).join(Turn)
-        rows = self.tx.db.exec(
+        rows = self.tx.tuples(
             ids.group_by(Conversation.thread).order_by(func.max(Turn.id).desc()).limit(most)
         )
-        return [(thread, self.tx.db.get_one(Turn, first)) for thread, first in rows.all() if thread]
+        return [(thread, self.tx.db.get_one(Turn, first)) for thread, first in rows if thread]
 
     def approvals(self) -> list[Approval]:
         return [approval for approval in approvals.all_open(self.tx) if self._sees(approval)]
@@ -61,7 +61,7 @@ class Office:
     def turns(self, before: int | None, most: int) -> Sequence[Turn]:
         query = select(Turn).where(Turn.kind != TurnKind.NEW).order_by(col(Turn.id).desc()).limit(most)
         query = query.where(Turn.id < before) if before else query
-        return self.tx.db.exec(query if self.is_admin else query.filter_by(person=self.person)).all()
+        return self.tx.all(query if self.is_admin else query.filter_by(person=self.person))
 
     def turn(self, number: int) -> why.Report:
         turn = self.tx.db.get(Turn, number)
@@ -77,7 +77,7 @@ class Office:
 
     def channels(self) -> list[str]:
         tx = self._admins_only()
-        seen = {*tx.db.exec(select(Conversation.channel).distinct()), *tx.db.exec(select(Grant.channel))}
+        seen = {*tx.all(select(Conversation.channel).distinct()), *tx.all(select(Grant.channel))}
         return sorted(
             c for c in {*seen, *tx.site.settings.channels, self.channel} if Place(c).host in tx.site.hosts
         )
@@ -96,7 +96,7 @@ class Office:
         query = select(AuditEntry.line).order_by(col(AuditEntry.seq).desc()).limit(most)
         for word in text.split():  # as the log spells it
             query = query.where(col(AuditEntry.line).icontains(json.dumps(word)[1:-1], autoescape=True))
-        return self._admins_only().db.exec(query.where(AuditEntry.seq < before) if before else query).all()
+        return self._admins_only().all(query.where(AuditEntry.seq < before) if before else query)
 
     def audit_page(self, after: int) -> list[tuple[int, str]]:
         return audit.page(self._admins_only().db, after)
@@ -108,11 +108,11 @@ class Office:
         closed = select(func.min(Copy.delivered_at), func.max(Copy.closed_at)).where(
             col(Copy.closed_at) >= first
         )
-        waits = [(a, b) for a, b in tx.db.exec(closed.group_by(col(Copy.approval_id))) if a and b and a <= b]
+        waits = [(a, b) for a, b in tx.tuples(closed.group_by(col(Copy.approval_id))) if a and b and a <= b]
         sums = select(func.sum(Spend.input_tokens + Spend.output_tokens), func.sum(Spend.usd))
         for start in (first + timedelta(days=number) for number in range(count)):
             end = start + timedelta(days=1)
-            tokens, usd = tx.db.exec(sums.where(Spend.at >= start, Spend.at < end)).one()
+            ((tokens, usd),) = tx.tuples(sums.where(Spend.at >= start, Spend.at < end))
             days.append(
                 (
                     start,

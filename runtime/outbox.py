@@ -101,21 +101,21 @@ def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, 
     if not (conversation := tx.find(place)):
         return []
     rows = select(Outgoing).filter_by(conversation_id=conversation.id).where(Outgoing.id > after)
-    waiting = tx.db.exec(rows.filter_by(pending=True).order_by(col(Outgoing.id)).limit(1)).first()
+    waiting = tx.first(rows.filter_by(pending=True).order_by(col(Outgoing.id)).limit(1))
     rows = rows.where(Outgoing.id < waiting.id) if waiting else rows
     rows = rows.filter_by(pending=False).order_by(col(Outgoing.id)).limit(most)
-    return [(row.id, row.slot, _KINDS[row.kind].validate_json(row.event)) for row in tx.db.exec(rows)]
+    return [(row.id, row.slot, _KINDS[row.kind].validate_json(row.event)) for row in tx.all(rows)]
 
 
 def transcript(tx: Tx, conversation: Conversation) -> list[tuple[str, Event]]:
     """Each slot that has been shown, in order, with the last event that was."""
     rows = select(Outgoing).filter_by(conversation_id=conversation.id, pending=False)
-    latest = {row.slot: row for row in tx.db.exec(rows.order_by(col(Outgoing.id)))}
+    latest = {row.slot: row for row in tx.all(rows.order_by(col(Outgoing.id)))}
     return [(slot, _KINDS[row.kind].validate_json(row.event)) for slot, row in latest.items()]
 
 
 def depth(tx: Tx) -> int:
-    return tx.db.exec(select(func.count()).select_from(Outgoing).filter_by(pending=True)).one()
+    return tx.one(select(func.count()).select_from(Outgoing).filter_by(pending=True))
 
 
 def slot_of(tx: Tx, channel: str, message: str) -> str | None:
@@ -124,5 +124,5 @@ def slot_of(tx: Tx, channel: str, message: str) -> str | None:
 
 def waiting_places(tx: Tx) -> set[Place]:
     query = select(Conversation).where(col(Conversation.host).in_(tx.site.hosts))
-    waiting = tx.db.exec(query.join(Outgoing).filter_by(pending=True).distinct())
+    waiting = tx.all(query.join(Outgoing).filter_by(pending=True).distinct())
     return {conversation.place for conversation in waiting if not conversation.opening}

@@ -28,7 +28,7 @@ def without_links(text: str) -> str:
 
 def end_for_strangers(tx: Tx) -> None:
     """Or letting someone back in would revive a session that was meant to end."""
-    for each in tx.db.exec(select(Pass)).all():
+    for each in tx.all(select(Pass)):
         if not tx.site.access.knows(each.sender):
             tx.db.delete(each)
 

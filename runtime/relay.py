@@ -6,7 +6,7 @@ from itertools import count
 from runtime import calls, gate, parts
 from runtime.live import Draft, Line
 from runtime.protocol import Audience, CallState
-from runtime.store.transactions import Store
+from runtime.store.store import Store
 from runtime.tools.contract import Deed, Result, Tool
 from runtime.turns import Act
 

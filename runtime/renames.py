@@ -20,7 +20,7 @@ def rename(tx: Tx, old: str, new: str) -> None:
     audit.record(tx, "channel.moved", new, was=old)
     for table in (Grant, Spend, Memory):
         tx.db.exec(update(table).filter_by(channel=old).values(channel=new))
-    for conversation in tx.db.exec(select(Conversation).filter_by(channel=old)).all():
+    for conversation in tx.all(select(Conversation).filter_by(channel=old)):
         if clash := tx.find(Place(new, conversation.thread)):
             threads.merge(tx, clash, into=conversation)  # the new id was heard from before the move was
         conversation.channel = new
@@ -35,7 +35,7 @@ def rename(tx: Tx, old: str, new: str) -> None:
 def inherit_settings(tx: Tx) -> None:
     """Until the file names the new id, the old one's table goes on applying."""
     channels = tx.site.settings.channels
-    for moved in tx.db.exec(select(Rename)):
+    for moved in tx.all(select(Rename)):
         if moved.old in channels and moved.new not in channels:
             log.warning(
                 "%s is now %s. Its settings still apply; rename it in the config", moved.old, moved.new

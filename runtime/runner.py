@@ -16,8 +16,9 @@ from runtime.model.contract import Answer, Model, ModelFailed
 from runtime.own_tools import OwnTool
 from runtime.protocol import Audience, Failure, Text
 from runtime.relay import Relay
+from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, TurnKind
-from runtime.store.transactions import Effects, Store, Tx
+from runtime.store.transactions import Effects, Tx
 from runtime.tools import disk
 from runtime.tools.actions import Queued
 from runtime.tools.contract import Action, BadCall, Result, Workspace

@@ -20,7 +20,7 @@ _CATCH_UP = timedelta(hours=1)
 
 def of(tx: Tx, channel: str) -> Sequence[Schedule]:
     query = select(Schedule).join(Conversation).filter_by(channel=channel)
-    return tx.db.exec(query.order_by(col(Schedule.id))).all()
+    return tx.all(query.order_by(col(Schedule.id)))
 
 
 def add(
@@ -61,7 +61,7 @@ def remove(tx: Tx, channel: str, number: int, by: Sender) -> bool:
 
 def come_due(tx: Tx) -> None:
     due = select(Schedule).where(Schedule.due_at <= tx.now, col(Schedule.host).in_(tx.site.hosts))
-    for schedule in tx.db.exec(due).all():
+    for schedule in tx.all(due):
         where = tx.db.get_one(Conversation, schedule.conversation_id)
         if not tx.site.access.admits(schedule.by, where.channel):
             text = f"Schedule {schedule.id} is removed: {schedule.by.name} is no longer a member here."
@@ -87,7 +87,7 @@ def _fire(tx: Tx, schedule: Schedule, where: Conversation) -> None:
     latest = schedule.due_at if schedule.due_at >= cutoff else _after(schedule, cutoff)
     if not latest or latest > tx.now:
         text = f"{name}, was missed at {_local(schedule, schedule.due_at)} while I was down, and has not run:"
-    elif tx.db.exec(select(Turn.id).filter_by(ended_at=None, schedule_id=schedule.id)).first():
+    elif tx.first(select(Turn.id).filter_by(ended_at=None, schedule_id=schedule.id)):
         text = f"{name}, is skipped, as its last run has not ended:"
     else:
         text, kind = f"{name}:", TurnKind.TOOL if schedule.tool else TurnKind.SAY

@@ -34,8 +34,9 @@ from runtime.satisfiable import check_satisfiable
 from runtime.secrets import Secrets
 from runtime.settings import Settings
 from runtime.site import Servers, Site
+from runtime.store.store import Fence, Store
 from runtime.store.tables import Inbox
-from runtime.store.transactions import Clock, Effects, Fence, Store, Tx, wall_clock
+from runtime.store.transactions import Clock, Effects, Tx, wall_clock
 from runtime.tools.actions import action_tools
 from runtime.tools.builtin import builtin_tools
 from runtime.tools.contract import Tool

@@ -34,7 +34,7 @@ def opened(tx: Tx, channel: str, slot: str, thread: str) -> None:
 def not_opened(tx: Tx, top: Conversation, parcel: Parcel | None) -> None:
     """Nobody could watch or approve what would run there. The next alert tries again."""
     query = select(Outgoing.slot).filter_by(pending=True, conversation_id=top.id)
-    for slot in [parcel.slot] if parcel else tx.db.exec(query).all():
+    for slot in [parcel.slot] if parcel else tx.all(query):
         if slot.startswith(OPENING) and (stand_in := tx.find(Place(top.channel, slot))):
             turns = update(Turn).filter_by(conversation_id=stand_in.id)
             tx.db.exec(turns.values(state=TurnState.DROPPED, ended_at=tx.now))

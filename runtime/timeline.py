@@ -21,12 +21,12 @@ class Stretch:
 def calls_of(tx: Tx, turn: Turn) -> list[Call]:
     """Replaced ones too."""
     query = select(Call).filter_by(turn_id=turn.id)
-    return list(tx.db.exec(query.order_by(col(Call.step), col(Call.position), col(Call.moved_at))))
+    return tx.all(query.order_by(col(Call.step), col(Call.position), col(Call.moved_at)))
 
 
 def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
     found = [Stretch("runtime", "queue", turn.created_at, turn.began_at or turn.ended_at or tx.now)]
-    for step in tx.db.exec(select(Step).filter_by(turn_id=turn.id).where(Step.seconds > 0)):
+    for step in tx.all(select(Step).filter_by(turn_id=turn.id).where(Step.seconds > 0)):
         start = step.ended_at - timedelta(seconds=step.seconds)
         found.append(Stretch("model", f"step {step.number}", start, step.ended_at))
     for call in calls_of(tx, turn):
@@ -34,9 +34,9 @@ def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
             end = tx.now if call.state == "started" else call.moved_at
             found.append(Stretch("tool", call.tool, datetime.fromisoformat(started), end))
     copies = select(Copy).filter_by(conversation_id=turn.conversation_id).join(Approval).join(Call)
-    for copy in tx.db.exec(copies.filter_by(turn_id=turn.id)):
+    for copy in tx.all(copies.filter_by(turn_id=turn.id)):
         if copy.delivered_at and copy.delivered_at <= (copy.closed_at or tx.now):
             found.append(Stretch("people", "waiting", copy.delivered_at, copy.closed_at or tx.now))
     events = select(Outgoing.kind, Outgoing.created_at, Outgoing.settled_at).filter_by(turn_id=turn.id)
-    found += [Stretch("host", kind.lower(), start, end or tx.now) for kind, start, end in tx.db.exec(events)]
+    found += [Stretch("host", kind.lower(), start, end or tx.now) for kind, start, end in tx.tuples(events)]
     return sorted(found, key=lambda stretch: stretch.start)

@@ -244,7 +244,7 @@ def recover(tx: Tx, crashed: bool) -> None:
         select(Call.turn_id).join(Approval).filter_by(live=False).where(col(Approval.due_at).is_not(None))
     )
     unfinished = select(Turn).join(Conversation).where(_LIVE, ours, col(Turn.id).not_in(waiting))
-    for turn in tx.db.exec(unfinished.order_by(col(Turn.id))).all():
+    for turn in tx.all(unfinished.order_by(col(Turn.id))):
         if tx.now - turn.created_at > intake.LATE and not turn.unattended:
             turn.unattended = "I was restarted, and the request is over 10 minutes old."
         if turn.state == TurnState.RUNNING and not errands.of_turn(tx, turn):  # a worker goes on without us

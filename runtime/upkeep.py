@@ -10,6 +10,7 @@ from sqlmodel import col, delete, func, select
 
 from runtime import approvals, audit, grants, outbox, schedules
 from runtime.protocol import Audience, Notice, Place
+from runtime.store.store import Store
 from runtime.store.tables import (
     Approval,
     Bubble,
@@ -22,7 +23,7 @@ from runtime.store.tables import (
     Spend,
     Turn,
 )
-from runtime.store.transactions import Store, Tx
+from runtime.store.transactions import Tx
 
 _AT_ONCE = 100  # so that a backlog of deadlines does not keep messages waiting
 # Platforms redeliver for a day, and the daily budgets need today's spending.

@@ -216,7 +216,7 @@ def _could_have_read(tx: Tx, copy: Copy, ballot: Ballot) -> bool:
 def _came_close_behind(tx: Tx, copy: Copy) -> bool:
     assert copy.delivered_at
     span = {"since": copy.delivered_at - _CLOSE_BEHIND, "until": copy.delivered_at}
-    return tx.read(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
+    return tx.flush_and_run(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
 
 
 def _refuse(tx: Tx, approval: Approval, ballot: Ballot, why: RemarkKind) -> RemarkKind:

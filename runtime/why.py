@@ -28,8 +28,8 @@ def report(tx: Tx, place: Place, person: str) -> Report | None:
     """This conversation's last turn or, where it has none, that person's last in the channel."""
     begun = select(Turn).where(col(Turn.began_at).is_not(None), Turn.kind != TurnKind.NEW)
     begun = begun.order_by(col(Turn.id).desc()).limit(1).join(Conversation).filter_by(channel=place.channel)
-    turn = tx.db.exec(begun.filter_by(thread=place.thread)).first()
-    turn = turn or tx.db.exec(begun.where(Turn.person == person)).first()
+    turn = tx.first(begun.filter_by(thread=place.thread))
+    turn = turn or tx.first(begun.where(Turn.person == person))
     return explain(tx, turn) if turn else None
 
 
@@ -47,5 +47,5 @@ def explain(tx: Tx, turn: Turn) -> Report:
         "slowest delivery": max(lengths("host"), default=0),
     }
     spent = select(Spend).filter_by(channel=tx.home(turn).channel, turn_id=turn.id)
-    spends = list(tx.db.exec(spent.where(Spend.at >= turn.created_at).order_by(col(Spend.id))))
+    spends = tx.all(spent.where(Spend.at >= turn.created_at).order_by(col(Spend.id)))
     return Report(turn, seconds, stretches, spends, timeline.calls_of(tx, turn))

@@ -17,7 +17,7 @@ from hosts.web.host import Watcher, WebHost
 from runtime import chain, outbox
 from runtime.desk import Forbidden
 from runtime.protocol import Message, Place, Sender, StoreUnavailable
-from runtime.store.transactions import Store
+from runtime.store.store import Store
 
 _PAGE = 100
 _HEARTBEAT = 15  # seconds

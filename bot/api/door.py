@@ -10,7 +10,7 @@ from hosts.web.host import signed_in
 from hosts.web.server import bearer, same
 from runtime import passes
 from runtime.protocol import Sender
-from runtime.store.transactions import Store
+from runtime.store.store import Store
 
 COOKIE = "sayso_session"
 # Failures a minute from one address, after which even the right secret is refused. Behind a proxy all

@@ -12,8 +12,9 @@ from sqlmodel import select
 from bot.config.values import clean_web_url
 from runtime.protocol import StartupError, StoreUnavailable
 from runtime.service import Runtime
+from runtime.store.store import Store
 from runtime.store.tables import Outgoing, Turn
-from runtime.store.transactions import Effects, Store, Tx
+from runtime.store.transactions import Effects, Tx
 from runtime.timeline import Stretch, stretches
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class _Tracer:
 
 
 def _undelivered(tx: Tx, number: int) -> bool:
-    return bool(tx.db.exec(select(Outgoing.id).filter_by(turn_id=number, pending=True)).first())
+    return bool(tx.first(select(Outgoing.id).filter_by(turn_id=number, pending=True)))
 
 
 def _trace(tx: Tx, number: int) -> Trace | None:

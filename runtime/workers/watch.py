@@ -19,8 +19,9 @@ from runtime.live import Line
 from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
 from runtime.store.location import Postgres
+from runtime.store.store import Store
 from runtime.store.tables import Call, Errand, Turn
-from runtime.store.transactions import Store, Tx
+from runtime.store.transactions import Tx
 from runtime.tasks import cancel
 from runtime.tools.contract import Result
 from runtime.workers import errands, handshake
@@ -129,7 +130,7 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
         tx.run(_COUNT, hosts=list(tx.site.hosts))
     else:
         query = query.where(col(Errand.state).in_([State.READY, State.DONE, State.RETURNED]))
-    for errand in tx.db.exec(query).all():
+    for errand in tx.all(query):
         call = tx.db.get_one(Call, errand.call_id)
         turn = tx.db.get_one(Turn, call.turn_id)
         if _settle(tx, turn, call, errand):
@@ -139,7 +140,7 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
             tx.effects.runnable.add(turn.conversation_id)
         elif call.state == S.STARTED:
             tails[call.id] = tx.site.secrets.mask(errand.tail)
-    return tx.db.exec(select(Errand.id).where(ours).limit(1)).first() is not None, tails
+    return tx.first(select(Errand.id).where(ours).limit(1)) is not None, tails
 
 
 def _settle(tx: Tx, turn: Turn, call: Call, errand: Errand) -> bool:
