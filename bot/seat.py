@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
+from sqlmodel import Session
 
-from runtime.protocol import InUse
+from runtime.protocol import InUse, StartupError
 from runtime.store import sqlite
 from runtime.store.database import open_database
 from runtime.store.location import Location
@@ -42,12 +43,8 @@ class Seat:
 @contextmanager
 def seat_at(where: Location, role: str, part: str = "") -> Iterator[Seat]:
     if isinstance(where, Path):
-        with sqlite.claim_part(where, part) if part else sqlite.claim(where, role):
-            seat = Seat(open_database(where))
-            try:
-                yield seat
-            finally:
-                seat.engine.dispose()
+        with sqlite.claim_part(where, part) if part else sqlite.claim(where, role), _opened(where) as engine:
+            yield Seat(engine)
         return
     where.require_driver()
     from runtime.store.lease import Lease
@@ -57,3 +54,31 @@ def seat_at(where: Location, role: str, part: str = "") -> Iterator[Seat]:
         yield Seat(lease.engine, lease)
     finally:
         lease.engine.dispose()
+
+
+@contextmanager
+def alone_at(where: Location) -> Iterator[Session]:
+    """One transaction, with every seat taken. Raises `StartupError`."""
+    if isinstance(where, Path):
+        with sqlite.keep_others_out(where), _opened(where) as engine, Session(engine) as db, db.begin():
+            yield db
+        return
+    with seat_at(where, "run") as seat:
+        from runtime.store import postgres
+
+        assert seat.lease
+        if not seat.lease.take():
+            raise StartupError("a `sayso run` is using the database. Stop it first.")
+        with Session(seat.engine) as db, db.begin():
+            if who := postgres.keep_others_out(db.connection()):
+                raise StartupError(f"a {who} is using the database. Stop it first.")
+            yield db
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Engine]:
+    engine = open_database(path)
+    try:
+        yield engine
+    finally:
+        engine.dispose()

@@ -2,11 +2,8 @@
 
 import os
 from argparse import Namespace
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from sqlmodel import Session
 
 from bot import wiring
 from bot.cli.configured import configured
@@ -14,10 +11,9 @@ from bot.cli.stored import require
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
 from bot.config.values import SQLITE
-from bot.seat import seat_at
+from bot.seat import alone_at
 from runtime import restoring
 from runtime.protocol import StartupError
-from runtime.store import sqlite
 from runtime.store.backup import back_up
 from runtime.store.location import Postgres
 from runtime.store.transactions import Tx, wall_clock
@@ -41,31 +37,10 @@ def restored(args: Namespace) -> int:
     with configured(args) as config:
         require(config.database, "Restore it first, or pass the bot's own --config.")
         site = wiring.site_of(config, config.settings.hosts)
-        with seat_at(config.database, "run") as seat, ExitStack() as stack:
-            if seat.lease and not seat.lease.take():
-                raise StartupError("a `sayso run` is using the database. Stop it first.")
-            if isinstance(config.database, Path):
-                stack.enter_context(sqlite.claim(config.database, "chat"))
-                stack.enter_context(sqlite.claim_part(config.database))
-            with Session(seat.engine) as db, db.begin():
-                if seat.lease:
-                    _keep_others_out(db)
-                stopped = restoring.stop_unfinished(Tx(db, wall_clock(), site))
+        with alone_at(config.database) as db:
+            stopped = restoring.stop_unfinished(Tx(db, wall_clock(), site))
     print(f"Unfinished requests that were stopped: {stopped}. Their chats are told at the next start.")
     return 0
-
-
-def _keep_others_out(db: Session) -> None:
-    """Of PostgreSQL, until the commit."""
-    from runtime.store.postgres import PARTS, lock_key
-
-    for name, who in (("chat", "a `sayso chat`"), (PARTS, "an editor's conversation")):
-        if (
-            not db.connection()
-            .exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(name)})")
-            .scalar()
-        ):
-            raise StartupError(f"{who} is using the database. Close it first.")
 
 
 def copy(args: Namespace) -> int:

@@ -20,7 +20,6 @@ from runtime.store.database import migrate, open_database
 from runtime.store.location import Postgres
 from runtime.store.reading import cause
 
-_ROLES = ("run", "chat")
 _BATCH_BYTES = 2**21  # by size, since one row may hold an image
 
 
@@ -41,9 +40,7 @@ class Copied:
 def copy(source: Path, target: Postgres) -> Copied:
     """`source` must exist. Raises `StartupError`."""
     with ExitStack() as stack:
-        for role in _ROLES:
-            stack.enter_context(sqlite.claim(source, role))
-        stack.enter_context(sqlite.claim_part(source))
+        stack.enter_context(sqlite.keep_others_out(source))
         engine = postgres.engine(lambda: postgres.connect(target))
         stack.callback(engine.dispose)
         try:
@@ -77,9 +74,8 @@ def _count(connection: Connection) -> dict[str, int]:
 
 def _prepare(new: Connection, target: Postgres) -> None:
     # Kept until the commit, so a bot that starts meanwhile stands by.
-    for role in _ROLES:
-        if not new.exec_driver_sql(f"select pg_try_advisory_xact_lock({postgres.lock_key(role)})").scalar():
-            raise StartupError(f"a `sayso {role}` is using {target}. Stop it, and any standby, first.")
+    if who := postgres.keep_others_out(new):
+        raise StartupError(f"a {who} is using {target}. Stop it, and any standby, first.")
     # The target waits while a large source is migrated and verified.
     new.exec_driver_sql("set local idle_in_transaction_session_timeout = 0; set local statement_timeout = 0")
     migrate(new, target)

@@ -17,6 +17,7 @@ Link = psycopg.Connection[Any]
 # The server ends a session that is silent for this long, and so frees a frozen process's locks.
 SILENCE_SECONDS = 20.0
 PARTS = "parts"  # the lock that all who lead one part share
+_USERS = {"run": "`sayso run`", "chat": "`sayso chat`", PARTS: "sayso in an editor"}  # by lock
 _OLDEST = 14  # the first with idle_session_timeout
 _DEFAULTS = {  # the URL's own win
     "connect_timeout": "5",
@@ -87,15 +88,19 @@ def _begin(connection: Connection) -> None:
     connection.exec_driver_sql(_BEGIN)
 
 
+def keep_others_out(connection: Connection) -> str | None:
+    """Until the transaction ends. Returns who is using the database already, if anyone is."""
+    for name, who in _USERS.items():
+        if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(name)})").scalar():
+            return who
+    return None
+
+
 def refuse_under_older(connection: Connection, where: Postgres) -> None:
     """The tables must not change under a running bot."""
-    for role in ("run", "chat"):
-        if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(role)})").scalar():
-            problem = f"an older `sayso {role}` is using {where}, so it cannot be upgraded yet."
-            raise StartupError(f"{problem} Upgrade or stop that one first.", "storage.url")
-    if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(PARTS)})").scalar():
-        problem = f"an older sayso has a conversation open in {where}, so it cannot be upgraded yet."
-        raise StartupError(f"{problem} Close that first.", "storage.url")
+    if who := keep_others_out(connection):
+        problem = f"an older {who} is using {where}, so it cannot be upgraded yet."
+        raise StartupError(f"{problem} Upgrade or stop that one first.", "storage.url")
 
 
 def cannot_open(where: Postgres, cause: object) -> StartupError:

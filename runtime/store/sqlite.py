@@ -84,6 +84,13 @@ def claim_part(database: Path, part: str = "") -> Iterator[None]:
         fcntl.lockf(file, fcntl.LOCK_UN, *span)
 
 
+@contextmanager
+def keep_others_out(database: Path) -> Iterator[None]:
+    """Raises `InUse`."""
+    with claim(database, "run"), claim(database, "chat"), claim_part(database):
+        yield
+
+
 @cache
 def _never_closed(database: Path) -> int:
     """Closing any descriptor of a file drops all of the process's byte locks on it."""
