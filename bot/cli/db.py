@@ -10,12 +10,11 @@ from bot.cli.configured import configured
 from bot.cli.stored import require
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
-from bot.config.values import SQLITE
 from bot.seat import alone_at
 from runtime import restoring
 from runtime.protocol import StartupError
 from runtime.store.backup import back_up
-from runtime.store.location import Postgres
+from runtime.store.location import SQLITE, Postgres
 from runtime.store.transactions import Tx, wall_clock
 
 if TYPE_CHECKING:

@@ -17,11 +17,11 @@ from bot.config.servers import check_servers
 from bot.config.sources import gather, locate
 from bot.config.tables import BotSettings, HttpSettings, SlackSettings, TelegramSettings
 from bot.config.transports import check_transports
-from bot.config.values import SQLITE, clean_values, collect_secrets
+from bot.config.values import clean_values, collect_secrets
 from bot.config.web import check_web
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
-from runtime.store.location import Location, Postgres
+from runtime.store.location import Location, location_of
 
 __all__ = ["BotSettings", "Config", "HttpSettings", "SlackSettings", "TelegramSettings", "load_config"]
 
@@ -75,14 +75,13 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
 def config_of(draft: Draft, settings: BotSettings, home: Path) -> Config:
     file = draft.origins.file
     private = [file, file.with_name(".env")] if file else []
-    url = settings.storage.url
     return Config(
         settings=settings,
         file=file,
         home=home,
         environ=draft.environ,
         secrets=Secrets(draft.secrets),
-        database=Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else Postgres(url),
+        database=location_of(settings.storage.url),
         private=tuple(dict.fromkeys([*private, *(Path(os.path.realpath(path)) for path in private)])),
         origins=draft.origins,
     )

@@ -11,6 +11,7 @@ from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.postgres_url import SCHEME, clean_postgres_url
 from bot.config.sources import ENDPOINTS, PROVIDER_VARIABLES, TOKEN_VARIABLES
 from runtime.settings import Storage, WorkspaceSettings
+from runtime.store.location import SQLITE
 from runtime.tools.params import looks_secret
 
 SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PGPASSWORD")
@@ -18,7 +19,6 @@ _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
 TOKENS = [*map(dotted, TOKEN_VARIABLES), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
 OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*")
-SQLITE = "sqlite:///"
 
 _ARGV = (
     "actions.*.command.#",

@@ -8,6 +8,8 @@ from urllib.parse import unquote
 
 from runtime.protocol import StartupError
 
+SQLITE = "sqlite:///"
+
 
 @dataclass(frozen=True)
 class Postgres:
@@ -29,3 +31,8 @@ class Postgres:
 
 
 Location = Path | Postgres
+
+
+def location_of(url: str) -> Location:
+    """Of a `storage.url` that has been cleaned."""
+    return Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else Postgres(url)

@@ -18,7 +18,7 @@ from runtime.gate import Look
 from runtime.live import Line
 from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
-from runtime.store.location import Postgres
+from runtime.store.location import Postgres, location_of
 from runtime.store.store import Store
 from runtime.store.tables import Call, Errand, Turn
 from runtime.store.transactions import Tx
@@ -39,13 +39,9 @@ _COUNT = text("""update errand set waited = waited + 1, silent = case when state
 ) then 0 else silent + 1 end where host = any(:hosts)""")
 
 
-def on_postgres(settings: Settings) -> bool:
-    return settings.storage.url.startswith("postgresql:")
-
-
 def check_storage(settings: Settings) -> None:
     for name, action in settings.actions.items():
-        if action.queue and not on_postgres(settings):
+        if action.queue and not isinstance(location_of(settings.storage.url), Postgres):
             fix = "Set storage.url or DATABASE_URL to a postgresql:// URL, or remove `queue` to run it here."
             raise StartupError(f"workers need PostgreSQL, and this is SQLite. {fix}", f"actions.{name}.queue")
 
@@ -60,8 +56,9 @@ class Watch:
         self._listening = self.busy = False
 
     def start(self) -> None:
-        if on_postgres(self._store.site.settings):
-            self._tasks.append(asyncio.create_task(self._watch()))
+        where = location_of(self._store.site.settings.storage.url)
+        if isinstance(where, Postgres):
+            self._tasks.append(asyncio.create_task(self._watch(where)))
             self._news.set()  # an earlier leader may have left some
 
     async def admit(self, call_id: str, look: Look) -> None:
@@ -81,7 +78,7 @@ class Watch:
         await cancel(*self._tasks)
         await self._show({})
 
-    async def _watch(self) -> None:
+    async def _watch(self, where: Postgres) -> None:
         tick_at: float | None = None
         while True:
             with suppress(TimeoutError):
@@ -98,15 +95,15 @@ class Watch:
             if ticks or not tick_at:
                 tick_at = time.monotonic() + TICK if any_open else None
             if any_open:
-                self._listen()
+                self._listen(where)
             if ticks:
                 await self._show(tails)
 
-    def _listen(self) -> None:
+    def _listen(self, where: Postgres) -> None:
         from runtime.workers.link import listen
 
         if not self._listening:
-            self._listening, where = True, Postgres(self._store.site.settings.storage.url)
+            self._listening = True
             self._tasks.append(asyncio.create_task(listen(where, [TO_BOT], self._heard)))
 
     async def _heard(self, channel: str, errand: str) -> None:
