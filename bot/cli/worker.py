@@ -32,5 +32,12 @@ async def _serve(config: Config, queue: str, concurrency: int) -> None:
     where.require_driver()
     from runtime.workers.worker import Worker
 
-    own = config.settings.actions, config.home, config.secrets, config.private, config.environ
-    await Worker(where, queue, *own).serve(stop, concurrency)
+    await Worker(
+        where,
+        queue,
+        actions=config.settings.actions,
+        home=config.home,
+        secrets=config.secrets,
+        private=config.private,
+        environ=config.environ,
+    ).serve(stop, concurrency)

@@ -37,6 +37,7 @@ class Worker:
         self,
         where: Postgres,
         queue: str,
+        *,
         actions: Mapping[str, ActionSettings],
         home: Path,
         secrets: Secrets,
