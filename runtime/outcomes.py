@@ -8,7 +8,7 @@ from runtime import approvals, audit, calls, outbox
 from runtime.protocol import CallState, Checked, Failure, Text, Upload
 from runtime.store.tables import Bubble, Call, Turn
 from runtime.store.transactions import Tx
-from runtime.tools.contract import Result
+from runtime.tools.contract import Result, Resumable
 
 S = CallState
 _CHECK_CHARS = 1000
@@ -65,7 +65,8 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
     turn = tx.db.get_one(Turn, call.turn_id)
     checks = call.unchecked and not turn.stopped_by
     fix = "I will run its check." if checks else "Check before you approve running it again."
-    fix = getattr(tx.site.tools.get(call.tool), "how_to_go_on", fix)
+    if isinstance(tool := tx.site.tools.get(call.tool), Resumable):
+        fix = tool.how_to_go_on
     return _report(tx, call, failure or Failure("tool" if why else "runtime", what, fix))
 
 

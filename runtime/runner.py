@@ -21,7 +21,7 @@ from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
 from runtime.tools import disk
 from runtime.tools.actions import Queued
-from runtime.tools.contract import Action, BadCall, Result, Workspace
+from runtime.tools.contract import Action, BadCall, Remote, Result, Workspace
 from runtime.turns import Act, Fetch, Gather, Think, Verify
 from runtime.workers.watch import Watch
 
@@ -271,7 +271,7 @@ def _ran(tx: Tx, call_id: str, look: Look, result: Result | str, seconds: float)
     if isinstance(result, Result):
         outcomes.finished(tx, call, result)
     else:
-        outcomes.stopped(tx, call, result, remote=getattr(look.tool, "remote", False))
+        outcomes.stopped(tx, call, result, remote=isinstance(look.tool, Remote) and look.tool.remote)
     return call, any(grant.digest == call.digest for grant in grants.stored(tx, tx.home(turn).channel))
 
 

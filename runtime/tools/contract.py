@@ -119,6 +119,20 @@ class Tool(Protocol):
 
 
 @runtime_checkable
+class Remote(Protocol):
+    """A tool whose work may go on elsewhere after we stop waiting, so a stopped write is `unknown`."""
+
+    remote: bool
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    """A tool whose work can be taken up again after an interruption."""
+
+    how_to_go_on: str  # for people
+
+
+@runtime_checkable
 class Action(Protocol):
     """A tool with commands of its own that change nothing."""
 
