@@ -19,6 +19,7 @@ from runtime.relay import Relay
 from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
+from runtime.tasks import cancel
 from runtime.tools import disk
 from runtime.tools.actions import Queued
 from runtime.tools.contract import Action, BadCall, Remote, Result, Workspace
@@ -70,9 +71,7 @@ class Runner:
         self._draining = True
         if tasks := list(self._tasks.values()):
             await asyncio.wait(tasks, timeout=grace)
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await cancel(*tasks)
         await self.workers.close()
 
     async def _drive(self, conversation: int) -> None:
@@ -200,9 +199,7 @@ class Runner:
             while not (task.done() or stop.done()) and (left := deadline + waited() - time.monotonic()) > 0:
                 await asyncio.wait([task, stop], timeout=max(left, 0.1), return_when=asyncio.FIRST_COMPLETED)
         finally:
-            stop.cancel()
-            task.cancel()
-            await asyncio.wait([task])
+            await cancel(stop, task)
         return None if task.cancelled() else task.result()
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from hosts.contract import Card, DeliveryError, Host, Span
 from runtime.protocol import Arrival, Message, Sender
+from runtime.tasks import cancel
 
 DEADLINE = 600.0
 TRIES_EACH, TRIES_IN_ALL = 5, 20
@@ -52,8 +53,7 @@ class Pairing:
             await asyncio.gather(self._confirm(self._winner), asyncio.sleep(LINGER))
             return self._winner.sender
         finally:
-            listener.cancel()
-            await asyncio.wait([listener])
+            await cancel(listener)
 
     async def _confirm(self, message: Message) -> None:
         try:

@@ -15,6 +15,7 @@ from runtime.service import Runtime
 from runtime.store.store import Store
 from runtime.store.tables import Outgoing, Turn
 from runtime.store.transactions import Effects, Tx
+from runtime.tasks import cancel
 from runtime.timeline import Stretch, stretches
 
 if TYPE_CHECKING:
@@ -56,8 +57,7 @@ async def tracing(runtime: Runtime, exporter: "Exporter") -> AsyncIterator[None]
     try:
         yield
     finally:
-        task.cancel()
-        await asyncio.wait([task])
+        await cancel(task)
         await tracer.export(last=True)
         await asyncio.to_thread(exporter.close)
 
