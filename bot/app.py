@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from bot import wiring
-from bot.config import BotSettings, Config, load_config
+from bot import reloading, wiring
+from bot.config import Config
 from bot.router import route
 from bot.seat import Seat, seat_at
 from bot.telemetry import traces
@@ -23,7 +21,6 @@ from runtime.protocol import (
     Outbox,
     Place,
     Press,
-    StartupError,
     StoreUnavailable,
 )
 from runtime.service import Runtime
@@ -39,9 +36,6 @@ log = logging.getLogger(__name__)
 WORK_GRACE, FLUSH_GRACE = 15.0, 8.0
 _HANDOVER_WORK, _HANDOVER_FLUSH = 2.0, 1.0  # with a standby waiting, which must be serving within 5
 CUT_OFF = 20.0  # as long as PostgreSQL keeps a silent leader's lock
-_RELOADED = {"people", "access", "policy", "channels"}
-# A new policy over the old tools and sandbox could allow what neither file does.
-_UNDER_POLICY = {"workspace", "actions", "mcp", "agents", "hooks"}
 
 
 class StartOver(Exception):
@@ -112,7 +106,7 @@ class App:
         async with wiring.standby_server(self._config.settings):
             await self._seat.lease.wait_for_turn()
         # The leader may have been reloaded meanwhile, and what it revoked must not come back.
-        if (fresh := await self._read_again()) and fresh.settings != self._config.settings:
+        if (fresh := await reloading.read_again(self._config)) and fresh.settings != self._config.settings:
             raise StartOver("The config has changed")
         log.info("Taking over")
 
@@ -147,55 +141,8 @@ class App:
         while (self.runtime.store.silence > CUT_OFF) != wanted:
             await asyncio.sleep(0.5)
 
-    async def _read_again(self) -> Config | None:
-        try:
-            return await asyncio.to_thread(load_config, self._config.file, os.environ)
-        except StartupError as error:
-            log.error("Kept the old config, since the file has a fault: %s", error)
-            return None
-
     async def reload(self) -> None:
-        """Take access, policy and API tokens from the file again. Any fault leaves all as it was."""
-        old = self._config
-        if not (fresh := await self._read_again()):
-            return None
-        changed = {name for name, value in fresh.settings if value != getattr(old.settings, name)}
-        if (ours := old.settings.http) and (theirs := fresh.settings.http):
-            changed -= {"http"} if theirs.model_copy(update={"tokens": ours.tokens}) == ours else set()
-        if bound := sorted(changed & _UNDER_POLICY):
-            return log.error(
-                "Kept the old config: these tables changed and need a restart: %s", ", ".join(bound)
-            )
-        settings = old.settings.model_copy(update={name: getattr(fresh.settings, name) for name in _RELOADED})
-        config, running = replace(old, settings=settings), self.runtime.store.site
-        try:
-            wiring.check_channels(settings, running.hosts)
-            site = await asyncio.to_thread(
-                wiring.site_of, config, running.hosts, self._admin, running.servers, self._agents
-            )
-            await self.runtime.adopt(site)
-        except StartupError as error:
-            return log.error("Kept the old config, since the file has a fault: %s", fresh.explain(error))
-        except StoreUnavailable as error:
-            return log.error("Kept the old config, since the change could not be recorded: %s", error)
-        self._config = config
-        self._reload_tokens(fresh.settings)
-        if self._agents:
-            await self._agents.review(site)
-        if waiting := sorted(changed - _RELOADED):
-            log.warning("These tables changed too, and wait for a restart: %s", ", ".join(waiting))
-        return log.info("Reloaded access and policy: version %s", site.version)
-
-    def _reload_tokens(self, fresh: BotSettings) -> None:
-        """Only secrets that were known at start-up are masked, so no other may come into use."""
-        if not self.api:
-            return
-        first, now = _tokens(self._config.settings), _tokens(fresh)
-        kept = dict(first.items() & now.items())
-        self.api.accept_only(kept)
-        if waiting := sorted(now.keys() - kept.keys()):
-            text = "New or changed http.tokens wait for a restart, and the old ones no longer work: %s"
-            log.warning(text, ", ".join(waiting))
+        self._config = await reloading.reload(self._config, self.runtime, self._admin, self._agents, self.api)
 
     async def _reload_when_asked(self) -> None:
         while await self.reload_asked.wait():
@@ -237,7 +184,7 @@ class App:
             server = wiring.http_server(settings, self._hosts, self.accept, self._checks)
             from bot.api import Api
 
-            self.api = Api(self.runtime, self._hosts, self.accept, _tokens(settings))
+            self.api = Api(self.runtime, self._hosts, self.accept, reloading.tokens_of(settings))
             self.api.attach(server.app)
             stack.push_async_callback(server.close)
             await server.start(settings.http.host, settings.http.port)
@@ -268,11 +215,6 @@ class App:
             if isinstance(arrival, Message | Press):
                 self.delivery.not_stored(arrival.place, tell=_expects_answer(arrival))
             raise
-
-
-def _tokens(settings: BotSettings) -> dict[str, str]:
-    tokens = settings.http.tokens if settings.http else {}
-    return {person: token.get_secret_value() for person, token in tokens.items()}
 
 
 def _expects_answer(arrival: Arrival) -> bool:
