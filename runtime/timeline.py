@@ -38,5 +38,5 @@ def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
         if copy.delivered_at and copy.delivered_at <= (copy.closed_at or tx.now):
             found.append(Stretch("people", "waiting", copy.delivered_at, copy.closed_at or tx.now))
     events = select(Outgoing.kind, Outgoing.created_at, Outgoing.settled_at).filter_by(turn_id=turn.id)
-    found += [Stretch("host", kind.lower(), start, end or tx.now) for kind, start, end in tx.tuples(events)]
+    found += [Stretch("host", kind.lower(), start, end or tx.now) for kind, start, end in tx.db.exec(events)]
     return sorted(found, key=lambda stretch: stretch.start)
