@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import TypeAdapter
 
-from runtime import calls, gate, grants
+from runtime import calls, gate, grants, rulings
 from runtime.durations import write_duration
 from runtime.grants import Change
 from runtime.policy.contract import Verdict
@@ -45,7 +45,7 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
         gate.refuse(tx, call, f"{turn.sender.name} may no longer change the policy here.")
     elif call.state == CallState.PROPOSED:
         verdict = Verdict("ask", "it loosens this channel's policy.")
-        call.evidence = call.evidence | gate.grounds(tx, verdict, grants.in_force(tx, place.channel))
+        call.evidence = call.evidence | rulings.grounds(tx, verdict, grants.in_force(tx, place.channel))
         gate.ask(tx, call, terms, call.summary, verdict.why)
     elif gate.went_stale(tx, turn, call):
         return

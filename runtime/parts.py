@@ -5,7 +5,8 @@ import json
 from sqlmodel import col, select
 
 from runtime import approvals, calls, gate, outbox, outcomes
-from runtime.gate import Look, Next
+from runtime.gate import Next
+from runtime.looks import Look
 from runtime.model.contract import Proposal
 from runtime.protocol import CallState, Text
 from runtime.store.tables import Call, Turn
@@ -45,6 +46,7 @@ def advance(tx: Tx, call_id: str, number: int, deed: Deed, look: Look) -> CallSt
     if part.state in (S.EXPIRED, S.CANCELLED):
         turn.ending = turn.ending or approvals.UNANSWERED
         tx.effects.stopped.append(turn)
+    # It changed after its approval, and a fresh part has taken its number: the caller must come again.
     return S.PROPOSED if part.replaced else S(part.state)
 
 

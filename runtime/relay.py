@@ -3,7 +3,7 @@
 import asyncio
 from itertools import count
 
-from runtime import calls, gate, parts
+from runtime import calls, looks, parts
 from runtime.live import Draft, Line
 from runtime.protocol import Audience, CallState
 from runtime.store.store import Store
@@ -50,7 +50,7 @@ class Relay(Line):
         number, state = self._numbers.setdefault(deed, len(self._numbers) + 1), S.PROPOSED
         async with self._one_prompt:
             while state in (S.PROPOSED, S.WAITING):
-                look = await gate.look_at_deed(self._store.site, self.place.channel, self._tool, deed)
+                look = await looks.look_at_deed(self._store.site, self.place.channel, self._tool, deed)
                 await self._seal()
                 if deed in self._ended:
                     return False

@@ -9,9 +9,10 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar, assert_never
 
-from runtime import calls, enclosures, gate, grants, outbox, outcomes, parts, spending, turns
-from runtime.gate import Look, Next
+from runtime import calls, enclosures, gate, grants, looks, outbox, outcomes, parts, spending, turns
+from runtime.gate import Next
 from runtime.live import Draft, Line
+from runtime.looks import Look
 from runtime.model.contract import Answer, Model, ModelFailed
 from runtime.own_tools import OwnTool
 from runtime.protocol import Audience, Failure, Text
@@ -137,7 +138,7 @@ class Runner:
 
     async def _act(self, work: Act) -> None:
         site, channel, call = self._store.site, work.place.channel, work.call
-        look = await gate.look_at(site, channel, call)
+        look = await looks.look_at(site, channel, call)
         if isinstance(look, BadCall):
             await self._store.insist(gate.admit, call.id, look)
         elif isinstance(look.tool, Queued):
@@ -145,7 +146,9 @@ class Runner:
         elif await self._pass_gate(work, look) is Next.RUN:
             call, remembered = await self._run(work, look)
             if remembered:
-                await self._store.insist(gate.relearn, channel, call, await gate.look_at(site, channel, call))
+                await self._store.insist(
+                    gate.relearn, channel, call, await looks.look_at(site, channel, call)
+                )
 
     async def _pass_gate(self, work: Act, look: Look) -> Next:
         step = await self._store.insist(_admit, work.call.id, look)
@@ -177,7 +180,7 @@ class Runner:
         return await self._store.insist(_ran, work.call.id, look, result or line.tail, seconds)
 
     async def _verify(self, work: Verify) -> None:
-        look = await gate.look_at(self._store.site, work.place.channel, work.call)
+        look = await looks.look_at(self._store.site, work.place.channel, work.call)
         if isinstance(look, BadCall) or look.problem or not isinstance(look.tool, Action):
             await self._store.insist(outcomes.checked, work.call.id, None)
         elif isinstance(look.tool, Queued):

@@ -4,7 +4,8 @@ import json
 from dataclasses import replace
 
 from runtime import approvals, calls, gate
-from runtime.gate import Look, Next
+from runtime.gate import Next
+from runtime.looks import Look
 from runtime.protocol import CallState
 from runtime.store.tables import Call, Errand, Turn
 from runtime.store.transactions import Tx

@@ -14,8 +14,8 @@ from sqlmodel import col, select, text
 
 from runtime import calls, outbox, outcomes
 from runtime.durations import write_duration
-from runtime.gate import Look
 from runtime.live import Line
+from runtime.looks import Look
 from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
 from runtime.store.location import Postgres, location_of
