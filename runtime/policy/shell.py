@@ -15,8 +15,8 @@ from tree_sitter import Language, Node, Parser
 
 from runtime.policy.words import ASSIGNMENT, WORD, Word, quoted, split, unquote
 
-# On some malformed lines the parser's time grows with the square of the length.
-MAX_CHARS = 16_000
+# On some malformed lines the parser's time grows with the square of the length, and of the pipes most.
+MAX_CHARS, MAX_PIPES = 16_000, 1_000
 
 _TOKEN = re.compile(
     rf"""[ \t]++ | \#[^\n]*+
@@ -63,7 +63,7 @@ class Reading:
 
 def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
     """The line's commands, if it is only words, separators and harmless redirects."""
-    if len(line) > MAX_CHARS or "\0" in line:
+    if _too_long(line) or "\0" in line:
         return None
     commands: list[tuple[Word, ...]] = []
     words: list[Word] = []
@@ -105,7 +105,7 @@ def read(line: str) -> Reading:
         reading.hidden.append("it sets a variable")
     root = _parse(line)
     if root is None or root.has_error or "\0" in line:
-        reading.hidden.append("too long to read" if len(line) > MAX_CHARS else "it does not parse")
+        reading.hidden.append("too long to read" if _too_long(line) else "it does not parse")
         reading.commands += _guess(line)
     if root is None:
         return reading
@@ -135,8 +135,12 @@ def read(line: str) -> Reading:
     return reading
 
 
+def _too_long(line: str) -> bool:
+    return len(line) > MAX_CHARS or line.count("|") > MAX_PIPES
+
+
 def _parse(line: str) -> Node | None:
-    if len(line) > MAX_CHARS:
+    if _too_long(line):
         return None
     # To bash these are all letters. The grammar takes some for spaces, and this keeps offsets in characters.
     masked = re.sub(r"[^\t\n -~]", "x", line)

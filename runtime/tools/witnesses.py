@@ -17,6 +17,7 @@ from pathlib import Path
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from runtime.policy.shell import MAX_PIPES
 from runtime.tools import disk
 from runtime.tools.contract import BadCall, Workspace
 from runtime.tools.reach import locate, shown
@@ -45,6 +46,8 @@ class _Line:
     writes: bool = False
 
     def read(self, text: str, folders: list[Path], depth: int = 0) -> None:
+        *piped, rest = text.split("|", MAX_PIPES)  # more could hold the whole process up for minutes
+        text = "|".join([*piped, rest.replace("|", " ")])
         tree = Parser(Language(tree_sitter_bash.language())).parse(text.encode())
         # Each node, with its parent's type, whether the line's own shell is sure to run it, and its nesting.
         stack = [(tree.root_node, "", True, 0)]

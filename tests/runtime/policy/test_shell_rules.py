@@ -169,3 +169,8 @@ def test_huge_and_deep_lines_are_judged(unit, size):
 def test_deep_nesting_is_searched():
     assert limited("echo $(" * 1500 + "rm x" + ")" * 1500) == "deny"
     assert limited("sudo " * 1000 + "rm x") == "ask"
+
+
+def test_a_line_with_too_many_pipes_is_not_parsed():
+    assert effect("ls" + "|ls" * 1000, allow=["ls"]) == "allow"
+    assert effect("ls" + "|ls" * 1001, allow=["ls"]) == "ask"
