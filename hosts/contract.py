@@ -1,11 +1,13 @@
 """What a host must do. It only translates: wording, splitting, pacing and retries are in `hosts.shared`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
-from runtime.protocol import Arrival, Attachment, Finding, Place, Quote, Ref
+from runtime.protocol import Arrival, Attachment, Finding, Place, Quote, Ref, Unavailable
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -157,61 +159,81 @@ class Exclusive(Protocol):
     def reconnect_only_if(self, leading: Callable[[], Awaitable[bool]]) -> None: ...
 
 
-class Host(Protocol):
+class Host(ABC):
+    """Each default suits a platform that lacks the thing, as does each default in `Traits`."""
+
     name: str  # the prefix of its channel and account ids
 
     @property
+    @abstractmethod
     def listening(self) -> bool:
         """Whether a message sent now would reach us at once."""
 
-    async def connect(self) -> None:
-        """Check the credentials. Raises `StartupError` with the key at fault and the fix."""
-
+    @abstractmethod
     async def listen(self, accept: Accept) -> None:
         """Pass on arrivals in the platform's order, through any outage, until cancelled.
 
         Where the platform would not offer a refused one again, the host does.
         """
 
+    @abstractmethod
+    def fits(self, bubble: Bubble) -> bool:
+        """Whether both `send` and `edit` would take it once rendered, in the platform's own units."""
+
+    @abstractmethod
+    async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
+        """One attempt. `key` names this bubble for `find`."""
+
+    async def connect(self) -> None:
+        """Check the credentials. Raises `StartupError` with the key at fault and the fix."""
+        return
+
+    async def close(self) -> None:
+        """Safe to call whether or not `connect` worked."""
+        return
+
     def routes(self) -> Mapping[str, "Handler"]:
         """Paths at which the platform posts to us. They answer 503 unless `listen` is running."""
+        return {}
 
     async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
         """For `sayso doctor`, in place of `connect`. It posts nothing, changes nothing and takes no message.
 
         `running` says that our own bot is connected, which is no fault and must not be disturbed.
         """
+        return []
 
-    async def close(self) -> None:
-        """Safe to call whether or not `connect` worked."""
-
-    def traits(self, place: Place) -> Traits: ...
-
-    def fits(self, bubble: Bubble) -> bool:
-        """Whether both `send` and `edit` would take it once rendered, in the platform's own units."""
-
-    async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
-        """One attempt. `key` names this bubble for `find`."""
+    def traits(self, place: Place) -> Traits:
+        return Traits()
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
         """One attempt to replace a message, buttons included. No change counts as success."""
+        raise MessageGone(f"{self.name} cannot edit")
 
     async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
         """What was sent with `key` after `since`, if it landed. Raises `BadContent` if we cannot tell."""
+        return None
 
-    async def typing(self, place: Place) -> None: ...
+    async def typing(self, place: Place) -> None:
+        return None
 
     async def acknowledge(self, place: Place, message: str) -> None:
         """Show at once that this request was taken. It keeps to its own budget, by doing nothing."""
+        with suppress(DeliveryError):
+            await self.typing(place)
 
     async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
         """Where `Traits.previews` is set: show unfinished text, which is no message and ends at our next."""
+        raise BadContent(f"{self.name} has no drafts")
 
     async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
         """One attempt. The caption is literal. `BadContent` means that this file will never be taken."""
+        raise BadContent(f"sayso sends no files on {self.name}")
 
     async def download(self, file: Attachment, most: int) -> bytes:
         """Raises `Unavailable`, also if it is over `most` bytes. Ends by a deadline of its own."""
+        raise Unavailable(f"sayso reads no files on {self.name}")
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
         """The thread so far, oldest first: its opening and latest messages. Raises `Unavailable`."""
+        return []

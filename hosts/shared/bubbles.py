@@ -24,10 +24,6 @@ _SENTENCE = re.compile(r"[.!?…][\"'”’)\]*_`]*[ \t]+|[。！？]+[」』）
 _WORD = re.compile(r"[ \t]+|[，、；]")
 
 
-def split_markdown(text: str, fits: Fits) -> list[Markdown]:
-    return Splitter(fits).update(text)
-
-
 def extent(text: str) -> int:
     return len(_with_plain_ends(text).rstrip())
 

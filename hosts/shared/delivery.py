@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from hosts.contract import DeliveryError, Host
 from hosts.shared import wording
 from hosts.shared.lane import Lane
-from hosts.shared.pacing import Pacer
+from hosts.shared.pacing import Pacer, Pauses
 from runtime.protocol import Attachment, Draft, Failure, Outbox, Place, Quote, Ref
 
 _GLANCE = 0.25  # seconds between looks at whether each host is listening
@@ -32,7 +32,7 @@ class Delivery:
         self._tasks: set[asyncio.Task[None]] = set()
         self._since: dict[str, datetime | None] = {}
         self._glanced = 0.0
-        self._warned: dict[Place, float] = {}
+        self._warned = Pauses()
         self._closed = False
 
     @property
@@ -72,8 +72,8 @@ class Delivery:
     def not_stored(self, place: Place, *, tell: bool) -> None:
         """An arrival was refused. Saying so cannot go through the outbox, which is in the same database."""
         self._since[place.host] = None
-        if tell and time.monotonic() >= self._warned.get(place, 0):
-            self._warned[place] = time.monotonic() + _WARN_EVERY
+        if tell and not self._warned.left(place):
+            self._warned.start(place, _WARN_EVERY)
             self._spawn(self._warn(place))
 
     async def close(self, grace: float) -> None:

@@ -16,7 +16,7 @@ from runtime.protocol import Activity, CallState, Draft, Failure, Outbox, Parcel
 
 log = logging.getLogger(__name__)
 
-_QUICK_CALL = 0.7  # seconds; a call that ends within this is shown once, with its outcome
+_QUICK_CALL = 0.7  # seconds; a call that ends within this is shown once, unless words wait behind it
 
 
 class Lane:
@@ -65,7 +65,7 @@ class Lane:
         if not (parcel := await self._outbox.next(self._place)):
             return None
         self._stored, self._courier.turn = True, parcel.turn
-        if wait := _time_to_finish(parcel):
+        if (wait := _time_to_finish(parcel)) and not self._typist.has_words:
             return await self._rest(wait)
         traits, bubbles, last = self._host.traits(self._place), [], None
         try:

@@ -3,25 +3,41 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from hosts.contract import Limit
 
 _SLACK = 1.05  # the platform counts arrivals, which bunch up a little on the way
+_FIRST_SWEEP = 1024  # budgets
+
+
+class Pauses:
+    """How long each thing must still rest. Starting a pause, which is rare, forgets those that are over."""
+
+    def __init__(self) -> None:
+        self._until: dict[Hashable, float] = {}
+
+    def start(self, what: Hashable, seconds: float) -> None:
+        now = time.monotonic()
+        self._until = {other: until for other, until in self._until.items() if until > now}
+        self._until[what] = max(self._until.get(what, now), now + seconds)
+
+    def left(self, what: Hashable) -> float:
+        return max(0, self._until[what] - time.monotonic()) if what in self._until else 0
 
 
 class Pacer:
     def __init__(self) -> None:
         self._spent: dict[Limit, deque[float]] = {}
-        self._paused: dict[str, float] = {}
+        self._paused, self._sweep_at = Pauses(), _FIRST_SWEEP
 
     def pause(self, channel: str, seconds: float) -> None:
-        self._paused[channel] = max(self._paused.get(channel, 0), time.monotonic() + seconds)
+        self._paused.start(channel, seconds)
 
     def delay(self, channel: str, limits: Iterable[Limit], share: float = 1) -> float:
         """Seconds until a call fits within `share` of each budget."""
         now = time.monotonic()
-        free_at = self._paused.get(channel, now)
+        free_at = now + self._paused.left(channel)
         for limit in limits:
             spent, calls = self._spent.get(limit, ()), max(1, int(limit.calls * share))
             if len(spent) >= calls:
@@ -30,7 +46,21 @@ class Pacer:
 
     def spend(self, limits: Iterable[Limit]) -> None:
         for limit in set(limits):
-            self._spent.setdefault(limit, deque(maxlen=limit.calls)).append(time.monotonic())
+            if (spent := self._spent.get(limit)) is None:
+                self._forget_idle()
+                spent = self._spent[limit] = deque(maxlen=limit.calls)
+            spent.append(time.monotonic())
+
+    def _forget_idle(self) -> None:
+        """Only once the budgets have doubled, so that the cost for each stays flat."""
+        if len(self._spent) >= self._sweep_at:
+            now = time.monotonic()
+            self._spent = {
+                limit: spent
+                for limit, spent in self._spent.items()
+                if spent[-1] + limit.seconds * _SLACK > now
+            }
+            self._sweep_at = max(_FIRST_SWEEP, 2 * len(self._spent))
 
     async def take(self, channel: str, limits: Iterable[Limit]) -> None:
         while delay := self.delay(channel, limits):

@@ -31,6 +31,10 @@ class Typist:
         self._next_typing, self._failures = 0.0, 0
         self._typing: asyncio.Task[None] | None = None
 
+    @property
+    def has_words(self) -> bool:
+        return bool(self.draft and self.draft.text().strip())
+
     def follow(self, draft: Draft | None) -> None:
         if draft is not self.draft:
             self.draft, self.muted, self.next_at, self._previewed = draft, False, 0, ""

@@ -16,8 +16,8 @@ from hosts.contract import (
     BadContent,
     Bubble,
     DeliveryError,
+    Host,
     Limit,
-    Markdown,
     RateLimited,
     Streams,
     Traits,
@@ -36,7 +36,7 @@ CLOCK_SKEW = 60.0  # `since` is by our clock, and Slack searches by its own
 PAGE = 200
 
 
-class SlackHost:
+class SlackHost(Host):
     name = "slack"
 
     def __init__(
@@ -185,9 +185,6 @@ class SlackHost:
         self._writer.adopt(_channel(place), unmarked[-1].id, key)
         return unmarked[-1]
 
-    async def typing(self, place: Place) -> None:
-        """Slack has no typing indicator for an ordinary app."""
-
     async def acknowledge(self, place: Place, message: str) -> None:
         now = time.monotonic()
         spent = len(self._reacted) == self._reacted.maxlen and now - self._reacted[0] < 60
@@ -205,9 +202,6 @@ class SlackHost:
             self._react_from = max(self._react_from, now + error.retry_after)
         except DeliveryError as error:  # such as already_reacted; the answer does not depend on it
             log.debug("No reaction to %s: %s", message, error)
-
-    async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
-        """Slack has no drafts, so `Traits.previews` is never set."""
 
     async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
         await files.upload(self._client, _channel(place), place.thread, name, data, caption)

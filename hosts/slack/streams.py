@@ -22,6 +22,7 @@ from hosts.contract import (
     NotSent,
     RateLimited,
 )
+from hosts.shared.pacing import Pauses
 from hosts.slack import errors, parse, render
 from hosts.slack.parse import Json
 
@@ -79,11 +80,10 @@ class Writer:
         self._team_of = team_of
         self._timeout = timeout
         self._open: dict[tuple[str, str], _Stream] = {}  # by channel and ts
-        self._resting: dict[str, float] = {}  # until when, by channel; "" is every channel
+        self._resting = Pauses()  # by channel; "" is every channel
 
     def can_stream(self, channel: str, thread: str) -> bool:
-        until = max(self._resting.get(scope, float("-inf")) for scope in ("", channel))
-        return bool(thread) and time.monotonic() >= until
+        return bool(thread) and not (self._resting.left("") or self._resting.left(channel))
 
     def key_of(self, channel: str, ts: str) -> str | None:
         stream = self._open.get((channel, ts))
@@ -157,7 +157,7 @@ class Writer:
             self._rest(channel, error)
             return None
         except RateLimited as error:  # each method has a limit of its own, so a plain post need not wait
-            self._resting[""] = time.monotonic() + error.retry_after
+            self._resting.start("", error.retry_after)
             return None
         stream.took(first)
         self._open = {at: old for at, old in self._open.items() if stream.opened - old.opened < FORGET_AFTER}
@@ -213,7 +213,7 @@ class Writer:
     def _rest(self, channel: str, error: DeliveryError) -> None:
         if not isinstance(error, BadContent):  # which is about this bubble alone
             log.info("No native streams for %g minutes: %s. Answers grow by edits", REST / 60, error)
-            self._resting[channel if isinstance(error, errors.NotHere) else ""] = time.monotonic() + REST
+            self._resting.start(channel if isinstance(error, errors.NotHere) else "", REST)
 
 
 def _metadata(key: str) -> Json:

@@ -4,23 +4,17 @@ import asyncio
 import logging
 import re
 import ssl
-import time
 import warnings
 import zlib
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import httpx
 from telegram import (
     Bot,
-    InlineKeyboardButton,
-    InlineKeyboardMarkup,
-    LinkPreviewOptions,
-    MessageEntity,
     WebhookInfo,
 )
 from telegram.error import InvalidToken
@@ -31,17 +25,19 @@ from hosts.contract import (
     BadContent,
     Bubble,
     DeliveryError,
+    Host,
     Limit,
     Markdown,
     NotSent,
     Previews,
     Traits,
 )
-from hosts.shared.pacing import Pacer
+from hosts.shared.pacing import Pacer, Pauses
 from hosts.telegram import checks, failures, files, inbound, parse
+from hosts.telegram.arguments import COMMANDS, chat_of, content_of, entities_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
-from runtime.protocol import Attachment, Finding, Place, Quote, Ref, StartupError, Unavailable
+from runtime.protocol import Attachment, Finding, Place, Ref, StartupError, Unavailable
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -58,28 +54,8 @@ DRAFT_TIMEOUT = 5.0  # the final text waits behind a draft
 DRAFTS_OFF = 600.0  # how long a chat streams by edits once a draft is refused
 POOL_SIZE = 256  # a chat that hangs holds only its own calls' connections
 
-COMMANDS = (
-    ("help", "What I can do"),
-    ("status", "What I am doing now"),
-    ("whoami", "Your id and your rights"),
-    ("pending", "Approvals that are waiting"),
-    ("stop", "Stop the current turn"),
-    ("new", "Start a fresh history"),
-    ("sh", "Run a shell command"),
-    ("run", "Run an action"),
-    ("agent", "Hand a task to a coding agent"),
-    ("approve", "Approve by code"),
-    ("deny", "Deny by code, with a reason"),
-    ("policy", "Show or change this chat's policy"),
-    ("usage", "Tokens and cost"),
-    ("why", "Explain the last turn"),
-    ("memory", "What I remember here"),
-    ("schedule", "List, add or remove schedules"),
-)
-_BUTTON_STYLES = {"approve": "success", "deny": "danger", "plain": None}
 
-
-class TelegramHost:
+class TelegramHost(Host):
     name = "telegram"
 
     def __init__(
@@ -103,7 +79,7 @@ class TelegramHost:
             self._webhook = webhook.Webhook(webhook_url.strip(), self._secret, self._why)
         self._inbound = self._webhook or inbound.Poller(self._why)
         self._pacer, self._overall = Pacer(), Limit(self.name, sends_per_second, 1)
-        self._no_drafts_until: dict[str, float] = {}
+        self._no_drafts = Pauses()
 
     @property
     def listening(self) -> bool:
@@ -217,11 +193,11 @@ class TelegramHost:
     # Outbound
 
     def traits(self, place: Place) -> Traits:
-        group = _chat(place) < 0
+        group = chat_of(place) < 0
         limits = [Limit(place.channel, 3, 3), self._overall]
         if group:
             limits.append(Limit(f"{place.channel}/minute", 20, 60))
-        drafts = not group and time.monotonic() >= self._no_drafts_until.get(place.channel, 0)
+        drafts = not group and not self._no_drafts.left(place.channel)
         return Traits(
             can_edit=True,
             has_buttons=True,
@@ -238,30 +214,22 @@ class TelegramHost:
         return render(bubble).fits
 
     async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
-        content = _content(bubble)
+        content = content_of(bubble)
         async with self._attempt(CALL_TIMEOUT):
-            sent = await self._bot.send_message(_chat(place), message_thread_id=_topic(place), **content)
+            sent = await self._bot.send_message(chat_of(place), message_thread_id=topic_of(place), **content)
             return Ref(str(sent.message_id), sent.message_id, sent.date)
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
-        content = _content(bubble)
+        content = content_of(bubble)
         async with self._attempt(CALL_TIMEOUT):
-            await self._bot.edit_message_text(chat_id=_chat(place), message_id=int(message), **content)
-
-    async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
-        """A bot cannot read a chat's history."""
-        return None
+            await self._bot.edit_message_text(chat_id=chat_of(place), message_id=int(message), **content)
 
     async def typing(self, place: Place) -> None:
         if self._pacer.delay(place.channel, limits := _typing_limits(place)):
             return
         self._pacer.spend(limits)
         async with self._attempt(CONNECT_TIMEOUT):
-            await self._bot.send_chat_action(_chat(place), "typing", message_thread_id=_topic(place))
-
-    async def acknowledge(self, place: Place, message: str) -> None:
-        with suppress(DeliveryError):
-            await self.typing(place)
+            await self._bot.send_chat_action(chat_of(place), "typing", message_thread_id=topic_of(place))
 
     async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
         draft = render_draft(bubble)
@@ -272,17 +240,17 @@ class TelegramHost:
             async with self._attempt(DRAFT_TIMEOUT):
                 await self._send_draft(place, key, draft)
         except BadContent:
-            self._no_drafts_until[place.channel] = time.monotonic() + DRAFTS_OFF
+            self._no_drafts.start(place.channel, DRAFTS_OFF)
             raise
 
     async def _send_draft(self, place: Place, key: str, draft: Rendered) -> None:
         try:
             await self._bot.send_message_draft(
-                _chat(place),
+                chat_of(place),
                 zlib.crc32(key.encode()) >> 1 or 1,  # not zero, and within 32 signed bits
                 draft.text,
-                message_thread_id=_topic(place),
-                entities=_entities(draft),
+                message_thread_id=topic_of(place),
+                entities=entities_of(draft),
                 api_kwargs={"can_stop": True},
             )
         except InvalidToken as error:
@@ -296,12 +264,12 @@ class TelegramHost:
         shown = render_caption(caption) if caption.strip() else None
         async with self._attempt(UPLOAD_TIMEOUT):
             await self._bot.send_document(
-                _chat(place),
+                chat_of(place),
                 data,
                 filename=re.sub(r"[\x00-\x1f\ud800-\udfff]", "_", name).strip() or "file",
                 caption=shown.text if shown else None,
-                caption_entities=_entities(shown) if shown else None,
-                message_thread_id=_topic(place),
+                caption_entities=entities_of(shown) if shown else None,
+                message_thread_id=topic_of(place),
                 disable_content_type_detection=True,
                 write_timeout=None,
             )
@@ -310,10 +278,6 @@ class TelegramHost:
         if self._connected is None:
             raise Unavailable("not connected to Telegram")
         return await files.download(self._connected, file.id, most)
-
-    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        """A bot cannot read a chat's history. A reply brings its original in `Message.quoted`."""
-        return []
 
     @asynccontextmanager
     async def _attempt(self, seconds: float) -> AsyncIterator[None]:
@@ -344,7 +308,7 @@ def _draft_limits(place: Place) -> tuple[Limit, ...]:
 
 
 def _typing_limits(place: Place) -> tuple[Limit, ...]:
-    chat = Limit(f"{place.channel}/typing", 10 if _chat(place) > 0 else 20, 30)
+    chat = Limit(f"{place.channel}/typing", 10 if chat_of(place) > 0 else 20, 30)
     return chat, Limit(f"{place.channel}/{place.thread}/typing", 1, 0.5)
 
 
@@ -367,42 +331,3 @@ def _quieten_libraries() -> None:
     warnings.filterwarnings(
         "ignore", "Please use 'Bot.get(Updates|Chat|ChatMember)'|.*attribute `retry_after`"
     )
-
-
-def _chat(place: Place) -> int:
-    return int(place.channel.partition(":")[2])
-
-
-def _topic(place: Place) -> int | None:
-    return int(place.thread) if place.thread else None
-
-
-def _content(bubble: Bubble) -> dict[str, Any]:
-    rendered = render(bubble)
-    if not rendered.fits:
-        raise BadContent("too much text or formatting for one Telegram message")
-    buttons = [
-        InlineKeyboardButton(button.label, callback_data=button.value, style=_BUTTON_STYLES[button.style])
-        for button in rendered.buttons
-    ]
-    # Approve and Deny sit side by side; a question's longer options need a row each.
-    layout = InlineKeyboardMarkup.from_row if len(buttons) <= 2 else InlineKeyboardMarkup.from_column
-    return {
-        "text": rendered.text,
-        "entities": _entities(rendered),
-        "reply_markup": layout(buttons) if buttons else None,  # an edit without one removes the buttons
-        "link_preview_options": LinkPreviewOptions(is_disabled=True),
-    }
-
-
-def _entities(rendered: Rendered) -> list[MessageEntity]:
-    return [
-        MessageEntity(
-            entity.mark.kind,
-            entity.offset,
-            entity.length,
-            url=entity.mark.detail if entity.mark.kind == "text_link" else None,
-            language=(entity.mark.detail or None) if entity.mark.kind == "pre" else None,
-        )
-        for entity in rendered.entities
-    ]

@@ -4,18 +4,14 @@ import asyncio
 import re
 import textwrap
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from datetime import datetime
 from secrets import token_hex
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
-from hosts.contract import Accept, BadContent, Bubble, ChatGone, Markdown, MessageGone, Traits
+from hosts.contract import Accept, Bubble, ChatGone, Host, Markdown
 from hosts.shared.refs import Refs
-from runtime.protocol import Attachment, Finding, Message, Place, Quote, Ref, Sender, Unavailable
-
-if TYPE_CHECKING:
-    from aiohttp.typedefs import Handler
+from runtime.protocol import Message, Place, Ref, Sender
 
 PLACE = Place("terminal:local")
 # What a terminal would obey rather than show.
@@ -23,7 +19,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _BUBBLE_CHARS = 20_000
 
 
-class TerminalHost:
+class TerminalHost(Host):
     name = "terminal"
     listening = False
 
@@ -33,9 +29,6 @@ class TerminalHost:
         """`ready` returns once the bot is idle or asking."""
         self._user, self._lines, self._screen, self._ready = user, lines, screen, ready
         self._refs = Refs()
-
-    async def connect(self) -> None:
-        """There are no credentials."""
 
     async def listen(self, accept: Accept) -> None:
         """Ends with the input. A person may type at any time; a pipe waits its turn."""
@@ -50,18 +43,8 @@ class TerminalHost:
             await accept(self._message(line, scripted=not typed))
         await self._ready()
 
-    def routes(self) -> Mapping[str, "Handler"]:
-        return {}
-
-    async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
-        """There is nothing to set up."""
-        return []
-
     async def close(self) -> None:
         self.listening = False
-
-    def traits(self, place: Place) -> Traits:
-        return Traits()
 
     def fits(self, bubble: Bubble) -> bool:
         return len(_render(bubble)) <= _BUBBLE_CHARS
@@ -72,30 +55,6 @@ class TerminalHost:
         except OSError as error:
             raise ChatGone(f"the terminal is closed ({error.strerror})") from None
         return self._refs.next()
-
-    async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
-        raise MessageGone("a terminal cannot edit")
-
-    async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
-        return None
-
-    async def typing(self, place: Place) -> None:
-        """There is no indicator."""
-
-    async def acknowledge(self, place: Place, message: str) -> None:
-        await self.typing(place)
-
-    async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
-        raise BadContent("plain output cannot be redrawn")
-
-    async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
-        raise BadContent("a terminal takes no files")
-
-    async def download(self, file: Attachment, most: int) -> bytes:
-        raise Unavailable("a terminal has no attachments")
-
-    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        return []
 
     def _message(self, line: str, *, scripted: bool) -> Message:
         key, text = f"terminal:{token_hex(12)}", line.strip()

@@ -2,15 +2,12 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 
-from aiohttp.typedefs import Handler
-
-from hosts.contract import Accept, Bubble, Markdown, Previews, Traits
+from hosts.contract import Accept, Bubble, Host, Markdown, Previews, Traits
 from hosts.shared.refs import Refs
-from runtime.protocol import Attachment, Finding, Place, Quote, Ref, Sender, Unavailable
+from runtime.protocol import Place, Ref, Sender
 
 _TRAITS = Traits(can_edit=True, can_upload=True, can_find=True, edit_interval=0.1, previews=Previews(5))
 
@@ -29,7 +26,7 @@ class Watcher:
         self.draft: tuple[str, str] | None = None  # the latest slot and text
 
 
-class WebHost:
+class WebHost(Host):
     name = "web"
     listening = False
 
@@ -71,18 +68,6 @@ class WebHost:
             self.listening = False
             self.stir()
 
-    async def connect(self) -> None:
-        """There are no credentials."""
-
-    async def close(self) -> None:
-        """The server is closed by its owner."""
-
-    def routes(self) -> Mapping[str, Handler]:
-        return {}
-
-    async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
-        return []
-
     def traits(self, place: Place) -> Traits:
         return _TRAITS
 
@@ -95,20 +80,5 @@ class WebHost:
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
         """The newer event says it all."""
 
-    async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
-        return None
-
-    async def typing(self, place: Place) -> None:
-        """A client knows that a turn is running until its `ended` event."""
-
-    async def acknowledge(self, place: Place, message: str) -> None:
-        """The 202 did."""
-
     async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
         """The event holds the file."""
-
-    async def download(self, file: Attachment, most: int) -> bytes:
-        raise Unavailable("the API takes no files")
-
-    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        return []

@@ -4,11 +4,9 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
 from secrets import token_hex
-from typing import TYPE_CHECKING
 
 from hosts.contract import (
     Accept,
@@ -17,8 +15,8 @@ from hosts.contract import (
     ChatGone,
     DeliveryError,
     Doubtful,
+    Host,
     Limit,
-    Markdown,
     MessageGone,
     NotSent,
     RateLimited,
@@ -33,14 +31,10 @@ from runtime.protocol import (
     Finding,
     Message,
     Place,
-    Quote,
     Ref,
     StartupError,
     StoreUnavailable,
 )
-
-if TYPE_CHECKING:
-    from aiohttp.typedefs import Handler
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +48,7 @@ _CHAT_GONE = (40003, 60111, 86003, 93001, 93006, 93008)
 _CHECK_URL = "Check wecom.api_url, the network and WSS_PROXY."
 
 
-class WeComHost:
+class WeComHost(Host):
     name = "wecom"
 
     def __init__(self, bot_id: str, secret: str, api_url: str, name: str = "") -> None:
@@ -84,7 +78,10 @@ class WeComHost:
 
     def _heard(self, frame: Json, ref: Ref) -> None:
         message = parse.message(frame["body"], ref, self._robot, self._files.keep)
-        self._latest[message.place] = (frame["headers"]["req_id"], time.time() + REPLY_FOR)
+        now = time.time()
+        if message.place not in self._latest:
+            self._latest = {place: latest for place, latest in self._latest.items() if latest[1] > now}
+        self._latest[message.place] = (frame["headers"]["req_id"], now + REPLY_FOR)
         if not (message.direct or self._robot) and re.fullmatch(r"\w+\s(\d|!\w+)", message.text):
             log.warning("If the WeCom robot's name has a space in it, set wecom.name to that name")
         try:
@@ -110,9 +107,6 @@ class WeComHost:
             except StoreUnavailable:
                 self._passing_on = False
                 await asyncio.sleep(OFFER_AGAIN)
-
-    def routes(self) -> Mapping[str, "Handler"]:
-        return {}
 
     async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
         try:
@@ -196,26 +190,8 @@ class WeComHost:
             raise _kind(error) from None
         return replace(ref, id=parse.id_of(text))
 
-    async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
-        return None
-
-    async def typing(self, place: Place) -> None:
-        """There is no indicator."""
-
-    async def acknowledge(self, place: Place, message: str) -> None:
-        """There are no reactions."""
-
-    async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
-        raise BadContent("WeCom has no drafts")
-
-    async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
-        raise BadContent("sayso sends no files on WeCom")
-
     async def download(self, file: Attachment, most: int) -> bytes:
         return await self._files.download(file.id, most)
-
-    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        return []
 
 
 def _kind(error: Refused) -> DeliveryError:

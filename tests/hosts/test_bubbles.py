@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from hosts.contract import Button, Card, Markdown, Span
-from hosts.shared.bubbles import Splitter, split_card, split_markdown
+from hosts.shared.bubbles import Splitter, split_card
 
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 BUTTONS = (Button("Approve", "1"), Button("Deny", "2"))
@@ -22,6 +22,10 @@ def units(limit):
 
 def octets(limit):
     return lambda bubble: len(source(bubble).encode()) <= limit
+
+
+def split_markdown(text, fits):
+    return Splitter(fits).update(text)
 
 
 def split(text, limit=4096):

@@ -22,7 +22,7 @@ from hosts.contract import (
     RateLimited,
     Span,
 )
-from hosts.shared.bubbles import split_markdown
+from hosts.shared.bubbles import Splitter
 from hosts.slack import files as slack_files
 from hosts.slack.host import SlackHost
 from hosts.telegram import files as telegram_files
@@ -131,7 +131,7 @@ async def test_a_card_is_shown_literally(rig):
 async def test_whatever_fits_is_taken(rig):
     text = "🚀é服 " * 6000
     assert not rig.host.fits(Markdown(text))
-    for number, bubble in enumerate(split_markdown(text, rig.host.fits)):
+    for number, bubble in enumerate(Splitter(rig.host.fits).update(text)):
         await rig.host.send(rig.place, bubble, f"key{number}")
     assert rig.shown().split() == text.split()
 

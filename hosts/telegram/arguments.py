@@ -1,0 +1,68 @@
+"""Places, bubbles and the command menu as the library's calls take them. No I/O."""
+
+from typing import Any
+
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageEntity
+
+from hosts.contract import BadContent, Bubble
+from hosts.telegram.render import Rendered, render
+from runtime.protocol import Place
+
+COMMANDS = (
+    ("help", "What I can do"),
+    ("status", "What I am doing now"),
+    ("whoami", "Your id and your rights"),
+    ("pending", "Approvals that are waiting"),
+    ("stop", "Stop the current turn"),
+    ("new", "Start a fresh history"),
+    ("sh", "Run a shell command"),
+    ("run", "Run an action"),
+    ("agent", "Hand a task to a coding agent"),
+    ("approve", "Approve by code"),
+    ("deny", "Deny by code, with a reason"),
+    ("policy", "Show or change this chat's policy"),
+    ("usage", "Tokens and cost"),
+    ("why", "Explain the last turn"),
+    ("memory", "What I remember here"),
+    ("schedule", "List, add or remove schedules"),
+)
+_BUTTON_STYLES = {"approve": "success", "deny": "danger", "plain": None}
+
+
+def chat_of(place: Place) -> int:
+    return int(place.channel.partition(":")[2])
+
+
+def topic_of(place: Place) -> int | None:
+    return int(place.thread) if place.thread else None
+
+
+def content_of(bubble: Bubble) -> dict[str, Any]:
+    rendered = render(bubble)
+    if not rendered.fits:
+        raise BadContent("too much text or formatting for one Telegram message")
+    buttons = [
+        InlineKeyboardButton(button.label, callback_data=button.value, style=_BUTTON_STYLES[button.style])
+        for button in rendered.buttons
+    ]
+    # Approve and Deny sit side by side; a question's longer options need a row each.
+    layout = InlineKeyboardMarkup.from_row if len(buttons) <= 2 else InlineKeyboardMarkup.from_column
+    return {
+        "text": rendered.text,
+        "entities": entities_of(rendered),
+        "reply_markup": layout(buttons) if buttons else None,  # an edit without one removes the buttons
+        "link_preview_options": LinkPreviewOptions(is_disabled=True),
+    }
+
+
+def entities_of(rendered: Rendered) -> list[MessageEntity]:
+    return [
+        MessageEntity(
+            entity.mark.kind,
+            entity.offset,
+            entity.length,
+            url=entity.mark.detail if entity.mark.kind == "text_link" else None,
+            language=(entity.mark.detail or None) if entity.mark.kind == "pre" else None,
+        )
+        for entity in rendered.entities
+    ]

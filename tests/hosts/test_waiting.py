@@ -1,0 +1,45 @@
+"""What delivery waits for, and what it forgets."""
+
+import asyncio
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
+from hosts.contract import Limit
+from hosts.shared import lane, pacing
+from hosts.web.host import WebHost
+from runtime.protocol import Activity, CallState, CallStatus, Parcel, Place
+from tests.fakes.chat import until
+
+
+def test_idle_chats_are_forgotten_and_busy_ones_are_not(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(pacing, "time", clock)
+    now, pacer, rare = 0, pacing.Pacer(), [Limit("busy", 1, 36_000)]
+    pacer.spend(rare)
+    pacer.pause("paused", 36_000)
+    for now in range(5000):
+        pacer.spend([Limit(f"chat {now}", 3, 3)])
+        pacer.pause(f"chat {now}", 3)
+    assert len(pacer._spent) <= pacing._FIRST_SWEEP and len(pacer._paused._until) == 4
+    assert pacer.delay("busy", rare) > 30_000 and pacer.delay("paused", ()) == 36_000 - 4999
+
+
+async def test_a_running_calls_words_do_not_wait_behind_its_status_line(monkeypatch):
+    monkeypatch.setattr(lane, "_QUICK_CALL", 600)
+    running = Activity((CallStatus("coder", "fix it", CallState.STARTED),), "web:ana")
+    parcel, outbox = Parcel(1, "status", running, 1, datetime.now(UTC), []), AsyncMock()
+    outbox.next.side_effect = lambda place: None if outbox.delivered.called else parcel
+    outbox.posted.return_value = []
+    host, place = WebHost(), Place("web:ana")
+    way_out = lane.Lane(host, place, outbox, pacing.Pacer())
+    way_out.wake()
+    with host.watching(place) as watcher:
+        task = asyncio.create_task(way_out.run())
+        await until(lambda: outbox.next.called)
+        assert not outbox.delivered.called
+        way_out.draft(SimpleNamespace(slot="words", requester="web:ana", text=lambda: "Looking"))
+        await until(lambda: watcher.draft == ("words", "Looking"))
+    assert outbox.delivered.called
+    way_out.draft(None)
+    task.cancel()
