@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import SecretStr
 
 from bot.config import BotSettings, Config
+from bot.config.tables import PLATFORMS
 from hosts.contract import Accept, Host
 from runtime.model.contract import Model
 from runtime.protocol import Place, StartupError
@@ -53,9 +54,10 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
 
         hosts.append(WebHost())
     if not hosts:
+        *tables, last = (f"[{name}]" for name in PLATFORMS)
         raise StartupError(
             "No platform is set up. Set SLACK_BOT_TOKEN and SLACK_APP_TOKEN, or TELEGRAM_BOT_TOKEN, or add "
-            "[slack], [telegram] or [wecom] to config.toml. `sayso chat` needs none."
+            f"{', '.join(tables)} or {last} to config.toml. `sayso chat` needs none."
         )
     check_channels(settings, {host.name for host in hosts})
     return hosts

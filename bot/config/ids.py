@@ -4,18 +4,14 @@ import re
 from functools import partial
 
 from bot.config.draft import Draft, quoted, suggest
+from bot.config.tables import PLATFORMS
 
 ROLES = ("requester", "admins", "members")
 
-_ACCOUNTS = {"slack": r"[UW][A-Z0-9]+", "telegram": r"[1-9][0-9]*", "terminal": r"[\w.-]+", "ide": r"[\w.-]+"}
-_CHANNELS = {
-    "slack": r"[CDG][A-Z0-9]+",
-    "telegram": r"-?[1-9][0-9]*",
-    "terminal": r"local",
-    "ide": r"local",
-    "web": r".+",
-}
-_ACCOUNTS["wecom"], _CHANNELS["wecom"] = r"[\w@.=-]+", r"(?:group:)?[\w@.=-]+"
+_ACCOUNTS = {name: table.account_shape for name, table in PLATFORMS.items()}
+_ACCOUNTS |= {"terminal": r"[\w.-]+", "ide": r"[\w.-]+"}
+_CHANNELS = {name: table.channel_shape for name, table in PLATFORMS.items()}
+_CHANNELS |= {"terminal": "local", "ide": "local", "web": ".+"}
 _ACCOUNT_FORM = 'write "slack:U0123ABC" or "telegram:123456", as !whoami shows it'
 _CHANNEL_FORM = 'write "slack:C0123ABC", "telegram:-100123" or "terminal:local", with the id and not the name'
 _NAME = re.compile(r"(?![0-9-]+$)\w[\w.-]*( [\w.-]+)*")
@@ -36,9 +32,7 @@ _LISTS = [
 ]
 _MISPLACED = {
     "*": "works only in a channel's members; list people, groups or ids here",
-    "slack:*": "works only for members and approvers; name each account here",
-    "telegram:*": 'would let in anyone on Telegram; list each id, such as "telegram:123456"',
-    "wecom:*": "cannot work, since WeCom does not say who is a full member; list each id",
+    **{f"{name}:*": table.no_wildcard for name, table in PLATFORMS.items() if table.no_wildcard},
     **dict.fromkeys(ROLES, "works only in approvers; list people, groups or ids here"),
 }
 

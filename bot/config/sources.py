@@ -11,21 +11,16 @@ from typing import Any
 from dotenv.parser import parse_stream
 
 from bot.config.draft import Draft, Key, Origins, children, dotted, quoted, suggest
+from bot.config.tables import PLATFORM_SECRETS, PLATFORMS
 from runtime.protocol import StartupError
 
-TOKEN_VARIABLES = {
-    ("slack", "bot_token"): "SLACK_BOT_TOKEN",
-    ("slack", "app_token"): "SLACK_APP_TOKEN",
-    ("slack", "signing_secret"): "SLACK_SIGNING_SECRET",  # after the app token, so that Socket Mode wins
-    ("telegram", "token"): "TELEGRAM_BOT_TOKEN",
-    ("telegram", "webhook_secret"): "TELEGRAM_WEBHOOK_SECRET",
-    ("wecom", "secret"): "WECOM_SECRET",
+_PLATFORM_VARIABLES = {
+    (name, key): variable for name, table in PLATFORMS.items() for key, variable in table.variables.items()
 }
+TOKEN_VARIABLES = {key: name for key, name in _PLATFORM_VARIABLES.items() if key in PLATFORM_SECRETS}
 PROVIDER_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 USUAL_VARIABLES: dict[tuple[str, str], str] = {
-    **TOKEN_VARIABLES,
-    ("telegram", "webhook_url"): "TELEGRAM_WEBHOOK_URL",
-    ("wecom", "bot_id"): "WECOM_BOT_ID",
+    **_PLATFORM_VARIABLES,
     ("http", "public_url"): "SAYSO_PUBLIC_URL",
     ("model", "name"): "SAYSO_MODEL",
     ("access", "admins"): "SAYSO_ADMINS",

@@ -1,32 +1,72 @@
 """The whole config file: the runtime's tables and the hosts'."""
 
 import re
+from collections.abc import Mapping
+from typing import ClassVar, Literal, get_args
 
 from pydantic import Field, SecretStr, field_validator
 
 from runtime import settings
 
+Form = Literal["token", "web_url", "socket_url"]
 
-class SlackSettings(settings.Table):
+
+class Platform(settings.Table):
+    """A chat platform's table, and all else that the config knows of it. A `SecretStr` key is masked."""
+
+    account_shape: ClassVar[str]  # of what follows "NAME:" in an id, as a regular expression
+    channel_shape: ClassVar[str]
+    no_wildcard: ClassVar[str] = ""  # why "NAME:*" is refused, or where
+    variables: ClassVar[Mapping[str, str]] = {}  # by key: the variable that fills it if it is left out
+    forms: ClassVar[Mapping[str, Form]] = {}  # by key: what it is cleaned and checked as
+
+
+class SlackSettings(Platform):
     bot_token: SecretStr
     app_token: SecretStr | None = None  # Socket Mode; exactly one of these two is set
     signing_secret: SecretStr | None = None  # events over HTTP
     api_url: str = "https://slack.com/api/"
 
+    account_shape = r"[UW][A-Z0-9]+"
+    channel_shape = r"[CDG][A-Z0-9]+"
+    no_wildcard = "works only for members and approvers; name each account here"
+    variables: ClassVar = {
+        "bot_token": "SLACK_BOT_TOKEN",
+        "app_token": "SLACK_APP_TOKEN",
+        "signing_secret": "SLACK_SIGNING_SECRET",  # after the app token, so that Socket Mode wins
+    }
+    forms: ClassVar = {"api_url": "web_url"}
 
-class TelegramSettings(settings.Table):
+
+class TelegramSettings(Platform):
     token: SecretStr
     api_url: str = "https://api.telegram.org"
     sends_per_second: int = Field(default=30, gt=0)  # in all chats together
     webhook_url: str | None = None  # both or neither; with neither, it polls
     webhook_secret: SecretStr | None = None
 
+    account_shape = r"[1-9][0-9]*"
+    channel_shape = r"-?[1-9][0-9]*"
+    no_wildcard = 'would let in anyone on Telegram; list each id, such as "telegram:123456"'
+    variables: ClassVar = {
+        "token": "TELEGRAM_BOT_TOKEN",
+        "webhook_secret": "TELEGRAM_WEBHOOK_SECRET",
+        "webhook_url": "TELEGRAM_WEBHOOK_URL",
+    }
+    forms: ClassVar = {"api_url": "web_url", "webhook_url": "web_url"}
 
-class WeComSettings(settings.Table):
+
+class WeComSettings(Platform):
     bot_id: str
     secret: SecretStr
     name: str = ""  # the robot's, as people @mention it
     api_url: str = "wss://openws.work.weixin.qq.com"
+
+    account_shape = r"[\w@.=-]+"
+    channel_shape = r"(?:group:)?[\w@.=-]+"
+    no_wildcard = "cannot work, since WeCom does not say who is a full member; list each id"
+    variables: ClassVar = {"secret": "WECOM_SECRET", "bot_id": "WECOM_BOT_ID"}
+    forms: ClassVar = {"bot_id": "token", "api_url": "socket_url"}
 
 
 class HttpSettings(settings.Table):
@@ -66,5 +106,27 @@ class BotSettings(settings.Settings):
     @property
     def hosts(self) -> list[str]:
         """The names of those that `sayso run` serves."""
-        tables = {"slack": self.slack, "telegram": self.telegram, "wecom": self.wecom, "web": self.http}
-        return [name for name, table in tables.items() if table]
+        return [name for name in PLATFORMS if getattr(self, name)] + (["web"] if self.http else [])
+
+
+PLATFORMS: dict[str, type[Platform]] = {
+    name: kind
+    for name, field in BotSettings.model_fields.items()
+    for kind in get_args(field.annotation)
+    if isinstance(kind, type) and issubclass(kind, Platform)
+}
+PLATFORM_SECRETS = [
+    (name, key)
+    for name, table in PLATFORMS.items()
+    for key, field in table.model_fields.items()
+    if SecretStr in (field.annotation, *get_args(field.annotation))
+]
+
+
+def platform_keys(form: Form) -> list[str]:
+    return [
+        f"{name}.{key}"
+        for name, table in PLATFORMS.items()
+        for key, its in table.forms.items()
+        if its == form
+    ]

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from bot.config.draft import Draft
 from bot.config.sources import USUAL_VARIABLES
+from bot.config.tables import platform_keys
 from bot.config.values import clean_token, clean_web_url
 
 _NEEDS_HTTP = "needs the HTTP server; add an [http] table, or set PORT"
@@ -32,8 +33,8 @@ def check_transports(draft: Draft) -> None:
         draft.rewrite(["telegram.webhook_secret"], _webhook_secret)
         if "webhook_url" in telegram and "http" not in draft.data:
             draft.fault(("telegram", "webhook_url"), f"a webhook {_NEEDS_HTTP}")
-    draft.rewrite(["wecom.bot_id"], clean_token)
-    draft.rewrite(["wecom.api_url"], _socket_url)
+    draft.rewrite(platform_keys("token"), clean_token)
+    draft.rewrite(platform_keys("socket_url"), _socket_url)
 
 
 def _socket_url(text: str) -> str:

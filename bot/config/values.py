@@ -10,13 +10,14 @@ from urllib.parse import unquote, urlsplit
 from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.postgres_url import SCHEME, clean_postgres_url
 from bot.config.sources import ENDPOINTS, PROVIDER_VARIABLES, TOKEN_VARIABLES
+from bot.config.tables import PLATFORM_SECRETS, platform_keys
 from runtime.settings import Storage, WorkspaceSettings
 from runtime.store.location import SQLITE
 from runtime.tools.params import looks_secret
 
 SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PGPASSWORD")
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
-TOKENS = [*map(dotted, TOKEN_VARIABLES), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
+TOKENS = [*map(dotted, PLATFORM_SECRETS), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
 OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*")
 
@@ -31,9 +32,7 @@ _ARGV = (
 _PUBLIC_VARIABLES = {"HOME", "PATH", "PWD", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR"}
 _PUBLIC_HEADERS = {"accept", "content-type", "user-agent"}
 _WEB_URLS = [
-    "slack.api_url",
-    "telegram.api_url",
-    "telegram.webhook_url",
+    *platform_keys("web_url"),
     "mcp.*.url",
     *(f"{endpoint}.base_url" for endpoint in ENDPOINTS),
 ]
