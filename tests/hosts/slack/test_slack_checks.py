@@ -8,15 +8,8 @@ from yarl import URL
 
 from hosts.slack.host import SlackHost
 from hosts.slack.manifest import create_app_link, manifest
-from tests.fakes.slack import FakeSlack
 
 CHANNEL = "slack:C00000001"
-
-
-@pytest.fixture
-async def slack():
-    async with FakeSlack() as fake:
-        yield fake
 
 
 async def problems(slack, **settings):

@@ -7,24 +7,7 @@ from yarl import URL
 
 from hosts.contract import BadContent, Markdown, NotSent
 from hosts.slack import files, history, parse
-from hosts.slack.host import SlackHost
 from runtime.protocol import Attachment, Place, Quote, Unavailable
-from tests.fakes.slack import FakeSlack
-
-
-@pytest.fixture
-async def slack():
-    async with FakeSlack() as fake:
-        yield fake
-    assert fake.violations == []
-
-
-@pytest.fixture
-async def host(slack):
-    host = SlackHost(**slack.config())
-    await host.connect()
-    yield host
-    await host.close()
 
 
 async def attached(slack, name="app.log", data=b"oops"):

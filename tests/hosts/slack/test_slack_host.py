@@ -11,7 +11,6 @@ from hosts.slack import people
 from hosts.slack.host import SlackHost
 from runtime.protocol import Place, Sender, StartupError, StoreUnavailable
 from tests.fakes.chat import until
-from tests.fakes.slack import FakeSlack
 
 HELLO = Markdown("hello")
 PROMPT = Card((Span("Go?"),), (Button("Approve", "K7Q2:1", "approve"), Button("Deny", "K7Q2:2", "deny")))
@@ -24,21 +23,6 @@ class Inbox(list):
         if self.gate:
             await self.gate(arrival)
         self.append(arrival)
-
-
-@pytest.fixture
-async def slack():
-    async with FakeSlack() as fake:
-        yield fake
-
-
-@pytest.fixture
-async def host(slack):
-    host = SlackHost(**slack.config())
-    await host.connect()
-    yield host
-    await host.close()
-    assert slack.violations == []
 
 
 @pytest.fixture

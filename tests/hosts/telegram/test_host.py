@@ -1,6 +1,5 @@
 import asyncio
 import itertools
-import logging
 import sys
 import traceback
 from contextlib import asynccontextmanager
@@ -16,32 +15,10 @@ from hosts.telegram import inbound
 from hosts.telegram.host import TelegramHost
 from runtime.protocol import Moved, Place, Press, Sender, StartupError, StoreUnavailable
 from tests.fakes.chat import until
-from tests.fakes.telegram import TOKEN, FakeTelegram
+from tests.fakes.telegram import TOKEN
 
 HELLO = Markdown("hello")
 PROMPT = Card((Span("Run it?"),), (Button("Approve", "yes", "approve"), Button("Deny", "no", "deny")))
-
-
-@pytest.fixture
-async def fake(monkeypatch, caplog):
-    monkeypatch.setattr(inbound, "FIRST_BACKOFF", 0.02)
-    monkeypatch.setattr(inbound, "MAX_BACKOFF", 0.05)
-    caplog.set_level(logging.DEBUG)
-    async with FakeTelegram() as fake:
-        yield fake
-    assert fake.violations == []
-    logged = "".join(
-        map(logging.Formatter().format, caplog.get_records("setup") + caplog.get_records("call"))
-    )
-    assert not any(secret in logged for secret in fake.secrets)
-
-
-@pytest.fixture
-async def host(fake):
-    host = TelegramHost(**fake.config())
-    await host.connect()
-    yield host
-    await host.close()
 
 
 @asynccontextmanager

@@ -1,51 +1,26 @@
 """Drafts, the webhook and the checks behind `sayso doctor`."""
 
 import asyncio
-import functools
-import logging
 import time
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import aiohttp
-import httpx
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from hosts.contract import BadContent, Markdown
 from hosts.shared import pacing
-from hosts.telegram import checks, inbound
+from hosts.telegram import checks
 from hosts.telegram.host import TelegramHost
 from runtime.protocol import Sender, StoreUnavailable
+from tests.fakes import telegram_api
 from tests.fakes.chat import until
-from tests.fakes.telegram import TOKEN, WEBHOOK_SECRET, FakeTelegram
+from tests.fakes.telegram import TOKEN, WEBHOOK_SECRET
 
 SIGNED = {"X-Telegram-Bot-Api-Secret-Token": WEBHOOK_SECRET}
 PUBLIC = "https://bot.example.com/telegram/webhook"
-# Loading the certificates for each client would take most of these tests' time.
-ssl_context = functools.cache(httpx.create_ssl_context)
-
-
-@pytest.fixture
-async def fake(monkeypatch, caplog):
-    monkeypatch.setattr("httpx._transports.default.create_ssl_context", ssl_context)
-    monkeypatch.setattr(inbound, "FIRST_BACKOFF", 0.02)
-    monkeypatch.setattr(checks, "PROBE_SECONDS", 0)
-    caplog.set_level(logging.DEBUG)
-    async with FakeTelegram() as fake:
-        yield fake
-    assert fake.violations == []
-    logged = "".join(record.getMessage() for record in caplog.get_records("call"))
-    assert not any(secret in logged for secret in fake.secrets)
-
-
-@pytest.fixture
-async def host(fake):
-    host = TelegramHost(**fake.config())
-    await host.connect()
-    yield host
-    await host.close()
 
 
 @pytest.fixture
@@ -125,7 +100,7 @@ async def test_a_server_without_drafts_falls_back_to_edits(fake, host):
 
 async def test_typing_and_drafts_together_keep_to_their_budget(fake, host, monkeypatch):
     clock, place = SimpleNamespace(now=0.0), fake.direct("ana")
-    for module in (pacing.__name__, FakeTelegram.__module__):
+    for module in (pacing.__name__, telegram_api.__name__):
         monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
     for _ in range(35):
         clock.now += 1.06
