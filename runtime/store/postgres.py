@@ -17,7 +17,7 @@ Link = psycopg.Connection[Any]
 # The server ends a session that is silent for this long, and so frees a frozen process's locks.
 SILENCE_SECONDS = 20.0
 PARTS = "parts"  # the lock that all who lead one part share
-_USERS = {"run": "`sayso run`", "chat": "`sayso chat`", PARTS: "sayso in an editor"}  # by lock
+_USERS = {"run": "`sayso run`", "chat": "`sayso chat`", PARTS: "conversation in an editor"}  # by lock
 _OLDEST = 14  # the first with idle_session_timeout
 _DEFAULTS = {  # the URL's own win
     "connect_timeout": "5",
