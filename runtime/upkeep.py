@@ -82,7 +82,7 @@ def _sweep(tx: Tx, audience: Audience) -> None:
     schedules.come_due(tx)
     timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host), (Schedule.due_at, Schedule.host)
     for due, host in timed:
-        if soonest := tx.db.exec(select(func.min(due)).where(col(host).in_(tx.site.hosts))).one():
+        if soonest := tx.one(select(func.min(due)).where(col(host).in_(tx.site.hosts))):
             tx.effects.due.append(soonest)
 
 

@@ -84,6 +84,7 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
             begin("the sandbox", on_site(tools.sandbox)),
             begin("the MCP servers", with_servers()),
             begin("the actions", on_site(tools.actions)),
+            begin("the coding agents", on_site(tools.agents)),
         ],
     }
     for name in platforms.names(settings):

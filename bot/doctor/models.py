@@ -1,7 +1,6 @@
 """Asks each endpoint two small questions, with no retry and no fallback, and checks its window."""
 
 import asyncio
-import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -80,9 +79,6 @@ def overhead(site: Site, offered: Mapping[str, Sequence[ToolSpec]]) -> int:
 async def findings(
     config: Config, key: str, label: str, endpoint: Endpoint, needs: Callable[[], Awaitable[int]]
 ) -> list[Finding]:
-    # pydantic-ai's banner comes with a daily call to its vendor.
-    os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
-    os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     from runtime.model.providers import connect
 
     provider = connect(endpoint, key, config.settings.limits.daily_usd is not None)

@@ -112,6 +112,18 @@ def actions(config: Config, site: Site) -> list[Finding]:
     return [Finding("ok", text), *faults] if ready else faults
 
 
+def agents(config: Config, site: Site) -> list[Finding]:
+    faults = []
+    for name, agent in config.settings.agents.items():
+        own = {key: value.get_secret_value() for key, value in agent.env.items()}
+        env = {**site.workspaces.of((agent.channels or [""])[0]).env, **own}
+        faults += [
+            Finding("fault", f"agents.{name}.command: {text}.", fix)
+            for text, fix in _unrunnable(agent.command, config.home, env)
+        ]
+    return faults
+
+
 def _unrunnable(words: list[str], home: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     search = os.pathsep.join(str(home / folder) for folder in env["PATH"].split(os.pathsep))
     program, path = words[0], home / words[0]

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import random
 from collections.abc import Sequence
 
@@ -23,9 +22,6 @@ LONGEST_WAIT = 20.0  # a provider that asks for more is passed over, since someo
 
 def open_model(settings: ModelSettings, *, needs_price: bool = False) -> Model:
     """Raises `StartupError`. Sends nothing."""
-    # pydantic-ai's banner comes with a daily call to its vendor.
-    os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
-    os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     endpoints = {"model": settings} | {f"model.fallbacks.{n}": e for n, e in enumerate(settings.fallbacks)}
     return _Client([connect(endpoint, key, needs_price) for key, endpoint in endpoints.items()])
 

@@ -1,5 +1,6 @@
 """Checks an endpoint's settings and builds its warm client. Only the SDK in use is imported."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,9 @@ class Provider:
 
 def connect(settings: Endpoint, key: str, needs_price: bool) -> Provider:
     """`key` is the endpoint's place in the config. Nothing is sent."""
+    # pydantic-ai's banner comes with a daily call to its vendor.
+    os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
+    os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     kind, _, name = (part.strip() for part in settings.name.partition(":"))
     if kind not in _HOMES or not name:
         raise StartupError(

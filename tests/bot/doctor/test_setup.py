@@ -202,7 +202,9 @@ async def test_the_programs_of_actions_are_looked_at_and_never_run(examine, home
         '[actions.fine]\ncommand = ["./good.sh"]\npreview = ["sh", "plain.sh"]\nverify = ["true"]\n'
         '[actions.a]\ncommand = ["./gone.sh"]\npreview = ["./plain.sh"]\nverify = ["good.sh"]\n'
         '[actions.b]\ncommand = ["./dos.sh"]\npreview = ["./odd.sh"]\nverify = ["sh", "lost.sh"]\n'
+        '[agents.coder]\ncommand = ["no-such-agent"]\n'
     )
+    seen.one("fault", "agents.coder.command", "not on the PATH")
     seen.one("ok", "action fine are in place")
     seen.one("fault", "a.command", "no file")
     seen.one("fault", "a.preview", "chmod +x")
