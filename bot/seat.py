@@ -1,7 +1,6 @@
 """Being the one `sayso run`, the one `sayso chat`, or the one server of a conversation, on a database."""
 
 import asyncio
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,8 +17,6 @@ from runtime.store.location import Location
 
 if TYPE_CHECKING:
     from runtime.store.lease import Lease
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def receive(tx: Tx, alert: Alert) -> None:
 
 def standing(tx: Tx, conversation_id: int) -> list[Quote]:
     """What has become of a conversation's alerts since their turns began, for the model."""
-    latest = tx.flush_and_run(_STANDING, conversation=conversation_id, since=tx.now - _SAME_INCIDENT)
+    latest = tx.run(_STANDING, conversation=conversation_id, since=tx.now - _SAME_INCIDENT)
     return [
         Quote(HOOK + i.hook, f"{'Still firing' if i.firing else 'Resolved'}: {i.titles[0]}") for i in latest
     ]

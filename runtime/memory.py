@@ -19,6 +19,10 @@ def of(tx: Tx, channel: str) -> Sequence[Memory]:
     return tx.all(_NOTES, channel=channel)
 
 
+def texts(tx: Tx, channel: str) -> Sequence[str]:
+    return [note.text for note in tx.run(_NOTES, channel=channel)]
+
+
 def add(tx: Tx, channel: str, text: str, by: Sender) -> Memory:
     if len(of(tx, channel)) >= _MOST:
         raise BadCall(f"This channel already has {_MOST} notes. Someone must remove one with !memory.")

@@ -81,7 +81,8 @@ def postgres():
 
 @pytest.fixture
 def postgres_url(postgres):
-    return postgres.database()
+    with postgres.lent() as url:
+        yield url
 
 
 def pytest_collection_finish():

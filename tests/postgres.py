@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -16,6 +17,18 @@ from runtime.store.database import open_database
 from runtime.store.location import Postgres
 
 PASSWORD = "pg-marker-password"
+_SHAPE = " union all ".join(
+    f"select count(*), max(xmin::text::bigint) from {table}"
+    for table in ("pg_class", "pg_constraint", "pg_db_role_setting", "alembic_version")
+)
+_EMPTY = """do $$ declare name text; begin
+    perform pg_terminate_backend(pid, 5000) from pg_stat_activity
+        where datname = current_database() and pid != pg_backend_pid();
+    set local session_replication_role = replica;
+    for name in select tablename from pg_tables where schemaname = 'public' and tablename != 'alembic_version'
+        loop execute format('delete from %I', name); end loop;
+    perform setval(oid, 1, false) from pg_class where relkind = 'S';
+end $$"""
 
 
 def programs():
@@ -34,6 +47,7 @@ def free_port():
 class Server:
     def __init__(self, durable=False):
         """Unless `durable`, it does not wait for the disk, which only a power cut would show."""
+        self._free = []
         self._durable, self._names = durable, (f"bot{n}" for n in itertools.count())
 
     def __enter__(self):
@@ -84,3 +98,14 @@ class Server:
         name = next(self._names)
         self.query(f"create database {name} template {'template0' if empty else 'migrated'}")
         return self.url(name)
+
+    @contextmanager
+    def lent(self):
+        """A database with empty tables. One is used again unless the test has changed more than its rows."""
+        url = self._free.pop() if self._free else self.database()
+        shape = self.query(_SHAPE, url)
+        yield url
+        with psycopg.connect(url, autocommit=True) as link:
+            if link.execute(_SHAPE).fetchall() == shape:
+                link.execute(_EMPTY)
+                self._free.append(url)

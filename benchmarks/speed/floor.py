@@ -12,6 +12,8 @@ import httpx
 from telegram import Bot
 from telegram.request import HTTPXRequest
 
+CALLS = asyncio.Semaphore(8)  # httpx's pool is slow to serve many that wait
+
 
 async def answer(bot, model, message):
     body = {"model": "fake-model", "stream": True, "messages": [{"role": "user", "content": message.text}]}
@@ -22,14 +24,16 @@ async def answer(bot, model, message):
                 text += json.loads(line[6:])["choices"][0]["delta"].get("content") or ""
             if text != shown and time.monotonic() - shown_at >= 1:
                 shown, shown_at = text, time.monotonic()
-                sent = await (sent.edit_text(text) if sent else bot.send_message(message.chat_id, text))
+                async with CALLS:
+                    sent = await (sent.edit_text(text) if sent else bot.send_message(message.chat_id, text))
     if text != shown:
-        await sent.edit_text(text)
+        async with CALLS:
+            await sent.edit_text(text)
 
 
 async def main(telegram_url, token, model_url, key):
-    calls = HTTPXRequest(32, read_timeout=None, write_timeout=None, connect_timeout=None, pool_timeout=None)
-    headers, unbounded = {"Authorization": f"Bearer {key}"}, httpx.Limits(max_connections=None)
+    calls = HTTPXRequest(8, read_timeout=None, write_timeout=None, connect_timeout=None, pool_timeout=None)
+    headers, unbounded = {"Authorization": f"Bearer {key}"}, httpx.Limits(max_keepalive_connections=4)
     async with (
         Bot(token, f"{telegram_url}/bot", request=calls) as bot,
         httpx.AsyncClient(base_url=model_url, headers=headers, timeout=None, limits=unbounded) as model,
@@ -37,7 +41,7 @@ async def main(telegram_url, token, model_url, key):
     ):
         offset = None
         while True:
-            for update in await bot.get_updates(offset, timeout=20, read_timeout=None):
+            for update in await bot.get_updates(offset, timeout=20, read_timeout=600):
                 offset = update.update_id + 1
                 answers.create_task(answer(bot, model, update.message))
 

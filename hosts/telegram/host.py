@@ -313,13 +313,14 @@ def _typing_limits(place: Place) -> tuple[Limit, ...]:
 
 
 def _request(connections: int, trust: ssl.SSLContext) -> HTTPXRequest:
+    # httpx looks at every idle connection for each one, at each request, so few are kept.
+    limits = httpx.Limits(max_connections=connections, max_keepalive_connections=8)
     # Each call has one deadline of ours, which a trickling answer cannot stretch as it could a read timeout.
     return HTTPXRequest(
-        connections,
         read_timeout=None,
         write_timeout=None,
         connect_timeout=CONNECT_TIMEOUT,
-        httpx_kwargs={"verify": trust},
+        httpx_kwargs={"verify": trust, "limits": limits},
     )
 
 

@@ -49,7 +49,7 @@ def connect(settings: Endpoint, key: str, needs_price: bool) -> Provider:
     options = {"api_key": _checked_key(settings, kind, f"{key}.api_key"), "base_url": url}
     http = httpx2.AsyncClient(
         timeout=None,  # the silence deadline is ours
-        limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60),
         event_hooks={"response": [stream.shape]},
     )
     build = _anthropic if kind == "anthropic" else _openai

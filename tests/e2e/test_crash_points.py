@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import signal
+from contextlib import nullcontext
 
 import pytest
 
@@ -88,14 +89,14 @@ def is_remark(text):
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(("kind", "at_least"), [("commit", 18), ("call", 12)])
 async def test_a_kill_at_any_point_keeps_the_promises(request, tmp_path, platform, store, kind, at_least):
-    database = request.getfixturevalue("postgres").database if store == "postgres" else lambda: None
+    database = request.getfixturevalue("postgres").lent if store == "postgres" else nullcontext
     points, reached = itertools.count(1), []
 
     async def try_points():
         for point in points:
-            url = database()
-            if not await scene(tmp_path / str(point), platform, kind, point, url):
-                return
+            with database() as url:
+                if not await scene(tmp_path / str(point), platform, kind, point, url):
+                    return
             reached.append(point)
 
     async with asyncio.TaskGroup() as group:
