@@ -45,7 +45,7 @@ async def throughput(folder, url, workers, seconds, calls):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=96)
+    parser.add_argument("--calls", type=int, default=64)
     args = parser.parse_args()
     with Server(durable=True) as server:
         for seconds in (2, 0):
