@@ -134,7 +134,7 @@ async def test_a_refused_connection_is_retried_unmarked(each, caplog):
     s.model.on_request = once_down
     await s.start()
     said = await s.ask("hello")
-    await until(lambda: said.acked)
+    await until(lambda: said.acked and s.model.requests)
     await s.chat.go_down()
     down.set()
     await until(lambda: "is tried again" in caplog.text)

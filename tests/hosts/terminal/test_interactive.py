@@ -66,7 +66,13 @@ async def test_a_chat_at_a_real_terminal(tmp_path):
     modes, output, hold = termios.tcgetattr(slave), bytearray(), asyncio.Event()
     asyncio.get_running_loop().add_reader(master, lambda: output.extend(os.read(master, 65536)))
 
+    async def takes_keys():
+        """While the bot prints, the terminal itself would swallow a Ctrl-C."""
+        await asyncio.sleep(0.3)
+        await until(lambda: not termios.tcgetattr(slave)[3] & termios.ISIG)
+
     async def press(keys, then):
+        await takes_keys()
         output.clear()
         os.write(master, keys.encode())
         await until(lambda: then.encode() in output, why=lambda: f"{then!r} in {bytes(output)!r}")
@@ -85,6 +91,7 @@ async def test_a_chat_at_a_real_terminal(tmp_path):
             await press("low\x01s\r", "Unfinished")
             await press("\x03", "Stopped")
             await press("\x1b[A", "slow")
+            await takes_keys()
             os.write(master, b"\x03\x04")
             assert await process.wait() == 0
             assert termios.tcgetattr(slave) == modes
