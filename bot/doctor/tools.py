@@ -14,7 +14,7 @@ from bot.doctor.database import obstacle
 from bot.doctor.report import counted, listed
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding, StartupError
-from runtime.settings import Settings, WorkspaceSettings
+from runtime.settings import ActionSettings, AgentSettings, Settings, WorkspaceSettings
 from runtime.site import Site
 from runtime.tools import argv
 from runtime.tools.sandbox import probe
@@ -99,8 +99,7 @@ def actions(config: Config, site: Site) -> list[Finding]:
     for name, action in config.settings.actions.items():
         if action.queue:  # its programs are on another machine
             continue
-        own = {key: value.get_secret_value() for key, value in action.env.items()}
-        env = {**site.workspaces.of((action.channels or [""])[0]).env, **own}
+        env = _env_of(action, site)
         found = [
             Finding("fault", f"actions.{name}.{part}: {text}.", fix)
             for part, words in action.argvs.items()
@@ -113,15 +112,16 @@ def actions(config: Config, site: Site) -> list[Finding]:
 
 
 def agents(config: Config, site: Site) -> list[Finding]:
-    faults = []
-    for name, agent in config.settings.agents.items():
-        own = {key: value.get_secret_value() for key, value in agent.env.items()}
-        env = {**site.workspaces.of((agent.channels or [""])[0]).env, **own}
-        faults += [
-            Finding("fault", f"agents.{name}.command: {text}.", fix)
-            for text, fix in _unrunnable(agent.command, config.home, env)
-        ]
-    return faults
+    return [
+        Finding("fault", f"agents.{name}.command: {text}.", fix)
+        for name, agent in config.settings.agents.items()
+        for text, fix in _unrunnable(agent.command, config.home, _env_of(agent, site))
+    ]
+
+
+def _env_of(table: ActionSettings | AgentSettings, site: Site) -> dict[str, str]:
+    own = {key: value.get_secret_value() for key, value in table.env.items()}
+    return {**site.workspaces.of((table.channels or [""])[0]).env, **own}
 
 
 def _unrunnable(words: list[str], home: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
