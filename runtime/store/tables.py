@@ -47,6 +47,8 @@ _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 class Inbox(SQLModel, table=True):
     """One row for each arrival, written in the transaction that acts on it."""
 
+    __tablename__ = "inbox"
+
     key: str = Field(primary_key=True)
     received_at: datetime = Field(index=True)
     body: str = ""  # an alert's, since a folded one is kept nowhere else
@@ -56,6 +58,7 @@ OPENING = "opening:"  # stands in for the id of a thread whose first post is sti
 
 
 class Conversation(SQLModel, table=True):
+    __tablename__ = "conversation"
     __table_args__ = (UniqueConstraint("channel", "thread", name="uq_conversation_place"), _NEVER_REUSE_IDS)
 
     id: int = _serial()
@@ -75,6 +78,8 @@ class Conversation(SQLModel, table=True):
 
 
 class Rename(SQLModel, table=True):
+    __tablename__ = "rename"
+
     old: str = Field(primary_key=True)
     new: str
 
@@ -95,6 +100,7 @@ class TurnState(StrEnum):
 
 
 class Turn(SQLModel, table=True):
+    __tablename__ = "turn"
     __table_args__ = (
         Index("ix_turn_queue", "state", "conversation_id"),
         Index("ix_turn_rate", "person", "created_at"),
@@ -134,6 +140,8 @@ class Turn(SQLModel, table=True):
 class Enclosure(SQLModel, table=True):
     """A file that came with a request. It is kept here, as the workspace is open to the whole channel."""
 
+    __tablename__ = "enclosure"
+
     id: int = _serial()
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)
     name: str
@@ -143,6 +151,8 @@ class Enclosure(SQLModel, table=True):
 
 
 class Step(SQLModel, table=True):
+    __tablename__ = "step"
+
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", primary_key=True)
     number: int = Field(primary_key=True)
     text: str
@@ -152,6 +162,8 @@ class Step(SQLModel, table=True):
 
 
 class Call(SQLModel, table=True):
+    __tablename__ = "call"
+
     id: str = Field(primary_key=True)
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)
     step: int
@@ -182,6 +194,8 @@ class Call(SQLModel, table=True):
 
 class Errand(SQLModel, table=True):
     """A part of a call that is with a worker, which sees no other table. See `runtime.workers.contract`."""
+
+    __tablename__ = "errand"
 
     id: str = Field(default="", primary_key=True)
     call_id: str = Field(foreign_key="call.id", ondelete="CASCADE", index=True, unique=True)
@@ -235,6 +249,7 @@ class Ballot:
 
 
 class Approval(SQLModel, table=True):
+    __tablename__ = "approval"
     __table_args__ = (_NEVER_REUSE_IDS,)
 
     id: int = _serial()
@@ -254,6 +269,8 @@ class Approval(SQLModel, table=True):
 class Copy(SQLModel, table=True):
     """A prompt in one conversation."""
 
+    __tablename__ = "copy"
+
     approval_id: int = Field(foreign_key="approval.id", ondelete="CASCADE", primary_key=True)
     conversation_id: int = Field(foreign_key="conversation.id", primary_key=True, index=True)
     ref: Ref | None = _json(Ref | None, default=None)  # of its last bubble
@@ -265,6 +282,7 @@ class Copy(SQLModel, table=True):
 class Grant(SQLModel, table=True):
     """A policy change made in chat: a mode, or a rule."""
 
+    __tablename__ = "grant"
     __table_args__ = (_NEVER_REUSE_IDS,)
 
     id: int = _serial()
@@ -286,6 +304,7 @@ class Grant(SQLModel, table=True):
 class Outgoing(SQLModel, table=True):
     """The outbox."""
 
+    __tablename__ = "outgoing"
     __table_args__ = (Index("ix_outgoing_queue", "pending", "conversation_id", "id"), _NEVER_REUSE_IDS)
 
     id: int = Field(default=None, primary_key=True, sa_type=_LONG_ID)
@@ -300,6 +319,8 @@ class Outgoing(SQLModel, table=True):
 
 
 class Bubble(SQLModel, table=True):
+    __tablename__ = "bubble"
+
     conversation_id: int = Field(foreign_key="conversation.id", primary_key=True)
     slot: str = Field(primary_key=True)
     position: int = Field(primary_key=True)
@@ -309,6 +330,7 @@ class Bubble(SQLModel, table=True):
 
 
 class Memory(SQLModel, table=True):
+    __tablename__ = "memory"
     __table_args__ = (_NEVER_REUSE_IDS,)
 
     id: int = _serial()
@@ -318,6 +340,7 @@ class Memory(SQLModel, table=True):
 
 
 class Schedule(SQLModel, table=True):
+    __tablename__ = "schedule"
     __table_args__ = (_NEVER_REUSE_IDS,)
 
     id: int = _serial()
@@ -336,6 +359,7 @@ class Schedule(SQLModel, table=True):
 class Incident(SQLModel, table=True):
     """An alert group and its thread."""
 
+    __tablename__ = "incident"
     __table_args__ = (Index("ix_incident_group", "hook", "key"), _NEVER_REUSE_IDS)
 
     id: int = _serial()
@@ -353,6 +377,7 @@ class Incident(SQLModel, table=True):
 
 
 class Spend(SQLModel, table=True):
+    __tablename__ = "spend"
     __table_args__ = (Index("ix_spend_day", "channel", "at"),)
 
     id: int = _serial()
@@ -369,6 +394,8 @@ class Spend(SQLModel, table=True):
 class Pass(SQLModel, table=True):
     """A sign-in link, or the session that it opened. Only a digest is kept."""
 
+    __tablename__ = "pass"
+
     digest: str = Field(primary_key=True)
     session: bool
     sender: Sender = _json(Sender)
@@ -378,11 +405,15 @@ class Pass(SQLModel, table=True):
 class Lease(SQLModel, table=True):
     """Used on PostgreSQL alone; see `runtime.store.lease`."""
 
+    __tablename__ = "lease"
+
     role: str = Field(primary_key=True)
     mark: str
 
 
 class AuditEntry(SQLModel, table=True):
+    __tablename__ = "auditentry"
+
     seq: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     event: str = Field(index=True)
     hash: str
