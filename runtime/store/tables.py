@@ -402,6 +402,14 @@ class Pass(SQLModel, table=True):
     expires_at: datetime
 
 
+class SignIn(SQLModel, table=True):
+    """An MCP server's OAuth tokens, or a sign-in under way. See `runtime.tools.mcp.vault`."""
+
+    key: str = Field(primary_key=True)
+    value: str  # encrypted, with a key that is not in the database
+    expires_at: datetime | None = None
+
+
 class Lease(SQLModel, table=True):
     """Used on PostgreSQL alone; see `runtime.store.lease`."""
 
