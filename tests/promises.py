@@ -2,8 +2,15 @@
 
 from collections import Counter, defaultdict
 
-from runtime.calls import MOVES
 from tests.stage import ASKS
+
+# This is written out, so that a wrong move added to the runtime's own table fails here.
+MOVES = {
+    "proposed": {"refused", "waiting", "cleared"},
+    "waiting": {"cleared", "denied", "expired", "cancelled"},
+    "cleared": {"started", "refused", "cancelled", "expired"},
+    "started": {"ok", "failed", "stopped", "unknown"},
+}
 
 
 def check_audit(entries):
