@@ -114,14 +114,13 @@ class Model(FakeModel):
         super().__init__()
         self._chat = chat
 
-    async def _stream(self, http, response, request, reply):
+    async def _stream(self, http, response, out, reply):
         self.requests.clear()  # thousands would be kept
-        asked = "\n".join(request.users[-2:])
+        asked = "\n".join(out.request.users[-2:])
         exchange = next((each for each in self._chat.exchanges.values() if each.tag in asked), None)
         if not exchange:
-            return await super()._stream(http, response, request, reply)
+            return await super()._stream(http, response, out, reply)
         exchange.mark("requested")
-        out = self._wire.Stream(request, reply)
         first, *middle, last = out.text(exchange.deltas)
         await response.prepare(http)
         await response.write(b"".join(out.start()))
