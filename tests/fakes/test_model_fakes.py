@@ -363,6 +363,25 @@ async def test_an_empty_reply_has_no_thinking_either(start, wire):
     assert (list(answer.parts), answer.finish_reason) == ([], "stop")
 
 
+@pytest.mark.parametrize("wire", EVERY)
+async def test_a_reply_can_end_early_or_go_on_after_its_calls(start, wire):
+    fake, talk = await start(wire)
+    fake.once(Reply("Half", finish="length"))
+    assert (await talk.say("hello")).finish_reason == "length"
+    fake.once(replace(CALL, after="More."))
+    texts = [part.content for part in (await talk.say("again")).parts if isinstance(part, TextPart)]
+    assert "".join(texts) == "On it.More."
+    await talk.say()
+    assert (fake.violations, fake.losses) == ([], [])
+
+
+async def test_an_empty_assistant_message_is_refused(start):
+    fake, _ = await start("anthropic")
+    messages = [HELLO, {"role": "assistant", "content": []}, HELLO]
+    body = {"model": fake.model, "stream": True, "max_tokens": 9, "messages": messages}
+    assert "empty assistant message" in (await post(fake, "/v1/messages", body))[1]
+
+
 async def test_a_reply_can_begin_with_only_pings(start):
     fake, talk = await start("anthropic")
     fake.once(Reply("Late.", pings=0.2))

@@ -144,11 +144,11 @@ class DeepSeek(Chat):
         return message.get("reasoning_content")
 
     def check(self, request):
-        """An empty string passes only for a message that another model wrote."""
+        """An empty string passes, except with a call that this fake made."""
         if request.tools and self.thinks(request):
             missing = any(reasoning is None for _, reasoning in request.carried)
             request.need(
-                not missing and not self.lost(request.carried),
+                not missing and {call[0] for call in request.calls}.isdisjoint(self.lost(request.carried)),
                 "The `reasoning_content` in the thinking mode must be passed back to the API.",
             )
         super().check(request)
