@@ -29,6 +29,7 @@ from runtime.tasks import cancel, first_of
 if TYPE_CHECKING:
     from bot.api import Api
     from runtime.tools.agents.tool import Agents
+    from runtime.tools.mcp.servers import Servers
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class App:
     runtime: Runtime
     _seat: Seat
     _agents: "Agents | None"
+    _servers: "Servers | None"
     _holding: "asyncio.Task[None]"
 
     def __init__(
@@ -114,6 +116,11 @@ class App:
         await (self.runtime.store.hold() if self._seat.lease else asyncio.Future())
 
     async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
+        if self._servers:
+            # They close before the store does, since a token that is being renewed must still be saved.
+            stack.push_async_callback(self._servers.close)
+            self._servers.use_sign_ins(self.runtime.store)
+            self.runtime.watchers.append(self._servers.committed)
         for host in self._hosts:
             stack.push_async_callback(host.close)
             if isinstance(host, Exclusive) and self._seat.lease:
@@ -158,7 +165,7 @@ class App:
     async def _open(self, stack: AsyncExitStack) -> None:
         config, only = self._config, self._only
         self._seat = stack.enter_context(seat_at(config.database, self._role, only.thread if only else ""))
-        servers = await stack.enter_async_context(wiring.mcp_servers(config))
+        servers = self._servers = await stack.enter_async_context(wiring.mcp_servers(config, serving=True))
         self._agents = wiring.agents_of(config)
         if self._agents:
             stack.push_async_callback(self._agents.close)
@@ -186,6 +193,10 @@ class App:
 
             self.api = Api(self.runtime, self._hosts, self.accept, reloading.tokens_of(settings))
             self.api.attach(server.app)
+            if self._servers:
+                from bot.api.mcp_sign_in import SignInPages
+
+                SignInPages(self.runtime.store, self._servers).attach(server.app)
             stack.push_async_callback(server.close)
             await server.start(settings.http.host, settings.http.port)
 

@@ -20,6 +20,7 @@ from runtime.store.sqlite import PARTS, lock_file
 if TYPE_CHECKING:
     from hosts.web.server import Checks, Server
     from runtime.tools.agents.tool import Agents
+    from runtime.tools.mcp.servers import Servers as McpServers
 
 ROLES = ("run", "chat")
 
@@ -115,7 +116,8 @@ async def standby_server(settings: BotSettings) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def mcp_servers(config: Config) -> AsyncIterator[Servers | None]:
+async def mcp_servers(config: Config, *, serving: bool = False) -> "AsyncIterator[McpServers | None]":
+    """A bot that is `serving` calls `use_sign_ins` once it leads. Others only read the stored sign-ins."""
     if not config.settings.mcp:
         yield None
         return
@@ -123,6 +125,8 @@ async def mcp_servers(config: Config) -> AsyncIterator[Servers | None]:
 
     running = servers.Servers(config.settings.mcp, config.home, config.secrets, config.environ)
     running.start()
+    if not serving:
+        running.use_sign_ins(config.database)
     try:
         yield running
     finally:

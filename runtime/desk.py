@@ -16,6 +16,7 @@ from runtime import (
     outbox,
     passes,
     schedules,
+    sign_ins,
     spending,
     turns,
     votes,
@@ -264,6 +265,33 @@ class Desk:
         for grant in found:
             grants.remove(tx, grant, self.sender)
         return found
+
+    def mcp_link(self, server: str) -> str:
+        attempt, site = self._sign_in_attempt(server), self._tx.site
+        if not (isinstance(self._arrival, Message) and self._arrival.direct):
+            raise Refused(f"The link is for you alone, so send !mcp login {server} in a direct chat with me.")
+        # An API token must not mint access that outlives it, and only `sayso run` serves the pages.
+        if self.sender.person or "web" not in site.hosts:
+            raise Refused(f"Send !mcp login {server} in a direct chat with me on Slack, Telegram or WeCom.")
+        return sign_ins.link(self._tx, attempt)
+
+    def mcp_sign_out(self, server: str) -> bool:
+        return sign_ins.sign_out(self._tx, self._sign_in_attempt(server))
+
+    def _sign_in_attempt(self, server: str) -> sign_ins.Attempt:
+        if not self.is_admin:
+            cause = "Only an admin can sign me in to an MCP server, or out of one."
+            self.note_refusal("mcp.refused", cause)
+            raise Forbidden(cause)
+        if not (table := self._tx.site.settings.mcp.get(server)):
+            raise NotFound("There is no MCP server of that name. !mcp lists them.")
+        if not table.oauth:
+            raise Refused(
+                f"{server} has no sign-in set up. Add [mcp.{server}.oauth] to the config, and restart."
+            )
+        if not table.oauth.signs_in:
+            raise Refused(f"{server} uses client credentials, so nobody signs in to it.")
+        return sign_ins.Attempt(server, self.sender, self.place)
 
     def _submit(self, kind: TurnKind, text: str = "", tool: str = "") -> bool:
         assert isinstance(self._arrival, Message)

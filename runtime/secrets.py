@@ -1,24 +1,46 @@
 """Keeps the bot's own credentials out of chat, logs, records and the model."""
 
+import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import quote
 
 MASK = "[secret]"
 # Local servers take stand-in keys such as "none"; masking those would mangle ordinary text.
 _SHORTEST = 8
+_MOST_LEARNT = 8  # of one source, since each secret slows the masking of all text
 
 Seal = tuple[int, str]  # where a mask stands, and the name of the secret behind it
 
 
 class Secrets:
     def __init__(self, named: Mapping[str, str]) -> None:
-        self._values: dict[str, str] = {}
+        self._fixed = dict(named)
+        self._learnt: dict[str, list[str]] = {}
+        self._compile(named)
+
+    def learn(self, source: str, values: Iterable[str]) -> None:
+        """Also mask these, which were issued while we run. Only a source's latest few are kept."""
+        known, current = self._learnt.get(source, []), list(values)
+        if set(current) <= set(known):
+            return
+        self._learnt[source] = [*(value for value in known if value not in current), *current][-_MOST_LEARNT:]
+        learnt = {
+            f"{name}/{hashlib.sha256(value.encode()).hexdigest()[:12]}": value
+            for name, latest in self._learnt.items()
+            for value in latest
+        }
+        self._compile(learnt | self._fixed)
+
+    def _compile(self, named: Mapping[str, str]) -> None:
+        """Other threads may be masking, so each attribute is replaced and none is changed in place."""
+        values: dict[str, str] = {}
         for name, value in named.items():
             if len(value) >= _SHORTEST:
-                self._values |= {name: value, f"{name}/json": json.dumps(value)[1:-1]}
-                self._values[f"{name}/url"] = quote(value, safe="")
+                values |= {name: value, f"{name}/json": json.dumps(value)[1:-1]}
+                values[f"{name}/url"] = quote(value, safe="")
+        self._values = values
         self._names = {value: name for name, value in self._values.items()}
         longest_first = sorted(self._names, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")

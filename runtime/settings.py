@@ -157,10 +157,24 @@ class ActionSettings(Table):
         return {key: argv for key, argv in named.items() if argv}
 
 
+class OAuthSettings(Table):
+    grant: Literal["sign_in", "client_credentials"] = "sign_in"
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    scopes: list[str] | None = None
+
+    @property
+    def signs_in(self) -> bool:
+        return self.grant == "sign_in"
+
+
 class McpSettings(Table):
     command: list[str] | None = Field(default=None, min_length=1)
     url: str | None = None
     headers: dict[str, SecretStr] = {}
+    oauth: OAuthSettings | None = None
+    prefer_handshake: bool = False  # to revision 2026-07-28, if the server has both
     env: dict[str, SecretStr] = {}
     channels: list[str] | None = None
     trust_hints: bool = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bot.commands import about, keeping, policy, work
+from bot.commands import about, keeping, mcp, policy, work
 from runtime.desk import Desk
 
 COMMANDS: dict[str, Callable[[Desk, str], None]] = {
@@ -17,6 +17,7 @@ COMMANDS: dict[str, Callable[[Desk, str], None]] = {
     "run": work.run,
     "agent": work.agent,
     "login": about.login,
+    "mcp": mcp.mcp,
     "why": about.why,
     "memory": keeping.memory,
     "schedule": keeping.schedule,

@@ -26,7 +26,8 @@ _HELP = """\
 For admins:
 !policy allow|ask|deny TOOL ["PATTERN"] [for 45m]
 !policy mode ask|read-only|auto [for 45m]
-!policy remove ID  !policy reset"""
+!policy remove ID  !policy reset
+!mcp login NAME    !mcp logout NAME"""
 
 
 def show_help(desk: Desk, _: str) -> None:

@@ -12,12 +12,14 @@ from bot.config.postgres_url import SCHEME, clean_postgres_url
 from bot.config.sources import ENDPOINTS, PROVIDER_VARIABLES, TOKEN_VARIABLES
 from bot.config.tables import PLATFORM_SECRETS, platform_keys
 from runtime.settings import Storage, WorkspaceSettings
+from runtime.sign_ins import KEY_VARIABLE
 from runtime.store.location import SQLITE
 from runtime.tools.params import looks_secret
 
-SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PGPASSWORD")
+SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PGPASSWORD", KEY_VARIABLE)
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
 TOKENS = [*map(dotted, PLATFORM_SECRETS), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
+TOKENS += ["mcp.*.oauth.client_secret"]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
 OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*")
 
@@ -34,6 +36,7 @@ _PUBLIC_HEADERS = {"accept", "content-type", "user-agent"}
 _WEB_URLS = [
     *platform_keys("web_url"),
     "mcp.*.url",
+    "mcp.*.oauth.issuer",
     *(f"{endpoint}.base_url" for endpoint in ENDPOINTS),
 ]
 _PATHS = [

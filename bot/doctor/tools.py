@@ -77,8 +77,16 @@ async def servers(config: Config) -> tuple[list[Finding], dict[str, list[ToolSpe
 
 
 def _server(config: Config, name: str, health: str, tools: int) -> Finding:
+    from runtime.tools.mcp.account import NOT_RENEWED
+
+    if health == NOT_RENEWED:
+        text = f"MCP server {name} was not checked: {health}."
+        return Finding("warning", text, "Start the bot, and send it !mcp.")
     if health != "ok":
         fix = f"Check url and headers under [mcp.{name}], and that the server is up."
+        if "!mcp log" in health or f"[mcp.{name}.oauth]" in health:  # its last sentence says what to do
+            health, _, advice = health.rpartition(". ")
+            fix = f"{advice}."
         if command := config.settings.mcp[name].command:
             line = shlex.join(map(config.secrets.mask, command))
             fix = f"Run `{line}` in {config.home} to see why. A first start may be slow if it downloads."

@@ -403,10 +403,10 @@ class Pass(SQLModel, table=True):
 
 
 class SignIn(SQLModel, table=True):
-    """An MCP server's OAuth tokens, or a sign-in under way. See `runtime.tools.mcp.vault`."""
+    """An MCP server's OAuth tokens, or a sign-in under way. See `runtime.sign_ins`."""
 
     key: str = Field(primary_key=True)
-    value: str  # encrypted, with a key that is not in the database
+    value: str  # who began a sign-in, or a record that `runtime.tools.mcp.vault` has encrypted
     expires_at: datetime | None = None
 
 

@@ -36,6 +36,7 @@ class Effects:
     posted: set[Place] = field(default_factory=set)
     answers: dict[str, str | None] = field(default_factory=dict)  # to live questions, by call
     due: list[datetime] = field(default_factory=list)
+    signed_out: dict[str, dict[str, str]] = field(default_factory=dict)  # token rows to revoke, by server
     # For those who only watch.
     adopted: bool = False  # access and policy were read again
     settled: set[Place] = field(default_factory=set)

@@ -101,12 +101,13 @@ async def test_a_copied_bot_goes_on_where_it_stopped(telegram, sayso, refusal, e
     await s.idle()
     assert "`sayso run` is already using" in await refusal("db", "copy", "--to", empty)
     await s.stop()
+    s.query("insert into signin (key, value) values ('t/tokens/1', 'encrypted')")
     _, log, _ = await sayso("audit", "export")
 
     code, out, _ = await sayso("db", "copy", "--to", empty)
     assert code == 0 and f"Head: {s.audit()[-1]['hash']}" in out and "set storage.url" in out
     before = rows(file)
-    assert all(before[name] for name in ("approval", "grant", "memory", "schedule", "enclosure"))
+    assert all(before[name] for name in ("approval", "grant", "memory", "schedule", "enclosure", "signin"))
     assert rows(Postgres(empty)) == before
 
     s.url, s.config["storage"] = empty, {"url": empty}

@@ -53,6 +53,8 @@ class Core:
                 result = {"tools": self.tools[:3], "nextCursor": "rest"}
             case "tools/call":
                 result = self._call(params["name"], params["arguments"], send)
+            case "server/discover":
+                send(id=message["id"], error={"code": -32601, "message": "Method not found"})
         if result is not None:
             text = {"content": [{"type": "text", "text": json.dumps(result)}]}
             plain = message["method"] != "tools/call" or params["name"] == "reply"

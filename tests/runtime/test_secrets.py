@@ -26,3 +26,12 @@ def test_a_seal_gives_back_exactly_what_was_there(text):
 
 def test_a_stand_in_key_is_no_secret():
     assert SECRETS.mask("none of them") == "none of them"
+
+
+def test_learnt_secrets_are_masked_and_one_still_in_use_outlasts_the_rest():
+    secrets = Secrets({"fixed": "fixed-secret"})
+    for number in range(20):
+        secrets.learn("oauth", [f"access-{number:04}", "lasting-refresh"])
+    text = "fixed-secret lasting-refresh access-0018 access-0019"
+    assert secrets.mask(f"{text} access-0000") == "[secret] " * 4 + "access-0000"
+    assert secrets.unseal(*secrets.seal(text)) == text

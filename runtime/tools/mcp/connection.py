@@ -12,13 +12,15 @@ from typing import Any
 
 import httpx2
 from mcp import ClientSession, types
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from pydantic import ValidationError
 
 from runtime.settings import McpSettings
-from runtime.tools.mcp import stdio
+from runtime.tasks import cancel
+from runtime.tools.mcp import session, stdio
+from runtime.tools.mcp.account import Account
 from runtime.tools.mcp.call import Call
 from runtime.tools.piped import Chatter
 
@@ -29,6 +31,9 @@ _HEARTBEAT = 30.0
 _DRAIN = 2.0  # seconds for calls in flight to hear their own fate before we hang up
 _MOST_STRAYS = 20  # over HTTP, each may hold a socket
 _MOST_PAGES = 100
+_MOST_ROUNDS = 20  # of one call that the server answers with a request for input
+_ROUND_WAIT = 0.25  # before a round for which it asked nothing
+_TURNED_AWAY = (401, 403)
 
 
 class Failed(Exception):
@@ -39,6 +44,10 @@ class NotRun(Failed):
     """It is certain that the request did not run, and a new connection may do better."""
 
 
+class Unauthorized(Failed):
+    """OAuth failed, so the request was not sent or was turned away."""
+
+
 class Lost(Failed):
     """The request may have run."""
 
@@ -47,16 +56,11 @@ class Lost(Failed):
 class _Request:
     call: Call | None = None
     status: int = 0  # of its POST
+    challenge: Challenge | None = None
 
 
 # The SDK posts a request, and handles whatever arrives in its response stream, in the sender's context.
 _request: ContextVar[_Request | None] = ContextVar("mcp_request", default=None)
-
-
-async def _note_status(response: httpx2.Response) -> None:
-    request = _request.get()
-    if request and not request.status and response.request.method == "POST" and not response.is_redirect:
-        request.status = response.status_code
 
 
 async def _hurry_goodbye(request: httpx2.Request) -> None:
@@ -65,12 +69,13 @@ async def _hurry_goodbye(request: httpx2.Request) -> None:
 
 
 class Connection:
-    def __init__(self, name: str, settings: McpSettings) -> None:
-        self._name, self._settings = name, settings
+    def __init__(self, name: str, settings: McpSettings, account: Account | None) -> None:
+        self._name, self._settings, self._account = name, settings, account
         self._calls: set[Call] = set()
         self._strays = 0  # calls that we gave up on, which the server may still be running
         self._asks_blindly = False  # it has asked a question without saying for which call
-        self._stale = self._doubted = False
+        self._stale = self._doubted = self._retired = False
+        self.exited_at_probe = False
         self._news = asyncio.Event()
         self.ended = ""  # why it takes no more calls
 
@@ -87,9 +92,10 @@ class Connection:
             else:
                 http = httpx2.AsyncClient(
                     headers={name: value.get_secret_value() for name, value in settings.headers.items()},
+                    auth=self._account.auth if self._account else None,
                     timeout=httpx2.Timeout(None, connect=10),
                     limits=httpx2.Limits(max_connections=None),
-                    event_hooks={"request": [_hurry_goodbye], "response": [_note_status]},
+                    event_hooks={"request": [_hurry_goodbye], "response": [self._note_status]},
                 )
                 transport = streamable_http_client(
                     settings.url or "",
@@ -98,34 +104,52 @@ class Connection:
                     keep_open_on_network_error=True,
                 )
                 streams = await stack.enter_async_context(transport)
-            self._wire: JSONRPCDispatcher[Any] = JSONRPCDispatcher(*streams)
             self._session = ClientSession(
-                dispatcher=self._wire,
+                *streams,
+                middleware=[session.keep_answer],
+                validate_tool_results=False,
                 client_info=types.Implementation(name="sayso", version=version("sayso")),
                 elicitation_callback=self._elicit,
                 elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
                 message_handler=self._hear,
             )
             await stack.enter_async_context(self._session)
+            self._stack = stack
             yield
 
-    async def greet(self) -> None:
-        async with self._sending():
-            await self._session.initialize()
+    async def greet(self, *, probe: bool) -> None:
+        """With `probe`, asks for revision 2026-07-28 before it tries the older handshake."""
+        if probe:
+            async with self._sending():
+                await session.discover(self._session)
+            if self.ended:
+                self.exited_at_probe = bool(self._settings.command)
+                raise Failed(self.ended)
+        if not self._session.discover_result:
+            async with self._sending():
+                await session.shake_hands(self._session)
+        watching = asyncio.create_task(session.watch_tools(self._session, self._tools_changed))
+        self._stack.push_async_callback(cancel, watching)
+
+    def retire(self) -> None:
+        self._retired = True
+        if not self._calls:
+            self._end("it is being reconnected")
 
     async def list_tools(self) -> list[Any]:
         """Unchecked, because the SDK would refuse the whole list for one bad tool."""
         self._stale = False
         tools: list[Any] = []
-        params: dict[str, Any] = {}
+        cursor = None
         for _ in range(_MOST_PAGES):
-            page = await self._send("tools/list", params)
+            async with self._sending():
+                page = await session.list_page(self._session, cursor)
             if not isinstance(page.get("tools"), list):
                 raise Failed("its answer to tools/list holds no list of tools")
             tools += page["tools"]
             if not page.get("nextCursor"):
                 return tools
-            params = {"cursor": page["nextCursor"]}
+            cursor = page["nextCursor"]
         raise Failed(f"its list of tools is over {_MOST_PAGES} pages long")
 
     async def until_tools_change(self) -> None:
@@ -155,7 +179,10 @@ class Connection:
         self._calls.add(call)
         call.sent = True
         try:
-            return await self._send("tools/call", {"name": tool, "arguments": dict(args)}, call)
+            return await self._rounds(tool, args, call)
+        except Unauthorized:
+            call.sent, self._doubted = False, True
+            raise
         except NotRun as error:
             call.sent = False
             self._end(str(error))
@@ -168,12 +195,58 @@ class Connection:
             self._calls.remove(call)
             if not self._calls and self._strays >= (1 if self._asks_blindly else _MOST_STRAYS):
                 self._end("it is being reconnected, to be rid of calls that never ended")
+            if self._retired:
+                self.retire()
             self._news.set()
 
-    async def _send(self, method: str, params: Mapping[str, Any], call: Call | None = None) -> dict[str, Any]:
-        options: CallOptions = {"on_progress": call.progress} if call else {}
-        async with self._sending(call):
-            return await self._wire.send_raw_request(method, params, options)
+    async def _rounds(self, tool: str, args: Mapping[str, Any], call: Call) -> dict[str, Any]:
+        """On 2026-07-28 a server asks a question by ending the request, which we repeat with the answer.
+
+        Nothing else makes us repeat it, although that revision tells clients to after a broken stream.
+        """
+        answers, state = None, None
+        for number in range(_MOST_ROUNDS):
+            try:
+                async with self._sending(call):
+                    result = await session.call_tool(self._session, tool, args, call, answers, state)
+            except (NotRun, Unauthorized) as error:
+                if number:  # the server may have done part of the work in an earlier round
+                    raise Lost(str(error)) from None
+                raise
+            if result.get("resultType", "complete") == "complete" or not self._session.discover_result:
+                return result
+            answers, state = await self._input_for(result, call)
+        raise Lost(f"it still asked for input after {_MOST_ROUNDS} rounds")
+
+    async def _input_for(
+        self, result: Mapping[str, Any], call: Call
+    ) -> tuple[types.InputResponses | None, str | None]:
+        try:
+            wanted = types.InputRequiredResult.model_validate(result)
+        except ValidationError:
+            raise Lost("it gave neither a result nor a question that can be read") from None
+        answers: types.InputResponses = {}
+        for name, request in (wanted.input_requests or {}).items():
+            if not isinstance(request, types.ElicitRequest):
+                raise Failed(f"it asked for {request.method}, which sayso does not offer")
+            if isinstance(form := request.params, types.ElicitRequestFormParams):
+                answers[name] = await call.elicit(form.message, form.requested_schema)
+            else:
+                answers[name] = types.ElicitResult(action="decline")
+        if not answers:
+            await asyncio.sleep(_ROUND_WAIT)
+        return answers or None, wanted.request_state
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        request = _request.get()
+        if not request or response.request.method != "POST" or response.is_redirect:
+            return
+        # The SDK repeats a request that was turned away, once it has a new token.
+        if not request.status or request.status in _TURNED_AWAY:
+            request.status = response.status_code
+            request.challenge = Challenge.from_response(response, self._settings.url or "")
+            if self._account and request.challenge:
+                self._account.challenge = request.challenge
 
     @asynccontextmanager
     async def _sending(self, call: Call | None = None) -> AsyncIterator[None]:
@@ -183,14 +256,21 @@ class Connection:
             yield
         except MCPError as error:
             # Many servers answer 400, not 404, to a session that they do not know.
-            if call and request.status == 400 and not await self._ping():
-                raise NotRun(self.ended) from None
-            raise self._explain(error, request.status) from None
+            if call and request.status == 400:
+                if self._session.discover_result:  # which has no sessions, but the server may be older now
+                    self._doubted = True
+                elif not await self._ping():
+                    raise NotRun(self.ended) from None
+            raise self._explain(error, request) from None
+        except OAuthError as error:
+            assert self._account
+            arrived = request.status and request.status not in _TURNED_AWAY
+            raise (Lost if arrived else Unauthorized)(self._account.explain(error)) from None
         finally:
             _request.reset(token)
 
-    def _explain(self, error: MCPError, status: int) -> Failed:
-        cause = error.__cause__
+    def _explain(self, error: MCPError, request: _Request) -> Failed:
+        cause, status = error.__cause__, request.status
         if self.ended and error.error == stdio.UNREAD:
             return NotRun(self.ended)
         if isinstance(error, SessionNotFoundError):
@@ -200,14 +280,26 @@ class Connection:
             return NotRun(f"it cannot be reached: {str(cause) or 'timed out'}")
         if isinstance(error, ConnectionClosedError):
             return Lost(self.ended or "the connection was lost")
+        if status == 401 and request.challenge and (advice := self._how_to_get_in(request.challenge)):
+            return Failed(advice)
         if status >= 400:
             # A gateway's 5xx says nothing of what the server behind it did.
-            fix = "; check its headers" if status in (401, 403) else ""
+            fix = "; check its headers" if status in _TURNED_AWAY and not self._account else ""
             return (Lost if status >= 500 else Failed)(f"it answered HTTP {status} ({error.message}){fix}")
         # The HTTP transport reports a response that it cannot read under these codes.
         if status and error.code in (types.CONNECTION_CLOSED, types.PARSE_ERROR, types.INVALID_REQUEST):
             return Lost(f"it gave no usable answer: {error.message}")
         return Failed(f"it answered with error {error.code}: {error.message}")
+
+    def _how_to_get_in(self, challenge: Challenge) -> str:
+        name = self._name
+        steps = f"[mcp.{name}.oauth] to the config, restart, and have an admin send !mcp login {name}"
+        has_token = any(header.lower() == "authorization" for header in self._settings.headers)
+        if challenge.resource_metadata_url and has_token:
+            return f"it refused its Authorization header (HTTP 401). Correct that, or remove it, add {steps}"
+        if challenge.resource_metadata_url:
+            return f"it wants OAuth (HTTP 401), and none is set up. Add {steps}"
+        return "" if has_token else f"it answered HTTP 401. Give it a token in headers, or add {steps}"
 
     async def _ping(self) -> bool:
         """False if the server turned us away. One that is busy with a call may be slow."""
@@ -215,15 +307,20 @@ class Connection:
         token = _request.set(request)
         try:
             async with asyncio.timeout(PING_TIME):
-                await self._wire.send_raw_request("ping", None)
+                await session.ping(self._session)
         except TimeoutError:
             if self._calls:
                 self._doubted = True
             else:
                 self._end("it has stopped answering")
+        except OAuthError as error:
+            if self._account and isinstance(error, AuthorizationRequiredError) and not self._calls:
+                self._end(self._account.explain(error))
+                return False
         except MCPError as error:
-            refused = request.status in (400, 404) and error.code != types.METHOD_NOT_FOUND
-            failure = self._explain(error, request.status)
+            has_no_ping = error.code == types.METHOD_NOT_FOUND and not self._session.discover_result
+            refused = request.status in (400, 404) and not has_no_ping
+            failure = self._explain(error, request)
             # A passing fault is no reason to cut off calls that are still going.
             if refused or isinstance(failure, NotRun) or (isinstance(failure, Lost) and not self._calls):
                 self._end(str(failure))
@@ -238,8 +335,11 @@ class Connection:
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._stale = True
-            self._news.set()
+            self._tools_changed()
+
+    def _tools_changed(self) -> None:
+        self._stale = True
+        self._news.set()
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         request = _request.get()

@@ -12,6 +12,7 @@ from typing import Any
 from runtime.secrets import Secrets
 from runtime.settings import McpSettings
 from runtime.tools.contract import Args
+from runtime.tools.mcp.account import Account
 from runtime.tools.mcp.call import Call
 from runtime.tools.mcp.connection import Connection, Failed, NotRun
 from runtime.tools.mcp.schemas import Unusable
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 START_TIME = 60.0  # npx and uvx may first have to download the server
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 _CALL_WAIT = 15.0  # for a connection
+_GREETING = "server/discover or initialize"
 _RELIST_WAIT = 0.1  # some servers announce each tool by itself
 
 
@@ -36,14 +38,18 @@ class Link:
         self._listed: list[Any] = []
         self._wanted = asyncio.Event()  # a call is waiting, so the backoff is cut short
         self._attempt = asyncio.Event()  # set, and replaced, as each attempt succeeds or fails
+        self._latest: Connection | None = None  # perhaps still connecting
+        self._at_once = False  # the next attempt does not wait
+        self._probe_kills = False  # the last process exited when asked for revision 2026-07-28
         self.tools: Mapping[str, McpTool] = {}
-        self.health = "it has not answered initialize yet"
+        self.health = f"it has not answered {_GREETING} yet"
         self.tried = False
 
-    async def keep(self, home: Path, environ: Mapping[str, str]) -> None:
+    async def keep(self, home: Path, environ: Mapping[str, str], account: Account | None) -> None:
         chatter, wait = Chatter(f"MCP server {self._name}", self._secrets), FIRST_WAIT
         while True:
-            connection, began = Connection(self._name, self._settings), time.monotonic()
+            connection, began = Connection(self._name, self._settings, account), time.monotonic()
+            self._latest, self._at_once = connection, False
             try:
                 async with connection.open(home, environ, chatter):
                     try:
@@ -54,6 +60,8 @@ class Link:
                 self._down(connection, error)
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError  # an error on the way out took its place
+            if self._at_once:
+                continue
             if self._connection is connection and time.monotonic() - began > LONGEST_WAIT:
                 wait = FIRST_WAIT
             with suppress(TimeoutError):
@@ -61,11 +69,18 @@ class Link:
                     await self._wanted.wait()
             wait = min(wait * 2, LONGEST_WAIT)
 
+    def reconnect(self) -> None:
+        """As soon as no call is in flight."""
+        self._at_once = True
+        self._wanted.set()
+        if self._latest:
+            self._latest.retire()
+
     async def _serve(self, connection: Connection) -> None:
-        step = "initialize"
+        step = _GREETING
         try:
             async with asyncio.timeout(START_TIME):
-                await connection.greet()
+                await connection.greet(probe=not (self._settings.prefer_handshake or self._probe_kills))
                 step = "tools/list"
                 if not self.tried:
                     self.health = "it has not answered tools/list yet"
@@ -85,6 +100,11 @@ class Link:
                 raise Failed(f"it did not answer tools/list in {START_TIME:g} s") from None
 
     def _down(self, connection: Connection, error: BaseException) -> None:
+        if connection is not self._connection and not self._at_once:
+            self._probe_kills = self._at_once = connection.exited_at_probe
+        if self._at_once:
+            connection.ended = connection.ended or "it is being reconnected"
+            return
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         why = str(error) if isinstance(error, Failed) else f"{type(error).__name__}: {error}"

@@ -49,7 +49,7 @@ async def test_a_server_that_was_mute_at_first_is_tried_again(mcp, monkeypatch):
     monkeypatch.setattr(link, "FIRST_WAIT", 0.01)
     script = 'test -e ready && exec "$@"; sleep 60'
     all_ = await mcp.start(s={"command": ["sh", "-c", script, "sh", *mcp.fake()["command"]]})
-    assert all_.health() == {"s": "it did not answer initialize in 0.2 s"}
+    assert all_.health() == {"s": "it did not answer server/discover or initialize in 0.2 s"}
     monkeypatch.setattr(link, "START_TIME", 10)
     (mcp.home / "ready").touch()
     await until(lambda: all_.health() == {"s": "ok"})
