@@ -71,6 +71,7 @@ class SdkServer:
         """`only` is "modern" or "handshake", for a server that refuses the other kind of revision."""
         self._authorization, self.only, self.ran = authorization, only, []
         self.lacks_scope = ""  # if set, every call is refused for want of this scope
+        self.can_list, self.refused_lists = True, 0
 
     async def verify_token(self, token):
         if grant := self._authorization.grant_of(token):
@@ -118,6 +119,9 @@ class SdkServer:
             if self.only == ("handshake" if modern else "modern"):
                 error = {"code": -32600, "message": "Unsupported protocol version"}
                 app = JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+            elif not self.can_list and headers.get(b"mcp-method") == b"tools/list":
+                self.refused_lists += 1
+                app = Response(status_code=503)
             elif self.lacks_scope and headers.get(b"mcp-method") == b"tools/call":
                 challenge = f'Bearer error="insufficient_scope", scope={json.dumps(self.lacks_scope)}'
                 app = Response(status_code=403, headers={"WWW-Authenticate": challenge})

@@ -169,10 +169,15 @@ class Connection:
                 self._doubted = True
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN):
-                while self._calls:
-                    self._news.clear()
-                    await self._news.wait()
+                await self.finish_calls(self.ended)
         raise Failed(self.ended)
+
+    async def finish_calls(self, why: str) -> None:
+        """Takes no more calls, and waits for those in flight."""
+        self._end(why)
+        while self._calls:
+            self._news.clear()
+            await self._news.wait()
 
     async def call(self, tool: str, args: Mapping[str, Any], call: Call) -> dict[str, Any]:
         """Cancelling this sends the protocol's cancellation."""

@@ -96,8 +96,12 @@ class Link:
             try:
                 async with asyncio.timeout(START_TIME):
                     await self._adopt(await connection.list_tools())
-            except TimeoutError:
-                raise Failed(f"it did not answer tools/list in {START_TIME:g} s") from None
+            except (TimeoutError, Failed) as error:
+                # Hanging up at once would leave the outcome of a running write unknown.
+                await connection.finish_calls(
+                    str(error) or f"it did not answer tools/list in {START_TIME:g} s"
+                )
+                raise Failed(connection.ended) from None
 
     def _down(self, connection: Connection, error: BaseException) -> None:
         if connection is not self._connection and not self._at_once:

@@ -77,6 +77,22 @@ async def test_a_stopped_call_ends_on_the_server_and_new_tools_appear(mcp, sdk):
     await until(lambda: "s__grown" in all_.tools())
 
 
+async def test_a_failed_listing_does_not_cut_off_a_call_in_flight(mcp, sdk):
+    async def answer_after_the_failure():
+        sdk.can_list = False
+        growing = asyncio.create_task(mcp.run("s__grow"))
+        await until(lambda: sdk.refused_lists)
+        await asyncio.sleep(0.2)
+        sdk.can_list = True
+        growing.cancel()
+        return "a duplicate"
+
+    await mcp.start(s={"url": sdk.url})
+    result = await mcp.run("s__close", Person(answer_after_the_failure), ticket=7)
+    assert result.text == "closed 7: a duplicate"
+    assert (await mcp.run("s__revision")).ok
+
+
 async def test_a_server_that_goes_back_to_the_handshake_is_followed(mcp, sdk):
     await mcp.start(s={"url": sdk.url})
     sdk.only = "handshake"
