@@ -2,20 +2,28 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from apscheduler.triggers.cron import CronTrigger
+from cronsim import CronSim, CronSimError
 
 from runtime.durations import parse_duration
 
+# This is part of the `schedule` tool's definition. If it changes, calls that are waiting ask again.
 FORMS = (
     'Write cron ("0 9 * * 1-5"), a time ("2027-01-31 09:00") or "in 2h". '
     "A zone such as Europe/Berlin may follow."
 )
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 
 
 @dataclass(frozen=True)
@@ -32,8 +40,11 @@ def parse_when(text: str, default_zone: str, now: datetime) -> When:
         zone, words = named, words[:-1]
     elif words and re.fullmatch(r"[A-Za-z]+/[A-Za-z]\S*", words[-1]):
         raise ValueError(f"{words[-1]} is no time zone that I know. Write it like Europe/Berlin.")
+    is_shorthand = " ".join(words).lower() in _SHORTHANDS
+    if words and words[0].startswith("@") and not is_shorthand:
+        raise ValueError(f"I cannot read that time. Cron's shorthands are {', '.join(_SHORTHANDS)}.")
     try:
-        if len(words) == 5:
+        if is_shorthand or len(words) == 5:
             return When(" ".join(words), zone, next_firing(" ".join(words), zone, now))
         first = (
             now + parse_duration(words[1]) if words[:1] == ["in"] and len(words) == 2 else _time(words, zone)
@@ -65,46 +76,23 @@ def _time(words: list[str], zone: str) -> datetime:
 
 
 def next_firing(cron: str, zone: str, after: datetime) -> datetime:
-    """A time of day that a clock change repeats fires once; one that it skips fires just after."""
-    minute, hour, day, month, weekday = cron.lower().split()
-    month = re.sub(
-        "|".join(_MONTHS), lambda name: str(_MONTHS.index(name[0]) + 1), month
-    )  # or steps are lost
-    days = {"day": day, "day_of_week": _weekdays(weekday)}
-    # In cron, a day of the month and a weekday that are both given are alternatives.
-    either = not day.startswith("*") and not weekday.startswith("*")
-    local, found = ZoneInfo(zone), []
-    for fields in [{key: value} for key, value in days.items()] if either else [days]:
-        # APScheduler walks the wall clock, free of clock changes; we place the result in the zone.
-        trigger = CronTrigger(
-            minute=minute,
-            hour=hour,
-            month=month,
-            timezone=UTC,
-            end_date=after + timedelta(days=41 * 366),
-            **fields,
-        )
-        wall = after.astimezone(local).replace(tzinfo=UTC)
-        while wall := trigger.get_next_fire_time(None, wall + timedelta(microseconds=1)):
-            if (time := wall.replace(tzinfo=local, fold=0).astimezone(UTC)) > after:
-                found.append(time)
-                break
-    if not found:
-        raise ValueError("it never comes")
-    first: datetime = min(found)
-    return first
+    """Clock changes are handled as in Debian's cron. Raises ValueError."""
+    try:
+        for time in CronSim(_for_cronsim(cron), after.astimezone(ZoneInfo(zone))):
+            # In a repeated hour, cronsim offers a fixed time's first occurrence even if that has passed.
+            if time.astimezone(UTC) > after:
+                return time.astimezone(UTC)
+    except CronSimError as error:
+        raise ValueError(str(error).lower()) from None
+    raise ValueError("it never comes")
 
 
-def _weekdays(field: str) -> str:
-    """As names, because cron counts from Sunday as 0 or 7 and APScheduler from Monday."""
-    days: set[int] = set()
-    for part in re.sub("|".join(_DAYS), lambda name: str(_DAYS.index(name[0])), field).split(","):
-        found = re.fullmatch(r"(?:\*|([0-7])(?:-([0-7]))?)(?:/([1-7]))?", part)
-        if not found:
-            raise ValueError(f"{field!r} is not a list of weekdays")
-        first = int(found[1] or 0)
-        last = (int(found[2]) or 7 * bool(first)) if found[2] else first if found[1] and not found[3] else 6
-        if last < first:
-            raise ValueError(f"the weekdays {field!r} run backwards")
-        days.update(day % 7 for day in range(first, last + 1, int(found[3] or 1)))
-    return ",".join(_DAYS[day] for day in days)
+def _for_cronsim(cron: str) -> str:
+    """Rewrites the forms that we accept and that cronsim refuses or reads differently."""
+    cron = _SHORTHANDS.get(cron.lower(), cron.lower())
+    cron = re.sub(r"\d+", lambda digits: str(int(digits[0])), cron)  # Some keyboards type full-width digits.
+    minute, hour, day, month, weekday = cron.split()
+    day = re.sub(r"last[^,]*", "L", day)
+    weekday = re.sub(r"\b(?!0|sun)(\w+)-(0|sun)\b", r"\1-7", weekday)  # A range may end on Sunday.
+    weekday = re.sub(r"(^|,)(\w+)/", r"\1\2-6/", weekday)  # `1/2` stops at Saturday.
+    return f"{minute} {hour} {day} {month} {weekday}"
