@@ -361,6 +361,45 @@ async def test_without_a_sandbox_handing_over_always_asks(telegram, monkeypatch)
 
 
 @one_store
+@pytest.mark.parametrize(
+    ("adapter", "variable", "method"),
+    [
+        ("zed-codex", "OPENAI_API_KEY", "openai-api-key"),
+        ("zed-codex", "CODEX_API_KEY", "codex-api-key"),
+        ("codex", "OPENAI_API_KEY", "api-key"),
+    ],
+)
+async def test_codex_is_logged_in_with_its_key_to_begin_and_to_resume(telegram, adapter, variable, method):
+    s = with_agent(telegram, adapter, "load", env={variable: KEY})
+    await s.start()
+    await do(s, ["count"])
+    (login,) = s.folder.rglob("auth.json")
+    assert login.read_text() == method
+    await s.stop()
+    login.unlink()
+    await s.start()
+    await do(s, ["count"])
+    assert s.count("This is task 1.") == s.count("This is task 2.") == 1
+    assert KEY not in (s.work / "journal").read_text()
+
+
+@one_store
+@pytest.mark.parametrize(
+    ("flags", "env", "says"),
+    [
+        (["zed-codex"], {}, "agents.coder.env.CODEX_API_KEY or agents.coder.env.OPENAI_API_KEY"),
+        (["codex", "read-only"], {"OPENAI_API_KEY": KEY}, "could not log in with OPENAI_API_KEY"),
+        (["login"], {"OPENAI_API_KEY": KEY}, "log it in with HOME="),
+    ],
+)
+async def test_a_login_that_cannot_be_made_says_what_to_set(telegram, flags, env, says):
+    s = with_agent(telegram, *flags, env=env)
+    await s.start()
+    await do(s, ["count"])
+    assert says in (await s.sees("⚠ tool: coder failed")).text
+
+
+@one_store
 async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
     monkeypatch.setattr(process, "MOST_OUTPUT", 1 << 18)
     monkeypatch.setattr(process, "LONGEST_MESSAGE", 1 << 16)

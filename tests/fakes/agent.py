@@ -17,6 +17,15 @@ from pathlib import Path
 
 FLAGS = sys.argv[1:]
 OPTIONS = ("allow_always", "allow_once", "reject_always", "reject_once")
+# The login methods of Codex's two adapters, each with the variables that it reads. One with none opens a
+# browser. Neither adapter uses a key in its environment until the client calls `authenticate`.
+LOGINS = {
+    "zed-codex": {"chatgpt": [], "codex-api-key": ["CODEX_API_KEY"], "openai-api-key": ["OPENAI_API_KEY"]},
+    "codex": {"api-key": ["CODEX_API_KEY", "OPENAI_API_KEY"], "chat-gpt": []},
+    "login": {"browser": []},
+}
+METHODS = next((LOGINS[flag] for flag in FLAGS if flag in LOGINS), {})
+NEEDS_LOGIN = {"error": {"code": -32000, "message": "Authentication required"}}
 
 
 def note(**facts):
@@ -28,6 +37,10 @@ def require(holds, rule):
     if not holds:
         note(violation=rule)
         sys.exit(rule)
+
+
+def logged_in():
+    return not METHODS or (Path.home() / "auth.json").exists()
 
 
 def send(**message):
@@ -76,18 +89,32 @@ class Agent:
             "loadSession": "load" in FLAGS,
             "sessionCapabilities": {"resume": {}} if "resume" in FLAGS else {},
         }
-        return {"result": {"protocolVersion": 1, "agentCapabilities": can}}
+        methods = [
+            {"id": name, "name": name}
+            | ({"type": "env_var", "vars": [{"name": variables[0]}]} if len(variables) == 1 else {})
+            for name, variables in METHODS.items()
+        ]
+        return {"result": {"protocolVersion": 1, "agentCapabilities": can, "authMethods": methods}}
+
+    def on_authenticate(self, methodId):
+        require(METHODS.get(methodId), "the method was offered, and opens no browser")
+        if "read-only" in FLAGS or not any(map(os.environ.get, METHODS[methodId])):
+            return {"error": {"code": -32603, "message": "Internal error"}}
+        (Path.home() / "auth.json").write_text(methodId)
+        return {"result": {}}
 
     def on_new(self, cwd, mcpServers):
         require(cwd == os.getcwd() and mcpServers == [], "cwd is absolute, and is where it runs")
-        if "login" in FLAGS:
-            return {"error": {"code": -32000, "message": "Authentication required"}}
+        if not logged_in():
+            return NEEDS_LOGIN
         self.session = uuid.uuid4().hex
         (Path.home() / self.session).write_text("")
         return {"result": {"sessionId": self.session}}
 
     def on_resume(self, sessionId, cwd, mcpServers, how="resume"):
         require(how in FLAGS, f"session/{how} was not offered")
+        if not logged_in():
+            return NEEDS_LOGIN
         if not (Path.home() / sessionId).exists():
             return {"error": {"code": -32002, "message": "No such session"}}
         self.session = sessionId

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol, TypeVar
 
@@ -25,6 +25,13 @@ _LEAST_COST = 1 << 10  # of a message, since a flood of tiny ones takes as much 
 _MOST_GARBAGE = 20  # lines; some agents print a greeting
 _GRACE = 1.0  # seconds in which an idle agent may save its state
 _NEEDS_LOGIN = RequestError.auth_required().code
+# The ways to log in that take a key from the agent's environment, and the variables that each reads.
+# ACP does not say whether a method opens a browser, so no other is ever chosen. These are Codex's.
+_KEY_METHODS = {
+    "api-key": ("CODEX_API_KEY", "OPENAI_API_KEY"),
+    "codex-api-key": ("CODEX_API_KEY",),
+    "openai-api-key": ("OPENAI_API_KEY",),
+}
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
@@ -37,7 +44,10 @@ class Refusal(Broken):
 
 
 class NeedsLogin(Broken):
-    pass
+    def __init__(self, why: str, variables: Sequence[str] = ()) -> None:
+        """The agent would take its key from any of `variables`."""
+        super().__init__(why)
+        self.variables = variables
 
 
 class Listener(Protocol):
@@ -96,6 +106,25 @@ class Process:
         if hello.protocol_version != PROTOCOL_VERSION:
             raise Broken(f"it speaks version {hello.protocol_version} of ACP, and I speak {PROTOCOL_VERSION}")
         can = hello.agent_capabilities or schema.AgentCapabilities()
+        try:
+            await self._open_session(session, can)
+        except NeedsLogin:
+            await self._log_in([method.id for method in hello.auth_methods or ()])
+            await self._open_session(session, can)
+
+    async def _log_in(self, offered: Sequence[str]) -> None:
+        methods = {method: _KEY_METHODS[method] for method in offered if method in _KEY_METHODS}
+        given = {name for name, value in self._settings.env.items() if value.get_secret_value().strip()}
+        for method, variables in methods.items():
+            if keys := [name for name in variables if name in given]:
+                try:
+                    await self._ask(_Anything, "authenticate", methodId=method)
+                except (Refusal, NeedsLogin):
+                    raise NeedsLogin(f"it could not log in with {keys[0]}", keys[:1]) from None
+                return
+        raise NeedsLogin("it needs a login", sorted({name for names in methods.values() for name in names}))
+
+    async def _open_session(self, session: str, can: schema.AgentCapabilities) -> None:
         resumes = can.session_capabilities and can.session_capabilities.resume is not None
         where = {"cwd": str(self.workspace.folder), "mcpServers": []}
         if session and (resumes or can.load_session):

@@ -104,7 +104,9 @@ class AgentTool:
         what = f"{self._name} failed: {error}.{printed}"
         if isinstance(error, NeedsLogin):
             home = process.workspace.homes / self._name
-            fix = f"An admin can put its API key in agents.{self._name}.env, or log it in with HOME={home}"
+            table = f"agents.{self._name}.env"
+            where = " or ".join(f"{table}.{name}" for name in error.variables) or table
+            fix = f"An admin can put its API key in {where}, or log it in with HOME={home}"
             return self._failed(what, fix, "needs a login")
         if began:
             return replace(self._failed(what, self.how_to_go_on, str(error)), unknown=True)
