@@ -55,6 +55,19 @@ def render(bubble: Bubble) -> Json:
     return {"text": _preview(safe), "blocks": [{"type": "markdown", "text": safe}]}
 
 
+def render_update(bubble: Bubble) -> Json:
+    """Like `render`, for a bubble that replaces another.
+
+    Slack stores Markdown and streamed text as rich text, and answers `block_mismatch` to an update that
+    would leave such a message with none. Any message may hold some, so a card always goes as rich text.
+    """
+    message = render(bubble)
+    if isinstance(bubble, Card):
+        actions = [block for block in message["blocks"] if block["type"] == "actions"]
+        message["blocks"] = [{"type": "rich_text", "elements": list(_rich_text(bubble.spans))}, *actions]
+    return message
+
+
 def fits(bubble: Bubble) -> bool:
     if isinstance(bubble, Markdown):
         if not bubble.text.strip() or _size(bubble.text) > MARKDOWN_BYTES:
@@ -177,6 +190,21 @@ def _paragraphs(spans: Sequence[Span]) -> Iterator[tuple[str, Json]]:
         if literal.strip():
             text = marked.removeprefix("\n").removesuffix("\n")
             yield literal, _mrkdwn(text) if _reads_literally(run) else _plain(literal)
+
+
+def _rich_text(spans: Sequence[Span]) -> Iterator[Json]:
+    """The same paragraphs as `_paragraphs` gives. Slack reads no markup in rich text."""
+    for is_block, group in groupby((span for span in spans if span.text), lambda span: span.style == "block"):
+        texts: list[Json] = [
+            {"type": "text", "text": span.text} | ({"style": {"code": True}} if span.style == "code" else {})
+            for span in group
+        ]
+        if is_block:
+            yield from ({"type": "rich_text_preformatted", "elements": [text]} for text in texts)
+        elif any(text["text"].strip() for text in texts):
+            texts[0]["text"] = texts[0]["text"].removeprefix("\n")
+            texts[-1]["text"] = texts[-1]["text"].removesuffix("\n")
+            yield {"type": "rich_text_section", "elements": [text for text in texts if text["text"]]}
 
 
 def _reads_literally(run: Sequence[Span]) -> bool:

@@ -203,7 +203,7 @@ class Writer:
     async def _update(self, channel: str, ts: str, bubble: Bubble, metadata: Json | None = None) -> None:
         # Unlike a post, an update is parsed as if typed unless we say otherwise.
         editing = self._client.chat_update(
-            channel=channel, ts=ts, metadata=metadata, parse="none", **render.render(bubble)
+            channel=channel, ts=ts, metadata=metadata, parse="none", **render.render_update(bubble)
         )
         await errors.post(editing, self._timeout)
 

@@ -170,6 +170,21 @@ async def test_a_prompt_refused_in_every_form_is_cancelled(each):
     assert each.audit("call.")[-1]["to"] == "cancelled" and each.count("Something is missing")
 
 
+@pytest.mark.parametrize("streams", [True, False])
+async def test_markup_refused_in_an_edit_goes_as_plain_text_in_the_same_message(slack, streams):
+    s, go_on = slack, asyncio.Event()
+    s.chat.can_stream = streams
+    s.chat.fail("markup", op="edit", times=float("inf"), when=lambda post: "bold" in post.styles)
+    s.model.on("go", Reply("The start", after=" and **the end**.", hold=go_on))
+    await s.start()
+    await s.ask("go")
+    await s.sees("The start")
+    go_on.set()
+    await s.sees("the end")
+    await s.idle()
+    assert s.texts() == ["The start and **the end**."]
+
+
 async def test_text_that_cannot_be_edited_in_is_posted_anew(each):
     s, go_on = each, asyncio.Event()
     s.chat.fail("markup", op="edit", times=float("inf"))

@@ -158,6 +158,9 @@ class SlackApi:
             raise Refusal("streaming_state_conflict")
         if "blocks" not in args and "markdown_text" not in args:
             args = args | {"blocks": self._messages[key]["blocks"]}  # Slack keeps the old ones
+        was_rich = key in self._streams or client.has_rich_text(self._messages[key])
+        if was_rich and not client.has_rich_text(args):
+            raise self._violation("edit", "block_mismatch")
         after = Post(post.id, post.place, "", at=post.at, raw=args)
         fault = await self._admit("edit", after, "workspace")
         if self._messages[key].get("deleted"):

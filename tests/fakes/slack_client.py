@@ -80,6 +80,25 @@ def refusal(request, op):
     return None
 
 
+def has_rich_text(message):
+    """Slack stores a markdown block as rich text, and also the text of a message with no blocks."""
+    blocks = message.get("blocks")
+    return not blocks or any(block["type"] in ("markdown", "rich_text") for block in blocks)
+
+
+def _valid_rich_part(part):
+    match part:
+        case {"type": "rich_text_section" | "rich_text_preformatted", "elements": [_, *_] as texts}:
+            return all(
+                text.get("type") == "text"
+                and text.get("text")
+                and set(text) <= {"type", "text", "style"}
+                and set(text.get("style", ())) <= {"bold", "italic", "strike", "code"}
+                for text in texts
+            )
+    return False
+
+
 def _valid_text(text, limit, types=("plain_text", "mrkdwn")):
     if not isinstance(text, dict) or text.get("type") not in types:
         return False
@@ -93,6 +112,8 @@ def _valid(block):
             return bool(text.strip())
         case {"type": "section", "text": text}:
             return _valid_text(text, 3000)
+        case {"type": "rich_text", "elements": [_, *_] as parts}:
+            return all(map(_valid_rich_part, parts))
         case {"type": "actions", "elements": list(buttons)}:
             return 0 < len({b.get("action_id") for b in buttons}) == len(buttons) <= 25 and all(
                 button.get("type") == "button"
@@ -130,6 +151,11 @@ def show(request, post):
     for block in filter(_valid, blocks):
         if block["type"] == "markdown":
             parts.append(_markdown(block["text"], post, unsafe))
+        elif block["type"] == "rich_text":
+            for part in block["elements"]:
+                parts.append("".join(text["text"] for text in part["elements"]))
+                if part["type"] == "rich_text_preformatted":
+                    post.code.append(("", parts[-1]))
         elif block["type"] == "actions":
             post.buttons |= {button["text"]["text"]: button["value"] for button in block["elements"]}
         elif block["text"]["type"] == "plain_text":

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hosts.contract import Button, Card, Markdown, Span
-from hosts.slack.render import fits, render
+from hosts.slack.render import fits, render, render_update
 from runtime.protocol import Place
 from tests.fakes import slack_client as client
 from tests.fakes.chat import Post
@@ -25,6 +25,19 @@ def shown(bubble):
     post, unsafe = seen(request)
     assert (unsafe, post.pings) == ([], [])
     return post
+
+
+@given(
+    st.lists(st.builds(Span, awkward, st.sampled_from(["plain", "code", "block"])), min_size=1, max_size=4)
+)
+def test_a_card_reads_the_same_in_an_update_as_in_a_post(spans):
+    card = Card((Span("Run"), *spans), (Button("Approve", "1", "approve"),))
+    request, posted = render_update(card), shown(card)
+    assert client.refusal(request, "edit") is None and client.has_rich_text(request)
+    updated, unsafe = seen(request)
+    assert (unsafe, updated.pings, updated.buttons) == ([], [], posted.buttons)
+    assert updated.text.split() == posted.text.split()
+    assert [text for _, text in updated.code] == [span.text for span in spans if span.style == "block"]
 
 
 def test_underscores_stay_in_words_and_links():

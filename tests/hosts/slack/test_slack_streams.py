@@ -211,3 +211,14 @@ async def test_a_missing_reaction_scope_is_logged_once(slack, host, caplog, at_s
     for _ in range(2):
         await host.acknowledge(place, place.thread)
     assert caplog.text.count("reactions:write") - at_start == len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize("growing", [ANA, None])
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_a_card_can_replace_text_that_slack_holds_as_rich_text(slack, host, growing, restarted):
+    place = slack.thread()
+    ref = await host.send(place, Markdown("One", growing), "key")
+    host = await connected(slack) if restarted else host
+    for text in ("*two*", "three"):
+        await host.edit(place, ref.id, Card((Span(text),)))
+        assert slack.texts(place) == [text]
