@@ -177,9 +177,9 @@ class App:
             )
         for warning in site.workspaces.warnings:
             log.warning("%s", warning, extra={"layer": "tool"})
-        if model := wiring.model_of(config.settings):
-            stack.push_async_callback(model.close)
-        self.runtime = Runtime(self._seat.engine, site, model, self.delivery, fence=self._seat.lease)
+        models = wiring.models_of(config)
+        stack.push_async_callback(models.close)
+        self.runtime = Runtime(self._seat.engine, site, models, self.delivery, fence=self._seat.lease)
         stack.push_async_callback(self.runtime.store.close)
         self.delivery.outbox = self.runtime.outbox
         if self._role == "run" and (exporter := traces.exporter_for(config.environ)):

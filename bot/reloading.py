@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bot import wiring
 from bot.config import BotSettings, Config, load_config
+from bot.config.models import all_endpoints, credential_files
 from runtime.protocol import StartupError, StoreUnavailable
 from runtime.service import Runtime
 
@@ -44,6 +45,8 @@ async def reload(
     config, running = replace(old, settings=settings), runtime.store.site
     try:
         wiring.check_channels(settings, running.hosts)
+        _check_secrets_are_known(config, fresh)
+        await asyncio.to_thread(runtime.models.open_all, settings)
         site = await asyncio.to_thread(wiring.site_of, config, running.hosts, admin, running.servers, agents)
         await runtime.adopt(site)
     except StartupError as error:
@@ -73,6 +76,18 @@ def _changed_tables(old: BotSettings, fresh: BotSettings) -> set[str]:
     if old.http and fresh.http and fresh.http.model_copy(update={"tokens": old.http.tokens}) == old.http:
         changed.discard("http")
     return changed
+
+
+def _check_secrets_are_known(config: Config, fresh: Config) -> None:
+    """A channel's model may use only the secrets and key files that have been hidden since start-up."""
+    for key, endpoint in all_endpoints(config.settings):
+        if key.startswith("model"):  # [model] is not reloaded.
+            continue
+        api_key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
+        sent = [api_key, endpoint.base_url or "", *endpoint.settings.get("extra_headers", {}).values()]
+        has_new_secret = any(config.secrets.mask(text) != fresh.secrets.mask(text) for text in sent)
+        if has_new_secret or not set(credential_files(endpoint, config.environ)) <= set(config.private):
+            raise StartupError("This model has a new key or key file, which needs a restart.", key)
 
 
 def _revoke_tokens(api: "Api", first: dict[str, str], now: dict[str, str]) -> None:

@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from bot.config import BotSettings, Config
 from bot.config.tables import PLATFORMS
 from hosts.contract import Accept, Host
-from runtime.model.contract import Model
+from runtime.model.pool import ModelPool
 from runtime.protocol import Place, StartupError
 from runtime.service import make_site
 from runtime.site import Servers, Site
@@ -142,12 +142,10 @@ def agents_of(config: Config) -> "Agents | None":
     return Agents(config.settings.agents, config.secrets)
 
 
-def model_of(settings: BotSettings) -> Model | None:
-    if not settings.model:
-        return None
-    from runtime.model.client import open_model
-
-    return open_model(settings.model, needs_price=settings.limits.daily_usd is not None)
+def models_of(config: Config) -> ModelPool:
+    models = ModelPool(config.environ)
+    models.open_all(config.settings)
+    return models
 
 
 def site_of(

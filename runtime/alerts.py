@@ -100,7 +100,7 @@ def _investigate(tx: Tx, incident: Incident, alert: Alert) -> None:
         return
     incident.investigated_at = tx.now
     thread, settings = _thread(tx, incident), tx.site.settings
-    if not settings.model or len(intake.queued(tx, thread)) >= settings.limits.queued:
+    if not settings.model_for(thread.channel) or len(intake.queued(tx, thread)) >= settings.limits.queued:
         return
     body = enclosures.fenced(enclosures.shortened(tx.site.secrets.mask(alert.body), _BODY_CHARS))
     request = settings.hooks[alert.hook].prompt + " Many other alerts are firing too." * (

@@ -63,6 +63,8 @@ def propose(
         evidence={"times": {S.PROPOSED: tx.now.isoformat()}},
         moved_at=tx.now,
     )
+    if proposal.as_text:
+        call.evidence = call.evidence | {"written_as_text": True}
     if parent:
         call.parent_id, call.part = parent.id, part
         call.evidence = call.evidence | {"parent": parent.id, "via": parent.tool}

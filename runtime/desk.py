@@ -115,7 +115,7 @@ class Desk:
     # For members
 
     def say(self, text: str) -> None:
-        if self._tx.site.settings.model:
+        if self._tx.site.settings.model_for(self.place.channel):
             self._submit(TurnKind.SAY, text)
         else:
             self.reply(NO_MODEL)
@@ -166,7 +166,7 @@ class Desk:
     def schedule(self, when: str, shown: str, call: tuple[str, str] | None) -> Schedule:
         """`call` is a tool and its arguments as typed; without one, `shown` is a request for the model."""
         tx, direct = self._members_only(), isinstance(self._arrival, Message) and self._arrival.direct
-        if not (call or tx.site.settings.model):
+        if not (call or tx.site.settings.model_for(self.place.channel)):
             raise Refused("No model is set up, so a schedule can only hold !sh or !run.")
         tool, text = (call[0], self._arguments(*call)) if call else ("", shown)
         with self._refusing():
@@ -208,7 +208,7 @@ class Desk:
         return Status(
             turn=turn if turn and turn.state != TurnState.QUEUED else None,
             queued=len(intake.queued(self._tx, conversation)),
-            model=site.settings.model.name if site.settings.model else None,
+            model=model.name if (model := site.settings.model_for(self.place.channel)) else None,
             sandboxed=workspace.sandboxed,
             sandbox_missing=workspace.sandbox_missing,
             servers=site.servers.health() if site.servers else {},

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from runtime import approvals, calls
-from runtime.model.contract import Usage
+from runtime.model.contract import Listener, Summary, Usage
 from runtime.protocol import CallState
 from runtime.secrets import Secrets
 from runtime.store.store import Store
@@ -17,13 +18,21 @@ _TAIL_LINES, _TAIL_CHARS = 10, 800
 FIRST_PROGRESS, _SLOWEST_PROGRESS = 2.0, 30.0  # seconds; each update takes some of the chat's rate budget
 
 
-class Draft:
-    def __init__(self, slot: str, requester: str, secrets: Secrets, changed: Callable[[], None]) -> None:
+class Draft(Listener):
+    def __init__(
+        self,
+        slot: str,
+        requester: str,
+        secrets: Secrets,
+        changed: Callable[[], None],
+        tell: Callable[[str], Awaitable[None]] | None = None,
+    ) -> None:
         self.slot, self.requester = slot, requester
         self.written = False
         self.first_token, self._began = 0.0, time.monotonic()
         self.usages: list[Usage] = []
-        self._secrets, self._changed = secrets, changed
+        self.summaries: dict[str, Summary] = {}
+        self._secrets, self._changed, self._tell = secrets, changed, tell
         self._deltas: list[str] = []
 
     def add(self, text: str) -> None:
@@ -37,6 +46,13 @@ class Draft:
 
     def spent(self, usage: Usage) -> None:
         self.usages.append(usage)
+
+    def trimmed(self, model: str, summary: Summary) -> None:
+        self.summaries[model] = replace(summary, text=self._secrets.mask(summary.text))
+
+    async def waiting(self, model: str, seconds: float) -> None:
+        if self._tell:
+            await self._tell(f"{model} is busy, so I will try again in {seconds:.0f} s. !stop ends the wait.")
 
     def text(self) -> str:
         return self._secrets.mask_so_far("".join(self._deltas))[0]

@@ -87,6 +87,8 @@ def denied_before(tx: Tx, call: Call) -> bool:
 def _caution(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> _Caution:
     if call.changed:
         return _Caution("it changed after it was approved.", insists=True)
+    if call.evidence.get("written_as_text"):
+        return _Caution("the model wrote this call as text, so a person must confirm it.", insists=True)
     if look.subject.risk != "write":
         return _Caution()
     if tx.run(_LAST_RUN, digest=call.digest, channel=channel).scalar() == S.UNKNOWN:

@@ -13,9 +13,10 @@ from runtime import calls, enclosures, gate, grants, looks, outbox, outcomes, pa
 from runtime.gate import Next
 from runtime.live import Draft, Line
 from runtime.looks import Look
-from runtime.model.contract import Answer, Model, ModelFailed
+from runtime.model.contract import Answer, ModelFailed
+from runtime.model.pool import ModelPool
 from runtime.own_tools import OwnTool
-from runtime.protocol import Audience, Failure, Text
+from runtime.protocol import Audience, Failure, Notice, Text
 from runtime.relay import Relay
 from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, TurnKind
@@ -42,15 +43,15 @@ _BUG = Failure(
 
 
 class Runner:
-    def __init__(self, store: Store, model: Model | None, audience: Audience) -> None:
-        self._store, self._model, self._audience = store, model, audience
+    def __init__(self, store: Store, models: ModelPool, audience: Audience) -> None:
+        self._store, self._models, self._audience = store, models, audience
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._nudged: set[int] = set()
         self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
         self._lines: dict[str, Line] = {}  # by call
         self._draining = False
         self.workers = Watch(store)
-        self.model_fault = ""  # of the latest request
+        self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
 
     @property
     def busy(self) -> bool:
@@ -119,22 +120,24 @@ class Runner:
             work.turn.sender.account,
             site.secrets,
             lambda: show(work.place, draft),
+            lambda text: self._store.insist(_tell, work.turn.id, text),
         )
         show = self._audience.draft
         specs = [tool.spec for tool in site.tools_in(work.place.channel).values()]
         outcome: Answer | Failure | None = NO_MODEL
-        try:
-            if self._model:
+        if table := site.settings.model_for(work.place.channel):
+            try:
                 show(work.place, draft)
-                asking = self._model.ask(work.instructions, work.history, specs, draft)
+                given, model = work.input, self._models.client(table)
+                asking = model.ask(given.instructions, given.history, specs, draft, given.summaries)
                 outcome = await self._until_stopped(work.turn, asking)
-                self.model_fault = ""
-        except ModelFailed as error:
-            self.model_fault = site.secrets.mask(error.what)
-            outcome = Failure("model", error.what, error.fix)
-        finally:
-            show(work.place, None)
-        await self._store.insist(_thought, work.turn.id, outcome, draft, time.monotonic() - began)
+                self.model_faults.pop(table.name, None)
+            except ModelFailed as error:
+                self.model_faults[table.name] = site.secrets.mask(error.what)
+                outcome = Failure("model", error.what, error.fix)
+            finally:
+                show(work.place, None)
+        await self._store.insist(_thought, work, outcome, draft, time.monotonic() - began)
 
     async def _act(self, work: Act) -> None:
         site, channel, call = self._store.site, work.place.channel, work.call
@@ -228,14 +231,20 @@ def _fetched(tx: Tx, turn_id: int, found: enclosures.Fetched | None, seconds: fl
         turn.ending = "what came with it could not be read"
 
 
-def _thought(tx: Tx, turn_id: int, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
-    turn = _charge(tx, turn_id, seconds)
+def _tell(tx: Tx, turn_id: int, text: str) -> None:
+    outbox.post(tx, tx.db.get_one(Turn, turn_id), Notice(text))
+
+
+def _thought(tx: Tx, work: Think, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
+    turn = _charge(tx, work.turn.id, seconds)
+    if draft.summaries:
+        tx.home(turn).summaries = tx.home(turn).summaries | draft.summaries
     turn.thought += seconds
     if draft.first_token:
         tx.effects.measured.append(("first_token", draft.first_token))
     spending.record(tx, turn, draft.usages)
     if isinstance(outcome, Answer):
-        return turns.answered(tx, turn, outcome, draft.written, seconds)
+        return turns.answered(tx, turn, outcome, draft.written, seconds, work.input.new_facts)
     outbox.post(tx, turn, Text(draft.text(), interrupted=True), draft.slot)
     return turns.fail(tx, turn, outcome) if outcome else None
 

@@ -12,7 +12,7 @@ from runtime import alerts, approvals, audit, chain, intake, outbox, passes, ren
 from runtime.access import Access
 from runtime.desk import Desk
 from runtime.enclosures import storable
-from runtime.model.contract import Model
+from runtime.model.pool import ModelPool
 from runtime.own_tools import own_tools
 from runtime.protocol import (
     Alert,
@@ -83,7 +83,7 @@ class Runtime:
         self,
         engine: Engine,
         site: Site,
-        model: Model | None,
+        models: ModelPool,
         audience: Audience,
         clock: Clock = wall_clock,
         fence: Fence | None = None,
@@ -91,7 +91,8 @@ class Runtime:
         self._audience = audience
         self.store = Store(engine, site, self._committed, clock, fence)
         self.outbox = StoredOutbox(self.store)
-        self.runner = Runner(self.store, model, audience)
+        self.models = models
+        self.runner = Runner(self.store, models, audience)
         self.upkeep = Upkeep(self.store, audience)
         self.watchers: list[Callable[[Effects], None]] = []
 

@@ -3,7 +3,7 @@
 import math
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, Strict
 
@@ -23,22 +23,32 @@ class Price(Table):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0)  # If unset, a tenth of `input`.
+    cache_write: float | None = Field(default=None, ge=0)  # If unset, 1.25 times `input`.
 
 
 class Endpoint(Table):
     name: str  # provider:model
     base_url: str | None = None
     api_key: SecretStr | None = None
-    context_tokens: int = Field(default=128_000, gt=0)
+    context_tokens: int | None = Field(default=None, gt=0)  # If unset, the model's own window.
     max_tokens: int | None = Field(default=None, gt=0)  # of one answer
     timeout: Duration = timedelta(minutes=2)  # of silence
     retries: int = Field(default=2, ge=0)
     price: Price | None = None
     instructions: str = ""
+    settings: dict[str, Any] = {}  # These are passed on to the SDK.
+    region: str | None = None  # For Bedrock and Vertex AI.
+    project: str | None = None  # For Vertex AI.
+    credentials: TextPath | None = None  # For Vertex AI: a service account's key file.
 
 
 class ModelSettings(Endpoint):
     fallbacks: list[Endpoint] = []
+
+    def endpoints(self, key: str) -> dict[str, Endpoint]:
+        """The main model and then its fallbacks, each by its place in the config."""
+        return {key: self} | {f"{key}.fallbacks.{n}": other for n, other in enumerate(self.fallbacks)}
 
 
 class Storage(Table):
@@ -101,6 +111,7 @@ class ChannelSettings(PolicySettings):
     instructions: str = ""
     tools: list[str] | None = None  # globs of the tools on offer
     locked: bool = False
+    model: ModelSettings | None = None  # It replaces [model] here.
     workspace: WorkspaceSettings = WorkspaceSettings()  # only the keys that are set count
 
 
@@ -220,6 +231,14 @@ class Settings(Table):
 
     def channel(self, channel: str) -> ChannelSettings:
         return self.channels.get(channel) or _NO_CHANNEL
+
+    def model_for(self, channel: str) -> ModelSettings | None:
+        return self.channel(channel).model or self.model
+
+    def model_tables(self) -> dict[str, ModelSettings]:
+        """Every model table, by its place in the config."""
+        tables = {f'channels."{name}".model': channel.model for name, channel in self.channels.items()}
+        return {key: table for key, table in ({"model": self.model} | tables).items() if table}
 
 
 _NO_CHANNEL = ChannelSettings()

@@ -20,6 +20,7 @@ class Total:
     usd: float
     unpriced: int  # requests that `usd` leaves out
     estimated: int  # requests for which the provider gave no counts
+    cached_tokens: int
 
 
 def record(tx: Tx, turn: Turn, usages: Sequence[Usage]) -> None:
@@ -35,7 +36,8 @@ def midnight(now: datetime) -> datetime:
 def since(tx: Tx, channel: str, start: datetime) -> Total:
     sums = (func.sum(Spend.input_tokens), func.sum(Spend.output_tokens), func.sum(Spend.usd))
     counts = (func.count().filter(col(Spend.usd).is_(None)), func.count().filter(col(Spend.estimated)))
-    query = select(func.count()).add_columns(*sums, *counts).where(col(Spend.channel) == channel)
+    query = select(func.count()).add_columns(*sums, *counts, func.sum(Spend.cached_tokens))
+    query = query.where(col(Spend.channel) == channel)
     row = tx.run(query.where(col(Spend.at) >= start)).one()
     return Total(*(value or 0 for value in row))
 

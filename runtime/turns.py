@@ -8,7 +8,8 @@ from sqlmodel import col, or_, select
 
 from runtime import approvals, calls, changes, gate, history, intake, outbox, outcomes, spending
 from runtime.durations import write_duration
-from runtime.model.contract import Answer, Exchange, Proposal
+from runtime.model import responses
+from runtime.model.contract import Answer, Proposal
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.store.tables import Approval, Call, Conversation, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
@@ -34,8 +35,7 @@ class Gather:
 class Think:
     turn: Turn
     place: Place
-    instructions: str
-    history: list[Exchange]
+    input: history.ModelInput
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _begin(tx: Tx, turn: Turn) -> None:
     tx.measure_since("queue_wait", turn.created_at)
     log.info("Turn began in %s for %s", home.channel, turn.sender.account, extra={"turn": turn.id})
     if turn.kind == TurnKind.NEW:
-        home.history_after = turn.id
+        home.history_after, home.summaries = turn.id, {}
         outbox.post(tx, turn, Notice("Starting afresh: I have forgotten this conversation so far."))
     elif turn.kind != TurnKind.SAY:
         args = tx.site.secrets.unseal(turn.text, turn.seals)
@@ -134,7 +134,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif turn.files or turn.joins_at:
         return Fetch(turn, place)
     else:
-        return Think(turn, place, history.instructions(tx, place.channel), history.load(tx, turn))
+        return Think(turn, place, history.model_input(tx, turn))
     return None
 
 
@@ -143,11 +143,15 @@ def text_slot(turn: Turn) -> str:
     return f"text:{turn.id}:{turn.steps}"
 
 
-def answered(tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float) -> None:
+def answered(
+    tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float, facts: dict[str, str]
+) -> None:
     """Even no text must replace what an earlier attempt, `drafted` just now or before a crash, had shown."""
     if answer.text.strip() or drafted or outbox.posted(tx, tx.home(turn).place, text_slot(turn)):
         outbox.post(tx, turn, Text(tx.site.secrets.mask(answer.text)), text_slot(turn))
-    made = _add_step(tx, turn, answer, seconds)
+    made = _add_step(tx, turn, answer, seconds, facts)
+    if answer.quotes_call:
+        outbox.post(tx, turn, Notice("The call in that answer is only text. It did not run."))
     if answer.cut_off:
         turn.cut_offs += 1
         for call in made:
@@ -156,16 +160,23 @@ def answered(tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float) 
             what = "The answer was cut off at the model's output limit."
             fix = "Ask for less at a time, or raise model.max_tokens."
             fail(tx, turn, Failure("model", what, fix, "output"))
-    elif not made:
-        end(tx, turn)
+    elif not made and (answer.text or history.GO_ON in facts or turn.steps >= tx.site.settings.limits.steps):
+        end(tx, turn)  # After a tool's result, a model that says nothing is asked once more, and no more.
 
 
-def _add_step(tx: Tx, turn: Turn, answer: Answer, seconds: float = 0) -> list[Call]:
+def _add_step(
+    tx: Tx, turn: Turn, answer: Answer, seconds: float = 0, facts: dict[str, str] | None = None
+) -> list[Call]:
     mask = tx.site.secrets.mask
     turn.steps += 1
-    # Thinking is signed, so it cannot be masked, only left out.
-    thinking = answer.thinking if mask(answer.thinking) == answer.thinking else ""
-    step = {"text": mask(answer.text), "thinking": thinking, "seconds": seconds, "ended_at": tx.now}
+    response = answer.response and responses.masked(answer.response, mask)
+    step = {
+        "text": mask(answer.text),
+        "response": response,
+        "facts": facts or {},
+        "seconds": seconds,
+        "ended_at": tx.now,
+    }
     tx.insert(Step, turn_id=turn.id, number=turn.steps, **step)
     return [calls.propose(tx, turn, position, call) for position, call in enumerate(answer.calls)]
 
@@ -224,6 +235,7 @@ def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) ->
     if failure:
         outbox.post(tx, turn, failure)
     turn.state, turn.ending, turn.ended_at = TurnState.DONE, ending, tx.now
+    turn.instructions = {}
     tx.effects.ended.append(turn.id)
     if turn.echo:
         outbox.post(tx, turn, Ended(turn.id, ending))

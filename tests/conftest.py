@@ -15,7 +15,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _PLATFORMS = ("SLACK_", "TELEGRAM_", "WECOM_")
-_OUTSIDE = (*_PLATFORMS, "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "SAYSO_", "OTEL_", "PORT")
+_MODELS = ("ANTHROPIC_", "OPENAI_", "GOOGLE_", "GEMINI_", "AWS_", "AZURE_", "DEEPSEEK_", "OPENROUTER_")
+_OUTSIDE = (*_PLATFORMS, *_MODELS, "DATABASE_URL", "SAYSO_", "OTEL_", "PORT")
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +30,7 @@ def _own_environment(monkeypatch, tmp_path):
     if not os.environ.get("SAYSO_TEST_MODEL"):
         monkeypatch.delenv("SSL_CERT_FILE", raising=False)
         monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
 
 

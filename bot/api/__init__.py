@@ -152,15 +152,16 @@ class Api:
 
     async def _health(self, request: web.Request, who: Sender) -> schemas.Health:
         """The state of each host, the model, the database and each MCP server."""
-        site, fault = self._runtime.store.site, self._runtime.runner.model_fault
+        site, faults = self._runtime.store.site, self._runtime.runner.model_faults
         if not site.access.is_admin(who):
             raise Forbidden("Only an admin can do that.")
         parts: list[tuple[str, str, bool, str]] = [
             ("host", host.name, host.listening, "Listening" if host.listening else "Not connected")
             for host in self._hosts
         ]
-        if model := site.settings.model:
-            parts.append(("model", model.name, not fault, fault or "No failure in its latest request"))
+        for name in dict.fromkeys(table.name for table in site.settings.model_tables().values()):
+            fault = faults.get(name)
+            parts.append(("model", name, not fault, fault or "No failure in its latest request"))
         writes = await self._runtime.can_write()
         parts.append(("runtime", "database", writes, "Takes writes" if writes else "Takes no writes"))
         for name, health in (site.servers.health() if site.servers else {}).items():

@@ -104,15 +104,21 @@ def _parser() -> argparse.ArgumentParser:
 
 def _init_flags(init: argparse.ArgumentParser) -> None:
     init.epilog = (
-        "Unattended, it takes SLACK_BOT_TOKEN and SLACK_APP_TOKEN, TELEGRAM_BOT_TOKEN, and ANTHROPIC_API_KEY "
-        "or OPENAI_API_KEY from the environment or an existing .env."
+        "Unattended, it takes SLACK_BOT_TOKEN and SLACK_APP_TOKEN, TELEGRAM_BOT_TOKEN, and the provider's "
+        "usual key, such as ANTHROPIC_API_KEY, from the environment or an existing .env. A server that is "
+        "not the provider's own gets only MODEL_API_KEY."
     )
     init.add_argument("--unattended", action="store_true", help="ask nothing; implied by --admin")
     init.add_argument(
         "--admin", metavar="ID", action="append", help="such as slack:U0123ABC; can be repeated"
     )
-    init.add_argument("--model", metavar="NAME", help="anthropic:MODEL, openai:MODEL or none")
+    init.add_argument("--model", metavar="NAME", help="such as anthropic:claude-sonnet-5-6, or none")
     init.add_argument("--base-url", metavar="URL", help="the model's server, if it is not the provider's")
+    init.add_argument("--region", metavar="NAME", help="for a bedrock: or vertex: model")
+    init.add_argument("--project", metavar="ID", help="for a vertex: model")
+    init.add_argument(
+        "--credentials", metavar="FILE", help="for a vertex: model, a service account's key file"
+    )
     init.add_argument("--slack-api-url", metavar="URL", help="default: Slack's own")
     init.add_argument("--telegram-api-url", metavar="URL", help="default: Telegram's own")
     init.add_argument("--force", action="store_true", help="replace an existing config and saved tokens")

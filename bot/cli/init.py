@@ -5,14 +5,16 @@ import os
 import shlex
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from bot.config import BotSettings
-from bot.config.sources import PROVIDER_VARIABLES
-from bot.config.values import clean_model_name, clean_web_url
+from bot.config.models import CLOUD_KEYS, clean_model_name
+from bot.config.values import clean_web_url
 from bot.setup import asking, unattended
 from bot.setup.files import Files
 from bot.setup.guided import Guide
+from bot.setup.model_questions import full_path
 from bot.setup.plan import TITLES, ModelChoice, Plan
 from bot.setup.unattended import cleaned
 from runtime.protocol import StartupError
@@ -56,14 +58,22 @@ def _url(flag: str, text: str | None) -> str | None:
 def _model(args: Namespace, files: Files, asks: bool) -> ModelChoice | None:
     url = _url("--base-url", args.base_url)
     written = args.model or ("" if asks else files.known.get("SAYSO_MODEL", ""))
+    cloud = {key: value.strip() for key in CLOUD_KEYS if (value := getattr(args, key))}
     if written.strip().lower() in ("", "none"):
-        if url:
-            raise StartupError("--base-url needs the model's name too, such as --model openai:qwen3.")
+        if flag := "base-url" if url else next(iter(cloud), None):
+            raise StartupError(f"--{flag} needs the model's name too. Give it with --model.")
         return None
     name = cleaned("--model" if args.model else "SAYSO_MODEL", written, clean_model_name)
-    variable = PROVIDER_VARIABLES[name.partition(":")[0]]
-    keyless = url and name.startswith("openai:") and variable not in files.known
-    return ModelChoice(name, url, None if keyless else variable)
+    if "credentials" in cloud:
+        cloud["credentials"] = full_path(cloud["credentials"])
+    model = ModelChoice(name, url, cloud)
+    for key in cloud:
+        if model.prefix not in CLOUD_KEYS[key]:
+            raise StartupError(f"--{key} is only for a {' or '.join(CLOUD_KEYS[key])} model.")
+    if model.prefix == "azure" and not url:
+        raise StartupError("An Azure model needs --base-url https://RESOURCE.openai.azure.com/openai/v1.")
+    variable = model.key_variable(files.known)
+    return replace(model, variable=variable if model.needs_key or variable in files.known else None)
 
 
 def _report(files: Files, plan: Plan, settings: BotSettings) -> None:

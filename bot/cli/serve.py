@@ -61,7 +61,8 @@ def chat(args: Namespace) -> int:
             host = InteractiveHost(user, lines, sys.stdout, lambda: app.ready(PLACE), history)
             keys = "Ctrl-C stops a turn. Ctrl-D ends."
         app: App = App(config, [host], "chat", admin=user.account, reopen=PLACE)
-        model = config.settings.model.name if config.settings.model else "none, so commands only"
+        table = config.settings.model_for(PLACE.channel)
+        model = table.name if table else "none, so commands only"
         print(
             f"State: {config.database}\nWorkspace: {config.settings.workspace.path}\nModel: {model}\n"
             f"Try !sh uptime or !help. {keys}\n",

@@ -99,4 +99,5 @@ def _total(total: Total) -> str:
     cost = f"${total.usd:,.4f}"
     if total.unpriced:
         cost = f"at least {cost}" if total.unpriced < total.requests else "cost unknown (set model.price)"
-    return f"{tokens} ({total.input_tokens:,} in, {total.output_tokens:,} out), {cost}."
+    cached = f" of which {total.cached_tokens:,} cached" if total.cached_tokens else ""
+    return f"{tokens} ({total.input_tokens:,} in{cached}, {total.output_tokens:,} out), {cost}."

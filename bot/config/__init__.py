@@ -12,6 +12,7 @@ from bot.config.agents import check_agents
 from bot.config.checks import check_meaning
 from bot.config.draft import Draft, Origins
 from bot.config.ids import channel_ids, normalise_ids
+from bot.config.models import all_endpoints, credential_files
 from bot.config.schema import validate
 from bot.config.servers import check_servers
 from bot.config.sources import gather, locate
@@ -75,6 +76,8 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
 def config_of(draft: Draft, settings: BotSettings, home: Path) -> Config:
     file = draft.origins.file
     private = [file, file.with_name(".env")] if file else []
+    for _, endpoint in all_endpoints(settings):
+        private += credential_files(endpoint, draft.environ)
     return Config(
         settings=settings,
         file=file,

@@ -5,6 +5,7 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 
 from bot.config.draft import Draft, Key, dotted, quoted, suggest
+from bot.config.models import check_models, model_secrets
 from bot.config.values import OWN_ENV, SECRET_VARIABLES, TOKENS
 from runtime.policy import pairs, presets
 from runtime.policy.judge import check_rule
@@ -27,8 +28,7 @@ def check_meaning(draft: Draft, settings: Settings) -> None:
         _check_escalations(draft, [(key, channel), top])
         for index, glob in enumerate(channel.tools or ()):
             _check_glob(draft, (*key, "tools", index), glob, settings)
-    for place, _ in draft.find("model.fallbacks.#.instructions"):
-        draft.fault(place, "a fallback uses the instructions under [model]; move them there")
+    check_models(draft)
     _check_passed_variables(draft)
 
 
@@ -109,7 +109,8 @@ def _check_passed_variables(draft: Draft) -> None:
         *(name for key, _ in draft.find(*TOKENS) for name in draft.references.get(key, ())),
     }
     secrets = Secrets(draft.secrets)
-    tokens = Secrets({dotted(key): value for key, value in draft.find(*TOKENS) if isinstance(value, str)})
+    written = {dotted(key): value for key, value in draft.find(*TOKENS) if isinstance(value, str)}
+    tokens = Secrets(written | model_secrets(draft))
     lent = {name: key for key, _ in draft.find(*OWN_ENV) for name in draft.references.get(key, ())}
     for key, value in draft.find("agents.*.env.*", "agents.*.command.#"):
         if isinstance(value, str) and tokens.mask(value) != value:

@@ -44,7 +44,7 @@ class Origins:
     variables: dict[str, str] = field(default_factory=dict)  # dotted key -> the place to name in its stead
 
     def describe(self, key: str) -> str:
-        key = re.sub(r"\.([0-9]+)(?=\.|$)", r"[\1]", key) if key.startswith("model.") else key
+        key = re.sub(r"(?<=model\.fallbacks)\.([0-9]+)", r"[\1]", key)
         for start, place in self.variables.items():
             if key == start or key.startswith(f"{start}["):
                 return f"{place}: {key}"

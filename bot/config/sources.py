@@ -11,6 +11,7 @@ from typing import Any
 from dotenv.parser import parse_stream
 
 from bot.config.draft import Draft, Key, Origins, children, dotted, quoted, suggest
+from bot.config.models import ENDPOINTS, KEY_VARIABLES, key_variables
 from bot.config.tables import PLATFORM_SECRETS, PLATFORMS
 from runtime.protocol import StartupError
 
@@ -18,7 +19,6 @@ _PLATFORM_VARIABLES = {
     (name, key): variable for name, table in PLATFORMS.items() for key, variable in table.variables.items()
 }
 TOKEN_VARIABLES = {key: name for key, name in _PLATFORM_VARIABLES.items() if key in PLATFORM_SECRETS}
-PROVIDER_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 USUAL_VARIABLES: dict[tuple[str, str], str] = {
     **_PLATFORM_VARIABLES,
     ("http", "public_url"): "SAYSO_PUBLIC_URL",
@@ -26,8 +26,8 @@ USUAL_VARIABLES: dict[tuple[str, str], str] = {
     ("access", "admins"): "SAYSO_ADMINS",
     ("storage", "url"): "DATABASE_URL",
 }
-ENDPOINTS = ("model", "model.fallbacks.#")
 
+_FILE_VARIABLES = ("SSL_CERT_FILE", "AWS_CA_BUNDLE", "GOOGLE_APPLICATION_CREDENTIALS")
 _RIVALS: dict[str | int, str] = {"app_token": "signing_secret", "signing_secret": "app_token"}
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({_NAME})\}})?")
@@ -57,7 +57,7 @@ def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = No
     saved = (
         read_env(env_file) if env_file and os.path.lexists(env_file) and not os.path.isdir(env_file) else {}
     )
-    saved = {name: value for name, value in saved.items() if not environ.get(name, "").strip()}
+    saved = saved_in_force(saved, environ, file.parent) if file else {}
     draft = Draft(_read_toml(file) if file else {}, {**environ, **saved}, Origins(file))
 
     def variable(name: str) -> str:
@@ -88,11 +88,22 @@ def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = No
             if not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65535:
                 draft.fault(("http", "listen"), "set PORT to a number up to 65535, such as 8080")
     for key, endpoint in draft.find(*ENDPOINTS):
-        model = endpoint.get("name") if isinstance(endpoint, dict) else None
-        provider = str(model).partition(":")[0].strip().lower()
-        if provider in PROVIDER_VARIABLES:
-            fill((*key, "api_key"), endpoint, PROVIDER_VARIABLES[provider])
+        if isinstance(endpoint, dict):
+            for name in key_variables(endpoint.get("name"), endpoint.get("base_url")):
+                fill((*key, "api_key"), endpoint, name)
     return draft
+
+
+def saved_in_force(saved: Mapping[str, str], environ: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """The variables of the .env in `folder` that the environment does not override."""
+    # Many systems set SSL_CERT_FILE for every process, which must not hide the bot's own private CA.
+    kept = {
+        name: value
+        for name, value in saved.items()
+        if not environ.get(name, "").strip() or (name == "SSL_CERT_FILE" and value.strip())
+    }
+    files = {name: kept[name].strip() for name in _FILE_VARIABLES if kept.get(name, "").strip()}
+    return kept | {name: str(folder / os.path.expanduser(path)) for name, path in files.items()}
 
 
 def _keep_for_worker(draft: Draft, queue: str) -> None:
@@ -165,7 +176,7 @@ def read_env(file: Path) -> dict[str, str]:
 
 
 def _expand(draft: Draft, key: Key, value: object, skip: list[Key]) -> None:
-    usual = {*USUAL_VARIABLES.values(), *PROVIDER_VARIABLES.values()}
+    usual = {*USUAL_VARIABLES.values(), *KEY_VARIABLES}
 
     def replace(found: re.Match[str]) -> str:
         name = found[1]

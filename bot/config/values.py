@@ -8,15 +8,24 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bot.config.draft import Draft, Key, dotted, quoted, suggest
+from bot.config.models import (
+    ENDPOINTS,
+    KEY_VARIABLES,
+    MODEL_HEADERS,
+    clean_model_name,
+    model_secrets,
+)
 from bot.config.postgres_url import SCHEME, clean_postgres_url
-from bot.config.sources import ENDPOINTS, PROVIDER_VARIABLES, TOKEN_VARIABLES
+from bot.config.sources import TOKEN_VARIABLES
 from bot.config.tables import PLATFORM_SECRETS, platform_keys
 from runtime.settings import Storage, WorkspaceSettings
 from runtime.sign_ins import KEY_VARIABLE
 from runtime.store.location import SQLITE
 from runtime.tools.params import looks_secret
 
-SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *PROVIDER_VARIABLES.values(), "PGPASSWORD", KEY_VARIABLE)
+# Teams pass AWS and Google keys on to commands, so those are the bot's own only while a model uses them.
+_MODEL_VARIABLES = tuple(name for name in KEY_VARIABLES if name != "GOOGLE_API_KEY")
+SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *_MODEL_VARIABLES, "PGPASSWORD", KEY_VARIABLE)
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
 TOKENS = [*map(dotted, PLATFORM_SECRETS), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
 TOKENS += ["mcp.*.oauth.client_secret"]
@@ -51,6 +60,7 @@ def collect_secrets(draft: Draft) -> None:
     tokens = {dotted(key): value for key, value in draft.find(*TOKENS) if not draft.is_faulty(key)}
     tokens = {name: draft.environ.get(name) for name in (*SECRET_VARIABLES, *OTLP_HEADERS)} | tokens
     draft.secrets |= {name: value.strip() for name, value in tokens.items() if isinstance(value, str)}
+    draft.secrets |= model_secrets(draft)
     urls = {dotted(key): value for key, value in draft.find("storage.url", *_WEB_URLS, *OWN_ENV)}
     for name, url in {"DATABASE_URL": draft.environ.get("DATABASE_URL"), **urls}.items():
         if isinstance(url, str):
@@ -112,6 +122,8 @@ def clean_values(draft: Draft, home: Path) -> None:
     draft.rewrite(["schedules.timezone"], _timezone)
     draft.rewrite(_WEB_URLS, clean_web_url)
     draft.rewrite([f"{endpoint}.name" for endpoint in ENDPOINTS], clean_model_name)
+    draft.rewrite(MODEL_HEADERS, _header)
+    draft.rewrite([f"{endpoint}.credentials" for endpoint in ENDPOINTS], partial(_path, home))
     draft.rewrite(_PATHS, partial(_path, home))
     draft.rewrite(["storage.url"], partial(_database_url, home, draft.environ.get("PGPASSWORD", "")))
 
@@ -157,15 +169,6 @@ def clean_web_url(text: str) -> str:
     if not good or " " in text or not text.isprintable():
         raise ValueError('write a whole URL, such as "https://example.com/api" or "http://127.0.0.1:8080/v1"')
     return text
-
-
-def clean_model_name(text: str) -> str:
-    provider, _, model = (part.strip() for part in text.partition(":"))
-    if provider.lower() in PROVIDER_VARIABLES and model:
-        return f"{provider.lower()}:{model}"
-    form = 'write "anthropic:MODEL" or "openai:MODEL"; with base_url, openai: is any Chat Completions server'
-    fix = suggest(provider, PROVIDER_VARIABLES, form) if model else form
-    raise ValueError(f"{quoted(text)} is not a provider and a model; {fix}")
 
 
 def _path(home: Path, text: str) -> Path:

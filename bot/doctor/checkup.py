@@ -47,9 +47,13 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
         findings, _ = await asyncio.shield(servers)
         return findings
 
-    async def window_needs() -> int:
+    async def openings() -> list[models.Opening]:
         _, offered = await asyncio.shield(servers)
-        return await asyncio.to_thread(models.overhead, await asyncio.shield(site), offered)
+        return await asyncio.to_thread(models.openings, settings, await asyncio.shield(site), offered)
+
+    def model(each: models.Configured) -> Check:
+        longer = models.MOST_REQUESTS * each.endpoint.timeout.total_seconds()
+        return begin(each.label, models.findings(config, each, openings), longer)
 
     async def port() -> list[Finding]:
         return await asyncio.to_thread(_port, config, await asyncio.shield(running))
@@ -71,13 +75,7 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
             aside("the channels", lambda: platforms.unserved(config)),
             begin("the HTTP port", port()),
         ],
-        "Model": [
-            begin(
-                label, models.findings(config, key, label, own, window_needs), 2 * own.timeout.total_seconds()
-            )
-            for key, label, own in models.endpoints(settings)
-        ]
-        or [aside("the model", models.absent)],
+        "Model": [*map(model, models.configured(settings))] or [aside("the model", models.absent)],
         "Runtime": [
             begin("the database", stored()),
             aside("the workspace", lambda: tools.folders(settings)),

@@ -1,78 +1,45 @@
-"""A model's real window, where it can be known cheaply, against `context_tokens`."""
+"""A model's window: how large it is, who says so, and whether a conversation fits in it."""
 
-import asyncio
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from runtime import context
+from runtime.model.window import LEAST_ROOM, room_for_history
 from runtime.protocol import Finding
-from runtime.settings import Endpoint
 
 if TYPE_CHECKING:
-    from runtime.model.providers import Provider
+    from runtime.model.providers.windows import Window
 
-_SECONDS = 3.0
-_TIGHT = 2000  # tokens of history: less holds little more than one command's output
-
-
-@dataclass(frozen=True)
-class Window:
-    tokens: int
-    from_server: bool  # else from the price data, which may be out of date
+_TIGHT = 2000  # Fewer tokens of history than this hold little more than one command's output.
+_SOURCES = {"library": "the model library", "server": "its server"}
 
 
-async def reported(provider: "Provider") -> Window | None:
-    from genai_prices import Usage, calc_price
-
-    name, settings = provider.model.model_name, provider.settings
-    with suppress(LookupError, ValueError):  # by address, so a local model never gets a namesake's window
-        if tokens := calc_price(Usage(), name, provider_api_url=provider.url).model.context_window:
-            return Window(tokens, from_server=False)
-    if not settings.base_url:
-        return None
-    root = provider.url.rstrip("/").removesuffix("/v1")
-    key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-
-    async def get(path: str) -> Any:
-        async with asyncio.timeout(_SECONDS):
-            return (await provider.http.get(root + path, headers=headers)).raise_for_status().json()
-
-    async def llama_cpp() -> object:
-        return (await get("/props"))["default_generation_settings"]["n_ctx"]
-
-    async def vllm() -> object:
-        return {m["id"]: m for m in (await get("/v1/models"))["data"]}[name]["max_model_len"]
-
-    async def ollama() -> object:
-        loaded = {m["name"].removesuffix(":latest"): m for m in (await get("/api/ps"))["models"]}
-        return loaded[name.removesuffix(":latest")]["context_length"]
-
-    # A server has one of these at most, and may answer the others with anything.
-    answers = await asyncio.gather(llama_cpp(), vllm(), ollama(), return_exceptions=True)
-    return next((Window(n, from_server=True) for n in answers if type(n) is int and n > 0), None)
-
-
-def findings(label: str, endpoint: Endpoint, window: Window | None, taken: int) -> list[Finding]:
-    """`taken` is what instructions and tools need."""
-    stated, found = endpoint.context_tokens, []
-    if window and window.tokens < stated:
-        source = "its server" if window.from_server else "the price data"
-        text = f"{label} has a window of {window.tokens:,} tokens, says {source}, "
+def findings(
+    label: str, own: "Window", stated: int | None, max_tokens: int | None, taken: int
+) -> list[Finding]:
+    """`stated` is `context_tokens`, and `taken` is what instructions and tools need."""
+    source = _SOURCES.get(own.source)
+    usable = min(stated, own.tokens) if stated and source else stated or own.tokens
+    share = f"Instructions and tools take about {taken:,}."
+    if not (source or stated):
+        text = f"{label} has a window of unknown size, so sayso assumes {usable:,} tokens. {share}"
+        return [Finding("warning", text, "Set context_tokens to the window that this model really has.")]
+    if source and stated and own.tokens < stated:
+        text = f"{label} has a window of {own.tokens:,} tokens, says {source}, "
         text += f"but context_tokens is {stated:,}. Long conversations will be cut or refused."
-        fix = f"Set context_tokens = {window.tokens}"
-        fix += ", or start the server with a larger window." if window.from_server else "."
-        found.append(Finding("fault" if window.from_server else "warning", text, fix))
-    usable = min(stated, window.tokens) if window else stated
-    room = context.room_for_history(usable, endpoint.max_tokens, taken)
-    if room < _TIGHT:
-        fits = room >= context.LEAST_ROOM
-        text = f"{label} has {'little' if fits else 'no'} room for a conversation: instructions and tools "
-        text += f"take about {taken:,} of its {usable:,} tokens, and some are kept for the answer."
-        fix = "Use a larger window and raise context_tokens, or offer fewer tools and shorter instructions."
-        found.append(Finding("warning" if fits else "fault", text, fix))
-    known = (
-        f"within its window of {window.tokens:,}" if window else "not confirmed, as the server does not say"
-    )
-    return found or [Finding("ok", f"{label}: context_tokens = {stated} is {known}.")]
+        fix = f"Set context_tokens = {own.tokens}"
+        fix += ", or start the server with a larger window." if own.source == "server" else "."
+        size = Finding("fault" if own.source == "server" else "warning", text, fix)
+    elif stated:
+        check = f"It has {own.tokens:,}, says {source}" if source else "That is not confirmed by its server"
+        size = Finding(
+            "ok", f"{label} uses a window of {stated:,} tokens, from context_tokens. {check}. {share}"
+        )
+    else:
+        size = Finding("ok", f"{label} has a window of {usable:,} tokens, says {source}. {share}")
+    room = room_for_history(usable, max_tokens, taken)
+    if room >= _TIGHT:
+        return [size]
+    fits = room >= LEAST_ROOM
+    text = f"{label} has {'little' if fits else 'no'} room for a conversation: instructions and tools "
+    text += f"take about {taken:,} of its {usable:,} tokens, and some are kept for the answer."
+    fix = "Use a larger window and raise any context_tokens, or offer fewer tools and shorter instructions."
+    return [size, Finding("warning" if fits else "fault", text, fix)]

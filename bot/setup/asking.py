@@ -39,6 +39,10 @@ def line(label: str, default: str, clean: Callable[[str], str]) -> str:
             tell(f"That will not do: {error}.")
 
 
+def optional_line(label: str, on_enter: str) -> str:
+    return input(f"{label} (Enter {on_enter}): ").strip()
+
+
 def secret(label: str, variable: str, on_enter: str) -> str:
     """A whole line of a .env, or a value in quotes, is taken for the value."""
     pasted = getpass.getpass(f"{label} (hidden{f'; Enter {on_enter}' if on_enter else ''}): ")

@@ -13,7 +13,8 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from bot.config import BotSettings, load_config
-from bot.config.sources import PROVIDER_VARIABLES, USUAL_VARIABLES, read_env
+from bot.config.models import KEY_VARIABLES
+from bot.config.sources import USUAL_VARIABLES, read_env, saved_in_force
 from bot.setup.plan import Plan
 from runtime.protocol import StartupError
 
@@ -34,8 +35,10 @@ class Files:
         self.existed = os.path.lexists(self.config)
         saved = read_env(self.env) if self.env.exists() else {}
         self.saved = {name: value.strip() for name, value in saved.items() if value.strip()}
-        self.known = self.saved | self.environ  # as the bot reads them
-        ours = {*USUAL_VARIABLES.values(), *PROVIDER_VARIABLES.values()} - {"DATABASE_URL"}
+        self.known = self.environ | saved_in_force(
+            self.saved, self.environ, given.parent
+        )  # as the bot reads them
+        ours = {*USUAL_VARIABLES.values(), *KEY_VARIABLES} - {"DATABASE_URL"}
         self._load("", "", {name: value for name, value in self.known.items() if name not in ours})
 
     def rehearse(self, plan: Plan) -> BotSettings:

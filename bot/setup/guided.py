@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 
-from bot.config.sources import PROVIDER_VARIABLES
-from bot.config.values import clean_model_name, clean_token, clean_web_url
-from bot.setup import asking, probes
+from bot.config.values import clean_token
+from bot.setup import asking, model_questions, probes
 from bot.setup.asking import tell
 from bot.setup.files import Files
 from bot.setup.pairing import DEADLINE, NotPaired, Pairing
@@ -18,13 +17,6 @@ _PLATFORMS = {
     "Telegram": ["telegram"],
     "Both": ["slack", "telegram"],
     "Neither: only this terminal": [],
-}
-_OWN_KEY = "MODEL_API_KEY"
-_MODELS = {
-    "Anthropic": ModelChoice("anthropic:claude-sonnet-5-5", None, PROVIDER_VARIABLES["anthropic"]),
-    "OpenAI": ModelChoice("openai:gpt-6.1-terra", None, PROVIDER_VARIABLES["openai"]),
-    "Another server, such as Ollama or vLLM": ModelChoice("openai:", "http://127.0.0.1:11434/v1", _OWN_KEY),
-    "None: commands only, for now": None,
 }
 
 
@@ -82,26 +74,27 @@ class Guide:
 
     def model(self, given: ModelChoice | None) -> None:
         """`given` comes from the flags, and is tried first."""
-        offers, chosen, tokens = list(_MODELS.values()), 0, dict(self._plan.secrets)
+        offers, chosen, tokens = model_questions.offers(), 0, dict(self._plan.secrets)
         while True:
             if not (choice := given):
-                chosen = asking.choose("Which model will it think with?", list(_MODELS), chosen)
-                if not (offer := offers[chosen]):
+                chosen = asking.choose("Which model will it think with?", list(offers), chosen)
+                title = list(offers)[chosen]
+                if not (offer := offers[title]):
                     self._plan.secrets = tokens
                     return
-                offers[chosen] = choice = _named(offer)
-            given, variable = None, choice.variable or _OWN_KEY
-            optional = bool(choice.base_url) and choice.name.startswith("openai:")
-            key = self._secret("API key", variable, optional=optional)
-            tell("Sending one small request...")
+                offers[title] = choice = model_questions.complete(offer, self._files.known)
+            given, variable = None, choice.key_variable(self._files.known)
+            key = self._secret("API key", variable, optional=not choice.needs_key) if variable else ""
+            tell("Trying a tool call and two short turns...")
             try:
-                asyncio.run(probes.model(choice, key))
+                lines = asyncio.run(probes.model(choice, key, self._files.known))
             except StartupError as error:
                 tell(str(error))
             else:
-                tell(f"OK: {choice.name} answered")
+                for line in lines:
+                    tell(line)
                 self._plan.model = replace(choice, variable=variable if key else None)
-                self._plan.secrets = tokens | ({variable: key} if key else {})
+                self._plan.secrets = tokens | ({variable: key} if variable and key else {})
                 return
 
     def admins(self) -> None:
@@ -130,14 +123,3 @@ class Guide:
                     tell(f"{pairing.dropped} earlier message(s) to the bot will get no answer.")
         tell(f"OK: the admin is {sender.name} ({sender.account})")
         self._plan.admins.append(sender.account)
-
-
-def _named(offer: ModelChoice) -> ModelChoice:
-    provider, _, default = offer.name.partition(":")
-    url = asking.line("Its address", offer.base_url, clean_web_url) if offer.base_url else None
-    name = asking.line(
-        "Model name",
-        default,
-        lambda text: clean_model_name(f"{provider}:{text.removeprefix(f'{provider}:')}"),
-    )
-    return replace(offer, name=name, base_url=url)

@@ -4,11 +4,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bot.config.models import key_variables
 from bot.config.sources import TOKEN_VARIABLES
+from runtime.model.catalog import PROVIDERS, is_own_address, split_name
 
 TITLES = {"slack": "Slack", "telegram": "Telegram"}
 TOKEN_KEYS = {"slack": ("bot_token", "app_token"), "telegram": ("token",)}
-NO_KEY = "none"  # written out, or OPENAI_API_KEY would be sent to a server that is not OpenAI's
+OWN_KEY = "MODEL_API_KEY"  # It holds the key of a server that is not the provider's own.
 
 _REST = """\
 [policy]
@@ -24,8 +26,30 @@ sandbox = "auto"                  # auto | required | off
 @dataclass(frozen=True)
 class ModelChoice:
     name: str
-    base_url: str | None
-    variable: str | None  # that holds its key, if it has one
+    base_url: str | None = None
+    cloud: Mapping[str, str] = field(default_factory=dict)  # Any of region, project and credentials.
+    variable: str | None = None  # It holds the key, if the model has one.
+
+    @property
+    def prefix(self) -> str:
+        return split_name(self.name)[0]
+
+    @property
+    def needs_key(self) -> bool:
+        """Bedrock and Vertex AI can use the cloud's own credentials, and many servers take no key."""
+        usual = key_variables(self.name, self.base_url)
+        return self.prefix == "azure" or (bool(usual) and self.prefix != "bedrock")
+
+    def key_variable(self, known: Mapping[str, str]) -> str | None:
+        """Where to look for its key. A provider's usual variable is only for its own address."""
+        if not is_own_address(self.prefix, self.base_url):
+            return OWN_KEY
+        usual = PROVIDERS[self.prefix].key_variables
+        return next((name for name in usual if name in known), usual[0] if usual else None)
+
+    def table(self) -> dict[str, str]:
+        """The keys of [model], but for `api_key`."""
+        return {"name": self.name, **({"base_url": self.base_url} if self.base_url else {}), **self.cloud}
 
 
 @dataclass
@@ -69,13 +93,15 @@ class Plan:
             return [
                 "# Without a model, `!sh` and `!run` still work. See docs/models.md.",
                 "# [model]",
-                '# name = "anthropic:MODEL"        # with ANTHROPIC_API_KEY in the .env',
+                f'# name = "anthropic:{PROVIDERS["anthropic"].example}"  # it reads ANTHROPIC_API_KEY',
             ]
-        key = f"${{{model.variable}}}" if model.variable else NO_KEY
-        lines = ["[model]", f"name = {_text(model.name)}", f'api_key = "{key}"']
-        if model.base_url:
-            lines.append(f"base_url = {_text(model.base_url)}")
-            lines.append("# context_tokens = 128000         # set it to the window that this server gives")
+        lines = ["[model]", *(f"{key} = {_text(value)}" for key, value in model.table().items())]
+        if model.variable:
+            lines.append(f'api_key = "${{{model.variable}}}"')
+        if model.prefix == "ollama" or not is_own_address(model.prefix, model.base_url):
+            lines.append(
+                "# context_tokens = 32000          # set it if the server does not report its window"
+            )
         return lines
 
 

@@ -1,19 +1,18 @@
 """Tries a token or a model for real. Each raises `StartupError` with the cause."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from bot import wiring
 from bot.config import BotSettings, SlackSettings, TelegramSettings
-from bot.setup.plan import NO_KEY, ModelChoice, Plan
+from bot.config.models import AWS_SECRETS
+from bot.setup.plan import OWN_KEY, ModelChoice, Plan
 from hosts.contract import DeliveryError, Host
-from runtime.model.contract import Exchange, ModelFailed, Usage
 from runtime.protocol import StartupError
-from runtime.settings import ModelSettings
+from runtime.secrets import Secrets
+from runtime.settings import Endpoint
 
 TIMEOUT = 15.0
-MODEL_TIMEOUT = 120.0  # a local server may have to load the model first
 
 
 @asynccontextmanager
@@ -66,27 +65,24 @@ async def telegram_bot(plan: Plan) -> str:
             raise StartupError(f"Telegram stopped answering ({type(error).__name__}). Try again.") from None
 
 
-async def model(choice: ModelChoice, key: str | None) -> None:
-    from runtime.model.client import open_model
+async def model(choice: ModelChoice, key: str | None, environ: Mapping[str, str]) -> list[str]:
+    """The lines to show. A model that answers but is poor at calls is accepted, with a warning."""
+    from bot.doctor.round_trip import round_trip
+    from runtime.model.providers import connect
 
-    table = {"name": choice.name, "base_url": choice.base_url, "api_key": key or NO_KEY, "retries": 0}
-    client = open_model(ModelSettings.model_validate(table))
+    endpoint = Endpoint.model_validate(choice.table() | ({"api_key": key} if key else {}))
+    secrets = Secrets({"api_key": key or "", **{name: environ.get(name, "") for name in AWS_SECRETS}})
+    provider = connect(endpoint, environ, "model", needs_price=False)
     try:
-        async with asyncio.timeout(MODEL_TIMEOUT):
-            await client.ask("This is a connection test.", [Exchange("Reply with OK.")], [], _Unheard())
-    except ModelFailed as error:
-        raise StartupError(error.what) from None
-    except TimeoutError:
-        raise StartupError(f"{choice.name} gave no whole answer in {MODEL_TIMEOUT:g} s.") from None
+        outcome = await round_trip(provider, choice.name, secrets)
     finally:
-        await client.close()
-
-
-class _Unheard:
-    """Only whether an answer comes matters."""
-
-    def add(self, text: str) -> None: ...
-
-    def restart(self) -> None: ...
-
-    def spent(self, usage: Usage) -> None: ...
+        await provider.close()
+    if outcome.failed:
+        problem = " ".join(f"{found.text} {found.fix}" for found in outcome.findings)
+        if not key and choice.key_variable(environ) == OWN_KEY and "API key" in problem:
+            problem += f" `sayso init` reads this server's key from {OWN_KEY}."
+        raise StartupError(problem)
+    return [
+        f"OK: {found.text}" if found.level == "ok" else f"Warning: {found.text} {found.fix}"
+        for found in outcome.findings
+    ]

@@ -54,15 +54,15 @@ def fill(files: Files, plan: Plan, admins: Sequence[str], model: ModelChoice | N
         take(model.variable, model.name)
     plan.model = model
     files.rehearse(plan)
-    _probe(plan)
+    _probe(files, plan)
 
 
-def _probe(plan: Plan) -> None:
+def _probe(files: Files, plan: Plan) -> None:
     for variable in filter(plan.secrets.__contains__, _PROBES):
         try:
             tell(f"OK: {variable}: {asyncio.run(_PROBES[variable](plan))}")
         except StartupError as error:
             raise StartupError(f"{variable}: {error}") from None
     if model := plan.model:
-        asyncio.run(probes.model(model, plan.secrets.get(model.variable or "")))
-        tell(f"OK: {model.name} answered")
+        for line in asyncio.run(probes.model(model, plan.secrets.get(model.variable or ""), files.known)):
+            tell(line)

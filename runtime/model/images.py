@@ -1,19 +1,21 @@
 """Which images a provider is sent. The model is told of each one that is held back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from runtime.context import with_images
-from runtime.model.contract import Exchange
+from runtime.model.contract import Exchange, Image
 
-# Before base64, which adds a third. Anthropic takes 5 MB an image and 32 MB a request; OpenAI takes more.
-_LARGEST = {"anthropic": 5 * 2**20 * 3 // 4, "openai": 15 * 10**6}
+# These are sizes before base64, which adds a third. Claude takes 5 MB an image and 32 MB a request.
+_LARGEST_FOR_CLAUDE, _LARGEST = 5 * 2**20 * 3 // 4, 15 * 10**6
 _MOST_BYTES = 20 * 10**6
 _MOST_IMAGES = 20  # past this, Anthropic takes only small ones
 
 
 def within_limits(history: Sequence[Exchange], model: str) -> list[Exchange]:
     """The latest exchanges have first claim."""
-    largest = _LARGEST[model.partition(":")[0].strip()]
+    largest = (
+        _LARGEST_FOR_CLAUDE if model.startswith(("anthropic:", "bedrock:")) or "claude" in model else _LARGEST
+    )
     left, count = _MOST_BYTES, 0
     limited = []
     for exchange in reversed(history):
@@ -34,3 +36,12 @@ def after_refusal(history: Sequence[Exchange]) -> list[Exchange]:
         with_images(exchange, (), "refused by the provider") if index in dropped else exchange
         for index, exchange in enumerate(history)
     ]
+
+
+def with_images(exchange: Exchange, kept: Sequence[Image], why: str) -> Exchange:
+    """Keep only these of its images, and tell the model about the rest, so that it does not guess."""
+    if not (gone := len(exchange.images) - len(kept)):
+        return exchange
+    what = "an image" if gone == 1 else f"{gone} images"
+    note = f"[You could not be shown {what} that came with this message: {why}.]"
+    return replace(exchange, request=f"{exchange.request}\n{note}", images=tuple(kept))

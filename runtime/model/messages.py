@@ -1,118 +1,212 @@
-"""Turns stored history into messages that both wire formats accept, whatever happened before.
+"""Turns stored history into messages that every provider accepts, whatever happened before.
 
-`tidy` runs before the history is fitted, so that what is measured is what is sent.
+A model gets its own responses back as they came. Another model's are rebuilt from their text and calls.
+`tidy` runs before the history is fitted to the window, so that what is measured is what is sent.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_ai.messages import (
-    BinaryContent,
-    ModelMessage,
-    ModelRequest,
-    ModelRequestPart,
-    ModelResponse,
-    ModelResponsePart,
-    SystemPromptPart,
-    TextPart,
-    ThinkingPart,
-    ToolCallPart,
-    ToolReturnPart,
-    UserPromptPart,
-)
+from pydantic import TypeAdapter
+from pydantic_ai import messages as sdk
 from pydantic_core import from_json
 
-from runtime.model.contract import Exchange, PastCall, PastStep, Proposal
+from runtime.model.contract import Exchange, PastCall, PastStep, Response, ToolSpec
+from runtime.model.many_tools import OTHER_TOOL
+from runtime.model.providers import Provider
 from runtime.model.text import storable
 
 _ILL_FORMED = re.compile(r"[^A-Za-z0-9_-]")
-_LONGEST_ID = 40  # OpenAI's limit
+_LONGEST_ID = 40  # This is OpenAI's limit.
 _LONGEST_NAME = 64
-_DEEPEST = 32  # the SDKs walk arguments recursively
+_DEEPEST = 32  # The SDKs walk arguments recursively.
+# Gemini wants a signature on each step's first call, and documents this one for calls that it did not make.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
-_Thinking = TypeAdapter(tuple[str, list[ThinkingPart]])
-
-
-def pack_thinking(model: str, response: ModelResponse) -> str:
-    parts = [replace(p, content=storable(p.content)) for p in response.parts if isinstance(p, ThinkingPart)]
-    return _Thinking.dump_json((model, parts), exclude_none=True).decode() if parts else ""
+_RESPONSE = TypeAdapter(sdk.ModelResponse)
 
 
-def tidy(history: Sequence[Exchange], model: str) -> list[Exchange]:
-    """Make every id, name, argument and text well-formed, and leave out steps that hold nothing."""
+def to_json(response: sdk.ModelResponse) -> str:
+    parts: list[Any] = []
+    for part in response.parts:
+        is_parsed = isinstance(part, sdk.ToolCallPart) and isinstance(part.args, dict)
+        if isinstance(part, sdk.ToolCallPart) and is_parsed and not _is_object(args := json.dumps(part.args)):
+            part = replace(part, args=args)  # As text, it can be stored whatever it holds.
+        texts: dict[str, Any] = {k: storable(v) for k, v in vars(part).items() if isinstance(v, str)}
+        parts.append(replace(part, **texts))
+    return _RESPONSE.dump_json(replace(response, parts=parts), exclude_none=True).decode()
+
+
+def tidy(history: Sequence[Exchange], provider: Provider) -> list[Exchange]:
+    """Make every id, name, argument and text well-formed, and keep only this model's own responses."""
     used: set[str] = set()
     tidied = []
-    for number, exchange in enumerate(history, 1):
-        steps = []
+    for exchange in history:
+        steps, facts = [], ""
         for step in exchange.steps:
-            text = _text(step.text, "")
-            calls = tuple(_tidy_call(call, used) for call in step.calls)
-            # Thinking is of use only to the model that wrote it, and only until its turn ends.
-            wanted = number == len(history) and _thinker(step.thinking) == model
-            if text or calls:
-                steps.append(PastStep(text, step.thinking if wanted else "", calls))
-        tidied.append(Exchange(_text(exchange.request, "(empty message)"), tuple(steps), exchange.images))
+            own = step.response if step.response and provider.wrote(step.response) else None
+            calls = tuple(_tidy_call(call, used, keep_id=own is not None) for call in step.calls)
+            facts = "\n".join(filter(None, [facts, step.facts]))
+            if step.text.strip() or calls:
+                steps.append(PastStep(_text(step.text, ""), own, calls, facts, step.number))
+                facts = ""
+        if facts:
+            steps.append(PastStep("", facts=facts, number=exchange.steps[-1].number))
+        tidied.append(
+            replace(exchange, request=_text(exchange.request, "(empty message)"), steps=tuple(steps))
+        )
     return tidied
 
 
-def to_messages(instructions: str, history: Sequence[Exchange]) -> list[ModelMessage]:
-    """`history` has been through `tidy`."""
-    messages: list[ModelMessage] = []
-    parts: list[ModelRequestPart] = [SystemPromptPart(storable(instructions))] if instructions.strip() else []
-    requests: list[str | BinaryContent] = []
+class Messages:
+    """One request's messages, and a digest of all that the request holds."""
 
-    def hand_over() -> None:
-        # Unanswered requests share a message: many chat templates refuse two user messages in a row.
-        if requests:
-            alone = requests[0] if len(requests) == 1 else None
-            parts.append(UserPromptPart(alone if isinstance(alone, str) else requests.copy()))
+    def __init__(
+        self,
+        provider: Provider,
+        instructions: str,
+        tools: Sequence[ToolSpec],
+        history: Sequence[Exchange],
+        note: str = "",
+    ) -> None:
+        """`history` has been through `tidy`. `note` stands in for what was trimmed from its start."""
+        self.list: list[sdk.ModelMessage] = []
+        self.has_stale_thinking = False
+        self._provider = provider
+        self._hash = hashlib.sha256()
+        self._parts: list[sdk.ModelRequestPart] = []
+        self._said: list[str | sdk.BinaryContent] = []
+        self._record(instructions, *(f"{t.name}{t.description}{json.dumps(dict(t.schema))}" for t in tools))
+        if instructions.strip():
+            self._parts.append(sdk.SystemPromptPart(storable(instructions)))
+        self._say(note)
+        latest = next((step for step in reversed(history[-1].steps) if step.calls), None)
+        for exchange in history:
+            self._say(exchange.quoted)
+            self._say("\n".join(filter(None, [exchange.facts, exchange.request])))
+            for image in exchange.images:
+                self._record(str(len(image.data)))
+                self._said.append(sdk.BinaryContent(image.data, media_type=image.media_type))
+            for step in exchange.steps:
+                self._say(step.facts)
+                if step.text or step.calls:
+                    self._add_step(step, is_latest=step is latest)
+            self._say(exchange.ending)
+        self._end_request()
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()[:32]
+
+    def _record(self, *texts: str) -> None:
+        self._hash.update("\0".join([*texts, ""]).encode(errors="replace"))
+
+    def _say(self, text: str) -> None:
+        if text:
+            self._record(text)
+            self._said.append(storable(text))
+
+    def _end_request(self) -> None:
+        # Unanswered texts share a message, because many chat templates refuse two user messages in a row.
+        if self._said:
+            alone = self._said[0] if len(self._said) == 1 else None
+            self._parts.append(sdk.UserPromptPart(alone if isinstance(alone, str) else self._said))
         # Providers refuse to carry on from the model's own words.
-        messages.append(ModelRequest(parts.copy() or [UserPromptPart("Go on.")]))
-        parts.clear()
-        requests.clear()
+        self.list.append(sdk.ModelRequest(self._parts or [sdk.UserPromptPart("Go on.")]))
+        self._parts, self._said = [], []
 
-    for exchange in history:
-        requests.append(exchange.request)
-        requests.extend(BinaryContent(image.data, media_type=image.media_type) for image in exchange.images)
-        for step in exchange.steps:
-            hand_over()
-            messages.append(_response(step))
-            parts += [ToolReturnPart(c.proposal.tool, c.result, c.proposal.provider_id) for c in step.calls]
-    hand_over()
-    return messages
+    def _add_step(self, step: PastStep, is_latest: bool) -> None:
+        self._end_request()
+        response = valid = self._as_it_came(step.response, step) if step.response else self._rebuilt(step)
+        if step.response and self._provider.binds_thinking and step.response.request_digest != self.digest:
+            valid = replace(response, parts=[p for p in response.parts if p.part_kind != "thinking"])
+        if self._provider.wants_empty_thinking and all(p.part_kind != "thinking" for p in valid.parts):
+            empty = sdk.ThinkingPart("", id="reasoning_content", provider_name=self._provider.model.system)
+            response = valid = replace(valid, parts=[empty, *valid.parts])
+        # The latest call must come with its thinking even when that is stale. The provider then drops it.
+        if is_latest and valid.parts != response.parts and self._provider.can_drop_stale_thinking:
+            self.has_stale_thinking = True
+            self.list.append(response)
+        else:
+            self.list.append(valid)
+        self._record(step.text, *(part.part_kind for part in valid.parts))
+        for part, call in zip(response.tool_calls, step.calls, strict=True):
+            self._record(part.tool_call_id, call.proposal.args, call.result)
+            self._parts.append(sdk.ToolReturnPart(part.tool_name, call.result, part.tool_call_id))
+
+    def _rebuilt(self, step: PastStep) -> sdk.ModelResponse:
+        calls = [
+            sdk.ToolCallPart(c.proposal.tool, c.proposal.args, c.proposal.provider_id) for c in step.calls
+        ]
+        system = self._provider.model.system
+        if calls and self._provider.is_gemini_over_chat_completions:
+            calls[0] = replace(calls[0], provider_name=system, provider_details=_UNSIGNED)
+        text = [sdk.TextPart(step.text)] if step.text else []
+        return sdk.ModelResponse([*text, *calls], provider_name=system)
+
+    def _as_it_came(self, stored: Response, step: PastStep) -> sdk.ModelResponse:
+        """The records win only where they differ, because a text was cleaned, shortened or ill-formed."""
+        response = _RESPONSE.validate_json(stored.body)
+        parts = list(response.parts)
+        if len(response.tool_calls) != len(step.calls):
+            thinking = [part for part in parts if isinstance(part, sdk.ThinkingPart)]
+            return replace(response, parts=[*thinking, *self._rebuilt(step).parts])
+        texts = [index for index, part in enumerate(parts) if isinstance(part, sdk.TextPart)]
+        written = "".join(part.content for part in parts if isinstance(part, sdk.TextPart))
+        if "".join(written.split()) != "".join(step.text.split()):
+            parts = _with_text(parts, texts, step.text)
+        calls = iter(step.calls)
+        parts = [_checked_call(p, next(calls)) if isinstance(p, sdk.ToolCallPart) else p for p in parts]
+        kept = [
+            p for p in parts if not isinstance(p, sdk.TextPart) or p.content.strip() or p.provider_details
+        ]
+        return replace(response, parts=kept)
 
 
-def _response(step: PastStep) -> ModelResponse:
-    parts: list[ModelResponsePart] = [*_Thinking.validate_json(step.thinking)[1]] if step.thinking else []
-    if step.text:
-        parts.append(TextPart(step.text))
-    parts += [ToolCallPart(c.proposal.tool, c.proposal.args, c.proposal.provider_id) for c in step.calls]
-    return ModelResponse(parts)
+def _with_text(parts: list[sdk.ModelResponsePart], texts: Sequence[int], text: str) -> list[Any]:
+    """Put this text in the first text part, and empty the others."""
+    if not texts:
+        return [*parts, sdk.TextPart(text)]
+    return [
+        replace(part, content=text if index == texts[0] else "") if isinstance(part, sdk.TextPart) else part
+        for index, part in enumerate(parts)
+    ]
+
+
+def _checked_call(part: sdk.ToolCallPart, call: PastCall) -> sdk.ToolCallPart:
+    recorded, args = call.proposal, part.args_as_json_str()
+    is_same = (
+        part.tool_name == recorded.tool and _is_object(args) and json.loads(args) == json.loads(recorded.args)
+    )
+    if is_same or (part.tool_name == OTHER_TOOL.name and _is_object(args)):
+        return replace(part, tool_call_id=recorded.provider_id)
+    return replace(part, tool_call_id=recorded.provider_id, tool_name=recorded.tool, args=recorded.args)
 
 
 def _text(text: str, if_blank: str) -> str:
     return storable(text) if text.strip() else if_blank
 
 
-def _thinker(thinking: str) -> str | None:
-    try:
-        return _Thinking.validate_json(thinking)[0] if thinking else None
-    except ValidationError:
-        return None
-
-
-def _tidy_call(call: PastCall, used: set[str]) -> PastCall:
+def _tidy_call(call: PastCall, used: set[str], keep_id: bool) -> PastCall:
+    """A provider gets its own ids back whatever their form, unless it gave one twice."""
     wire_id = call.proposal.provider_id
-    if not wire_id or wire_id in used or wire_id != _well_formed(wire_id, _LONGEST_ID):
+    if not wire_id or wire_id in used or not (keep_id or wire_id == _well_formed(wire_id, _LONGEST_ID)):
         wire_id = _well_formed(call.id, _LONGEST_ID)
     spare = len(used)
-    while wire_id in used:  # a provider's id can equal one of ours
+    while wire_id in used:  # A provider's id can equal one of ours.
         wire_id, spare = f"call_{spare}", spare + 1
     used.add(wire_id)
-    proposal = Proposal(wire_id, _well_formed(call.proposal.tool, _LONGEST_NAME), _object(call.proposal.args))
+    args = storable(call.proposal.args).strip() or "{}"
+    proposal = replace(
+        call.proposal,
+        provider_id=wire_id,
+        tool=_well_formed(call.proposal.tool, _LONGEST_NAME),
+        args=args if _is_object(args) else json.dumps({"invalid_arguments": args}, ensure_ascii=False),
+    )
     return replace(call, proposal=proposal, result=_text(call.result, "(no output)"))
 
 
@@ -120,15 +214,15 @@ def _well_formed(name: str, longest: int) -> str:
     return _ILL_FORMED.sub("_", name[:longest]) or "unnamed"
 
 
-def _object(args: str) -> str:
-    args = storable(args).strip() or "{}"
+def _is_object(args: str) -> bool:
+    """Whether this is a JSON object that every provider can read."""
     try:
         value = from_json(args)
-        if isinstance(value, dict) and _shallow(value, _DEEPEST):
-            return json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        pass
-    return json.dumps({"invalid_arguments": args}, ensure_ascii=False)
+        return (
+            isinstance(value, dict) and _shallow(value, _DEEPEST) and bool(json.dumps(value, allow_nan=False))
+        )
+    except (ValueError, TypeError):
+        return False
 
 
 def _shallow(value: object, depth: int) -> bool:

@@ -1,23 +1,60 @@
-"""A provider's response on its way to the SDK: bounded, and with runs of text joined into one event.
+"""A provider's response on its way to the SDK. Its size and its silences are bounded here.
 
-The SDKs spend several times as much on an event as it costs to receive, and nobody reads a word at a time.
+Runs of text are also joined into one event, because the SDKs spend several times as much on an event as it
+costs to receive, and nobody reads a word at a time.
 """
 
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 
+from runtime.model.call_indexes import CallIndexes
 from runtime.model.faults import Endless
 from runtime.tasks import cancel
 
 HOLD = 0.2  # seconds between events of text; the first goes at once, and so does whatever follows the last
 _MOST_BYTES = 64 * 2**20  # the SDKs buffer a line or an error however long; framing takes 250 bytes a token
 _END = b"\n\n"
+
+
+class Silence:
+    """A deadline that every byte from the provider pushes back. A thinking model sends only pings."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._timeout: asyncio.Timeout | None = None
+
+    @asynccontextmanager
+    async def deadline(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self.seconds) as self._timeout:
+                yield
+        finally:
+            self._timeout = None
+
+    def heard(self) -> None:
+        if self._timeout and not self._timeout.expired():
+            self._timeout.reschedule(asyncio.get_running_loop().time() + self.seconds)
+
+
+_silence: ContextVar[Silence | None] = ContextVar("silence", default=None)
+
+
+@contextmanager
+def watch_silence(seconds: float) -> Iterator[Silence]:
+    """Responses that begin within this block report to the `Silence` that it gives."""
+    token = _silence.set(silence := Silence(seconds))
+    try:
+        yield silence
+    finally:
+        _silence.reset(token)
 
 
 @dataclass
@@ -118,19 +155,24 @@ class _Stream(httpx2.AsyncByteStream):
         await self._source.aclose()
 
     async def _read(self) -> None:
-        joiner, seen = Joiner(self._ready.put_nowait), 0
+        joiner, indexes, silence, seen = Joiner(self._ready.put_nowait), CallIndexes(), _silence.get(), 0
         try:
             async for chunk in self._source:
                 if (seen := seen + len(chunk)) > _MOST_BYTES:
                     raise Endless
-                if chunk:
-                    (joiner.feed if self._plain else self._ready.put_nowait)(chunk)
+                if silence:
+                    silence.heard()
+                if self._plain:
+                    joiner.feed(indexes.feed(chunk))
+                elif chunk:
+                    self._ready.put_nowait(chunk)
         finally:
+            joiner.feed(indexes.rest())
             joiner.flush()
             self._ready.put_nowait(b"")
 
 
 async def shape(response: httpx2.Response) -> None:
-    """A response hook."""
+    """A response hook for the HTTP client."""
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     response.stream = _Stream(response.stream, plain="content-encoding" not in response.headers)

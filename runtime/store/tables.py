@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import BigInteger, Column, Dialect, Index, Integer, Text, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from runtime.model.contract import Response, Summary
 from runtime.protocol import Attachment, Place, Posted, Prompt, Quorum, Quote, Ref, Sender
 from runtime.secrets import Seal
 
@@ -67,6 +68,7 @@ class Conversation(SQLModel, table=True):
     thread: str
     joined: bool = False  # follow-ups here are for us
     history_after: int = 0  # the turn at which the history was last cleared
+    summaries: dict[str, Summary] = _json(dict[str, Summary], default={})  # Of trimmed history, by model.
 
     @property
     def place(self) -> Place:
@@ -130,6 +132,9 @@ class Turn(SQLModel, table=True):
     worked: float = 0  # seconds, not counting waits for people
     thought: float = 0  # of those, the model's
     context: str = ""  # what the model was last given, in a few words
+    # What the model was told when the turn began. The instructions are kept only until it ends.
+    instructions: dict[str, str] = _json(dict[str, str], default={})
+    facts: dict[str, str] = _json(dict[str, str], default={})
     stopped_by: str = ""
     ending: str = ""  # why it ended without an answer
     created_at: datetime
@@ -156,7 +161,8 @@ class Step(SQLModel, table=True):
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", primary_key=True)
     number: int = Field(primary_key=True)
     text: str
-    thinking: str = ""
+    response: Response | None = _json(Response | None, default=None)
+    facts: dict[str, str] = _json(dict[str, str], default={})  # What had changed when the model was asked.
     seconds: float = 0  # that the model took
     ended_at: datetime
 
@@ -389,6 +395,7 @@ class Spend(SQLModel, table=True):
     output_tokens: int
     usd: float | None
     estimated: bool
+    cached_tokens: int = 0  # Of the input tokens, those that were read from the provider's cache.
 
 
 class Pass(SQLModel, table=True):

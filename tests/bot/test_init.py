@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import stat
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,12 @@ from hypothesis import strategies as st
 from bot import cli, wiring
 from bot.app import App
 from bot.config import load_config
+from bot.doctor.round_trip import CALL
 from bot.setup import pairing, probes
 from bot.setup.files import with_values
 from bot.setup.plan import Plan
 from tests.fakes.chat import until
-from tests.fakes.model import FakeModel
+from tests.fakes.model import PREFIXES, FakeModel, Reply
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.stage import ASKS, SAYSO, unpaced
@@ -177,7 +179,7 @@ async def test_a_model_that_fails_is_asked_for_again(home, sayso_init, monkeypat
         monkeypatch.setattr("getpass.getpass", lambda prompt: next(keys))
         with open(master, "wb", buffering=0) as keyboard, open(slave) as stdin:
             monkeypatch.setattr("sys.stdin", stdin)
-            keyboard.write(f"4\n3\nnowhere\n{model.url}\nfake-model\n\n\n\n".encode())
+            keyboard.write(f"4\nanother\nnowhere\n{model.url}\nfake-model\n\n\n\n".encode())
             status, said = await sayso_init(TELEGRAM_BOT_TOKEN="")
     assert status == 0
     assert re.search("write a whole URL.*refused the API key.*OK: openai:fake-model.*sayso chat", said, re.S)
@@ -249,7 +251,11 @@ async def test_flags_and_variables_are_enough(home, sayso_init, telegram):
     async with FakeModel() as model:
         flags = ["--admin", "Telegram: 7", "--model", "openai:fake-model", "--base-url", model.url]
         status, said = await sayso_init(*flags, "--config", "new/bot.toml", OPENAI_API_KEY=model.api_key)
-    assert (status, len(model.requests)) == (0, 1)
+        assert (status, contents(home)) == (2, {})
+        assert "MODEL_API_KEY" in said and model.api_key not in model.keys_seen
+        status, said = await sayso_init(*flags, "--config", "new/bot.toml", MODEL_API_KEY=model.api_key)
+    assert status == 0
+    assert "Warning: openai:fake-model did not call a tool" in said
     assert f"sayso run --config {home}/new/bot.toml" in said
     made = load_config(Path("new/bot.toml"), {}).settings
     assert made.access.admins == ["telegram:7"]
@@ -258,6 +264,61 @@ async def test_flags_and_variables_are_enough(home, sayso_init, telegram):
 
 
 ADMIN = ["--admin", "telegram:7"]
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+async def test_each_provider_is_set_up_from_flags(home, sayso_init, prefix):
+    async with FakeModel(prefix, model=PREFIXES[prefix]) as model:
+        model.on(CALL, Reply(calls=[("ping", {"word": "hello"})]), Reply("It said pong."))
+        flags = ["--model", model.config()["name"], "--base-url", model.url]
+        if prefix == "vertex":
+            flags += ["--credentials", os.path.relpath(model.account.file)]
+        key = {"MODEL_API_KEY": model.api_key} if model.api_key else {}
+        status, said = await sayso_init(
+            *flags, "--config", "new/bot.toml", TELEGRAM_BOT_TOKEN="", **key, **model.env
+        )
+    assert (status, len(model.requests), model.violations) == (0, 3, []), said
+    assert "Warning" not in said
+    made = load_config(Path("new/bot.toml"), {}).settings.model
+    assert (made.name, made.base_url) == (model.config()["name"], model.url)
+    assert (made.api_key and made.api_key.get_secret_value()) == model.api_key
+    assert made.credentials == (model.account.file if prefix == "vertex" else None)
+
+
+AZURE = "https://acme.openai.azure.com/openai/v1"
+
+
+@pytest.mark.parametrize(
+    ("typed", "variable", "expected"),
+    [
+        ("\n\n", "ANTHROPIC_API_KEY", {"name": "anthropic:claude-sonnet-5-6"}),
+        ("openai\n\n", "OPENAI_API_KEY", {"name": "openai:gpt-6.1-terra"}),
+        ("google\n\n", "GOOGLE_API_KEY", {"name": "google:gemini-3.8-flash"}),
+        (f"azure\n{AZURE}\nops\n", "AZURE_OPENAI_API_KEY", {"name": "azure:ops", "base_url": AZURE}),
+        ("5\nx\neu-west-1\n", "AWS_BEARER_TOKEN_BEDROCK", {"name": "bedrock:x", "region": "eu-west-1"}),
+        ("6\nx\nacme\n\n\n", None, {"name": "vertex:x", "project": "acme", "region": "global"}),
+        ("openrouter\na/b\n", "OPENROUTER_API_KEY", {"name": "openrouter:a/b"}),
+        ("deepseek\n\n", "DEEPSEEK_API_KEY", {"name": "deepseek:deepseek-v4-pro"}),
+        ("ollama\n\n\n", None, {"name": "ollama:qwen3:8b"}),
+    ],
+)
+async def test_each_provider_is_asked_only_what_it_needs(
+    home, sayso_init, monkeypatch, typed, variable, expected
+):
+    async def no_request(*_):  # These are the providers' real addresses.
+        return []
+
+    monkeypatch.setattr(probes, "model", no_request)
+    monkeypatch.setattr("getpass.getpass", lambda prompt: "pasted-key")
+    master, slave = pty.openpty()
+    with open(master, "wb", buffering=0) as keyboard, open(slave) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        keyboard.write(f"4\n{typed}\x04".encode())
+        status, said = await sayso_init(TELEGRAM_BOT_TOKEN="")
+    assert status == 0, said
+    key = {"api_key": f"${{{variable}}}"} if variable else {}
+    assert tomllib.loads((home / "config.toml").read_text())["model"] == expected | key
+    assert dotenv_values(home / ".env") == ({variable: "pasted-key"} if variable else {})
 
 
 @pytest.mark.parametrize(
@@ -275,6 +336,8 @@ ADMIN = ["--admin", "telegram:7"]
         (["--admin", "slack:U01"], {}, {}, "Slack needs SLACK_BOT_TOKEN"),
         ([*ADMIN, "--model", "anthropic:x"], {}, {}, "needs ANTHROPIC_API_KEY"),
         ([*ADMIN, "--base-url", "http://127.0.0.1:1/v1"], {}, {}, "--model"),
+        ([*ADMIN, "--model", "azure:ops"], {}, {}, "needs --base-url"),
+        ([*ADMIN, "--model", "ollama:x", "--region", "eu"], {}, {}, "only for a bedrock or vertex model"),
         ([*ADMIN, "--config", "."], {}, {}, "cannot be written as a file"),
     ],
 )

@@ -138,7 +138,7 @@ async def test_a_storms_resolutions_stay_in_its_thread_and_hide_no_new_alert(sla
     assert len(roots) == len(s.model.requests) == 6
     await s.say("is it over?", place=thread_of(roots[-1]))
     await s.idle()
-    assert "Resolved: disk 11" in s.model.requests[-1].users[-2]
+    assert "Resolved: disk 11" in s.model.requests[-1].contexts[-1]
     await post({"title": "database down"})
     await s.idle()
     assert "database down" in s.model.requests[-1].request

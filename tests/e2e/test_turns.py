@@ -190,7 +190,7 @@ async def test_huge_output_is_cut_and_the_next_turn_fits(slack):
     s.config["model"]["context_tokens"] = s.model.window = 32_000
     await turn(s, shell("seq 1 3000000"), Reply("That was long."))
     (result,) = s.model.requests[-1].results
-    assert len(result) < 20_000 and "3000000" in result and "cut" in result
+    assert len(result) < 20_000 and "3000000" in result and "The whole output is in" in result
     await still_answers(s)
 
 
@@ -205,7 +205,8 @@ async def test_a_long_conversation_always_fits_a_small_window(slack):
     for number in range(60):
         await s.ask(f"turn {number}")
     await until(lambda: s.count("Read.") == 60, 120)
-    assert [request.request for request in s.model.requests[::2]] == [f"Ana: turn {n}" for n in range(60)]
+    steps = [request for request in s.model.requests if not request.wants_summary]
+    assert [request.request for request in steps[::2]] == [f"Ana: turn {n}" for n in range(60)]
     assert all("You are sayso" in request.system for request in s.model.requests)
 
 

@@ -131,6 +131,10 @@ class FakeModel:
         """The [model] table. The bot also needs the environment variables in `env`."""
         prefix = "openai" if self.wire == "gemini-compatible" else self.wire
         table = {"name": f"{prefix}:{self.model}", "base_url": self.url}
+        if self.model == PLAIN_MODEL:  # No library knows its window.
+            table["context_tokens"] = 128_000
+        if self.wire == "vertex":
+            table["credentials"] = str(self.account.file)
         return table | ({"api_key": self.api_key} if self.api_key else {}) | keys
 
     def on(self, text, *replies):

@@ -24,7 +24,7 @@ TABLES = {
         "context stopped_by ending created_at began_at ended_at"
     ),
     "enclosure": "id turn_id name text media_type image",
-    "step": "turn_id number text thinking seconds ended_at",
+    "step": "turn_id number text seconds ended_at",  # A migration moves `thinking` into `response`.
     "call": (
         "id turn_id step position parent_id part memo provider_id tool args seals digest state "
         "summary risk note result slot output unchecked check replaced changed witnesses evidence "

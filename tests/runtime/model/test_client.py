@@ -60,7 +60,7 @@ async def test_nul_and_lone_surrogates_come_out_storable(fake, asker):
     answer = await asker.ask()
     clean = "a\ufffdb\ufffdc😀d\ufffd"
     assert (answer.text, answer.calls) == (clean, (Proposal(clean, clean, clean),))
-    assert clean.encode() in answer.thinking.encode()
+    assert clean.encode() in answer.response.body.encode()
 
 
 async def test_a_call_that_hits_the_length_limit_is_marked_cut_off(fake, asker):
@@ -133,7 +133,7 @@ async def test_a_modest_retry_after_is_honoured(fake, asker, monkeypatch):
     monkeypatch.setattr(client.asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
     fake.once(Reply(status=429, retry_after=7))
     await asker.ask()
-    assert max(waits) == 7
+    assert round(max(waits)) == 7
 
 
 async def test_a_fallback_takes_over_from_a_broken_stream(fake, other, connect):

@@ -57,13 +57,13 @@ async def test_a_call_and_its_result_make_the_round_trip(served):
     assert (answer.text, answer.calls) == ("On it.", (Proposal("call_1", "shell", "{}"),))
     assert asker.usage == [Usage(f"openai:{MODEL}", 50, 9, None)]
     call = PastCall("c1", answer.calls[0], CallState.OK, "fine")
-    await asker.ask(Exchange("hello", (PastStep(answer.text, answer.thinking, (call,)),)))
+    await asker.ask(Exchange("hello", (PastStep(answer.text, answer.response, (call,)),)))
     assert requests[1]["store"] is False
-    assert requests[1]["input"][-3:] == [
-        {"role": "assistant", "content": "On it."},
-        {"type": "function_call", "call_id": "call_1", "name": "shell", "arguments": "{}"},
-        {"type": "function_call_output", "call_id": "call_1", "output": "fine"},
-    ]
+    thought, text, call, result = requests[1]["input"][-4:]
+    assert (thought["id"], thought["encrypted_content"]) == ("rs_1", "sealed")
+    assert (text["id"], text["content"][0]["text"]) == ("msg_1", "On it.")
+    assert call == CALL | {"arguments": "{}"}
+    assert result == {"type": "function_call_output", "call_id": "call_1", "output": "fine"}
 
 
 async def test_a_stream_cut_short_is_retried_and_the_length_limit_is_marked(served):

@@ -18,7 +18,12 @@ PRICED = LOCAL | {"price": {"input": 0, "output": 0}}
     ("config", "key", "fix"),
     [
         ({"name": "qwen3"}, "model.name", "openai:MODEL"),
-        ({"name": "ollama:qwen3"}, "model.name", "base_url"),
+        ({"name": "mistral:large"}, "model.name", "base_url"),
+        ({"name": "azure:prod", "api_key": "k"}, "model.base_url", "/openai/v1"),
+        ({"name": "bedrock:some-model"}, "model.region", "AWS_REGION"),
+        ({"name": "openrouter:gpt", "api_key": "k"}, "model.name", "VENDOR/MODEL"),
+        (LOCAL | {"name": "vertex:gemini"}, "model.api_key", "go only to Google"),
+        (LOCAL | {"settings": {"temprature": 0}}, "model.settings.temprature", "Did you mean temperature"),
         ({"name": "openai:"}, "model.name", "openai:MODEL"),
         ({"name": "openai:gpt-4o"}, "model.api_key", "OPENAI_API_KEY"),
         (LOCAL | {"api_key": "sk-one\ntwo"}, "model.api_key", "Copy it again"),
@@ -32,14 +37,14 @@ def test_a_bad_setting_names_its_key_and_the_fix(monkeypatch, config, key, fix):
     monkeypatch.setenv("OPENAI_API_KEY", "not-for-the-sdk")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "not-for-the-sdk")
     with pytest.raises(StartupError) as caught:
-        open_model(ModelSettings.model_validate(config), needs_price=True)
+        open_model(ModelSettings.model_validate(config), {}, needs_price=True)
     assert caught.value.key == key
     assert fix in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ["anthropic:claude-sonnet-4-6", "openai:gpt-4o"])
 def test_a_hosted_models_price_is_known(name):
-    provider = providers.connect(Endpoint.model_validate({"name": name, "api_key": "k"}), "model", True)
+    provider = providers.connect(Endpoint.model_validate({"name": name, "api_key": "k"}), {}, "model", True)
     assert 0 < provider.usd(RequestUsage(input_tokens=1000)) < provider.usd(RequestUsage(output_tokens=1000))
 
 
@@ -57,14 +62,25 @@ async def test_a_key_pasted_with_a_line_end_works(fake, connect):
     assert (await asker.ask()).text == "You said: hello"
 
 
+@pytest.mark.parametrize(
+    ("prefix", "module"), [("google", "google"), ("vertex", "google"), ("bedrock", "bedrock")]
+)
+def test_a_missing_extra_names_the_install_command(monkeypatch, prefix, module):
+    monkeypatch.delitem(sys.modules, f"runtime.model.providers.{module}", raising=False)
+    for sdk in ("boto3", "google.genai"):
+        monkeypatch.setitem(sys.modules, sdk, None)
+    with pytest.raises(StartupError, match=f"uvw run --extra {module} sayso"):
+        open_model(ModelSettings(name=f"{prefix}:some-model"), {})
+
+
 def test_only_the_configured_sdk_is_imported():
     script = f"""
 import sys
 from runtime.model.client import open_model
 from runtime.settings import ModelSettings
-sdks = lambda: print(sorted({{"openai", "anthropic"}} & set(sys.modules)))
+sdks = lambda: print(sorted({{"openai", "anthropic", "boto3", "google.genai"}} & set(sys.modules)))
 sdks()
-open_model(ModelSettings(**{LOCAL}))
+open_model(ModelSettings(**{LOCAL}), {{}})
 sdks()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -1,0 +1,48 @@
+"""Gives each parallel call in a Chat Completions stream an index of its own.
+
+Gemini's compatible endpoint and some gateways give every call index 0, or none. The SDK joins deltas by
+index, which would make two calls into one.
+"""
+
+import json
+from typing import Any
+
+
+class CallIndexes:
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+        self._by_id: dict[str, int] = {}
+        self._by_index: dict[object, int] = {}
+        self._count = 0
+
+    def feed(self, chunk: bytes) -> bytes:
+        """The lines that are now whole."""
+        lines, newline, rest = chunk.rpartition(b"\n")
+        whole = self.rest() + lines + newline if newline else b""
+        self._unfinished.append(rest)
+        if b'"tool_calls"' not in whole:
+            return whole
+        return b"".join(map(self._renumbered, whole.splitlines(keepends=True)))
+
+    def rest(self) -> bytes:
+        rest, self._unfinished = b"".join(self._unfinished), []
+        return rest
+
+    def _renumbered(self, line: bytes) -> bytes:
+        try:
+            event = json.loads(line.removeprefix(b"data:"))
+            for delta in event["choices"][0]["delta"]["tool_calls"]:
+                delta["index"] = self._index_of(delta)
+        except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+            return line  # It holds no call, or it is malformed, which the SDK will report.
+        return b"data: " + json.dumps(event).encode() + line[len(line.rstrip()) :]
+
+    def _index_of(self, delta: dict[str, Any]) -> int:
+        given, call_id = delta.get("index"), delta.get("id")
+        is_new = call_id and call_id not in self._by_id and (delta.get("function") or {}).get("name")
+        if is_new or given not in self._by_index:
+            self._by_index[given], self._count = self._count, self._count + 1
+            self._by_id[call_id or ""] = self._by_index[given]
+        elif call_id and given is None:
+            self._by_index[given] = self._by_id.get(call_id, self._by_index[given])
+        return self._by_index[given]

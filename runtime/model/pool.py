@@ -1,0 +1,29 @@
+"""One open client for each `[model]` table, which the channels that use that table share."""
+
+from collections.abc import Mapping
+
+from runtime.model.contract import Model
+from runtime.settings import ModelSettings, Settings
+
+
+class ModelPool:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._open: list[tuple[ModelSettings, Model]] = []
+
+    def open_all(self, settings: Settings) -> None:
+        """Check every table now, so that no request meets a bad setting. Raises `StartupError`."""
+        for key, table in settings.model_tables().items():
+            self.client(table, key, needs_price=settings.limits.daily_usd is not None)
+
+    def client(self, table: ModelSettings, key: str = "model", *, needs_price: bool = False) -> Model:
+        if found := next((model for known, model in self._open if known == table), None):
+            return found
+        from runtime.model.client import open_model  # A bot with no model never imports an SDK.
+
+        self._open.append((table, open_model(table, self._environ, key, needs_price=needs_price)))
+        return self._open[-1][1]
+
+    async def close(self) -> None:
+        for _, model in self._open:
+            await model.close()
