@@ -22,7 +22,7 @@ from bot.config import Config, load_config
 from hosts.ide.session import CHANNEL, Session, Standing
 from hosts.shared.safety import one_line
 from runtime import approvals, calls, outbox, turns
-from runtime.enclosures import storable
+from runtime.model.text import storable
 from runtime.protocol import Arrival, Event, InUse, Place, Sender, StartupError
 from runtime.store.reading import is_set_up
 from runtime.store.tables import Call, Conversation, Turn

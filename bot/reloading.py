@@ -58,7 +58,7 @@ async def reload(
     if api:
         _revoke_tokens(api, tokens_of(old.settings), tokens_of(fresh.settings))
     if agents:
-        await agents.review(site)
+        await agents.review(site.still_offers)
     if waiting := sorted(changed - _RELOADED):
         log.warning("These tables changed too, and wait for a restart: %s", ", ".join(waiting))
     log.info("Reloaded access and policy: version %s", site.version)

@@ -18,6 +18,7 @@ from runtime import (
     schedules,
     sign_ins,
     spending,
+    turn_queue,
     turns,
     votes,
     why,
@@ -86,7 +87,7 @@ class Desk:
         return bool(conversation and conversation.joined)
 
     def may_refuse_aloud(self) -> bool:
-        return intake.may_refuse_aloud(self._tx, self.sender, self.place)
+        return turn_queue.may_refuse_aloud(self._tx, self.sender, self.place)
 
     def note_refusal(self, event: str, cause: str) -> None:
         text = self._arrival.text if isinstance(self._arrival, Message) else ""
@@ -193,9 +194,9 @@ class Desk:
     def stop(self) -> tuple[bool, int]:
         """Whether a turn was in hand, and how many of the sender's waiting requests were dropped."""
         conversation = self._members_only().conversation(self.place)
-        own = [turn for turn in intake.queued(self._tx, conversation) if turn.person == self.person]
+        own = [turn for turn in turn_queue.queued(self._tx, conversation) if turn.person == self.person]
         for waiting in own:
-            intake.drop(self._tx, waiting)
+            turn_queue.drop(self._tx, waiting)
         if turn := self.status().turn:
             audit.record(self._tx, "turn.stopped", self.place.channel, turn=turn.id, by=self._identity())
             turns.stop(self._tx, turn, self.sender.name)
@@ -207,7 +208,7 @@ class Desk:
         workspace = site.workspaces.of(self.place.channel)
         return Status(
             turn=turn if turn and turn.state != TurnState.QUEUED else None,
-            queued=len(intake.queued(self._tx, conversation)),
+            queued=len(turn_queue.queued(self._tx, conversation)),
             model=model.name if (model := site.settings.model_for(self.place.channel)) else None,
             sandboxed=workspace.sandboxed,
             sandbox_missing=workspace.sandbox_missing,

@@ -29,3 +29,13 @@ def write_duration(duration: timedelta) -> str:
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+
+
+def span_of(duration: timedelta) -> str:
+    seconds = round(duration.total_seconds())
+    seconds = round(seconds / 60) * 60 if seconds >= 300 else seconds
+    parts = []
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        count, seconds = divmod(seconds, size)
+        parts += [f"{count} {unit}"] if count else []
+    return " ".join(parts[:2]) or "0 s"

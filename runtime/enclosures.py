@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from runtime import outbox, passes
+from runtime import outbox
+from runtime.model.text import shortened, storable
 from runtime.protocol import Audience, Failure, Notice, Place, Quote, Unavailable
+from runtime.secrets import without_links
 from runtime.site import Site
 from runtime.store.tables import Enclosure, Turn
 from runtime.store.transactions import Tx
@@ -87,22 +89,6 @@ def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
 def quotable(tx: Tx, quotes: Sequence[Quote]) -> list[Quote]:
     mask = tx.site.secrets.mask
     return [
-        Quote(storable(q.author), shortened(mask(passes.without_links(storable(q.text))), _QUOTE_CHARS))
+        Quote(storable(q.author), shortened(mask(without_links(storable(q.text))), _QUOTE_CHARS))
         for q in quotes
     ]
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
-
-
-def shortened(text: str, most: int) -> str:
-    if len(text) <= most:
-        return text
-    return f"{text[: most // 2]}\n[{len(text) - most:,} characters are left out here]\n{text[-most // 2 :]}"
-
-
-def fenced(text: str) -> str:
-    """Between lines that the text itself cannot close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"

@@ -1,21 +1,19 @@
-"""Putting requests in a conversation's queue."""
+"""Checks a request against the limits, and adds it to its conversation's queue."""
 
 from datetime import timedelta
 from typing import Any
 
 from sqlmodel import col, func, select
 
-from runtime import approvals, enclosures, outbox
-from runtime.protocol import Failure, Message, Place, Remark, Sender
-from runtime.store.tables import Conversation, Inbox, Turn, TurnKind, TurnState
+from runtime import approvals, enclosures, outbox, turn_queue
+from runtime.protocol import Failure, Message, Remark
+from runtime.store.tables import Conversation, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 
-_REFUSALS_A_MINUTE = 5
 LATE = timedelta(minutes=10)
 _GATHER = timedelta(seconds=1.5)
 
 _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
-_SEEN = select(Inbox.key).filter_by(key=param("key"))
 _ASKED = select(Turn.id).where(_HERE).filter_by(kind=TurnKind.SAY).limit(1)
 _WAITING = select(func.count()).where(_HERE, _QUEUED)
 _RECENT = select(func.count()).where(Turn.person == param("person"), Turn.created_at > param("since"))
@@ -41,32 +39,13 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     if kind == TurnKind.SAY:
         more["joins_at"] = message.ref if joins else None
         more["earlier"] = enclosures.quotable(tx, [message.quoted] if message.quoted else [])
-    _take_part(tx, enqueue(tx, conversation, message.sender, kind, text, tool, **more), message)
+    _take_part(tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message)
     if message.ref.id:
         tx.effects.taken.append((message.place, message.ref))
     waiting = approvals.open_in(tx, conversation.channel, conversation.thread)
     if own := [a.prompt for a in waiting if approvals.origin(tx, a)[1].conversation_id == conversation.id]:
         outbox.post(tx, conversation, Remark("request_waits", message.sender.name, tuple(own)))
     return True
-
-
-def enqueue(
-    tx: Tx, conversation: Conversation, sender: Sender, kind: TurnKind, text: str, tool: str = "", **more: Any
-) -> Turn:
-    """For any kind but SAY, `text` is the call's arguments as JSON."""
-    conversation.joined = True
-    turn = Turn(
-        conversation_id=conversation.id,
-        kind=kind,
-        sender=sender,
-        person=tx.site.access.person(sender),
-        tool=tool,
-        created_at=tx.now,
-        **more,
-    )
-    turn.text, turn.seals = tx.site.secrets.seal(text)
-    tx.effects.runnable.add(conversation.id)
-    return tx.add(turn)
 
 
 def extend(tx: Tx, message: Message) -> bool:
@@ -88,33 +67,6 @@ def extend(tx: Tx, message: Message) -> bool:
     turn.text, turn.seals = tx.site.secrets.seal("" if turn.ending else text.strip("\n"))
     _take_part(tx, turn, message)
     return True
-
-
-def is_new(tx: Tx, key: str, body: str = "") -> bool:
-    """True once for each key."""
-    if tx.run(_SEEN, key=key).first():
-        return False
-    tx.insert(Inbox, key=key, received_at=tx.now, body=body)
-    return True
-
-
-def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
-    """An outsider gets a few answers and audit entries a minute, so that one cannot flood either."""
-    if tx.site.access.admits(sender, place.channel):
-        return True
-    for count in range(_REFUSALS_A_MINUTE):
-        key = f"refused:{sender.account}:{tx.now:%Y%m%d%H%M}:{count}"
-        if is_new(tx, key):
-            return True
-    return False
-
-
-def queued(tx: Tx, conversation: Conversation) -> list[Turn]:
-    return tx.all(select(Turn).where(_HERE, _QUEUED).order_by(col(Turn.id)), conversation=conversation.id)
-
-
-def drop(tx: Tx, turn: Turn) -> None:
-    turn.state, turn.ended_at = TurnState.DROPPED, tx.now
 
 
 def _take_part(tx: Tx, turn: Turn, message: Message) -> None:

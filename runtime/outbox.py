@@ -6,8 +6,8 @@ from typing import get_args
 from pydantic import TypeAdapter
 from sqlmodel import col, delete, func, select, update
 
-from runtime import passes
 from runtime.protocol import Event, Notice, Parcel, Place, Posted
+from runtime.secrets import without_links
 from runtime.store.tables import Bubble, Conversation, Outgoing, Turn
 from runtime.store.transactions import AT_PLACE, Tx, param
 
@@ -93,7 +93,7 @@ def settle(tx: Tx, conversation: Conversation, parcel: Parcel | None) -> None:
     tx.run(_SETTLE, conversation=conversation.id, now=tx.now, in_slot=parcel.slot, up_to=parcel.id)
     if isinstance(parcel.event, Notice):
         row = tx.db.get_one(Outgoing, parcel.id)
-        row.event = passes.without_links(row.event)
+        row.event = without_links(row.event)
 
 
 def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:

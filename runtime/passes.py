@@ -1,6 +1,5 @@
 """Signing in to the console: a short-lived link that can be exchanged, once, for a session."""
 
-import re
 from datetime import timedelta
 from secrets import token_urlsafe
 
@@ -8,7 +7,6 @@ from sqlmodel import select
 
 from runtime import audit, chain
 from runtime.protocol import Sender
-from runtime.secrets import MASK
 from runtime.store.tables import Pass
 from runtime.store.transactions import Tx
 
@@ -19,11 +17,6 @@ def link(tx: Tx, url: str, sender: Sender, by: Sender) -> str:
     audit.record(tx, "console.link_issued", None, by=audit.identity(tx, by), to=audit.identity(tx, sender))
     # Browsers and link previews never send what follows the #.
     return f"{url}/login#{_issue(tx, sender, session=False)}"
-
-
-def without_links(text: str) -> str:
-    """For text that goes on to the model or stays in the records."""
-    return re.sub(r"(?<=/login#)[\w-]{43}", MASK, text)
 
 
 def end_for_strangers(tx: Tx) -> None:

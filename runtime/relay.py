@@ -5,10 +5,9 @@ from itertools import count
 
 from runtime import calls, looks, parts
 from runtime.live import Draft, Line
-from runtime.protocol import Audience, CallState
+from runtime.protocol import Audience, CallState, Place
 from runtime.store.store import Store
 from runtime.tools.contract import Deed, Result, Tool
-from runtime.turns import Act
 
 S = CallState
 
@@ -16,10 +15,12 @@ S = CallState
 class Relay(Line):
     """A running call's `LiveHere`."""
 
-    def __init__(self, store: Store, audience: Audience, work: Act, tool: Tool) -> None:
-        super().__init__(store, work.call.id)
-        self.place = work.place
-        self._audience, self._requester, self._tool = audience, work.turn.sender.account, tool
+    def __init__(
+        self, store: Store, audience: Audience, call_id: str, place: Place, requester: str, tool: Tool
+    ) -> None:
+        super().__init__(store, call_id)
+        self.place = place
+        self._audience, self._requester, self._tool = audience, requester, tool
         self._draft: Draft | None = None
         self._bubbles, self._sealing = count(), 0
         self._numbers: dict[Deed, int] = {}

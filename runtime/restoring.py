@@ -2,7 +2,7 @@
 
 from sqlmodel import col, select
 
-from runtime import audit, intake, outbox, turns
+from runtime import audit, outbox, turn_queue, turns
 from runtime.protocol import Notice
 from runtime.store.tables import Turn, TurnState
 from runtime.store.transactions import Tx
@@ -16,7 +16,7 @@ def stop_unfinished(tx: Tx) -> int:
     for turn in unfinished:
         outbox.post(tx, turn, Notice(_TOLD))
         if turn.state == TurnState.QUEUED:
-            intake.drop(tx, turn)
+            turn_queue.drop(tx, turn)
         else:
             turns.stop(tx, turn, "a restore")
     return len(unfinished)

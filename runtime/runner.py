@@ -164,7 +164,10 @@ class Runner:
         return await self._store.insist(_rehearsed, work, look, time.monotonic() - began)
 
     async def _run(self, work: Act, look: Look) -> tuple[Call, bool]:
-        line = self._lines[work.call.id] = Relay(self._store, self._audience, work, look.tool)
+        line = Relay(
+            self._store, self._audience, work.call.id, work.place, work.turn.sender.account, look.tool
+        )
+        self._lines[work.call.id] = line
         reporting, began = asyncio.create_task(line.report()), time.monotonic()
         try:
             running = look.tool.run(look.args, look.workspace, work.call.id, line)

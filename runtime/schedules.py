@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
 
-from runtime import audit, intake, outbox
+from runtime import audit, outbox, turn_queue
 from runtime.protocol import Notice, Sender
 from runtime.store.tables import Conversation, Schedule, Turn, TurnKind
 from runtime.store.transactions import Tx
@@ -96,7 +96,7 @@ def _fire(tx: Tx, schedule: Schedule, where: Conversation) -> None:
             "schedule_id": schedule.id,
             "unattended": "a schedule started this.",
         }
-        intake.enqueue(tx, where, schedule.by, kind, schedule.text, schedule.tool, **more)
+        turn_queue.enqueue(tx, where, schedule.by, kind, schedule.text, schedule.tool, **more)
         _audit(tx, "schedule.fired", schedule, schedule.by)
     outbox.post(tx, where, Notice(text, schedule.shown))
 

@@ -72,3 +72,8 @@ class Secrets:
         for at, name in reversed(seals):
             text = text[:at] + self._values[name] + text[at + len(MASK) :]
         return text
+
+
+def without_links(text: str) -> str:
+    """For text that goes on to the model or stays in the records."""
+    return re.sub(r"(?<=/login#)[\w-]{43}", MASK, text)

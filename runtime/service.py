@@ -8,11 +8,23 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from runtime import alerts, approvals, audit, chain, intake, outbox, passes, renames, threads, turns, votes
+from runtime import (
+    alerts,
+    approvals,
+    audit,
+    chain,
+    outbox,
+    passes,
+    renames,
+    threads,
+    turn_queue,
+    turns,
+    votes,
+)
 from runtime.access import Access
 from runtime.desk import Desk
-from runtime.enclosures import storable
 from runtime.model.pool import ModelPool
+from runtime.model.text import storable
 from runtime.own_tools import own_tools
 from runtime.protocol import (
     Alert,
@@ -31,7 +43,7 @@ from runtime.protocol import (
 )
 from runtime.runner import Runner
 from runtime.satisfiable import check_satisfiable
-from runtime.secrets import Secrets
+from runtime.secrets import Secrets, without_links
 from runtime.settings import Settings
 from runtime.site import Servers, Site
 from runtime.store.store import Fence, Store
@@ -105,7 +117,7 @@ class Runtime:
         """Store it and act on it in one transaction, and only once. Raises `StoreUnavailable`."""
         if isinstance(arrival, Message):
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
-            arrival = replace(arrival, text=passes.without_links(storable(arrival.text)), sender=sender)
+            arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
         try:
             await self.store.run(_receive, arrival, route)
         except StoreUnavailable:
@@ -174,7 +186,7 @@ def _resume(tx: Tx) -> None:
 
 def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
     body = tx.site.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
-    if not intake.is_new(tx, arrival.key, body):
+    if not turn_queue.is_new(tx, arrival.key, body):
         return
     if isinstance(arrival, Moved):
         renames.rename(tx, arrival.old, arrival.new)

@@ -35,7 +35,7 @@ _ATTEMPT = TypeAdapter(Attempt)
 
 def link(tx: Tx, attempt: Attempt) -> str:
     _record(tx, "mcp.link_issued", attempt)
-    # The form is that of the console's link, so `passes.without_links` keeps it from the model too.
+    # The form is that of the console's link, so `secrets.without_links` keeps it from the model too.
     return f"{tx.site.console_url}/mcp/{attempt.server}/login#{issue(tx, 'link', attempt)}"
 
 

@@ -10,7 +10,7 @@ from runtime.access import Access
 from runtime.protocol import Place
 from runtime.secrets import Secrets
 from runtime.settings import Settings
-from runtime.tools.contract import Tool
+from runtime.tools.contract import Tool, Workspace
 from runtime.tools.workspace import Workspaces
 
 
@@ -64,6 +64,10 @@ class Site:
             if (globs is None or any(fnmatchcase(name, glob) for glob in globs))
             and self._offered(name, channel)
         }
+
+    def still_offers(self, tool: str, place: Place, workspace: Workspace) -> bool:
+        """Whether the tool is offered there, and would get the same workspace."""
+        return tool in self.tools_in(place.channel) and self.workspaces.of(place.channel) == workspace
 
     def _offered(self, name: str, channel: str) -> bool:
         server = self.servers and self.servers.server_of(name)

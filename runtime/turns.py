@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlmodel import col, or_, select
 
-from runtime import approvals, calls, changes, gate, history, intake, outbox, outcomes, spending
+from runtime import approvals, calls, changes, gate, history, intake, outbox, outcomes, spending, turn_queue
 from runtime.durations import write_duration
 from runtime.model import responses
 from runtime.model.contract import Answer, Proposal
@@ -91,7 +91,7 @@ def _begin(tx: Tx, turn: Turn) -> None:
             outbox.post(
                 tx, turn, Notice(f"{turn.sender.name} is no longer a member; I dropped their request.")
             )
-        return intake.drop(tx, turn)
+        return turn_queue.drop(tx, turn)
     turn.state, turn.began_at = TurnState.RUNNING, tx.now
     tx.measure_since("queue_wait", turn.created_at)
     log.info("Turn began in %s for %s", home.channel, turn.sender.account, extra={"turn": turn.id})
@@ -191,9 +191,9 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
 
 def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
     """A script's `1` is meant for the script's own request, never for one from before this process began."""
-    for waiting in intake.queued(tx, conversation):
+    for waiting in turn_queue.queued(tx, conversation):
         if waiting.created_at < tx.site.started_at:
-            intake.drop(tx, waiting)
+            turn_queue.drop(tx, waiting)
     if (turn := current(tx, conversation.id)) and turn.created_at < tx.site.started_at:
         stop(tx, turn, by)
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlmodel import col, select
 
-from runtime import approvals, audit, grants, intake, outbox
+from runtime import approvals, audit, grants, outbox, turn_queue
 from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
 from runtime.store.tables import Approval, Ballot, Conversation, Copy
 from runtime.store.transactions import Tx, param
@@ -220,7 +220,7 @@ def _came_close_behind(tx: Tx, copy: Copy) -> bool:
 
 
 def _refuse(tx: Tx, approval: Approval, ballot: Ballot, why: RemarkKind) -> RemarkKind:
-    if why != "not_approver" or intake.may_refuse_aloud(tx, ballot.sender, ballot.place):
+    if why != "not_approver" or turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
         approvals.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, ballot), why=why)
         _remark(tx, ballot, why, approval)
     return why
@@ -228,7 +228,7 @@ def _refuse(tx: Tx, approval: Approval, ballot: Ballot, why: RemarkKind) -> Rema
 
 def _unplaced(tx: Tx, ballot: Ballot, why: RemarkKind, *maybe: Approval) -> None:
     """An answer that belongs to no one prompt."""
-    if intake.may_refuse_aloud(tx, ballot.sender, ballot.place):
+    if turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
         audit.record(tx, "vote.refused", ballot.place.channel, voter=_evidence(tx, None, ballot), why=why)
         _remark(tx, ballot, why, *maybe)
 

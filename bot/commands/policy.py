@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import cast, get_args
 
 from bot.commands.work import STRAIGHT, first_word, unformat
-from hosts.shared.wording import approvers, span_of
 from runtime import grants
 from runtime.desk import Desk, PolicyView, Refused
-from runtime.durations import parse_duration
+from runtime.durations import parse_duration, span_of
 from runtime.grants import Change
+from runtime.model.text import approvers
 from runtime.policy.contract import Rule
 from runtime.protocol import Notice
 from runtime.settings import Effect, Mode

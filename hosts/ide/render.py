@@ -14,6 +14,7 @@ from hosts.contract import Card, Span, Traits
 from hosts.ide.inert import closing_fence, continuing, decided, inert
 from hosts.shared import wording
 from hosts.shared.safety import one_line, visible
+from runtime.durations import span_of
 from runtime.protocol import (
     Activity,
     CallState,
@@ -202,7 +203,7 @@ def _title(event: Prompt) -> str:
 def _card(event: Prompt) -> Card:
     """The usual prompt, less its instructions to reply with a number."""
     *spans, last = wording.prompt(event, Place(event.channel), Traits()).spans
-    left = wording.span_of(event.expires_in)
+    left = span_of(event.expires_in)
     ending = f"Runs in {left} unless denied." if event.veto else f"Expires in {left}."
     return Card((*spans, last if event.outcome else Span(ending)))
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 from typing import assert_never
 
 from hosts.contract import Button, Card, Span, Task, Traits
 from hosts.shared.replies import button_value
 from hosts.shared.safety import one_line, visible, without_heading
+from runtime.durations import span_of
+from runtime.model.text import approvers, joined
 from runtime.protocol import (
     CallState,
     CallStatus,
@@ -38,16 +39,6 @@ _MOST_LISTED = 20
 
 def plain(text: str) -> Card:
     return Card((Span(text),))
-
-
-def span_of(duration: timedelta) -> str:
-    seconds = round(duration.total_seconds())
-    seconds = round(seconds / 60) * 60 if seconds >= 300 else seconds
-    parts = []
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
-        count, seconds = divmod(seconds, size)
-        parts += [f"{count} {unit}"] if count else []
-    return " ".join(parts[:2]) or "0 s"
 
 
 def status(calls: Sequence[CallStatus]) -> Card:
@@ -152,7 +143,7 @@ def outcome(event: Prompt) -> str:
         case "approved" if note:
             return f"Approved by default: {note}."
         case "approved":
-            return f"Approved by {_join([one_line(name) for name in event.approved_by], 'and')}."
+            return f"Approved by {joined([one_line(name) for name in event.approved_by], 'and')}."
         case "denied":
             return f"Denied by {one_line(event.closed_by)}" + (f": {note}" if note else ".")
         case "answered":
@@ -204,7 +195,11 @@ def remark(event: Remark) -> Card:
 
 def _progress(event: Prompt) -> str:
     def part(quorum: Quorum) -> str:
-        whose = f" from {approvers(quorum.approvers, event.requester)}" if len(event.quorums) > 1 else ""
+        whose = (
+            f" from {approvers(quorum.approvers, one_line(event.requester))}"
+            if len(event.quorums) > 1
+            else ""
+        )
         return f"{min(quorum.counted, quorum.needed)} of {quorum.needed}{whose}"
 
     so_far = f" ({one_line(', '.join(event.approved_by))})" if event.approved_by else ""
@@ -214,24 +209,9 @@ def _progress(event: Prompt) -> str:
 def _deciders(event: Prompt) -> str:
     names = list(dict.fromkeys(name for quorum in event.quorums for name in quorum.approvers))
     if event.self_approval and event.requester_votes:
-        return approvers(names, event.requester)
-    others = approvers([name for name in names if name != "requester"], event.requester) or "nobody"
+        return approvers(names, one_line(event.requester))
+    others = approvers([name for name in names if name != "requester"], one_line(event.requester)) or "nobody"
     return f"{others} other than {one_line(event.requester)}" if event.requester_votes else others
-
-
-def approvers(names: Sequence[str], requester: str) -> str:
-    words = {"requester": one_line(requester), "admins": "an admin", "members": "any member"}
-
-    def word(name: str) -> str:
-        if name.startswith("group:"):
-            return f"anyone in {name.removeprefix('group:')}"
-        return f"any full member on {name[:-2]}" if name.endswith(":*") else words.get(name, name)
-
-    return _join([word(name) for name in names], "or")
-
-
-def _join(words: Sequence[str], last: str) -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def _sentence(text: str) -> str:

@@ -1,6 +1,36 @@
-"""Text that every database and wire format takes."""
+"""Small helpers for text that people and models wrote."""
+
+import re
+from collections.abc import Sequence
 
 
 def storable(text: str) -> str:
     """Join surrogate pairs, and put U+FFFD in place of NUL and of lone surrogates."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
+
+
+def shortened(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters are left out here]\n{text[-most // 2 :]}"
+
+
+def fenced(text: str) -> str:
+    """Between lines that the text itself cannot close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
+def approvers(names: Sequence[str], requester: str) -> str:
+    words = {"requester": requester, "admins": "an admin", "members": "any member"}
+
+    def word(name: str) -> str:
+        if name.startswith("group:"):
+            return f"anyone in {name.removeprefix('group:')}"
+        return f"any full member on {name[:-2]}" if name.endswith(":*") else words.get(name, name)
+
+    return joined([word(name) for name in names], "or")
+
+
+def joined(words: Sequence[str], last: str) -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)

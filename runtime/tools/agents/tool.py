@@ -1,15 +1,15 @@
 """The tool that hands a task to a coding agent."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from runtime.policy.contract import Risk, Subject
 from runtime.protocol import Failure, Place
 from runtime.secrets import Secrets
 from runtime.settings import AgentSettings
-from runtime.site import Site
 from runtime.tools import changes
 from runtime.tools.agents.pool import AllBusy, Pool
 from runtime.tools.agents.process import Broken, NeedsLogin, Process
@@ -123,13 +123,11 @@ class Agents:
     def __init__(self, settings: Mapping[str, AgentSettings], secrets: Secrets) -> None:
         self.tools = [AgentTool(name, table, secrets) for name, table in settings.items()]
 
-    async def review(self, site: Site) -> None:
+    async def review(self, may_stay: Callable[[str, Place, Workspace], bool]) -> None:
+        """End each process that the new settings rule out. `may_stay` is given the agent's name first."""
         for tool in self.tools:
-
-            def may_stay(place: Place, workspace: Workspace, name: str = tool.spec.name) -> bool:
-                return name in site.tools_in(place.channel) and site.workspaces.of(place.channel) == workspace
-
-            await tool.pool.end_unless(may_stay, "it was ended, as this channel's settings changed")
+            why = "it was ended, as this channel's settings changed"
+            await tool.pool.end_unless(partial(may_stay, tool.spec.name), why)
 
     async def close(self) -> None:
         await asyncio.gather(

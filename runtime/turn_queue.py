@@ -1,0 +1,59 @@
+"""Each conversation's queue of turns, and the inbox that recognises a message that arrives twice."""
+
+from typing import Any
+
+from sqlmodel import col, select
+
+from runtime.protocol import Place, Sender
+from runtime.store.tables import Conversation, Inbox, Turn, TurnKind, TurnState
+from runtime.store.transactions import Tx, param
+
+_REFUSALS_A_MINUTE = 5
+_SEEN = select(Inbox.key).filter_by(key=param("key"))
+_HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
+
+
+def enqueue(
+    tx: Tx, conversation: Conversation, sender: Sender, kind: TurnKind, text: str, tool: str = "", **more: Any
+) -> Turn:
+    """For any kind but SAY, `text` is the call's arguments as JSON."""
+    conversation.joined = True
+    turn = Turn(
+        conversation_id=conversation.id,
+        kind=kind,
+        sender=sender,
+        person=tx.site.access.person(sender),
+        tool=tool,
+        created_at=tx.now,
+        **more,
+    )
+    turn.text, turn.seals = tx.site.secrets.seal(text)
+    tx.effects.runnable.add(conversation.id)
+    return tx.add(turn)
+
+
+def is_new(tx: Tx, key: str, body: str = "") -> bool:
+    """True once for each key."""
+    if tx.run(_SEEN, key=key).first():
+        return False
+    tx.insert(Inbox, key=key, received_at=tx.now, body=body)
+    return True
+
+
+def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
+    """An outsider gets a few answers and audit entries a minute, so that one cannot flood either."""
+    if tx.site.access.admits(sender, place.channel):
+        return True
+    for count in range(_REFUSALS_A_MINUTE):
+        key = f"refused:{sender.account}:{tx.now:%Y%m%d%H%M}:{count}"
+        if is_new(tx, key):
+            return True
+    return False
+
+
+def queued(tx: Tx, conversation: Conversation) -> list[Turn]:
+    return tx.all(select(Turn).where(_HERE, _QUEUED).order_by(col(Turn.id)), conversation=conversation.id)
+
+
+def drop(tx: Tx, turn: Turn) -> None:
+    turn.state, turn.ended_at = TurnState.DROPPED, tx.now
