@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from bot import reloading, wiring
 from bot.config import Config
-from bot.router import route
-from bot.seat import Seat, seat_at
+from bot.instance_lock import Seat, seat_at
 from bot.telemetry import traces
 from hosts.contract import Exclusive, Host
-from hosts.shared.delivery import Delivery
+from hosts.delivery.dispatcher import Delivery
 from runtime.protocol import (
     Arrival,
     Audience,
@@ -23,13 +22,14 @@ from runtime.protocol import (
     Press,
     StoreUnavailable,
 )
-from runtime.service import Runtime
-from runtime.tasks import cancel, first_of
+from runtime.service.router import route
+from runtime.service.runtime import Runtime
+from runtime.util.tasks import cancel, first_of
 
 if TYPE_CHECKING:
     from bot.api import Api
+    from runtime.mcp.servers import Servers
     from runtime.tools.agents.tool import Agents
-    from runtime.tools.mcp.servers import Servers
 
 log = logging.getLogger(__name__)
 

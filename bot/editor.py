@@ -16,17 +16,20 @@ from sqlmodel import col, func, select
 from bot import logs
 from bot.app import App, StartOver
 from bot.cli.stored import opened
-from bot.commands import COMMANDS
-from bot.commands.work import VERDICTS
 from bot.config import Config, load_config
+from hosts.formatting.safety import one_line
 from hosts.ide.session import CHANNEL, Session, Standing
-from hosts.shared.safety import one_line
-from runtime import approvals, calls, outbox, turns
-from runtime.model.text import storable
+from runtime import calls
+from runtime.approvals import prompts
+from runtime.conversations import outbox
 from runtime.protocol import Arrival, Event, InUse, Place, Sender, StartupError
+from runtime.service.commands import COMMANDS
+from runtime.service.commands.work import VERDICTS
 from runtime.store.reading import is_set_up
 from runtime.store.tables import Call, Conversation, Turn
 from runtime.store.transactions import Tx
+from runtime.turns import next_step
+from runtime.util.text import storable
 
 T = TypeVar("T")
 _MOST_LISTED, _TITLE_CHARS = 100, 80
@@ -156,7 +159,7 @@ class _Records:
 
 def _standing(tx: Tx, place: Place) -> Standing:
     turn, asked = (
-        turns.current(tx, tx.conversation(place).id),
-        approvals.open_in(tx, place.channel, place.thread),
+        next_step.current(tx, tx.conversation(place).id),
+        prompts.open_in(tx, place.channel, place.thread),
     )
     return Standing(turn is not None, asked[0].code if asked else "")

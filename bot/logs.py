@@ -4,12 +4,13 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from runtime.runner import current_turn
 from runtime.secrets import Secrets
+from runtime.turns.runner import current_turn
 
 _LAYERS = {
     "runtime.model": "model",
     "runtime.tools": "tool",
+    "runtime.mcp": "tool",
     "hosts": "host",
     "slack": "host",
     "telegram": "host",

@@ -10,7 +10,7 @@ from bot import wiring
 from bot.config import BotSettings, Config, load_config
 from bot.config.models import all_endpoints, credential_files
 from runtime.protocol import StartupError, StoreUnavailable
-from runtime.service import Runtime
+from runtime.service.runtime import Runtime
 
 if TYPE_CHECKING:
     from bot.api import Api

@@ -11,16 +11,16 @@ from pydantic import SecretStr
 from bot.config import BotSettings, Config
 from bot.config.tables import PLATFORMS
 from hosts.contract import Accept, Host
+from runtime.app_context import Servers, Site
 from runtime.model.pool import ModelPool
 from runtime.protocol import Place, StartupError
-from runtime.service import make_site
-from runtime.site import Servers, Site
+from runtime.service.runtime import make_site
 from runtime.store.sqlite import PARTS, lock_file
 
 if TYPE_CHECKING:
     from hosts.web.server import Checks, Server
+    from runtime.mcp.servers import Servers as McpServers
     from runtime.tools.agents.tool import Agents
-    from runtime.tools.mcp.servers import Servers as McpServers
 
 ROLES = ("run", "chat")
 
@@ -121,7 +121,7 @@ async def mcp_servers(config: Config, *, serving: bool = False) -> "AsyncIterato
     if not config.settings.mcp:
         yield None
         return
-    from runtime.tools.mcp import servers
+    from runtime.mcp import servers
 
     running = servers.Servers(config.settings.mcp, config.home, config.secrets, config.environ)
     running.start()

@@ -14,7 +14,8 @@ from typing import Any
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import col, select, update
 
-from runtime import audit, chain, outbox
+from runtime.audit import audit_log, chain
+from runtime.conversations import outbox
 from runtime.model.contract import Proposal
 from runtime.protocol import Activity, CallState, CallStatus
 from runtime.store.tables import Call, Turn, TurnKind
@@ -133,8 +134,8 @@ def _audit(tx: Tx, call: Call, was: CallState | None) -> None:
     home = tx.home(turn)
     facts = {"call": call.id, "turn": turn.id, "thread": home.thread, "from": was, "to": call.state}
     facts |= {"tool": call.tool, "args": call.args, "note": call.note, "result": call.result}
-    requester = audit.identity(tx, turn.sender)
-    audit.record(tx, f"call.{call.state}", home.channel, requester=requester, **facts, **call.evidence)
+    requester = audit_log.identity(tx, turn.sender)
+    audit_log.record(tx, f"call.{call.state}", home.channel, requester=requester, **facts, **call.evidence)
     log.info("Call %s (%s) is %s", call.id, call.tool, call.state, extra={"turn": turn.id})
 
 

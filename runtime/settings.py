@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, Strict
 
-from runtime.durations import Duration
+from runtime.util.durations import Duration
 
 Mode = Literal["ask", "read-only", "auto"]
 Effect = Literal["allow", "ask", "deny"]

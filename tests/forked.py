@@ -16,7 +16,7 @@ from tests.fakes.chat import until
 
 _FORKS = multiprocessing.get_context("forkserver")
 _COMMANDS = ("bot.cli.serve", "bot.cli.worker", "bot.cli.acp", "runtime.workers.worker")
-_POSTGRES = ("runtime.store.lease", "runtime.workers.jobs", "sqlalchemy.dialects.postgresql")
+_POSTGRES = ("runtime.store.lease", "runtime.workers.job_queue", "sqlalchemy.dialects.postgresql")
 _FORKS.set_forkserver_preload(["pytest", *_COMMANDS, *_POSTGRES, "tests.rehearsal"])
 
 

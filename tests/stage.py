@@ -19,7 +19,7 @@ import tomli_w
 from bot import wiring
 from bot.app import App
 from bot.config import load_config
-from runtime import chain
+from runtime.audit import chain
 from tests.fakes.chat import USERS, until
 from tests.fakes.model import Reply
 from tests.forked import Forked

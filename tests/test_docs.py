@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from bot.config import load_config
-from runtime.satisfiable import check_satisfiable
+from runtime.approvals.satisfiable import check_satisfiable
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

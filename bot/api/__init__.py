@@ -15,18 +15,18 @@ from pydantic import BaseModel, ValidationError
 
 from bot import spreadsheet
 from bot.api import schemas, views
+from bot.api.auth import Door, csrf_token
 from bot.api.chat import Chat
-from bot.api.door import Door, csrf_token
 from bot.api.routing import Route, openapi
 from bot.telemetry import metrics
 from hosts.contract import Accept, Host
 from hosts.web.host import WebHost
 from hosts.web.server import problem
-from runtime import outbox
-from runtime.desk import Forbidden, NotFound, Refused
-from runtime.office import Office
+from runtime.conversations import outbox
 from runtime.protocol import Sender, StoreUnavailable
-from runtime.service import Runtime
+from runtime.service.console import Office
+from runtime.service.conversation import Forbidden, NotFound, Refused
+from runtime.service.runtime import Runtime
 from runtime.store.transactions import Effects, Tx
 
 log = logging.getLogger(__name__)

@@ -9,14 +9,15 @@ from secrets import token_hex
 from aiohttp import web
 
 from bot.api import schemas
-from bot.api.door import Door
+from bot.api.auth import Door
 from bot.api.routing import Route
 from hosts.contract import Accept
 from hosts.web import render
 from hosts.web.host import Watcher, WebHost
-from runtime import chain, outbox
-from runtime.desk import Forbidden
+from runtime.audit import chain
+from runtime.conversations import outbox
 from runtime.protocol import Message, Place, Sender, StoreUnavailable
+from runtime.service.conversation import Forbidden
 from runtime.store.store import Store
 
 _PAGE = 100

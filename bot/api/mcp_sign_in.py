@@ -7,11 +7,11 @@ from aiohttp import web
 from mcp.client.oauth import OAuthError
 
 from hosts.web.server import problem
-from runtime import sign_ins
+from runtime.mcp import sign_ins
+from runtime.mcp.account import Account
+from runtime.mcp.servers import Servers
 from runtime.protocol import StoreUnavailable
 from runtime.store.store import Store
-from runtime.tools.mcp.account import Account
-from runtime.tools.mcp.servers import Servers
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from runtime.protocol import Quorum
 from runtime.settings import Effect, Mode
-from runtime.timeline import Stretch
+from runtime.turns.timeline import Stretch
 
 Id = Annotated[int, Field(ge=1, lt=2**31)]
 

@@ -5,13 +5,14 @@ from statistics import median
 
 from bot.api import schemas
 from bot.api.routing import Route
-from hosts.shared.safety import visible
-from runtime import approvals, calls, grants
-from runtime.desk import Forbidden, Refused
-from runtime.durations import parse_duration
-from runtime.office import Office
+from hosts.formatting.safety import visible
+from runtime import calls
+from runtime.approvals import grants, prompts
 from runtime.protocol import Choice, Notice
+from runtime.service.console import Office
+from runtime.service.conversation import Forbidden, Refused
 from runtime.store.tables import Approval, Turn
+from runtime.util.durations import parse_duration
 
 
 class Conflict(Refused):
@@ -52,7 +53,7 @@ def _approval(office: Office, approval: Approval) -> schemas.Approval:
         vars(prompt)
         | {
             "call": visible(prompt.call),
-            "conversation": office.tx.home(approvals.origin(office.tx, approval)[1]).thread,
+            "conversation": office.tx.home(prompts.origin(office.tx, approval)[1]).thread,
             "expires_at": approval.deadline,
             "can_approve": is_open
             and office.may(approval, Choice.APPROVE)

@@ -16,7 +16,7 @@ from bot.cli.serve import terminal_user
 from bot.editor import Editor
 from hosts.ide.agent import Agent
 from runtime.protocol import Sender, StartupError
-from runtime.tasks import first_of, stop_on_signals
+from runtime.util.tasks import first_of, stop_on_signals
 
 
 def acp(args: Namespace) -> int:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bot import spreadsheet
-from runtime import chain
+from runtime.audit import chain
 from runtime.protocol import StartupError
 
 Entry = dict[str, Any]
@@ -36,14 +36,14 @@ def export(args: Namespace) -> int:
     # Imported here, so that `verify` needs only the standard library.
     from bot.cli.configured import channel_flag, configured, person_flag
     from bot.cli.stored import opened, require
-    from runtime import audit
+    from runtime.audit import audit_log
 
     with configured(args) as config:
         channel, names = channel_flag(args), person_flag(args, config)
         wanted = _filter(_time(args.since, "--since"), _time(args.until, "--until"), channel, names)
         require(config.database, "Pass the bot's own --config.")
         with opened(config.database, "The export is incomplete, so run it again.") as engine:
-            _write((line for line in audit.lines(engine) if wanted(json.loads(line))), args.format)
+            _write((line for line in audit_log.lines(engine) if wanted(json.loads(line))), args.format)
     return 0
 
 

@@ -10,15 +10,15 @@ from bot.cli.configured import configured
 from bot.cli.stored import require
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
-from bot.seat import alone_at
-from runtime import restoring
+from bot.instance_lock import alone_at
+from runtime.maintenance import restoring
 from runtime.protocol import StartupError
 from runtime.store.backup import back_up
 from runtime.store.location import SQLITE, Postgres
 from runtime.store.transactions import Tx, wall_clock
 
 if TYPE_CHECKING:
-    from runtime.store.copying import Copied
+    from runtime.maintenance.copying import Copied
 
 
 def backup(args: Namespace) -> int:
@@ -49,7 +49,7 @@ def copy(args: Namespace) -> int:
         source, target = _source(args.source, config), _target(args.target, config)
         try:
             target.require_driver()
-            from runtime.store import copying
+            from runtime.maintenance import copying
 
             require(source, "Name the bot's SQLite file with --from.")
             copied = copying.copy(source, target)

@@ -13,9 +13,9 @@ from bot.config import BotSettings
 from bot.config.draft import quoted, suggest
 from bot.config.ids import account_id
 from hosts.web.host import signed_in
-from runtime import passes
 from runtime.access import Access
 from runtime.protocol import Sender, StartupError
+from runtime.service import console_tokens
 from runtime.store.transactions import Tx, wall_clock
 
 
@@ -30,7 +30,9 @@ def login(args: Namespace) -> int:
         require(config.database)
         site = wiring.site_of(config, settings.hosts)
         with opened(config.database) as engine, Session(engine) as db, db.begin():
-            link = passes.link(Tx(db, wall_clock(), site), site.console_url, sender, by=terminal_user())
+            link = console_tokens.link(
+                Tx(db, wall_clock(), site), site.console_url, sender, by=terminal_user()
+            )
     print(f"Whoever opens this link first is signed in as {sender.name}. It is short-lived.", file=sys.stderr)
     print(link)
     return 0

@@ -12,10 +12,10 @@ from bot.cli.configured import channel_flag, configured
 from bot.cli.serve import terminal_user
 from bot.cli.stored import opened
 from bot.config import Config
-from runtime import renames
-from runtime.desk import Refused, explain
+from runtime.app_context import Servers
+from runtime.maintenance import channel_moves
 from runtime.protocol import StartupError
-from runtime.site import Servers
+from runtime.service.conversation import Refused, explain
 from runtime.store.reading import is_set_up
 from runtime.store.transactions import Tx, wall_clock
 
@@ -29,7 +29,7 @@ def test(args: Namespace) -> int:
         where = config.database if is_set_up(config.database) else Path(scratch, "empty.db")
         with opened(where) as engine, Session(engine) as db:
             tx = Tx(db, wall_clock(), site)
-            renames.inherit_settings(tx)
+            channel_moves.inherit_settings(tx)
             try:
                 verdict = explain(tx, channel, args.tool, args.text)
             except Refused as refusal:

@@ -13,7 +13,7 @@ from bot.app import App, StartOver
 from bot.cli.configured import configured
 from hosts.terminal.host import PLACE, TerminalHost
 from runtime.protocol import Sender, StartupError, StoreUnavailable
-from runtime.tasks import first_of, stop_on_signals
+from runtime.util.tasks import first_of, stop_on_signals
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from bot.config import Config
 from bot.config.worker import load_worker_config
 from runtime.protocol import StartupError
 from runtime.store.location import Postgres
-from runtime.tasks import stop_on_signals
+from runtime.util.tasks import stop_on_signals
 
 
 def worker(args: Namespace) -> int:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from bot.config.draft import Draft, Key, dotted
 from runtime.settings import ActionSettings, Parameter, Settings
-from runtime.tools import argv
-from runtime.tools.builtin import builtin_names
+from runtime.tools.actions import argv
+from runtime.tools.actions.params import as_text, checked
+from runtime.tools.actions.programs import code_paths, writable_by
+from runtime.tools.builtin.registry import builtin_names
 from runtime.tools.contract import BadCall
-from runtime.tools.params import as_text, checked
-from runtime.tools.programs import code_paths, writable_by
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bot.config.draft import Draft, Key, dotted
 from runtime.settings import AgentSettings, Settings
-from runtime.tools.builtin import builtin_names
-from runtime.tools.programs import code_paths, writable_by
+from runtime.tools.actions.programs import code_paths, writable_by
+from runtime.tools.builtin.registry import builtin_names
 
 
 def check_agents(draft: Draft, settings: Settings) -> None:

@@ -11,7 +11,7 @@ from runtime.policy import pairs, presets
 from runtime.policy.judge import check_rule
 from runtime.secrets import Secrets
 from runtime.settings import ApprovalKeys, PolicySettings, RuleSettings, Settings
-from runtime.tools.builtin import builtin_names
+from runtime.tools.builtin.registry import builtin_names
 
 _DEFAULT_TIMEOUT = timedelta(minutes=10)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from bot.config.draft import Draft, dotted, quoted, suggest
 from runtime.model.catalog import PROVIDERS, is_own_address, split_name
 from runtime.settings import Endpoint, Settings
-from runtime.tools.params import looks_secret
+from runtime.tools.actions.params import looks_secret
 
 _TABLES = ("model", "channels.*.model")
 _FALLBACKS = tuple(f"{table}.fallbacks.#" for table in _TABLES)

@@ -7,8 +7,8 @@ from bot.config.draft import Draft
 from bot.config.tables import BotSettings
 from bot.config.transports import is_loopback
 from bot.config.values import OWN_ENV
-from runtime.sign_ins import KEY_VARIABLE, SHORTEST_KEY
-from runtime.tools.argv import NAME
+from runtime.mcp.sign_ins import KEY_VARIABLE, SHORTEST_KEY
+from runtime.tools.actions.argv import NAME
 
 
 def check_servers(draft: Draft, settings: BotSettings) -> None:

@@ -18,10 +18,10 @@ from bot.config.models import (
 from bot.config.postgres_url import SCHEME, clean_postgres_url
 from bot.config.sources import TOKEN_VARIABLES
 from bot.config.tables import PLATFORM_SECRETS, platform_keys
+from runtime.mcp.sign_ins import KEY_VARIABLE
 from runtime.settings import Storage, WorkspaceSettings
-from runtime.sign_ins import KEY_VARIABLE
 from runtime.store.location import SQLITE
-from runtime.tools.params import looks_secret
+from runtime.tools.actions.params import looks_secret
 
 # Teams pass AWS and Google keys on to commands, so those are the bot's own only while a model uses them.
 _MODEL_VARIABLES = tuple(name for name in KEY_VARIABLES if name != "GOOGLE_API_KEY")

@@ -9,8 +9,8 @@ from bot.config import Config, load_config
 from bot.doctor import database, models, platforms, policy, postgres, reach, setup, tools
 from bot.doctor.report import Report
 from bot.doctor.stand_in import stand_in
+from runtime.app_context import Site
 from runtime.protocol import Finding, StartupError
-from runtime.site import Site
 from runtime.store.location import Location
 
 SECONDS = 60.0  # for any one check; a model also gets its own timeout for each request

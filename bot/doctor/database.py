@@ -11,7 +11,7 @@ from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from bot.doctor import records
-from runtime import audit
+from runtime.audit import audit_log
 from runtime.protocol import Finding
 from runtime.store.database import version_of
 from runtime.store.sqlite import lock_file
@@ -85,7 +85,7 @@ def _contents(path: Path) -> list[Finding]:
             version = version_of(connection)
         found.append(records.schema(path, version, "sound and up to date", "`sayso db backup`"))
         if version and found[0].level != "fault":
-            found.append(records.audit_chain(audit.lines(engine)))
+            found.append(records.audit_chain(audit_log.lines(engine)))
     except DBAPIError as error:
         if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
             text = f"The database was not read to its end in {SECONDS:g} s."

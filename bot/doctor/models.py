@@ -9,13 +9,13 @@ from sqlmodel import Session, SQLModel
 from bot.config import Config
 from bot.doctor import windows
 from bot.doctor.reach import offers
-from runtime import briefing
+from runtime.app_context import Site
 from runtime.model import many_tools, tokens
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding
 from runtime.settings import Endpoint, ModelSettings, Settings
-from runtime.site import Site
 from runtime.store.transactions import Tx, wall_clock
+from runtime.turns import briefing
 
 MOST_REQUESTS = 6  # A round trip takes three, unless the model repeats its call or needs the other API.
 

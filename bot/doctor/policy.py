@@ -6,11 +6,11 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from bot.doctor.tools import EXPOSED, tables
-from runtime.grants import file_policy
+from runtime.approvals.grants import file_policy
+from runtime.approvals.requirements import terms_for
 from runtime.policy import commands, wrappers
 from runtime.protocol import Finding
 from runtime.settings import PolicySettings, RuleSettings, Settings
-from runtime.terms import terms_for
 
 _ANYTHING = "any-program"
 

@@ -8,7 +8,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import SQLModel
 
 from bot.doctor import records
-from runtime import audit
+from runtime.audit import audit_log
 from runtime.protocol import Finding, StartupError
 from runtime.store.database import version_of
 from runtime.store.location import Postgres
@@ -88,7 +88,7 @@ def _schema(connection: Connection, where: Postgres, tables: set[str]) -> Findin
 
 def _in_time(engine: Engine) -> Iterator[str]:
     deadline = time.monotonic() + SECONDS
-    for line in audit.lines(engine):
+    for line in audit_log.lines(engine):
         if time.monotonic() > deadline:
             raise TimeoutError
         yield line

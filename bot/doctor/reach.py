@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from itertools import permutations
 
 from bot.doctor.report import listed
-from runtime.grants import file_policy
+from runtime.app_context import Site
+from runtime.approvals.grants import file_policy
+from runtime.approvals.requirements import terms_for
 from runtime.protocol import Finding
 from runtime.settings import Settings, WorkspaceSettings
-from runtime.site import Site
-from runtime.terms import terms_for
 from runtime.tools.reach import readable
 
 _MODES = ("auto", "ask", "read-only")

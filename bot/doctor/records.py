@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain as joined
 
 from bot.doctor.report import counted
-from runtime import chain
+from runtime.audit import chain
 from runtime.protocol import Finding
 from runtime.store.database import revisions
 from runtime.store.location import Location

@@ -10,8 +10,8 @@ from bot.config import BotSettings, Config
 from bot.doctor.report import counted
 from hosts.web.host import signed_in
 from runtime.access import Access
+from runtime.approvals.satisfiable import check_satisfiable
 from runtime.protocol import Finding, StartupError
-from runtime.satisfiable import check_satisfiable
 
 _CORRECT = "Correct that, then run this again."
 

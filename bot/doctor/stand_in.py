@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bot import wiring
 from bot.config import Config
+from runtime.app_context import Site
 from runtime.settings import ChannelSettings, PolicySettings, WorkspaceSettings
-from runtime.site import Site
 
 
 def stand_in(config: Config, scratch: Path) -> Site:

@@ -12,13 +12,13 @@ from bot import wiring
 from bot.config import Config
 from bot.doctor.database import obstacle
 from bot.doctor.report import counted, listed
+from runtime.app_context import Site
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding, StartupError
 from runtime.settings import ActionSettings, AgentSettings, Settings, WorkspaceSettings
-from runtime.site import Site
-from runtime.tools import argv
-from runtime.tools.sandbox import probe
-from runtime.workers.watch import check_storage
+from runtime.tools.actions import argv
+from runtime.tools.workspace.sandbox import probe
+from runtime.workers.monitor import check_storage
 
 EXPOSED = "shell commands can reach the bot's own files and tokens, other channels' folders and the network"
 _INSTALL = "Install bubblewrap (apt-get install bubblewrap). It needs Linux with user namespaces."
@@ -77,7 +77,7 @@ async def servers(config: Config) -> tuple[list[Finding], dict[str, list[ToolSpe
 
 
 def _server(config: Config, name: str, health: str, tools: int) -> Finding:
-    from runtime.tools.mcp.account import NOT_RENEWED
+    from runtime.mcp.account import NOT_RENEWED
 
     if health == NOT_RENEWED:
         text = f"MCP server {name} was not checked: {health}."

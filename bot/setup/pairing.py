@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from hosts.contract import Card, DeliveryError, Host, Span
 from runtime.protocol import Arrival, Message, Sender
-from runtime.tasks import cancel
+from runtime.util.tasks import cancel
 
 DEADLINE = 600.0
 TRIES_EACH, TRIES_IN_ALL = 5, 20

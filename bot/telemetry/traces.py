@@ -11,12 +11,12 @@ from sqlmodel import select
 
 from bot.config.values import clean_web_url
 from runtime.protocol import StartupError, StoreUnavailable
-from runtime.service import Runtime
+from runtime.service.runtime import Runtime
 from runtime.store.store import Store
 from runtime.store.tables import Outgoing, Turn
 from runtime.store.transactions import Effects, Tx
-from runtime.tasks import cancel
-from runtime.timeline import Stretch, stretches
+from runtime.turns.timeline import Stretch, stretches
+from runtime.util.tasks import cancel
 
 if TYPE_CHECKING:
     from bot.telemetry.otlp import Exporter

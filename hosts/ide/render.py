@@ -11,10 +11,9 @@ from typing import assert_never
 from acp import schema
 
 from hosts.contract import Card, Span, Traits
+from hosts.formatting import wording
+from hosts.formatting.safety import one_line, visible
 from hosts.ide.inert import closing_fence, continuing, decided, inert
-from hosts.shared import wording
-from hosts.shared.safety import one_line, visible
-from runtime.durations import span_of
 from runtime.protocol import (
     Activity,
     CallState,
@@ -33,6 +32,7 @@ from runtime.protocol import (
     Text,
     Upload,
 )
+from runtime.util.durations import span_of
 
 Update = schema.UserMessageChunk | schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 IN_WORDS, STOP = "words", "stop"  # the options of a question that are no answer

@@ -11,11 +11,10 @@ from typing import Protocol
 
 from acp import Client, RequestError, schema
 
+from hosts.delivery.refs import Refs
+from hosts.formatting import wording
 from hosts.ide import render
 from hosts.ide.parse import Request
-from hosts.shared import wording
-from hosts.shared.refs import Refs
-from hosts.shared.replies import button_value
 from runtime.protocol import (
     Activity,
     Arrival,
@@ -36,6 +35,7 @@ from runtime.protocol import (
     StoreUnavailable,
     Unavailable,
 )
+from runtime.util.replies import button_value
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from hosts.contract import (
     NotSent,
     RateLimited,
 )
-from hosts.shared.pacing import Pauses
+from hosts.delivery.pacing import Pauses
 from hosts.slack import errors, parse, render
 from hosts.slack.parse import Json
 

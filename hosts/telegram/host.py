@@ -32,7 +32,7 @@ from hosts.contract import (
     Previews,
     Traits,
 )
-from hosts.shared.pacing import Pacer, Pauses
+from hosts.delivery.pacing import Pacer, Pauses
 from hosts.telegram import checks, failures, files, inbound, parse
 from hosts.telegram.arguments import COMMANDS, chat_of, content_of, entities_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK

@@ -10,7 +10,7 @@ from secrets import token_hex
 from typing import TextIO
 
 from hosts.contract import Accept, Bubble, ChatGone, Host, Markdown
-from hosts.shared.refs import Refs
+from hosts.delivery.refs import Refs
 from runtime.protocol import Message, Place, Ref, Sender
 
 PLACE = Place("terminal:local")

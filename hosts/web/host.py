@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hosts.contract import Accept, Bubble, Host, Markdown, Previews, Traits
-from hosts.shared.refs import Refs
+from hosts.delivery.refs import Refs
 from runtime.protocol import Place, Ref, Sender
 
 _TRAITS = Traits(can_edit=True, can_upload=True, can_find=True, edit_interval=0.1, previews=Previews(5))

@@ -7,8 +7,8 @@ from markdown_it import MarkdownIt
 from pydantic import TypeAdapter
 
 from hosts.contract import Card, Traits
-from hosts.shared import wording
-from hosts.shared.safety import NOT_A_PROMPT, resembles_prompt, visible, without_heading
+from hosts.formatting import wording
+from hosts.formatting.safety import NOT_A_PROMPT, resembles_prompt, visible, without_heading
 from runtime.protocol import (
     Activity,
     Checked,

@@ -12,7 +12,7 @@ from typing import Any
 import aiohttp
 
 from hosts.contract import DeliveryError, Doubtful, NotSent
-from hosts.shared.refs import Refs
+from hosts.delivery.refs import Refs
 from runtime.protocol import Ref
 
 log = logging.getLogger(__name__)

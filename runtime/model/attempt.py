@@ -16,8 +16,8 @@ from runtime.model.contract import Answer, Exchange, Listener, Proposal, Respons
 from runtime.model.faults import CallAsText, Endless, Fault, classify
 from runtime.model.messages import Messages, to_json
 from runtime.model.providers import Provider
-from runtime.model.text import storable
 from runtime.model.visible_text import UnreadableCall, VisibleText
+from runtime.util.text import storable
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from pydantic_core import from_json
 from runtime.model.contract import Exchange, PastCall, PastStep, Response, ToolSpec
 from runtime.model.many_tools import OTHER_TOOL
 from runtime.model.providers import Provider
-from runtime.model.text import storable
+from runtime.util.text import storable
 
 _ILL_FORMED = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST_ID = 40  # This is OpenAI's limit.

@@ -17,7 +17,7 @@ import httpx2
 
 from runtime.model.call_indexes import CallIndexes
 from runtime.model.faults import Endless
-from runtime.tasks import cancel
+from runtime.util.tasks import cancel
 
 HOLD = 0.2  # seconds between events of text; the first goes at once, and so does whatever follows the last
 _MOST_BYTES = 64 * 2**20  # the SDKs buffer a line or an error however long; framing takes 250 bytes a token

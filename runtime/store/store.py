@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlmodel import Session
 
+from runtime.app_context import Site
 from runtime.protocol import Deposed, StoreUnavailable
-from runtime.site import Site
 from runtime.store.transactions import Clock, Effects, Tx
 
 log = logging.getLogger(__name__)

@@ -410,7 +410,7 @@ class Pass(SQLModel, table=True):
 
 
 class SignIn(SQLModel, table=True):
-    """An MCP server's OAuth tokens, or a sign-in under way. See `runtime.sign_ins`."""
+    """An MCP server's OAuth tokens, or a sign-in under way. See `runtime.mcp.sign_ins`."""
 
     key: str = Field(primary_key=True)
     value: str  # who began a sign-in, or a record that `runtime.tools.mcp.vault` has encrypted

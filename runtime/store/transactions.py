@@ -10,8 +10,8 @@ from sqlalchemy import CursorResult, Executable, bindparam, insert
 from sqlmodel import Session, SQLModel, col, select
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
+from runtime.app_context import Site
 from runtime.protocol import Place, Ref
-from runtime.site import Site
 from runtime.store.tables import Conversation, Rename, Turn
 
 T = TypeVar("T")

@@ -12,8 +12,8 @@ from datetime import timedelta
 from secrets import token_hex
 from typing import Any
 
-from runtime.tasks import first_of
 from runtime.tools.contract import BadCall, Result, Workspace
+from runtime.util.tasks import first_of
 from runtime.workers.contract import TO_BOT, Part, Report, State
 from runtime.workers.link import Link
 from runtime.workers.runbooks import WorkerRunbook

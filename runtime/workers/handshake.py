@@ -3,15 +3,17 @@
 import json
 from dataclasses import replace
 
-from runtime import approvals, calls, gate
-from runtime.gate import Next
-from runtime.looks import Look
+from runtime import calls
+from runtime.approvals import prompts
+from runtime.approvals.requirements import terms_for
+from runtime.execution import gate
+from runtime.execution.gate import Next
+from runtime.execution.preparation import Look
 from runtime.protocol import CallState
 from runtime.store.tables import Call, Errand, Turn
 from runtime.store.transactions import Tx
-from runtime.terms import terms_for
-from runtime.tools.actions import Queued
-from runtime.workers import errands
+from runtime.tools.actions.tool import Queued
+from runtime.workers import worker_jobs
 from runtime.workers.contract import Part, Report, State
 
 _THERE = " on the worker"  # ends the name of each witness that a worker gave
@@ -22,16 +24,16 @@ def admit(tx: Tx, call_id: str, look: Look) -> None:
     call = tx.db.get_one(Call, call_id)
     if call.state not in (CallState.PROPOSED, CallState.CLEARED):
         return
-    if (errand := errands.of_call(tx, call)) and not errands.needs_gate(errand):
+    if (errand := worker_jobs.of_call(tx, call)) and not worker_jobs.needs_gate(errand):
         return
     call.evidence = call.evidence | {"queue": look.tool.queue}
     step = gate.admit(tx, call_id, _with_report(tx, call, look, errand))
     if errand and step is Next.RUN:
         errand.state = State.GO
-        errands.tell_worker(tx, errand)
+        worker_jobs.tell_worker(tx, errand)
         calls.show(tx, call)
     elif errand:
-        errands.withdraw(tx, errand)
+        worker_jobs.withdraw(tx, errand)
     if step in (Next.REHEARSE, Next.QUEUE):
         _send(tx, call, look, Part.PREVIEW if step is Next.REHEARSE else Part.COMMAND)
 
@@ -63,7 +65,7 @@ def _with_report(tx: Tx, call: Call, look: Look, errand: Errand | None) -> Look:
 def _send(tx: Tx, call: Call, look: Look, part: Part) -> None:
     assert isinstance(look.tool, Queued)
     home = tx.home(tx.db.get_one(Turn, call.turn_id))
-    approval = approvals.of_call(tx, call)
+    approval = prompts.of_call(tx, call)
     terms = approval.terms if approval else terms_for(tx.site.settings, home.channel)
     call.evidence = call.evidence | {"queue": look.tool.queue}
     errand = Errand(
@@ -78,4 +80,4 @@ def _send(tx: Tx, call: Call, look: Look, part: Part) -> None:
         timeout=look.tool.timeout(look.workspace).total_seconds(),
         due_at=call.moved_at + terms.timeout,
     )
-    errands.send(tx, errand)
+    worker_jobs.send(tx, errand)

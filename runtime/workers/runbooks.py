@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from runtime.tools.actions import DEFINITION, Runbook
-from runtime.tools.command import result_of
+from runtime.tools.actions.programs import code_paths, spellings
+from runtime.tools.actions.tool import DEFINITION, Runbook
 from runtime.tools.contract import Args, Preview, Result, Workspace
-from runtime.tools.output import Excerpt
-from runtime.tools.process import run_process
-from runtime.tools.programs import code_paths, spellings
+from runtime.tools.process.command import result_of
+from runtime.tools.process.launch import run_process
+from runtime.tools.process.output import Excerpt
 from runtime.tools.waiting import in_thread
-from runtime.tools.witnesses import LOG
+from runtime.tools.workspace.fingerprints import LOG
 
 _HASHED = 1 << 28  # bytes of one file; past that, its size stands for it
 

@@ -15,9 +15,9 @@ from runtime.secrets import Secrets
 from runtime.settings import ActionSettings, Settings, WorkspaceSettings
 from runtime.store.database import revisions
 from runtime.store.location import Postgres
-from runtime.tasks import cancel, first_of
 from runtime.tools.contract import Workspace
-from runtime.tools.workspace import Workspaces
+from runtime.tools.workspace.workspaces import Workspaces
+from runtime.util.tasks import cancel, first_of
 from runtime.workers.attempt import Attempt, Bench
 from runtime.workers.connector import Connector
 from runtime.workers.contract import TASK, TO_WORKERS

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 
 from bot import app
-from hosts.shared import courier
-from runtime import live
+from hosts.delivery import bubble_sender
+from runtime.execution import progress
 from runtime.store import sqlite
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
@@ -70,9 +70,9 @@ def database_url(request, store):
 
 @pytest.fixture
 def staged(tmp_path, wire, database_url, caplog, monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_BACKOFF", 0.05)
+    monkeypatch.setattr(bubble_sender, "FIRST_BACKOFF", 0.05)
     monkeypatch.setattr(sqlite, "_configure", without_flushes)
-    monkeypatch.setattr(live, "FIRST_PROGRESS", 0.8)
+    monkeypatch.setattr(progress, "FIRST_PROGRESS", 0.8)
     monkeypatch.setattr(app, "FLUSH_GRACE", 2)
 
     @asynccontextmanager

@@ -16,10 +16,10 @@ from runtime.policy.judge import judge
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
 from runtime.settings import Settings
-from runtime.tools import sandbox
 from runtime.tools.agents import process, task, tool
-from runtime.tools.agents.deeds import Request
-from runtime.tools.workspace import Workspaces
+from runtime.tools.agents.requests import Request
+from runtime.tools.workspace import sandbox
+from runtime.tools.workspace.workspaces import Workspaces
 from tests.fakes import agent, opencode
 from tests.fakes.chat import until
 from tests.fakes.model import FakeModel, Reply

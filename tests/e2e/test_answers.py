@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from runtime import votes
+from runtime.approvals import votes
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import ASKS, code_of, rule, shell

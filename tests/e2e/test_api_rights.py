@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.api import door
+from bot.api import auth
 from bot.cli import main
-from runtime import outbox
+from runtime.conversations import outbox
 from tests.fakes.chat import USERS, until
 from tests.web import served, token_of
 
@@ -54,7 +54,7 @@ BODIES = {
 @pytest.fixture
 async def api(slack, monkeypatch):
     del slack.config["model"]
-    monkeypatch.setattr(door, "time", SimpleNamespace(monotonic=lambda: 0))  # the minute never turns
+    monkeypatch.setattr(auth, "time", SimpleNamespace(monotonic=lambda: 0))  # the minute never turns
     async with served(slack) as api:
         yield api
 
@@ -72,11 +72,11 @@ async def redeem(api, token):
 
 
 def cookie_of(response):
-    return SimpleCookie(response.headers["Set-Cookie"])[door.COOKIE]
+    return SimpleCookie(response.headers["Set-Cookie"])[auth.COOKIE]
 
 
 async def session(api, token):
-    return {"Cookie": f"{door.COOKIE}={cookie_of(await redeem(api, token)).value}"}
+    return {"Cookie": f"{auth.COOKIE}={cookie_of(await redeem(api, token)).value}"}
 
 
 async def reload(s):
@@ -122,7 +122,7 @@ async def test_a_link_signs_in_once_and_its_cookie_needs_the_csrf_token(slack, a
         assert preview.status == 200 and "Set-Cookie" not in preview.headers
     async with api.client.post("/login", data=f'{{"token": "{token}"}}') as from_a_form:
         assert from_a_form.status == 415
-    assert (await api(None, "GET", "/v1/me", Cookie=f"{door.COOKIE}={token}")).status == 401
+    assert (await api(None, "GET", "/v1/me", Cookie=f"{auth.COOKIE}={token}")).status == 401
 
     tries = await asyncio.gather(redeem(api, token), redeem(api, token))
     signed, refused = sorted(tries, key=lambda each: each.status)
@@ -130,7 +130,7 @@ async def test_a_link_signs_in_once_and_its_cookie_needs_the_csrf_token(slack, a
     cookie = cookie_of(signed)
     assert cookie["httponly"] and cookie["samesite"] == "Strict" and not cookie["secure"]
     assert (await redeem(api, cookie.value)).status == 401
-    jar = {"Cookie": f"{door.COOKIE}={cookie.value}"}
+    jar = {"Cookie": f"{auth.COOKIE}={cookie.value}"}
     me = (await api(None, "GET", "/v1/me", **jar)).json
     assert (me["person"], me["admin"]) == ("ana", False)
 
@@ -169,7 +169,7 @@ async def test_failed_attempts_are_limited_for_a_minute_but_open_sessions_go_on(
     for held in (await redeem(api, token), await api("ana", "GET", "/v1/me")):
         assert (held.status, held.headers["Retry-After"]) == (429, "60")
     assert (await api(None, "GET", "/v1/me", **jar)).status == 200
-    door.time.monotonic = lambda: 60
+    auth.time.monotonic = lambda: 60
     assert (await redeem(api, token)).status == (await api("ana", "GET", "/v1/me")).status == 200
 
 

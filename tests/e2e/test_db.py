@@ -11,9 +11,10 @@ from alembic import command as alembic
 from sqlmodel import SQLModel
 
 from bot.cli import main
-from runtime import audit
-from runtime.store import copying, sqlite
+from runtime.audit import audit_log
+from runtime.maintenance import copying
 from runtime.store import postgres as driver
+from runtime.store import sqlite
 from runtime.store.database import migrations, open_database
 from runtime.store.location import Postgres
 from tests.fakes.model import Reply
@@ -247,8 +248,8 @@ async def test_a_connection_that_drops_midway_is_reported(refusal, postgres, pos
         db.connection().exec_driver_sql("select 1")
 
     monkeypatch.setenv("DATABASE_URL", postgres_url)
-    monkeypatch.setattr(audit, "page", cut)
-    monkeypatch.setattr("runtime.passes.link", cut)
+    monkeypatch.setattr(audit_log, "page", cut)
+    monkeypatch.setattr("runtime.service.console_tokens.link", cut)
     monkeypatch.setattr("bot.cli.policy.explain", cut)
     errors = [await refusal(*command) for command in BESIDE]
     assert all("failed: " in error and "connection" in error for error in errors)

@@ -203,7 +203,7 @@ async def test_a_number_and_a_word_is_a_request_while_no_prompt_is_open(each):
 
 
 async def test_a_message_that_hits_a_bug_does_not_hold_up_the_rest(telegram, monkeypatch):
-    from bot.commands import COMMANDS
+    from runtime.service.commands import COMMANDS
 
     s = telegram
     s.expects_bug = True

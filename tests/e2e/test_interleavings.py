@@ -16,20 +16,20 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from bot.router import route
 from hosts.contract import Traits
-from hosts.shared.delivery import Delivery
-from hosts.shared.presenter import text_of
-from runtime import audit
+from hosts.delivery.dispatcher import Delivery
+from hosts.formatting.presenter import text_of
+from runtime.audit import audit_log
 from runtime.model.contract import Answer, Proposal
 from runtime.protocol import Message, Place, Press, Ref, Sender
 from runtime.secrets import Secrets
-from runtime.service import Runtime, make_site
+from runtime.service.router import route
+from runtime.service.runtime import Runtime, make_site
 from runtime.settings import Settings
 from runtime.store.database import open_database
 from runtime.store.transactions import wall_clock
+from runtime.tools.builtin.shell import Shell
 from runtime.tools.contract import Result
-from runtime.tools.shell import Shell
 from tests.promises import check_audit
 from tests.shortcuts import migrated_sqlite
 from tests.stage import ASKS
@@ -232,7 +232,7 @@ class Interleavings(RuleBasedStateMachine):
                 self.time_passes(700, 1000)
                 if not (self.prompts() or self.runtime.runner.busy or self.delivery.busy):
                     break
-            self.check_the_end([json.loads(line) for line in audit.lines(self.engine)])
+            self.check_the_end([json.loads(line) for line in audit_log.lines(self.engine)])
         finally:
             self.loop.run_until_complete(self.crash())
             self.loop.close()

@@ -13,8 +13,8 @@ from playwright.async_api import async_playwright
 
 from bot.config import load_config
 from bot.doctor import tools as doctor
+from runtime.mcp.sign_ins import KEY_VARIABLE
 from runtime.protocol import StartupError
-from runtime.sign_ins import KEY_VARIABLE
 from tests.e2e.test_console import FLAGS
 from tests.fakes.authorization import AuthorizationServer
 from tests.fakes.chat import until

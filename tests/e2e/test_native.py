@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hosts.contract import Limit
-from hosts.shared import typist
+from hosts.delivery import draft_streamer
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import ASKS, free_port, rule, shell
@@ -48,7 +48,7 @@ async def test_slack_text_ends_the_same_however_it_grew(slack, how):
 
 async def test_a_rate_limit_on_streams_delays_nothing_and_a_blip_does_not_freeze_the_text(slack, monkeypatch):
     s = slack
-    monkeypatch.setattr(typist, "_AFTER_FAILURE", 0.05)
+    monkeypatch.setattr(draft_streamer, "_AFTER_FAILURE", 0.05)
     s.chat.fail("429", seconds=60)
     s.chat.fail("500", op="edit")
     s.model.on("go", Reply(WORDS, chunk=10, delay=0.03))

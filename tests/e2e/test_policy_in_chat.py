@@ -135,7 +135,7 @@ async def test_a_stale_request_asks_in_auto_unless_the_file_allows_it(each):
 
 
 async def test_without_a_sandbox_every_shell_call_asks(slack, monkeypatch, caplog):
-    from runtime.tools import sandbox
+    from runtime.tools.workspace import sandbox
 
     monkeypatch.setattr(sandbox, "probe", lambda workspace: "bwrap is not installed")
     slack.config["workspace"]["sandbox"] = "auto"

@@ -211,7 +211,7 @@ async def test_a_long_conversation_always_fits_a_small_window(slack):
 
 
 async def test_a_bug_in_a_tool_ends_only_its_turn(slack, monkeypatch):
-    from runtime.tools.shell import Shell
+    from runtime.tools.builtin.shell import Shell
 
     async def broken(*args):
         raise ZeroDivisionError

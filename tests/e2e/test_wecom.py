@@ -159,7 +159,7 @@ async def test_a_process_that_may_no_longer_lead_does_not_reconnect(s, caplog, m
     async def can_write(self):
         return leads
 
-    monkeypatch.setattr("runtime.service.Runtime.can_write", can_write)
+    monkeypatch.setattr("runtime.service.runtime.Runtime.can_write", can_write)
     await s.start()
     leads = False
     s.chat.cut()

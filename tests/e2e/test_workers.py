@@ -10,7 +10,7 @@ import psycopg
 import pytest
 import tomli_w
 
-from runtime.workers import watch, worker
+from runtime.workers import monitor, worker
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.forked import Forked
@@ -66,7 +66,7 @@ def s(telegram):
 
 @pytest.fixture
 async def crew(s, monkeypatch):
-    monkeypatch.setattr(watch, "PREVIEW_WAIT", 1000)
+    monkeypatch.setattr(monitor, "PREVIEW_WAIT", 1000)
     crew = Crew(s)
     yield crew
     for process in crew.started:
@@ -147,8 +147,8 @@ async def test_a_program_that_changed_on_the_worker_asks_again_but_its_copy_on_a
 
 
 async def test_with_no_worker_the_chat_is_told_and_the_call_expires_unless_one_comes(s, crew, monkeypatch):
-    monkeypatch.setattr(watch, "TICK", 0.05)
-    monkeypatch.setattr(watch, "PREVIEW_WAIT", 2)
+    monkeypatch.setattr(monitor, "TICK", 0.05)
+    monkeypatch.setattr(monitor, "PREVIEW_WAIT", 2)
     s.config["policy"]["mode"] = "ask"
     await s.start()
     for count, service in enumerate(("expires", "stopped", "late"), 1):
@@ -166,7 +166,7 @@ async def test_with_no_worker_the_chat_is_told_and_the_call_expires_unless_one_c
     # As a worker leaves it that dies between fetching the job and claiming the errand.
     ((job,),) = s.query("update procrastinate_jobs set status = 'doing' returning id")
     await until(lambda: s.query(f"select 1 from errand where job_id > {job}"))
-    monkeypatch.setattr(watch, "TICK", 1)
+    monkeypatch.setattr(monitor, "TICK", 1)
     await crew.start()
     await s.sees("✓ Ran deploy")
     assert s.lines() == ["late"] and s.count("No worker has taken") == 3
@@ -195,7 +195,7 @@ async def test_a_killed_worker_gives_an_unknown_outcome_which_another_checks_and
     await crew.start()
     first.send_signal(signal.SIGKILL)
     await first.wait()
-    s.query(f"update errand set silent = {watch.LOST_AFTER - 1}")
+    s.query(f"update errand set silent = {monitor.LOST_AFTER - 1}")
     await s.sees("✓ Verified deploy")
     assert s.count("Outcome unknown for deploy: its worker was lost") and s.lines() == ["api"]
 

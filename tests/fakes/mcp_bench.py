@@ -6,10 +6,10 @@ import os
 import sys
 from pathlib import Path
 
+from runtime.mcp.servers import Servers
 from runtime.secrets import Secrets
 from runtime.settings import McpSettings, Settings
-from runtime.tools.mcp.servers import Servers
-from runtime.tools.workspace import Workspaces
+from runtime.tools.workspace.workspaces import Workspaces
 from tests.fakes.mcp_server import HttpServer
 
 SECRET = "marker-token-0123456789"

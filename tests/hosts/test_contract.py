@@ -22,7 +22,7 @@ from hosts.contract import (
     RateLimited,
     Span,
 )
-from hosts.shared.bubbles import Splitter
+from hosts.formatting.bubbles import Splitter
 from hosts.slack import files as slack_files
 from hosts.slack.host import SlackHost
 from hosts.telegram import files as telegram_files

@@ -8,11 +8,11 @@ from sqlalchemy import inspect
 from sqlmodel import SQLModel
 
 from hosts.contract import Button, Card, Growing, Markdown, Span, Task
-from hosts.shared.courier import _digest
+from hosts.delivery.bubble_sender import _digest
 from runtime import protocol
 from runtime.store.database import open_database
-from runtime.tools.actions import DEFINITION
-from runtime.tools.witnesses import OTHERS
+from runtime.tools.actions.tool import DEFINITION
+from runtime.tools.workspace.fingerprints import OTHERS
 
 TABLES = {
     "inbox": "key received_at body",

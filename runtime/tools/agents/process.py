@@ -12,10 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from runtime.secrets import Secrets
 from runtime.settings import AgentSettings
-from runtime.tools import disk, sandbox
+from runtime.tools import disk
 from runtime.tools.contract import Workspace
-from runtime.tools.piped import Chatter, Pipes, piped
+from runtime.tools.process.piped import Chatter, Pipes, piped
 from runtime.tools.waiting import in_thread, to_the_end
+from runtime.tools.workspace import sandbox
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 from acp import schema
 
-from runtime.durations import write_duration
 from runtime.secrets import Secrets
-from runtime.tasks import cancel
-from runtime.tools.agents.deeds import Request, text_only
 from runtime.tools.agents.process import CANCELLED, Broken, Process
+from runtime.tools.agents.requests import Request, text_only
 from runtime.tools.contract import Deed, LiveHere, Result
-from runtime.tools.output import Excerpt
+from runtime.tools.process.output import Excerpt
 from runtime.tools.waiting import in_thread, to_the_end
+from runtime.util.durations import write_duration
+from runtime.util.tasks import cancel
 
 T = TypeVar("T")
 Report = schema.ToolCallUpdate | schema.ToolCallStart | schema.ToolCallProgress

@@ -10,14 +10,14 @@ from runtime.policy.contract import Risk, Subject
 from runtime.protocol import Failure, Place
 from runtime.secrets import Secrets
 from runtime.settings import AgentSettings
-from runtime.tools import changes
 from runtime.tools.agents.pool import AllBusy, Pool
 from runtime.tools.agents.process import Broken, NeedsLogin, Process
 from runtime.tools.agents.task import Task
 from runtime.tools.arguments import Param, Signature
 from runtime.tools.contract import Args, BadCall, Live, LiveHere, Preview, Result, Workspace
-from runtime.tools.output import Output
+from runtime.tools.process.output import Output
 from runtime.tools.waiting import in_thread
+from runtime.tools.workspace import changed_files
 
 START_UP = 60.0  # seconds, which include loading an earlier session
 
@@ -60,7 +60,7 @@ class AgentTool:
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
         assert isinstance(live, LiveHere)
         session, task = await live.recall(), None
-        before = await in_thread(changes.scan, workspace)
+        before = await in_thread(changed_files.scan, workspace)
         try:
             async with self.pool.lease(live.place, workspace, session) as process:
                 lead = "" if process.session else await self._start(process, session, live)
@@ -76,7 +76,7 @@ class AgentTool:
         except Broken as error:
             return self._broke(process, error, began=task is not None)
         result = await in_thread(self._result, lead + task.final_text, stopped, workspace, call_id)
-        changed = await in_thread(changes.changed, workspace, before)
+        changed = await in_thread(changed_files.changed, workspace, before)
         return replace(result, changed=tuple(map(self._secrets.mask, changed)))
 
     async def _start(self, process: Process, session: str, live: LiveHere) -> str:

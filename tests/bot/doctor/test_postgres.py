@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import aiohttp
 
-from bot.seat import seat_at
-from runtime import chain
+from bot.instance_lock import seat_at
+from runtime.audit import chain
 from runtime.store.location import Postgres
 from tests.fakes.chat import until
 from tests.fakes.telegram import FakeTelegram

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from bot.cli.doctor import doctor
-from runtime import chain
+from runtime.audit import chain
 from runtime.store.database import open_database
 from runtime.store.sqlite import claim
 from runtime.store.tables import AuditEntry
@@ -185,10 +185,10 @@ async def test_each_mcp_server_is_reported_without_its_secrets(examine, tmp_path
 
 async def test_an_mcp_server_that_is_silent_or_offers_nothing(examine, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("runtime.tools.mcp.servers.SETTLE_TIME", 0.05)
+        patch.setattr("runtime.mcp.servers.SETTLE_TIME", 0.05)
         seen = await examine('[mcp.mute]\ncommand = ["sh", "-c", "cat >/dev/null"]')
     seen.only("fault", "has not answered")
-    monkeypatch.setattr("runtime.tools.mcp.link.Link._build", lambda link, listed: {})
+    monkeypatch.setattr("runtime.mcp.link.Link._build", lambda link, listed: {})
     fake = f'["{sys.executable}", "-S", "{mcp_server.__file__}", "{tmp_path}/journal"]'
     (await examine(f"[mcp.empty]\ncommand = {fake}")).only("warning", "offers no tool")
 

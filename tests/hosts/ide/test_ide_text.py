@@ -2,8 +2,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from hosts.formatting.wording import plain
 from hosts.ide.render import Screen
-from hosts.shared.wording import plain
 from runtime.protocol import Activity, CallState, CallStatus, Text
 
 OURS = "\0"  # one of our own messages comes between two chunks

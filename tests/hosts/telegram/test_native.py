@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from hosts.contract import BadContent, Markdown
-from hosts.shared import pacing
+from hosts.delivery import pacing
 from hosts.telegram import checks
 from hosts.telegram.host import TelegramHost
 from runtime.protocol import Sender, StoreUnavailable

@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hosts.contract import Card, Markdown, Span
-from hosts.shared.bubbles import Splitter, extent
+from hosts.formatting.bubbles import Splitter, extent
 from hosts.wecom.parse import without_mention
 from hosts.wecom.render import fits, render
 from tests.fakes.wecom import show

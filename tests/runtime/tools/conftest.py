@@ -5,9 +5,9 @@ import pytest
 
 from runtime.secrets import Secrets
 from runtime.settings import Settings
-from runtime.tools import process
-from runtime.tools.builtin import builtin_tools
-from runtime.tools.workspace import Workspaces
+from runtime.tools.builtin.registry import builtin_tools
+from runtime.tools.process import launch
+from runtime.tools.workspace.workspaces import Workspaces
 
 
 class Live:
@@ -95,8 +95,8 @@ def way(request, monkeypatch):
     if request.param == "bubblewrap":
         request.getfixturevalue("bubblewrap")
     elif request.param == "groups":
-        monkeypatch.setattr(process, "LINUX", False)
-    elif not process.LINUX:
+        monkeypatch.setattr(launch, "LINUX", False)
+    elif not launch.LINUX:
         pytest.skip("needs Linux")
     return request.param
 

@@ -1,0 +1,76 @@
+"""Who is calling: by bearer token, or by the console's cookie."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+
+from aiohttp import web
+
+from hosts.web.host import signed_in
+from hosts.web.server import bearer, same
+from runtime.protocol import Sender
+from runtime.service import console_tokens
+from runtime.store.store import Store
+
+COOKIE = "sayso_session"
+# Failures a minute from one address, after which even the right secret is refused. Behind a proxy all
+# callers share an address, so the limit on tokens is loose; open sessions are never held to either.
+_MOST_FAILURES = {"link": 10, "token": 100}
+
+
+class Door:
+    def __init__(self, store: Store, tokens: Mapping[str, str]) -> None:
+        self._store, self.tokens = store, tokens
+        self._minute = 0
+        self._failures: dict[tuple[str, str | None], int] = {}
+
+    async def caller(self, request: web.Request) -> Sender:
+        """Asked afresh each time, so that a person who is removed is out at once."""
+        if bearer(request):
+            self._check_attempts("token", request)
+            named = [person for person, token in self.tokens.items() if same(bearer(request), token)]
+            if not named:
+                self._failed("token", request)
+                raise _unauthorised("That token is not known.")
+            if not self._store.site.access.knows(sender := signed_in(named[0], named[0])):
+                raise web.HTTPForbidden(text="That token's person is not a member.")
+            return sender
+        cookie = request.cookies.get(COOKIE)
+        holder = await self._store.run(console_tokens.holder, cookie) if cookie else None
+        if not holder:
+            raise _unauthorised("Send `Authorization: Bearer TOKEN`, or sign in with a link from !login.")
+        if request.method != "GET" and not same(request.headers.get("X-CSRF-Token", ""), csrf_token(request)):
+            raise web.HTTPForbidden(text="Send the `csrf` of /v1/me as X-CSRF-Token.")
+        via = holder.person or holder.account
+        return signed_in(self._store.site.access.person(holder), holder.name, holder.insider, via)
+
+    async def sign_in(self, request: web.Request, link: str, response: web.Response) -> None:
+        self._check_attempts("link", request)
+        if not (session := await self._store.run(console_tokens.redeem, link)):
+            self._failed("link", request)
+            raise _unauthorised("That link was already used or has expired. Send !login for a new one.")
+        secure = not self._store.site.console_url.startswith("http://")  # which only loopback may be
+        seconds = int(console_tokens.SESSION.total_seconds())
+        response.set_cookie(COOKIE, session, max_age=seconds, httponly=True, samesite="Strict", secure=secure)
+
+    async def sign_out(self, request: web.Request, response: web.Response) -> None:
+        await self._store.run(console_tokens.revoke, request.cookies.get(COOKIE, ""))
+        response.del_cookie(COOKIE)
+
+    def _check_attempts(self, kind: str, request: web.Request) -> None:
+        if (minute := int(time.monotonic() // 60)) != self._minute:
+            self._minute, self._failures = minute, {}
+        if self._failures.get((kind, request.remote), 0) >= _MOST_FAILURES[kind]:
+            raise web.HTTPTooManyRequests(text="Too many failed attempts.", headers={"Retry-After": "60"})
+
+    def _failed(self, kind: str, request: web.Request) -> None:
+        self._failures[kind, request.remote] = self._failures.get((kind, request.remote), 0) + 1
+
+
+def csrf_token(request: web.Request) -> str:
+    cookie = request.cookies.get(COOKIE)
+    return hashlib.sha256(f"csrf:{cookie}".encode(errors="replace")).hexdigest() if cookie else ""
+
+
+def _unauthorised(why: str) -> web.HTTPUnauthorized:
+    return web.HTTPUnauthorized(text=why, headers={"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,204 @@
+"""Gets one bubble into the chat, or changes it there.
+
+A bubble is recorded as tried before it is sent. So a retry and a restart are the same thing: read
+what is posted, and go on from there.
+"""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from hosts.contract import (
+    BadContent,
+    Bubble,
+    ChatGone,
+    DeliveryError,
+    Doubtful,
+    Host,
+    Limit,
+    Markdown,
+    MessageGone,
+    NotSent,
+    RateLimited,
+    Traits,
+)
+from hosts.delivery.pacing import Pacer
+from hosts.formatting.bubbles import split_card
+from hosts.formatting.presenter import INTERRUPTED, RESENT, resent, unformatted
+from runtime.protocol import Outbox, Parcel, Place, Posted, Ref, Upload
+
+log = logging.getLogger(__name__)
+
+FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 30.0
+
+
+class Courier:
+    def __init__(self, host: Host, place: Place, outbox: Outbox, pacer: Pacer) -> None:
+        self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
+        self.turn: int | None = None  # for the log
+
+    @property
+    def traits(self) -> Traits:
+        return self._host.traits(self._place)
+
+    def plan(self, bubble: Bubble, known: Posted | None) -> tuple[Bubble, Sequence[Limit]]:
+        """A growing bubble as it would go out now, natively or not, and the budgets that this would take."""
+        traits, plain = self.traits, replace(bubble, growing=None)
+        streams = traits.streams if bubble.growing else None
+        if known and self._can_change(known):
+            if streams and self._is_open(known) and not self.is_overdue(known):
+                return bubble, streams.append_limits
+            return plain, traits.edit_limits
+        if streams and not known and not self._pacer.delay(self._place.channel, streams.open_limits):
+            return bubble, (*traits.send_limits, *streams.open_limits)
+        return plain, traits.send_limits
+
+    def _is_open(self, known: Posted) -> bool:
+        streams = self.traits.streams
+        return bool(streams and known.ref and streams.is_open(known.ref.id))
+
+    def _can_change(self, known: Posted) -> bool:
+        return bool(known.ref and self.traits.can_edit) or self._is_open(known)
+
+    def is_overdue(self, known: Posted) -> bool:
+        streams = self.traits.streams
+        return bool(streams and (datetime.now(UTC) - known.tried_at).total_seconds() >= streams.seconds)
+
+    def must_close(self, known: Posted) -> bool:
+        """Whether it is a stream that no edit can put right later."""
+        return bool(known.ref and known.growing and not self.traits.can_edit)
+
+    async def abandon(self, slot: str, position: int, known: Posted, last_words: Bubble) -> Posted:
+        """Close a stream, perhaps an earlier process's, in place of its text."""
+        assert known.ref
+        await self._pacer.take(self._place.channel, self.traits.edit_limits)
+        left = replace(known, growing=False, digest="")
+        try:
+            await self._host.edit(self._place, known.ref.id, last_words)
+        except (MessageGone, BadContent) as error:
+            self.log("could not close a stream", error)
+            left = replace(left, ref=None)  # so what repeats it is marked
+        await self._outbox.record(self._place, slot, position, left)
+        return left
+
+    def shows(self, bubble: Bubble, known: Posted | None) -> bool:
+        return bool(known and known.ref and known.digest == _digest(self.plan(bubble, known)[0]))
+
+    async def put(self, slot: str, position: int, bubble: Bubble, known: Posted | None) -> Ref:
+        if known and not known.ref:
+            known = await self._settle_doubt(slot, position, known)
+        if known and known.ref and self.shows(bubble, known):
+            return known.ref
+        if known and self.must_close(known) and not self._is_open(known):
+            known = await self.abandon(slot, position, known, INTERRUPTED)
+        going, limits = self.plan(bubble, known)
+        # Half-written text is not worth a fallback, whose pieces could not grow.
+        skippable = isinstance(bubble, Markdown) and bool(bubble.growing)
+        if known and known.ref and self._can_change(known):
+            await self._pacer.take(self._place.channel, limits)
+            try:
+                await self._edit(known.ref, resent(going) if known.resent else going, skippable)
+                edited = replace(known, digest=_digest(going), growing=bool(going.growing))
+                await self._outbox.record(self._place, slot, position, edited)
+                return known.ref
+            except MessageGone as error:
+                self.log("found its message gone, and posts anew", error)
+                going, limits = self.plan(bubble, None)
+                if self.must_close(known):  # its text stays, so what repeats it is marked
+                    known = replace(known, ref=None, growing=False)
+                    await self._outbox.record(self._place, slot, position, known)
+                    if bubble.growing and not going.growing:
+                        raise
+        await self._pacer.take(self._place.channel, limits)
+        doubt = bool(known and not known.ref)
+        stop = known.stop if known else 0
+        tried = Posted(datetime.now(UTC), None, _digest(going), doubt, bool(going.growing), stop)
+        await self._outbox.record(self._place, slot, position, tried)
+        try:
+            ref = await self._send(resent(going) if doubt else going, f"{slot}:{position}", skippable)
+        except DeliveryError as error:
+            if not isinstance(error, Doubtful):
+                await self._outbox.record(self._place, slot, position, known)
+            raise
+        await self._outbox.record(self._place, slot, position, replace(tried, ref=ref))
+        return ref
+
+    async def upload(self, parcel: Parcel, file: Upload) -> None:
+        """No platform can look one up, so a repeat is always marked."""
+        await self._pacer.take(self._place.channel, self.traits.send_limits)
+        await self._outbox.record(self._place, parcel.slot, 0, Posted(datetime.now(UTC)))
+        try:
+            await self._host.upload(self._place, file.name, file.data, RESENT if parcel.posted else "")
+        except DeliveryError as error:
+            if not (isinstance(error, Doubtful) or parcel.posted):
+                await self._outbox.record(self._place, parcel.slot, 0, None)
+            raise
+
+    async def _settle_doubt(self, slot: str, position: int, tried: Posted) -> Posted | None:
+        """None if it surely did not land. Where nobody can tell, a marked repeat beats a gap."""
+        if not self.traits.can_find:
+            return tried
+        await self._pacer.take(self._place.channel, ())
+        try:
+            ref = await self._host.find(self._place, f"{slot}:{position}", tried.tried_at)
+        except (ChatGone, BadContent) as error:
+            self.log("could not be looked up", error)
+            return tried
+        found = replace(tried, ref=ref) if ref else None
+        await self._outbox.record(self._place, slot, position, found)
+        return found
+
+    async def _send(self, bubble: Bubble, key: str, skippable: bool) -> Ref:
+        try:
+            return await self._host.send(self._place, bubble, key)
+        except BadContent as error:
+            if skippable:
+                raise
+            self.log("was refused, and goes as plain text", error)
+        # Plain text may have a lower size limit. Only the last piece takes the key, as proof of the whole.
+        *first, last = split_card(unformatted(bubble), lambda piece: self._host.fits(resent(piece)))
+        for piece in first:
+            await self._send_piece(piece, f"{key}:part")
+        return await self._send_piece(last, key)
+
+    async def _send_piece(self, piece: Bubble, key: str) -> Ref:
+        """Retried here, since starting the bubble again would repeat the pieces before it."""
+        backoff, marked = FIRST_BACKOFF, False
+        while True:
+            await self._pacer.take(self._place.channel, self.traits.send_limits)
+            try:
+                return await self._host.send(self._place, resent(piece) if marked else piece, key)
+            except RateLimited as error:
+                self._pacer.pause(self._place.channel, error.retry_after)
+            except (NotSent, Doubtful) as error:
+                marked = marked or isinstance(error, Doubtful)
+                backoff = await self.back_off(backoff, error)
+
+    async def back_off(self, seconds: float, error: DeliveryError) -> float:
+        self.log(f"failed, and is tried again in {seconds:g} s", error)
+        await asyncio.sleep(seconds)
+        return min(seconds * 2, _LONGEST_BACKOFF)
+
+    async def _edit(self, ref: Ref, bubble: Bubble, skippable: bool) -> None:
+        try:
+            return await self._host.edit(self._place, ref.id, bubble)
+        except BadContent as error:
+            if skippable:
+                raise
+            self.log("was refused, and goes as plain text", error)
+        if self._host.fits(unformatted(bubble)):
+            await self._pacer.take(self._place.channel, self.traits.edit_limits)
+            with suppress(BadContent):
+                return await self._host.edit(self._place, ref.id, unformatted(bubble))
+        raise MessageGone("it takes this text in no form")
+
+    def log(self, what: str, error: Exception) -> None:
+        log.warning("Delivery to %s %s: %s", self._place.channel, what, error, extra={"turn": self.turn})
+
+
+def _digest(bubble: Bubble) -> str:
+    return hashlib.sha256(ascii(bubble).encode()).hexdigest()[:16]

@@ -1,0 +1,115 @@
+"""The runtime's audience: a lane for each conversation that has something to show."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from hosts.contract import DeliveryError, Host
+from hosts.delivery.conversation_sender import Lane
+from hosts.delivery.pacing import Pacer, Pauses
+from hosts.formatting import wording
+from runtime.protocol import Attachment, Draft, Failure, Outbox, Place, Quote, Ref
+
+_GLANCE = 0.25  # seconds between looks at whether each host is listening
+_FROZEN = 5.0  # a gap this long between looks means that we ourselves were not
+_WARN_EVERY = 60.0
+_NO_STORE = Failure(
+    "runtime",
+    "I cannot write to my database, so I have not taken that message yet.",
+    "An admin should check the disk and the log. If it stays unanswered after that, send it again.",
+)
+
+
+class Delivery:
+    outbox: Outbox  # set once the runtime exists, which itself needs this object
+
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self._hosts = {host.name: host for host in hosts}
+        self._pacers = {host.name: Pacer() for host in hosts}
+        self._lanes: dict[Place, Lane] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._since: dict[str, datetime | None] = {}
+        self._glanced = 0.0
+        self._warned = Pauses()
+        self._closed = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def wake(self, place: Place) -> None:
+        if lane := self._lane(place):
+            lane.wake()
+
+    def draft(self, place: Place, draft: Draft | None) -> None:
+        if lane := self._lane(place):
+            lane.draft(draft)
+
+    def taken(self, place: Place, message: Ref) -> None:
+        if not self._closed and not self._pacers[place.host].delay(place.channel, ()):
+            self._spawn(self._acknowledge(place, message))
+
+    def listening_since(self, host: str) -> datetime | None:
+        return self._since.get(host) if time.time() - self._glanced < _FROZEN else None
+
+    async def download(self, place: Place, file: Attachment, most: int) -> bytes:
+        return await self._hosts[place.host].download(file, most)
+
+    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
+        return await self._hosts[place.host].earlier(place, before, most)
+
+    async def watch(self) -> None:
+        while True:
+            for name, host in self._hosts.items():
+                self._since[name] = (
+                    (self.listening_since(name) or datetime.now(UTC)) if host.listening else None
+                )
+            self._glanced = time.time()
+            await asyncio.sleep(_GLANCE)
+
+    def not_stored(self, place: Place, *, tell: bool) -> None:
+        """An arrival was refused. Saying so cannot go through the outbox, which is in the same database."""
+        self._since[place.host] = None
+        if tell and not self._warned.left(place):
+            self._warned.start(place, _WARN_EVERY)
+            self._spawn(self._warn(place))
+
+    async def close(self, grace: float) -> None:
+        """Flush for at most `grace` seconds. The rest stays in the outbox."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+        self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _lane(self, place: Place) -> Lane | None:
+        if place not in self._lanes and place.host in self._hosts and not self._closed:
+            self._lanes[place] = Lane(self._hosts[place.host], place, self.outbox, self._pacers[place.host])
+            self._spawn(self._run(place))
+        return self._lanes.get(place)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _run(self, place: Place) -> None:
+        try:
+            await self._lanes[place].run()
+        finally:
+            del self._lanes[place]
+
+    async def _acknowledge(self, place: Place, message: Ref) -> None:
+        with suppress(DeliveryError):
+            await self._hosts[place.host].acknowledge(place, message.id)
+
+    async def _warn(self, place: Place) -> None:
+        host = self._hosts[place.host]
+        await self._pacers[place.host].take(place.channel, host.traits(place).send_limits)
+        with suppress(DeliveryError):
+            await host.send(place, wording.failure(_NO_STORE), "not-stored")

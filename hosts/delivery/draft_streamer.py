@@ -1,0 +1,123 @@
+"""Shows the model's text as it is written. All of this may be skipped: the whole follows from the outbox."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from hosts.contract import ChatGone, ChatMoved, DeliveryError, Growing, Host, Markdown, RateLimited
+from hosts.delivery.bubble_sender import Courier
+from hosts.delivery.pacing import Pacer
+from hosts.formatting.bubbles import extent
+from hosts.formatting.presenter import Presenter
+from runtime.protocol import Draft, Outbox, Place, Posted
+
+_SHARE = 0.5  # of each budget; the rest is kept for prompts and final text
+_MOST_FAILURES, _AFTER_FAILURE = 3, 3.0  # for one draft; seconds
+_GLANCE = 4.0  # seconds; even unchanged text needs care, as streams age and previews fade
+_AT_ONCE = 0.01
+
+
+class Typist:
+    def __init__(
+        self, host: Host, place: Place, outbox: Outbox, pacer: Pacer, courier: Courier, presenter: Presenter
+    ) -> None:
+        self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
+        self._courier, self._presenter = courier, presenter
+        self.draft: Draft | None = None
+        self.muted = False  # this draft could not be shown
+        self.next_at = 0.0  # until then, new text need not wake anybody
+        self._previewed, self._previewed_at = "", 0.0
+        self._next_typing, self._failures = 0.0, 0
+        self._typing: asyncio.Task[None] | None = None
+
+    @property
+    def has_words(self) -> bool:
+        return bool(self.draft and self.draft.text().strip())
+
+    def follow(self, draft: Draft | None) -> None:
+        if draft is not self.draft:
+            self.draft, self.muted, self.next_at, self._previewed = draft, False, 0, ""
+            self._failures = 0
+
+    async def step(self, draft: Draft) -> float:
+        """At most one request, since a prompt may be next. Returns the seconds until its next look."""
+        self._show_typing()
+        if not self.muted and time.monotonic() >= self.next_at and (text := draft.text()).strip():
+            try:
+                pause = await self._catch_up(draft, text)
+            except (RateLimited, ChatMoved, ChatGone):
+                raise
+            except Exception as error:
+                self._courier.log("of half-written text failed; the whole follows", error)
+                self._failures += 1
+                self.muted, pause = draft is self.draft and self._failures >= _MOST_FAILURES, _AFTER_FAILURE
+            if draft is self.draft:
+                self.next_at = time.monotonic() + pause
+        wait = self.next_at - time.monotonic()
+        return min(wait if wait > 0 else _GLANCE, self._courier.traits.typing_interval or _GLANCE)
+
+    async def _catch_up(self, draft: Draft, text: str) -> float:
+        traits, posted = self._courier.traits, await self._outbox.posted(self._place, draft.slot)
+        bubbles = self._presenter.text(text, posted)
+        for position, bubble in enumerate(bubbles):
+            known = posted[position] if position < len(posted) else None
+            last = position == len(bubbles) - 1
+            if known and self._courier.must_close(known):
+                if not known.stop and (not last or self._courier.is_overdue(known)):
+                    # Stored first, so that every later split of this text has the same cut.
+                    await self._outbox.record(
+                        self._place, draft.slot, position, replace(known, stop=extent(text))
+                    )
+                    return _AT_ONCE
+                if 0 < known.stop <= extent(text):
+                    await self._courier.put(draft.slot, position, bubble, known)  # with any of the budget
+                    return _AT_ONCE
+            if last:
+                if traits.previews and not known:
+                    return await self._preview(draft, bubble)
+                bubble = replace(bubble, growing=Growing(draft.requester))
+                if not (traits.can_edit or self._courier.plan(bubble, known)[0].growing):
+                    break
+            if not self._courier.shows(bubble, known):
+                return await self._put(draft, position, bubble, known)
+        return 0
+
+    async def _put(self, draft: Draft, position: int, bubble: Markdown, known: Posted | None) -> float:
+        traits, limits = self._courier.traits, set(self._courier.plan(bubble, known)[1])
+        finishing = set() if known else set(traits.edit_limits) - limits  # the edit that it will need
+        # Only drafts open streams, so none of that budget need be kept back.
+        shared = (limits | finishing) - set(traits.streams.open_limits if traits.streams else ())
+        if delay := self._pacer.delay(self._place.channel, shared, _SHARE):
+            return min(delay, _GLANCE)
+        self._pacer.spend(finishing)
+        await self._courier.put(draft.slot, position, bubble, known)
+        return traits.edit_interval
+
+    async def _preview(self, draft: Draft, bubble: Markdown) -> float:
+        traits = self._courier.traits
+        assert traits.previews
+        if bubble.text == self._previewed and time.monotonic() - self._previewed_at < traits.previews.seconds:
+            return 0
+        if delay := self._pacer.delay(self._place.channel, traits.previews.limits):
+            return delay
+        self._pacer.spend(traits.previews.limits)
+        try:
+            await self._host.preview(self._place, draft.slot, bubble)
+        except DeliveryError:
+            if self._courier.traits.previews:
+                raise
+            return _AT_ONCE  # the host has given them up, so the next look edits
+        self._previewed, self._previewed_at = bubble.text, time.monotonic()
+        return traits.edit_interval
+
+    def _show_typing(self) -> None:
+        interval, paused = self._courier.traits.typing_interval, self._pacer.delay(self._place.channel, ())
+        if interval and not (paused or self._previewed) and time.monotonic() >= self._next_typing:
+            self._next_typing = time.monotonic() + interval
+            if not self._typing or self._typing.done():
+                self._typing = asyncio.create_task(self._type())
+
+    async def _type(self) -> None:
+        with suppress(DeliveryError):
+            await self._host.typing(self._place)

@@ -1,0 +1,1 @@
+"""Turns events into bubbles that fit a platform."""

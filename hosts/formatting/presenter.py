@@ -1,0 +1,126 @@
+"""From an event to the bubbles that show it. No I/O, and it asks about traits, never a host's name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar, assert_never, cast
+
+from hosts.contract import Bubble, Card, Growing, Host, Markdown, Span
+from hosts.formatting import wording
+from hosts.formatting.bubbles import Splitter, split_card
+from hosts.formatting.safety import NOT_A_PROMPT, one_line, resembles_prompt, without_heading
+from runtime.protocol import (
+    Activity,
+    CallState,
+    Checked,
+    Ended,
+    Event,
+    Failure,
+    Notice,
+    Place,
+    Posted,
+    Prompt,
+    Remark,
+    Said,
+    Stopped,
+    Text,
+    Upload,
+)
+
+INTERRUPTED = wording.plain("(interrupted)")
+RESENT = "(resent)"
+B = TypeVar("B", bound=Bubble)
+
+
+class Presenter:
+    def __init__(self, host: Host, place: Place) -> None:
+        self._host, self._place = host, place
+        self._splitter = Splitter(self._fits)
+
+    def show(self, event: Event, posted: Sequence[Posted]) -> list[Bubble]:
+        """`posted` is what the chat has of the same slot."""
+        traits, replaces = self._host.traits(self._place), bool(posted)
+        match event:
+            case Text():
+                bubbles = self.text(event.text, posted)
+                return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles)
+            case Prompt() if replaces and event.outcome and not traits.can_edit:
+                card = wording.plain(f"{event.code}: {wording.outcome(event)}")
+            case Prompt():
+                pieces = split_card(wording.prompt(event, self._place, traits), self._fits)
+                whole = sum(bool(known.ref) for known in posted) >= len(pieces)
+                # A vote gets a remark of its own. But it may come from elsewhere, before all is shown here.
+                return [] if whole and event.approved_by and not traits.can_edit else list(pieces)
+            case Said() | Ended():
+                return []
+            case Activity():
+                return self._activity(event, traits.can_edit)
+            case Checked():
+                card = wording.checked(event)
+            case Upload():
+                card = wording.plain(f"I cannot send files here. {one_line(event.name)} is in the workspace.")
+            case Remark():
+                card = wording.remark(event)
+            case Stopped():
+                card = wording.stopped(event)
+            case Failure():
+                card = wording.failure(event)
+            case Notice():
+                card = wording.notice(event)
+            case _:
+                assert_never(event)
+        return [_disclaimed(piece) for piece in split_card(card, self._fits)]
+
+    def text(self, markdown: str, posted: Sequence[Posted]) -> list[Markdown]:
+        pieces = self._splitter.update(without_heading(markdown), [known.stop for known in posted])
+        return [_disclaimed(piece) for piece in pieces]
+
+    def _activity(self, event: Activity, can_edit: bool) -> list[Bubble]:
+        if not can_edit:  # so each line is said once, when it is final
+            cards = [wording.status([call]) for call in event.calls if call.state is not CallState.STARTED]
+            return [_disclaimed(piece) for card in cards for piece in split_card(card, self._fits)]
+        pieces = [_disclaimed(piece) for piece in split_card(wording.status(event.calls), self._fits)]
+        if len(pieces) > 1 or any(call.output for call in event.calls):  # a task has no room for output
+            return list(pieces)
+        growing = Growing(event.requester) if event.calls[-1].state is CallState.STARTED else None
+        return [replace(pieces[0], growing=growing, tasks=wording.tasks(event.calls))]
+
+    def _fits(self, bubble: Bubble) -> bool:
+        """With room for the marks that it may get later."""
+        return self._host.fits(resent(_with_lead(bubble, NOT_A_PROMPT)))
+
+
+def filler(event: Event) -> Card:
+    """For a bubble that is left over because its slot's new event is shorter than the last."""
+    if isinstance(event, Prompt):
+        return wording.plain(wording.outcome(event))
+    if isinstance(event, Text) and (event.interrupted or not event.text.strip()):
+        return INTERRUPTED
+    return wording.plain("(replaced by the message above)")
+
+
+def resent(bubble: Bubble) -> Bubble:
+    if isinstance(bubble, Markdown):
+        return _with_lead(bubble, RESENT)
+    return replace(bubble, spans=(*bubble.spans, Span(f" {RESENT}")))  # a prompt keeps its first words
+
+
+def unformatted(bubble: Bubble) -> Card:
+    """The same words with no markup and no buttons, for when a platform refuses those."""
+    return wording.plain(text_of(bubble))
+
+
+def text_of(bubble: Bubble) -> str:
+    if isinstance(bubble, Markdown):
+        return bubble.text
+    return "".join(f"\n{span.text}\n" if span.style == "block" else span.text for span in bubble.spans)
+
+
+def _disclaimed(bubble: B) -> B:
+    return _with_lead(bubble, NOT_A_PROMPT) if resembles_prompt(text_of(bubble)) else bubble
+
+
+def _with_lead(bubble: B, lead: str) -> B:
+    led: Bubble = bubble
+    if isinstance(led, Markdown):
+        return cast(B, replace(led, text=f"{lead}\n\n{led.text}"))
+    return cast(B, replace(led, spans=(Span(f"{lead}\n"), *led.spans)))

@@ -1,0 +1,80 @@
+"""What a process knows without the database."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+from runtime.access import Access
+from runtime.protocol import Place
+from runtime.secrets import Secrets
+from runtime.settings import Settings
+from runtime.tools.contract import Tool, Workspace
+from runtime.tools.workspace.workspaces import Workspaces
+
+
+class Servers(Protocol):
+    """The MCP servers. A protocol, so that their SDK is imported only if there are any."""
+
+    async def settled(self) -> None: ...
+
+    def tools(self) -> Mapping[str, Tool]: ...
+
+    def server_of(self, tool_name: str, /) -> str | None: ...
+
+    def health(self) -> Mapping[str, str]: ...
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    access: Access
+    secrets: Secrets
+    fixed_tools: Mapping[str, Tool]
+    servers: Servers | None
+    workspaces: Workspaces
+    hosts: frozenset[str]  # this process touches only their conversations
+    version: str  # a digest of the file's access and policy, named in the audit log
+    console_url: str = ""
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return {**self.fixed_tools, **self.servers.tools()} if self.servers else self.fixed_tools
+
+    def only(self, place: Place) -> "Site":
+        """For a host that many processes serve at once: this one conversation then counts as a host."""
+        return replace(self, hosts=frozenset([_alone(place)]))
+
+    def host_for(self, place: Place) -> str:
+        """What goes in the `host` column of its rows, and so decides which process acts on them."""
+        return _alone(place) if _alone(place) in self.hosts else place.host
+
+    async def settled(self) -> None:
+        """Just after start-up, wait a bounded time for the servers' tools."""
+        if self.servers:
+            await self.servers.settled()
+
+    def tools_in(self, channel: str) -> dict[str, Tool]:
+        globs = self.settings.channel(channel).tools
+        return {
+            name: tool
+            for name, tool in self.tools.items()
+            if (globs is None or any(fnmatchcase(name, glob) for glob in globs))
+            and self._offered(name, channel)
+        }
+
+    def still_offers(self, tool: str, place: Place, workspace: Workspace) -> bool:
+        """Whether the tool is offered there, and would get the same workspace."""
+        return tool in self.tools_in(place.channel) and self.workspaces.of(place.channel) == workspace
+
+    def _offered(self, name: str, channel: str) -> bool:
+        server = self.servers and self.servers.server_of(name)
+        own = self.settings.actions.get(name) or self.settings.agents.get(name)
+        table = self.settings.mcp[server] if server else own
+        return not table or table.channels is None or channel in table.channels
+
+
+def _alone(place: Place) -> str:
+    return f"{place.channel}/{place.thread}"

@@ -1,0 +1,162 @@
+"""A channel's policy as it stands: the file's, which is the ceiling, and the changes made in chat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, cast
+
+from sqlmodel import col, select
+
+from runtime.approvals.requirements import first_set, terms_for
+from runtime.audit import audit_log, chain
+from runtime.calls import as_pairs
+from runtime.conversations import outbox
+from runtime.policy.contract import Policy, Rule, Subject
+from runtime.protocol import Notice, Place, Sender
+from runtime.settings import Effect, Mode, Settings
+from runtime.store.tables import Call, Grant
+from runtime.store.transactions import Tx, param
+
+_IN_CHANNEL = select(Grant).filter_by(channel=param("channel")).order_by(col(Grant.id))
+_LOOSENESS = {"read-only": 0, "ask": 1, "auto": 2}
+REMEMBERED_FOR = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A mode, or else a rule."""
+
+    mode: Mode | None = None
+    effect: Effect | None = None
+    tool: str = ""
+    match: str | None = None
+    lasts: timedelta | None = None
+
+
+def file_policy(settings: Settings, channel: str) -> Policy:
+    own, shared = settings.channel(channel), settings.policy
+    rules = [*shared.rules, *own.rules]
+    return Policy(
+        mode=own.mode or shared.mode or "ask",
+        rules=tuple(Rule(id=f"file-{number}", **dict(rule)) for number, rule in enumerate(rules, 1)),
+        presets=tuple(first_set(own.presets, shared.presets, default=[])),
+    )
+
+
+def needs_approvers(settings: Settings, channel: str, change: Change | Grant) -> bool:
+    """Whether it loosens a channel that the file does not leave to one admin."""
+    mode = file_policy(settings, channel).mode
+    guarded = mode == "read-only" or terms_for(settings, channel).guarded
+    return guarded and _loosens(mode, change)
+
+
+def ceiling(settings: Settings, channel: str) -> str:
+    terms = terms_for(settings, channel)
+    quorums = [[quorum.needed, *quorum.approvers] for quorum in terms.quorums]
+    return chain.digest([file_policy(settings, channel).mode, quorums, terms.self_approval])
+
+
+def _loosens(mode: Mode, change: Change | Grant) -> bool:
+    return _LOOSENESS[change.mode] > _LOOSENESS[mode] if change.mode else change.effect == "allow"
+
+
+def stored(tx: Tx, channel: str) -> list[Grant]:
+    grants = tx.all(_IN_CHANNEL, channel=channel)
+    return [grant for grant in grants if not grant.expires_at or grant.expires_at > tx.now]
+
+
+def in_force(tx: Tx, channel: str) -> list[Grant]:
+    """The file may have been tightened since a grant was made, and then the file wins."""
+    settings = tx.site.settings
+    grants = stored(tx, channel)
+    if settings.channel(channel).locked:
+        return [grant for grant in grants if not _loosens(file_policy(settings, channel).mode, grant)]
+    return [
+        grant
+        for grant in grants
+        if not needs_approvers(settings, channel, grant) or grant.approved_under == ceiling(settings, channel)
+    ]
+
+
+def policy_of(settings: Settings, channel: str, grants: Sequence[Grant]) -> Policy:
+    base = file_policy(settings, channel)
+    mode = next((cast(Mode, grant.mode) for grant in reversed(grants) if grant.mode), base.mode)
+    return Policy(mode, base.rules + tuple(_rule(grant) for grant in grants if grant.effect), base.presets)
+
+
+def _rule(grant: Grant) -> Rule:
+    effect, exact = cast(Effect, grant.effect), bool(grant.digest)
+    return Rule(
+        id=str(grant.id), effect=effect, tool=grant.tool, match=grant.match, from_file=False, exact=exact
+    )
+
+
+def applies_to(grant: Grant, call: Call, witnesses: dict[str, str]) -> bool:
+    """A remembered call is the same arguments on the same files: a changed script is another call."""
+    return not grant.digest or (grant.digest == call.digest and witnesses.items() <= set(grant.witnesses))
+
+
+def exact_rule(subject: Subject) -> Rule:
+    match = subject.command or (subject.paths[-1] if subject.paths else as_pairs(subject.pairs) or None)
+    return Rule(id="", effect="allow", tool=subject.tool, match=match, from_file=False, exact=True)
+
+
+def add(tx: Tx, place: Place, by: Sender, change: Change, **more: Any) -> Grant:
+    if change.mode and not change.lasts:
+        for earlier in stored(tx, place.channel):
+            if earlier.mode:
+                remove(tx, earlier, by)
+    grant = Grant(
+        host=tx.site.host_for(place),
+        channel=place.channel,
+        thread=place.thread,
+        mode=change.mode or "",
+        effect=change.effect or "",
+        tool=change.tool,
+        match=change.match,
+        by=by,
+        expires_at=tx.now + change.lasts if change.lasts else None,
+        **more,
+    )
+    _audit(tx, "policy.changed", tx.add(grant), by)
+    if grant.expires_at:
+        tx.effects.due.append(grant.expires_at)
+    return grant
+
+
+def remove(tx: Tx, grant: Grant, by: Sender) -> None:
+    _audit(tx, "policy.removed", grant, by)
+    tx.db.delete(grant)
+
+
+def lapse(tx: Tx) -> None:
+    due = select(Grant).where(col(Grant.expires_at) <= tx.now, col(Grant.host).in_(tx.site.hosts))
+    for grant in tx.all(due):
+        _audit(tx, "policy.lapsed", grant, grant.by)
+        tx.db.delete(grant)
+        notice = Notice(
+            f"Policy change {grant.id} by {grant.by.name} has lapsed, {uses(grant)}:", describe(grant)
+        )
+        outbox.post(tx, tx.conversation(Place(grant.channel, grant.thread)), notice)
+
+
+def describe(change: Change | Grant) -> str:
+    if change.mode:
+        return f"mode {change.mode}"
+    exactly = " exactly" if isinstance(change, Grant) and change.digest else ""
+    return f"{change.effect} {change.tool}{exactly}" + (f' "{change.match}"' if change.match else "")
+
+
+def uses(grant: Grant) -> str:
+    return f"used {grant.uses} time{'' if grant.uses == 1 else 's'}"
+
+
+def _audit(tx: Tx, event: str, grant: Grant, by: Sender) -> None:
+    facts = {
+        "grant": grant.id,
+        "change": describe(grant),
+        "approved": bool(grant.approved_under),
+        "uses": grant.uses,
+    }
+    until = grant.expires_at.isoformat() if grant.expires_at else None
+    audit_log.record(tx, event, grant.channel, by=audit_log.identity(tx, by), until=until, **facts)

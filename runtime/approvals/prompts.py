@@ -1,0 +1,287 @@
+"""A prompt's life: asked, delivered, escalated and closed. It waits as rows, with no task behind it."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from secrets import choice as pick
+from typing import Any
+
+from sqlmodel import col, delete, select
+
+from runtime import calls
+from runtime.access import HOOK
+from runtime.approvals.requirements import Panel, terms_for
+from runtime.audit import audit_log
+from runtime.conversations import outbox
+from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref
+from runtime.store.tables import Approval, Ballot, Bubble, Call, Conversation, Copy, Terms, Turn
+from runtime.store.transactions import Tx, param
+
+log = logging.getLogger(__name__)
+
+# No I, L, O, 0 or 1, which are misread. The digit in second place keeps a code from being a word.
+_LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
+_SLOT = "prompt:"
+UNANSWERED = "a prompt timed out or was cancelled"
+
+_BY_CODE = select(Approval).filter_by(code=param("code"))
+_OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
+_COPIES = select(Copy).filter_by(approval_id=param("approval")).order_by(col(Copy.conversation_id))
+_OPEN_IN_CHANNEL = select(Approval).join(Copy).filter_by(closed_at=None).order_by(col(Approval.id))
+_OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))
+_OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
+
+
+def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool) -> None:
+    details = {"why": why, "veto": terms.veto, "can_remember": can_remember, "changed": tuple(call.changed)}
+    approval = _open(tx, call, terms, shown, **details)
+    approval.live = bool(call.parent_id)
+    needs = [{"approvers": list(quorum.approvers), "quorum": quorum.needed} for quorum in terms.quorums]
+    facts = {"needs": needs, "self_approval": terms.self_approval, "veto": terms.veto}
+    facts["seconds"] = terms.timeout.total_seconds()
+    calls.move(tx, call, CallState.WAITING, code=approval.code, terms=facts)
+    for channel in terms.routes:
+        _also_ask(tx, approval, channel)
+
+
+def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
+    """Asked by a call that has started. Whoever asked for the turn, or could approve there, may answer."""
+    usual = terms_for(tx.site.settings, tx.home(tx.db.get_one(Turn, call.turn_id)).channel)
+    who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
+    mask, terms = tx.site.secrets.mask, Terms((Quorum(who, 1),), True, usual.timeout)
+    details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
+    _open(tx, call, terms, mask(text), **details).live = live
+
+
+def _open(tx: Tx, call: Call, terms: Terms, shown: str, **details: Any) -> Approval:
+    turn = tx.db.get_one(Turn, call.turn_id)
+    home = tx.home(turn)
+    prompt = Prompt(
+        code=_new_code(tx),
+        requester=turn.sender.name,
+        channel=home.channel,
+        tool=calls.label(call),
+        call=shown,
+        call_id=call.id,
+        quorums=terms.quorums,
+        self_approval=terms.self_approval,
+        expires_in=terms.timeout,
+        requester_votes=not turn.sender.account.startswith(HOOK),
+        **details,
+    )
+    deadline = tx.now + terms.timeout  # for delivery; the clock starts again once it is delivered
+    approval = Approval(
+        code=prompt.code, call_id=call.id, host=home.host, terms=terms, prompt=prompt, deadline=deadline
+    )
+    _schedule(tx, tx.add(approval))
+    _show_in(tx, approval, home)
+    return approval
+
+
+def by_code(tx: Tx, code: str) -> Approval | None:
+    approval = tx.first(_BY_CODE, code=code)
+    return approval if approval and approval.host in tx.site.hosts else None
+
+
+def slot_of(approval: Approval) -> str:
+    return f"{_SLOT}{approval.id}"
+
+
+def by_slot(tx: Tx, slot: str | None) -> Approval | None:
+    return tx.db.get(Approval, int(slot.removeprefix(_SLOT))) if slot and slot.startswith(_SLOT) else None
+
+
+def of_call(tx: Tx, call: Call) -> Approval | None:
+    """Its latest prompt: an approval until it starts, and perhaps questions afterwards."""
+    return tx.first(_OF_CALL, call=call.id)
+
+
+def open_in(tx: Tx, channel: str, thread: str | None = None) -> list[Approval]:
+    query = _OPEN_IN_CHANNEL if thread is None else _OPEN_IN_THREAD
+    return list(tx.db.exec(query, params={"channel": channel, "thread": thread}).unique())
+
+
+def all_open(tx: Tx) -> Sequence[Approval]:
+    query = select(Approval).where(col(Approval.due_at).is_not(None), col(Approval.host).in_(tx.site.hosts))
+    return tx.all(query.order_by(col(Approval.id)))
+
+
+def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
+    return replace(approval.prompt, expires_in=max(approval.deadline - tx.now, timedelta(0)))
+
+
+def copies(tx: Tx, approval: Approval) -> Sequence[Copy]:
+    return tx.all(_COPIES, approval=approval.id)
+
+
+def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
+    call = tx.db.get_one(Call, approval.call_id)
+    return call, tx.db.get_one(Turn, call.turn_id)
+
+
+def panel(tx: Tx, approval: Approval) -> Panel:
+    turn = origin(tx, approval)[1]
+    return Panel(tx.site.access, approval.terms, turn.sender, tx.home(turn).channel)
+
+
+def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
+    call, turn = origin(tx, approval)
+    facts |= {"call": call.id, "turn": turn.id, "code": approval.code, "tool": call.tool, "args": call.args}
+    audit_log.record(tx, event, tx.home(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts)
+
+
+def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Ballot]:
+    """Start the clock, and return the answers that were waiting on this."""
+    copy = tx.db.get(Copy, (approval.id, where.id))
+    if not copy or copy.delivered_at:
+        return []
+    early = copy.early
+    copy.ref, copy.delivered_at, copy.early = ref, tx.now, []
+    record(tx, approval, "prompt.shown", shown_in=where.channel, message=ref.id, shown=text)
+    if approval.due_at:
+        call = origin(tx, approval)[0]
+        call.evidence = {"shown": text} | call.evidence
+        # Everyone who is asked at the start gets the whole of a veto window.
+        if not approval.delivered_at or (approval.terms.veto and not approval.escalated):
+            approval.delivered_at, approval.deadline = tx.now, tx.now + approval.terms.timeout
+            _schedule(tx, approval)
+    return early
+
+
+def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
+    """Without its own conversation a turn cannot report; a routed copy is only one way to ask."""
+    if origin(tx, approval)[1].conversation_id == where.id:
+        close(tx, approval, "cancelled", note="the prompt could not be delivered")
+    else:
+        tx.db.get_one(Copy, (approval.id, where.id)).closed_at = tx.now
+        record(tx, approval, "prompt.undeliverable", shown_in=where.channel)
+
+
+def update(tx: Tx, approval: Approval, **changes: Any) -> None:
+    approval.prompt = replace(as_it_stands(tx, approval), **changes)
+    for copy in copies(tx, approval):
+        if not copy.closed_at:
+            _post(tx, approval, tx.db.get_one(Conversation, copy.conversation_id))
+
+
+def close(tx: Tx, approval: Approval, outcome: Outcome, by: str = "", note: str = "") -> None:
+    call, turn = origin(tx, approval)
+    approval.due_at = None
+    if approval.delivered_at:
+        tx.measure_since("approval_wait", approval.delivered_at)
+    update(tx, approval, outcome=outcome, closed_by=by, note=note)
+    for copy in copies(tx, approval):
+        copy.closed_at, copy.early = copy.closed_at or tx.now, []
+    tx.effects.runnable.add(turn.conversation_id)
+    if approval.live:
+        tx.effects.answers[call.parent_id or call.id] = note if outcome == "answered" else None
+        if not call.parent_id:
+            return
+    elif outcome in ("expired", "cancelled"):
+        turn.ending = UNANSWERED
+    if outcome == "approved":
+        valid = panel(tx, approval).valid(approval.votes)
+        call.evidence = call.evidence | {"cleared_by": [vote.sender.account for vote in valid] or "silence"}
+    calls.move(tx, call, *_end_of_call(approval.prompt))
+
+
+def _end_of_call(prompt: Prompt) -> tuple[CallState, str, str]:
+    """Its state, the note for the chat, and the result for the model."""
+    by, note = prompt.closed_by, prompt.note
+    if prompt.outcome == "answered":
+        return CallState.OK, f"answered by {by}", f"{by} answered: {note}"
+    if prompt.options is not None:
+        return CallState.FAILED, f"question {prompt.outcome}", f"Nobody answered: {note}."
+    if prompt.outcome == "approved":
+        return CallState.CLEARED, note, ""
+    if prompt.outcome == "denied":
+        return (
+            CallState.DENIED,
+            f"by {by}",
+            f"Denied by {by}, so it did not run." + (note and f" Reason: {note}"),
+        )
+    if prompt.outcome == "expired":
+        return CallState.EXPIRED, note, f"The approval timed out, so it did not run: {note}."
+    return CallState.CANCELLED, note, f"The approval was cancelled, so it did not run: {note}."
+
+
+def come_due(tx: Tx, listening_since: Callable[[str], datetime | None], most: int) -> None:
+    due = select(Approval).where(col(Approval.due_at) <= tx.now, col(Approval.host).in_(tx.site.hosts))
+    for approval in tx.all(due.order_by(col(Approval.due_at)).limit(most)):
+        if approval.deadline > tx.now:
+            channel = approval.terms.escalations[approval.escalated][1]
+            approval.escalated += 1
+            approval.prompt = as_it_stands(tx, approval)
+            if _also_ask(tx, approval, channel):
+                record(tx, approval, "prompt.escalated", shown_in=channel)
+            _schedule(tx, approval)
+        elif approval.terms.veto and _heard_throughout(tx, approval, listening_since):
+            close(tx, approval, "approved", note="nobody objected in time")
+        else:
+            time_out(tx, approval)
+
+
+def time_out(tx: Tx, approval: Approval) -> None:
+    if not approval.delivered_at:
+        close(tx, approval, "cancelled", note="the prompt could not be delivered in time")
+    elif approval.terms.veto:
+        close(tx, approval, "expired", note="an objection might not have reached me")
+    else:
+        missing = "approved" if approval.prompt.options is None else "answered"
+        close(tx, approval, "expired", note=f"it was not {missing} in time")
+
+
+def show_again(tx: Tx, place: Place) -> None:
+    for approval in open_in(tx, place.channel, place.thread):
+        where = tx.conversation(place)
+        copy = tx.db.get_one(Copy, (approval.id, where.id))
+        copy.ref = copy.delivered_at = None
+        tx.db.exec(delete(Bubble).filter_by(conversation_id=where.id, slot=slot_of(approval)))
+        approval.prompt = as_it_stands(tx, approval)
+        _post(tx, approval, where)
+
+
+def _heard_throughout(tx: Tx, approval: Approval, listening_since: Callable[[str], datetime | None]) -> bool:
+    if any(Place(route).host not in tx.site.hosts for route in approval.terms.routes):
+        return False
+    for copy in copies(tx, approval):
+        since = listening_since(tx.db.get_one(Conversation, copy.conversation_id).host)
+        if copy.closed_at or not (since and copy.delivered_at and since <= copy.delivered_at):
+            return False
+    return True
+
+
+def _schedule(tx: Tx, approval: Approval) -> None:
+    approval.due_at = approval.deadline
+    if approval.delivered_at and (waiting := approval.terms.escalations[approval.escalated :]):
+        approval.due_at = min(approval.deadline, approval.delivered_at + waiting[0][0])
+    tx.effects.due.append(approval.due_at)
+
+
+def _also_ask(tx: Tx, approval: Approval, channel: str) -> bool:
+    if Place(channel).host not in tx.site.hosts:
+        log.warning("Cannot ask in %s: this process does not serve that host", channel)
+        return False
+    where = tx.conversation(Place(channel))
+    asked = {tx.db.get_one(Conversation, copy.conversation_id).channel for copy in copies(tx, approval)}
+    if where.channel not in asked:
+        _show_in(tx, approval, where)
+    return where.channel not in asked
+
+
+def _show_in(tx: Tx, approval: Approval, where: Conversation) -> None:
+    tx.add(Copy(approval_id=approval.id, conversation_id=where.id))
+    _post(tx, approval, where)
+
+
+def _post(tx: Tx, approval: Approval, where: Conversation) -> None:
+    turn = origin(tx, approval)[1]
+    outbox.post(tx, turn if turn.conversation_id == where.id else where, approval.prompt, slot_of(approval))
+
+
+def _new_code(tx: Tx) -> str:
+    code = pick(_LETTERS) + pick(_DIGITS) + pick(_LETTERS) + pick(_DIGITS)
+    while tx.first(_BY_CODE, code=code):
+        code += pick(_LETTERS + _DIGITS)
+    return code

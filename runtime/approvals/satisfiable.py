@@ -1,0 +1,80 @@
+"""Refuses, at start-up, approval terms that nobody could meet."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from runtime.access import HOOK, Access, host_of
+from runtime.approvals.requirements import Panel, terms_for
+from runtime.protocol import Choice, Place, Sender, StartupError
+from runtime.settings import RuleSettings, Settings
+from runtime.store.tables import Ballot, Terms
+
+_WHENEVER = datetime.min.replace(tzinfo=UTC)
+
+
+def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
+    everywhere = hosts | {host_of(account) for account in _accounts(settings, "")}
+    # [policy] stands for every channel without a table, on whichever host.
+    tables = {"policy": [f"{host}:" for host in sorted(everywhere) or [""]]}
+    tables |= {f'channels."{channel}"': [channel] for channel in settings.channels}
+    for key, channels in tables.items():
+        for rule_key, rules in _rule_sets(settings, key, channels[0]):
+            terms = terms_for(settings, channels[0], rules)
+            if not any(can_be_met(settings, terms, channel) for channel in channels):
+                raise StartupError(
+                    f"nobody could approve a call here: it needs {needs(terms)}. "
+                    "Lower `quorum` or add `approvers`. Each approver must be a member or an admin and, "
+                    "to vote from another platform than the request's, have a [people] entry.",
+                    rule_key,
+                )
+
+
+def needs(terms: Terms) -> str:
+    text = " and ".join(
+        f"{quorum.needed} of {', '.join(quorum.approvers) or 'nobody'}" for quorum in terms.quorums
+    )
+    return text if terms.self_approval else f"{text}, not counting the requester"
+
+
+def _rule_sets(settings: Settings, key: str, channel: str) -> Iterator[tuple[str, list[RuleSettings]]]:
+    yield key, []
+    for number, rule in enumerate(settings.policy.rules):
+        if rule.effect == "ask":
+            yield f"policy.rules.{number}" + ("" if key == "policy" else f" (in {channel})"), [rule]
+    for number, rule in enumerate(settings.channel(channel).rules):
+        if rule.effect == "ask":
+            yield f"{key}.rules.{number}", [rule]
+
+
+def _accounts(settings: Settings, channel: str, terms: Terms | None = None) -> set[str]:
+    names = [*settings.access.admins, *settings.access.members, *(settings.channel(channel).members or ())]
+    names += [name for quorum in (terms.quorums if terms else ()) for name in quorum.approvers]
+    names += [account for person in settings.people.values() for account in person.ids]
+    return {name for name in names if ":" in name and host_of(name) != "group"}
+
+
+def can_be_met(settings: Settings, terms: Terms, channel: str, requester: Sender | None = None) -> bool:
+    """Whether this requester's call, or anyone's, would pass if everybody approved it."""
+    hook = requester and requester.account.startswith(HOOK)
+    if not (terms.guarded or hook) and all("requester" in quorum.approvers for quorum in terms.quorums):
+        return True  # even before anyone is let in: a new bot must start, to tell people their ids
+    access, accounts = Access(settings), _accounts(settings, channel, terms)
+    crowd = range(max(quorum.needed for quorum in terms.quorums) + 1)  # stands in for what `*` admits
+    people = [Sender(account, "", insider=True) for account in accounts if not account.endswith("*")]
+    people += [Sender(f"{host_of(channel)}:#{n}", "", insider=True) for n in crowd[:1000]]
+    people += [
+        Sender(f"{host_of(channel)}:", "", person=n) for n, one in settings.people.items() if not one.ids
+    ]
+    people += [requester] if requester and not hook else []
+    votes = [
+        Ballot(person, Place(where), Choice.APPROVE, None, _WHENEVER)
+        for person in people
+        for where in (channel, *terms.routes, *(to for _, to in terms.escalations))
+        if where == channel or host_of(where) == host_of(person.account)
+    ]
+    askers = (
+        who for who in people if host_of(who.account) == host_of(channel) and access.admits(who, channel)
+    )
+    return any(
+        Panel(access, terms, who, channel).satisfied(votes) for who in ([requester] if requester else askers)
+    )

@@ -1,0 +1,255 @@
+"""What an answer settles. A button, a number and a command all arrive here as the same ballot."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from sqlmodel import col, select
+
+from runtime.approvals import grants, prompts
+from runtime.audit import audit_log
+from runtime.conversations import outbox, turn_queue
+from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
+from runtime.store.tables import Approval, Ballot, Conversation, Copy
+from runtime.store.transactions import Tx, param
+
+# A number typed for one prompt must not land on the next.
+READING_TIME = timedelta(seconds=2)
+_CLOSE_BEHIND = timedelta(seconds=10)
+
+_HERE = col(Copy.conversation_id) == param("conversation")
+_RIVALS = select(Approval).join(Copy).where(_HERE, col(Copy.closed_at) > param("since"))
+_CLOSED = select(Copy.approval_id).where(_HERE, col(Copy.closed_at).between(param("since"), param("until")))
+
+
+def by_code(tx: Tx, ballot: Ballot, code: str, *, verdict: bool) -> bool:
+    """Returns whether it was about a prompt at all. `verdict` says that they wrote "approve" or "deny"."""
+    approval = prompts.by_code(tx, code)
+    if not (approval and _may_know(tx, approval, ballot)):
+        if not tx.site.access.admits(ballot.sender, ballot.place.channel):
+            return False
+        if approval:
+            prompts.record(
+                tx, approval, "vote.refused", voter=_evidence(tx, approval, ballot), why="not_approver"
+            )
+        here = prompts.open_in(tx, ballot.place.channel, ballot.place.thread)
+        # "2 t3micro" is an ordinary message, unless a prompt is waiting for something like it.
+        if not (verdict or not ballot.ref or any(not each.prompt.takes_text for each in here)):
+            return False
+        _unplaced(tx, ballot, "no_such_code")
+    elif verdict and approval.due_at and (approval.prompt.options is not None or _has_conditions(ballot)):
+        _refuse(tx, approval, ballot, "has_conditions" if _has_conditions(ballot) else "not_offered")
+    else:
+        cast(tx, approval, ballot)
+    return True
+
+
+def _has_conditions(ballot: Ballot) -> bool:
+    return ballot.choice == Choice.APPROVE and bool(ballot.reason)
+
+
+def _may_know(tx: Tx, approval: Approval, ballot: Ballot) -> bool:
+    """A guessed code must not reveal another channel's prompt."""
+    shown_in = {tx.db.get_one(Conversation, c.conversation_id).channel for c in prompts.copies(tx, approval)}
+    objection = prompts.panel(tx, approval).objection(ballot.sender, ballot.place.channel)
+    return ballot.place.channel in shown_in or objection != "not_approver"
+
+
+def by_number(tx: Tx, ballot: Ballot, quotes: str, top_level: bool) -> bool:
+    """Returns whether it was about a prompt at all; if not, it is ordinary text."""
+    place = ballot.place
+    # Where a reply opens a thread, the thread's id is that of the message replied to.
+    quotes = "" if quotes == place.thread else quotes
+    quoted = prompts.by_slot(tx, outbox.slot_of(tx, place.channel, quotes or place.thread))
+    thread = tx.find(place)
+    if quoted and (quotes or quoted.due_at or not (thread and thread.joined)):
+        cast(tx, quoted, replace(ballot, bare=False))
+        return True
+    here = prompts.open_in(tx, place.channel, "" if top_level else place.thread)
+    if not here:
+        elsewhere = prompts.open_in(tx, place.channel) if top_level else []
+        if elsewhere:
+            _unplaced(tx, ballot, "other_thread", *elsewhere)
+        return bool(elsewhere)
+    if quotes:
+        _unplaced(tx, ballot, "not_the_prompt", *here)
+    elif len(here) > 1:
+        _unplaced(tx, ballot, "which_one", *here)
+    else:
+        cast(tx, here[0], ballot)
+    return True
+
+
+def in_words(tx: Tx, ballot: Ballot) -> bool:
+    """Returns whether it was taken as the answer to a question."""
+    for approval in prompts.open_in(tx, ballot.place.channel, ballot.place.thread):
+        copy = _copy_for(tx, approval, ballot.place)[0]
+        entitled = not prompts.panel(tx, approval).objection(ballot.sender, ballot.place.channel)
+        # Words typed before the question are a request, and must not be lost.
+        if copy.ref and ballot.ref:
+            before = ballot.ref.order < copy.ref.order
+        else:
+            before = not outbox.posted(tx, ballot.place, prompts.slot_of(approval))
+        if approval.prompt.takes_text and entitled and not before and approval.deadline > tx.now:
+            cast(tx, approval, ballot)
+            return True
+    return False
+
+
+def cast(tx: Tx, approval: Approval, ballot: Ballot, *, was_early: bool = False) -> RemarkKind | None:
+    """Returns why it was refused, if it was."""
+    if approval.due_at and approval.deadline <= tx.now:
+        prompts.time_out(tx, approval)
+    if not approval.due_at:
+        return _refuse(tx, approval, ballot, "settled")
+    panel = prompts.panel(tx, approval)
+    if objection := panel.objection(ballot.sender, ballot.place.channel, ballot.choice):
+        return _refuse(tx, approval, ballot, objection)
+    copy, nearby = _copy_for(tx, approval, ballot.place)
+    if not (copy.delivered_at or ballot.has_read):
+        # The platform may have shown it an instant ago, or just before a crash. Its order will tell.
+        copy.early = [*copy.early, ballot]
+        return None
+    if not ballot.has_read and not (_could_have_read(tx, copy, ballot) if nearby else not was_early):
+        return _refuse(tx, approval, ballot, "unread")
+    if approval.prompt.options is not None:
+        return _answer(tx, approval, ballot, nearby)
+    access = tx.site.access
+    most = Choice.REMEMBER if approval.prompt.can_remember and access.is_admin(ballot.sender) else Choice.DENY
+    if not Choice.APPROVE <= ballot.choice <= most:
+        return _refuse(tx, approval, ballot, "not_offered")
+    if ballot.choice != Choice.DENY and has_voted(tx, approval, ballot.sender):
+        return _refuse(tx, approval, ballot, "already_counted")
+    _count(tx, approval, ballot, nearby)
+    return None
+
+
+def has_voted(tx: Tx, approval: Approval, sender: Sender) -> bool:
+    person = tx.site.access.person
+    return person(sender) in {person(vote.sender) for vote in approval.votes}
+
+
+def answerable_at(tx: Tx, place: Place) -> float:
+    """Seconds until a bare number would count for the prompt that is open here."""
+    for approval in prompts.open_in(tx, place.channel, place.thread):
+        copy = _copy_for(tx, approval, place)[0]
+        if copy.delivered_at and _came_close_behind(tx, copy):
+            return max(0, (copy.delivered_at + READING_TIME - tx.now).total_seconds())
+    return 0
+
+
+def _answer(tx: Tx, approval: Approval, ballot: Ballot, nearby: bool) -> RemarkKind | None:
+    options = approval.prompt.options or ()
+    if 0 < ballot.choice <= len(options):
+        answer = options[ballot.choice - 1]
+    elif approval.prompt.takes_text and not (ballot.choice and options):
+        answer = ballot.reason or str(ballot.choice)
+    else:
+        return _refuse(tx, approval, ballot, "not_offered")
+    prompts.record(tx, approval, "question.answered", by=audit_log.identity(tx, ballot.sender), answer=answer)
+    prompts.close(tx, approval, "answered", ballot.sender.name, answer)
+    if not nearby:
+        _remark(tx, ballot, "settled", approval)
+    return None
+
+
+def _count(tx: Tx, approval: Approval, ballot: Ballot, nearby: bool) -> None:
+    call = prompts.origin(tx, approval)[0]
+    vote = _evidence(tx, approval, ballot)
+    prompts.record(tx, approval, "vote.counted", voter=vote)
+    call.evidence = call.evidence | {"votes": [*call.evidence.get("votes", ()), vote]}
+    if ballot.choice == Choice.DENY:
+        prompts.close(tx, approval, "denied", ballot.sender.name, ballot.reason)
+    else:
+        approval.votes = [*approval.votes, ballot]
+        panel = prompts.panel(tx, approval)
+        names = tuple(vote.sender.name for vote in panel.valid(approval.votes))
+        approval.prompt = replace(approval.prompt, quorums=panel.tally(approval.votes), approved_by=names)
+        if not panel.satisfied(approval.votes):
+            prompts.update(tx, approval)
+            return _remark(tx, ballot, "counted", approval)
+        prompts.close(tx, approval, "approved", ballot.sender.name)
+    if ballot.choice == Choice.REMEMBER:
+        _remember(tx, approval, ballot)
+    return None if nearby else _remark(tx, ballot, "settled", approval)
+
+
+def _remember(tx: Tx, approval: Approval, ballot: Ballot) -> None:
+    call, turn = prompts.origin(tx, approval)
+    change = grants.Change(None, "allow", call.tool, call.evidence["subject"], grants.REMEMBERED_FOR)
+    witnesses = list(call.witnesses.items())
+    grant = grants.add(
+        tx, tx.home(turn).place, ballot.sender, change, digest=call.digest, witnesses=witnesses
+    )
+    text = (
+        f"{ballot.sender.name} allowed exactly this call here for an hour. To undo: !policy remove {grant.id}"
+    )
+    outbox.post(tx, turn, Notice(text))
+
+
+def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[Copy, bool]:
+    """The copy that this answer is to, and whether it is in the channel where they answered."""
+    copies = prompts.copies(tx, approval)
+    for copy in copies:
+        if tx.db.get_one(Conversation, copy.conversation_id).channel == place.channel and not copy.closed_at:
+            return copy, True
+    return max(copies, key=lambda copy: (bool(copy.delivered_at), not copy.closed_at)), False
+
+
+def _could_have_read(tx: Tx, copy: Copy, ballot: Ballot) -> bool:
+    assert copy.ref and copy.delivered_at
+    if not ballot.ref:
+        return True  # the buttons are on the last bubble
+    if ballot.ref.order <= copy.ref.order:
+        return False
+    if not ballot.bare:
+        return True
+    # By both clocks: the platform's may be coarse, and ours knows nothing of a late delivery.
+    took = min(ballot.ref.at - copy.ref.at, ballot.received_at - copy.delivered_at)
+    if took < READING_TIME and _came_close_behind(tx, copy):
+        return False
+    # With two prompts open, it may have been typed for the one that someone else just closed.
+    since = max(copy.delivered_at, copy.delivered_at + took - READING_TIME)
+    closed = tx.all(_RIVALS, conversation=copy.conversation_id, since=since)
+    return all(rival.prompt.closed_by == ballot.sender.name for rival in closed)
+
+
+def _came_close_behind(tx: Tx, copy: Copy) -> bool:
+    assert copy.delivered_at
+    span = {"since": copy.delivered_at - _CLOSE_BEHIND, "until": copy.delivered_at}
+    return tx.flush_and_run(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
+
+
+def _refuse(tx: Tx, approval: Approval, ballot: Ballot, why: RemarkKind) -> RemarkKind:
+    if why != "not_approver" or turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
+        prompts.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, ballot), why=why)
+        _remark(tx, ballot, why, approval)
+    return why
+
+
+def _unplaced(tx: Tx, ballot: Ballot, why: RemarkKind, *maybe: Approval) -> None:
+    """An answer that belongs to no one prompt."""
+    if turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
+        audit_log.record(tx, "vote.refused", ballot.place.channel, voter=_evidence(tx, None, ballot), why=why)
+        _remark(tx, ballot, why, *maybe)
+
+
+def _remark(tx: Tx, ballot: Ballot, kind: RemarkKind, *about: Approval) -> None:
+    if ballot.has_read:
+        return  # they get their answer where they asked, at once
+    remark = Remark(kind, ballot.sender.name, tuple(approval.prompt for approval in about))
+    outbox.post(tx, tx.conversation(ballot.place), remark)
+
+
+def _evidence(tx: Tx, approval: Approval | None, ballot: Ballot) -> dict[str, str]:
+    names = {
+        int(choice): choice.name.lower()
+        for choice in Choice
+        if not approval or approval.prompt.options is None
+    }
+    return audit_log.identity(tx, ballot.sender) | {
+        "choice": names.get(ballot.choice, str(ballot.choice)),
+        "reason": ballot.reason,
+        "in": ballot.place.channel,
+        "message": ballot.ref.id if ballot.ref else "button",
+        "at": ballot.received_at.isoformat(),
+    }

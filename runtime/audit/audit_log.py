@@ -1,0 +1,56 @@
+"""Writing and reading the audit log. An entry shares the transaction of what it records."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Engine
+from sqlmodel import Session, col, select
+
+from runtime.audit import chain
+from runtime.protocol import Sender
+from runtime.store.tables import AuditEntry
+from runtime.store.transactions import Tx
+
+_PAGE = 500
+_HEAD = select(AuditEntry.seq, AuditEntry.hash).order_by(col(AuditEntry.seq).desc()).limit(1)
+
+
+def record(tx: Tx, event: str, channel: str | None, /, **facts: Any) -> None:
+    seq, prev = head(tx)
+    entry = {**facts, "seq": seq + 1, "prev": prev, "at": tx.now.isoformat(), "event": event}
+    entry["channel"] = channel
+    entry["hash"] = chain.entry_hash(entry)
+    tx.insert(AuditEntry, seq=seq + 1, event=event, hash=entry["hash"], line=chain.canonical(entry))
+
+
+def head(tx: Tx) -> tuple[int, str]:
+    last = tx.run(_HEAD).first()
+    return (last.seq, last.hash) if last else (0, chain.GENESIS)
+
+
+def latest(tx: Tx, event: str) -> dict[str, Any]:
+    query = select(AuditEntry.line).filter_by(event=event).order_by(col(AuditEntry.seq).desc()).limit(1)
+    entry: dict[str, Any] = json.loads(tx.first(query) or "{}")
+    return entry
+
+
+def identity(tx: Tx, sender: Sender) -> dict[str, str]:
+    return {"person": tx.site.access.person(sender), "account": sender.account, "name": sender.name}
+
+
+def page(db: Session, after: int) -> list[tuple[int, str]]:
+    query = select(AuditEntry.seq, AuditEntry.line).where(AuditEntry.seq > after)
+    return list(db.exec(query.order_by(col(AuditEntry.seq)).limit(_PAGE)))
+
+
+def lines(engine: Engine) -> Iterator[str]:
+    """In pages, so that a slow reader never holds up a running bot."""
+    after = 0
+    while True:
+        with Session(engine) as db:
+            entries = page(db, after)
+        if not entries:
+            return
+        after = entries[-1][0]
+        yield from (line for _, line in entries)

@@ -1,0 +1,142 @@
+"""Between a proposed call and a started one: refuse it or ask, and then check it all again."""
+
+from datetime import timedelta
+from enum import Enum, auto
+
+from runtime import calls
+from runtime.approvals import grants, prompts
+from runtime.approvals.requirements import Panel
+from runtime.approvals.satisfiable import can_be_met, needs
+from runtime.execution import decisions
+from runtime.execution.decisions import Ruling
+from runtime.execution.preparation import Look
+from runtime.model.contract import Proposal
+from runtime.policy.contract import Verdict
+from runtime.protocol import CallState
+from runtime.store.tables import Call, Terms, Turn
+from runtime.store.transactions import Tx
+from runtime.tools.contract import BadCall
+
+S = CallState
+_TIME_TO_START = timedelta(minutes=1)
+
+
+class Next(Enum):
+    NOTHING = auto()
+    REHEARSE = auto()  # it is about to ask: run its preview, and come back
+    QUEUE = auto()  # it is `cleared`: find it a worker, and come back
+    RUN = auto()  # it is `started`
+
+
+def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
+    """Take a proposed or cleared call as far as it may go."""
+    call = tx.db.get_one(Call, call_id)
+    turn = tx.db.get_one(Turn, call.turn_id)
+    channel = tx.home(turn).channel
+    if turn.stopped_by or call.state not in (S.PROPOSED, S.CLEARED):  # it may have expired in a queue
+        return Next.NOTHING
+    if isinstance(look, BadCall):
+        return refuse(tx, call, str(look))
+    if went_stale(tx, turn, call):
+        return Next.NOTHING
+    if not tx.site.access.admits(turn.sender, channel):
+        return refuse(tx, call, f"{turn.sender.name} is no longer a member here.")
+    ruling = decisions.rule_on(tx, turn, channel, call, look)
+    call.risk = look.subject.risk
+    call.evidence = call.evidence | ruling.evidence
+    effect = ruling.verdict.effect
+    if effect == "deny" or (not look.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
+        decisions.count_uses(ruling)
+    if effect == "deny":
+        return refuse(tx, call, f"Policy: {ruling.verdict.why}")
+    if look.problem:
+        return refuse(tx, call, look.problem)
+    if call.state == S.PROPOSED:
+        call.witnesses = look.witnesses
+        if decisions.denied_before(tx, call):
+            return refuse(tx, call, "It was already denied in this turn.")
+        if effect == "ask":
+            return _ask(tx, call, look, ruling)
+        calls.move(tx, call, S.CLEARED)
+    elif changed := _drift(call, look) or lapsed(tx, call, ruling.terms, ruling.verdict):
+        ask_again(tx, turn, call, changed)
+        return Next.NOTHING
+    if look.unclaimed:
+        return Next.QUEUE
+    calls.move(tx, call, S.STARTED)
+    return Next.RUN
+
+
+def refuse(tx: Tx, call: Call, why: str) -> Next:
+    calls.move(tx, call, S.REFUSED, why, f"Not run. {why}")
+    return Next.NOTHING
+
+
+def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
+    """An approval given just before an outage is no say-so for whenever the bot comes back."""
+    approval = prompts.of_call(tx, call) if call.state == S.CLEARED else None
+    if not approval or tx.now - call.moved_at <= max(approval.terms.timeout, _TIME_TO_START):
+        return False
+    note = "I could not start it soon enough after it was approved"
+    calls.move(tx, call, S.EXPIRED, note, f"The approval timed out, so it did not run: {note}.")
+    turn.ending = "an approval timed out"
+    return True
+
+
+def lapsed(tx: Tx, call: Call, terms: Terms, verdict: Verdict | None = None) -> list[str]:
+    """Names the policy if the votes that cleared a call would not clear it now."""
+    if verdict and verdict.effect == "allow":
+        return []
+    turn = tx.db.get_one(Turn, call.turn_id)
+    if approval := prompts.of_call(tx, call):
+        panel = Panel(tx.site.access, terms, turn.sender, tx.home(turn).channel)
+        if panel.satisfied(approval.votes) or (terms.veto and approval.terms.veto):
+            return []
+    return ["who must approve it"]
+
+
+def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
+    """An approval belongs to one call, so what has changed is a new call."""
+    call.replaced = True
+    refuse(tx, call, f"Changed since it was approved: {', '.join(changed)}.")
+    args = tx.site.secrets.unseal(call.args, call.seals)
+    parent = tx.db.get_one(Call, call.parent_id) if call.parent_id else None
+    fresh = calls.propose(
+        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part
+    )
+    fresh.changed, fresh.summary = changed, call.summary
+
+
+def relearn(tx: Tx, channel: str, call: Call, look: Look | BadCall) -> None:
+    """A file that a remembered call created, or wrote as shown, does not make it another call."""
+    if call.state != S.OK or isinstance(look, BadCall):
+        return
+    # Anything else may be a script that someone edited while it ran.
+    made = {pair for pair in look.witnesses.items() if look.subject.paths or pair[0] not in call.witnesses}
+    for grant in grants.stored(tx, channel):
+        if grant.digest and grants.applies_to(grant, call, call.witnesses):
+            grant.witnesses = list(call.witnesses.items() | made)
+
+
+def _ask(tx: Tx, call: Call, look: Look, ruling: Ruling) -> Next:
+    if look.rehearsal is None:
+        return Next.REHEARSE
+    shown = look.shown + (
+        look.rehearsal and f"\n\nIts preview printed:\n{tx.site.secrets.mask(look.rehearsal)}"
+    )
+    most = tx.site.settings.limits.message_chars
+    if len(shown) > most:
+        return refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
+    return ask(tx, call, ruling.terms, shown, ruling.verdict.why, ruling.can_remember)
+
+
+def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool = False) -> Next:
+    turn = tx.db.get_one(Turn, call.turn_id)
+    if not (terms.veto or can_be_met(tx.site.settings, terms, tx.home(turn).channel, turn.sender)):
+        return refuse(tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(terms)}.")
+    prompts.ask(tx, call, terms, shown, why, can_remember)
+    return Next.NOTHING
+
+
+def _drift(call: Call, look: Look) -> list[str]:
+    return sorted({name for name, _ in call.witnesses.items() ^ look.witnesses.items()})

@@ -1,0 +1,81 @@
+"""The line of a call that runs in this process: its words, its memo, and its deeds' way to the gate."""
+
+import asyncio
+from itertools import count
+
+from runtime import calls
+from runtime.execution import preparation, subcalls
+from runtime.execution.progress import Draft, Line
+from runtime.protocol import Audience, CallState, Place
+from runtime.store.store import Store
+from runtime.tools.contract import Deed, Result, Tool
+
+S = CallState
+
+
+class Relay(Line):
+    """A running call's `LiveHere`."""
+
+    def __init__(
+        self, store: Store, audience: Audience, call_id: str, place: Place, requester: str, tool: Tool
+    ) -> None:
+        super().__init__(store, call_id)
+        self.place = place
+        self._audience, self._requester, self._tool = audience, requester, tool
+        self._draft: Draft | None = None
+        self._bubbles, self._sealing = count(), 0
+        self._numbers: dict[Deed, int] = {}
+        self._ended: set[Deed] = set()
+        self._one_prompt = asyncio.Lock()
+
+    def say(self, text: str) -> None:
+        if not self._draft:
+            text = text.lstrip("\n")
+            slot = f"{calls.words_slot(self._call_id)}{next(self._bubbles)}"
+            self._draft = Draft(slot, self._requester, self._store.site.secrets, self._show)
+        self._draft.add(text)
+
+    def take_words(self) -> tuple[str, str] | None:
+        """The slot and the text of what is half written, for the outbox."""
+        draft, self._draft = self._draft, None
+        if draft:
+            self._show()
+        return (draft.slot, draft.whole()) if draft and draft.written else None
+
+    async def recall(self) -> str:
+        return await self._store.insist(subcalls.recall, self._call_id)
+
+    async def keep(self, memo: str) -> None:
+        await self._store.insist(subcalls.keep, self._call_id, memo)
+
+    async def permit(self, deed: Deed) -> bool:
+        number, state = self._numbers.setdefault(deed, len(self._numbers) + 1), S.PROPOSED
+        async with self._one_prompt:
+            while state in (S.PROPOSED, S.WAITING):
+                look = await preparation.look_at_deed(self._store.site, self.place.channel, self._tool, deed)
+                await self._seal()
+                if deed in self._ended:
+                    return False
+                with self._listening() as answer:
+                    state = await self._store.insist(subcalls.advance, self._call_id, number, deed, look)
+                    if state == S.WAITING:
+                        await self._hear(answer)
+        return state == S.STARTED
+
+    async def ended(self, deed: Deed, result: Result | None) -> None:
+        self._ended.add(deed)
+        await self._seal()
+        await self._store.insist(subcalls.end, self._call_id, self._numbers.get(deed, 0), result)
+
+    async def _seal(self) -> None:
+        if words := self.take_words():
+            self._sealing += 1  # newer words must not overtake these
+            try:
+                # We hold the only copy, and the task may end or be stopped while the store is busy.
+                await asyncio.shield(self._store.insist(subcalls.say, self._call_id, *words))
+            finally:
+                self._sealing -= 1
+            self._show()
+
+    def _show(self) -> None:
+        self._audience.draft(self.place, None if self._sealing else self._draft)

@@ -1,0 +1,133 @@
+"""Recording how a started call ended, and what its action's check makes of that."""
+
+from pathlib import PurePath
+
+from sqlmodel import col, select
+
+from runtime import calls
+from runtime.approvals import prompts
+from runtime.audit import audit_log
+from runtime.conversations import outbox
+from runtime.protocol import CallState, Checked, Failure, Text, Upload
+from runtime.store.tables import Bubble, Call, Turn
+from runtime.store.transactions import Tx
+from runtime.tools.contract import Result, Resumable
+
+S = CallState
+_CHECK_CHARS = 1000
+_PARTS_LISTED = 40
+_ENDED = "the call that asked it has ended"
+
+
+def finished(tx: Tx, call: Call, result: Result) -> None:
+    if result.unknown:
+        return unseen(tx, call, result.note or "the connection was lost", result.text, result.failure)
+    text = result.text + _close_up(tx, call)
+    action, note = tx.site.settings.actions.get(call.tool), result.note
+    if action and result.ok:
+        call.unchecked = bool(action.verify)
+        note = note or ("" if action.verify or call.risk == "read" else "result not checked")
+    to = S.OK if result.ok else S.FAILED
+    calls.move(tx, call, to, note, text, said=result.said, files_changed=list(result.changed))
+    if result.failure:
+        _report(tx, call, result.failure)
+    if result.upload:
+        name, data = result.upload
+        name = tx.site.secrets.mask(PurePath(name).name)
+        outbox.post(tx, tx.db.get_one(Turn, call.turn_id), Upload(name, data))
+    return None
+
+
+def stopped(tx: Tx, call: Call, output: str, remote: bool) -> None:
+    if remote and call.risk == "write":
+        return unseen(tx, call, "its server may not have stopped")
+    parts = _close_up(tx, call)
+    note = "it may have taken effect in part"
+    result = f"Interrupted: it was stopped while it ran, and {note}." + (
+        output and f" Its output ended:\n{output}"
+    )
+    calls.move(tx, call, S.STOPPED, note, result + parts)
+    return calls.show(tx, call, output) if output else None
+
+
+def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure | None = None) -> None:
+    """It started, and we did not see it end. With no `why`, the bot itself was interrupted."""
+    parts = _close_up(tx, call, _ENDED if why else "I was interrupted, and the call that asked it has ended")
+    if not why:
+        _mark_half_written(tx, call)
+    cause = why or "I was interrupted while it ran"
+    if call.risk == "read":
+        return calls.move(
+            tx, call, S.FAILED, cause, f"Interrupted: {cause}. It only reads, so you may retry."
+        )
+    action = tx.site.settings.actions.get(call.tool)
+    call.unchecked = bool(action and action.verify)
+    what = f"Outcome unknown for {call.tool}: {cause}, so it may have taken effect."
+    advice = "Check before doing anything else. Running it again needs a person's approval."
+    calls.move(tx, call, S.UNKNOWN, "", f"{what} {advice}\n{output}".strip() + parts)
+    turn = tx.db.get_one(Turn, call.turn_id)
+    checks = call.unchecked and not turn.stopped_by
+    fix = "I will run its check." if checks else "Check before you approve running it again."
+    if isinstance(tool := tx.site.tools.get(call.tool), Resumable):
+        fix = tool.how_to_go_on
+    return _report(tx, call, failure or Failure("tool" if why else "runtime", what, fix))
+
+
+def abandoned(tx: Tx, part: Call, why: str) -> None:
+    """Settle a part of a call, wherever it stands, that will not be reported on."""
+    if part.state == S.WAITING and (approval := prompts.of_call(tx, part)):
+        prompts.close(tx, approval, "cancelled", note=why)
+    elif part.state == S.STARTED:
+        to = S.FAILED if part.risk == "read" else S.UNKNOWN
+        calls.move(tx, part, to, f"{part.evidence['via']} did not say how it ended")
+    elif part.state in (S.PROPOSED, S.CLEARED):
+        calls.move(tx, part, S.REFUSED if part.state == S.PROPOSED else S.CANCELLED, why)
+
+
+def checked(tx: Tx, call_id: str, result: Result | None) -> None:
+    call = tx.db.get_one(Call, call_id)
+    turn = tx.db.get_one(Turn, call.turn_id)
+    output = tx.site.secrets.mask(result.text)[-_CHECK_CHARS:] if result else "The check did not run."
+    if not result or result.unknown:
+        event = Checked(call.tool, call.summary, "not checked", output)
+    else:
+        event = Checked(call.tool, call.summary, "verified" if result.ok else "failed", output)
+    call.unchecked, call.check = False, event.verdict
+    call.result += f"\n[The action's own check, which people were shown: {event.verdict}]\n{output}"
+    facts = {"call": call.id, "turn": turn.id, "tool": call.tool, "check": event.verdict, "result": output}
+    audit_log.record(
+        tx, "check.ran", tx.home(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts
+    )
+    outbox.post(tx, turn, event)
+
+
+def _report(tx: Tx, call: Call, failure: Failure) -> None:
+    mask = tx.site.secrets.mask
+    outbox.post(
+        tx, tx.db.get_one(Turn, call.turn_id), Failure(failure.layer, mask(failure.what), mask(failure.fix))
+    )
+
+
+def _close_up(tx: Tx, call: Call, why: str = _ENDED) -> str:
+    """Withdraw its question and settle its parts. Returns an account of those, for its result."""
+    if (approval := prompts.of_call(tx, call)) and approval.live and approval.due_at:
+        prompts.close(tx, approval, "cancelled", note=why)
+    made = calls.of_turn(tx, tx.db.get_one(Turn, call.turn_id))
+    if not (parts := [each for each in made if each.parent_id == call.id]):
+        return ""
+    for part in parts:
+        abandoned(tx, part, why)
+    # Where there is no room for all, what went wrong matters most.
+    listed = sorted(parts, key=lambda part: part.state == S.OK)[:_PARTS_LISTED]
+    lines = ["\n\n[What it asked leave for, by the runtime's own record:]"]
+    for part in sorted(listed, key=lambda part: part.part):
+        said = calls.brief(part.result if part.state == S.DENIED else part.note)
+        lines.append(f"{part.state}: {part.tool}: {part.summary}" + (said and f" ({said})"))
+    return "\n".join(lines + [f"(and {len(parts) - len(listed)} more)"] * (len(parts) > len(listed)))
+
+
+def _mark_half_written(tx: Tx, call: Call) -> None:
+    turn = tx.db.get_one(Turn, call.turn_id)
+    shown = select(Bubble.slot).filter_by(conversation_id=turn.conversation_id, position=0)
+    for slot in tx.all(shown.where(col(Bubble.slot).startswith(calls.words_slot(call.id)))):
+        outbox.post_once(tx, turn, Text("", interrupted=True), slot)

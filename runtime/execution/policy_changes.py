@@ -1,0 +1,61 @@
+"""Changing a channel's policy from chat. Loosening a guarded channel is a call for its approvers."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from pydantic import TypeAdapter
+
+from runtime import calls
+from runtime.app_context import Site
+from runtime.approvals import grants
+from runtime.approvals.grants import Change
+from runtime.approvals.requirements import terms_for
+from runtime.execution import decisions, gate
+from runtime.policy.contract import Verdict
+from runtime.policy.judge import check_rule
+from runtime.protocol import CallState
+from runtime.settings import RuleSettings
+from runtime.store.tables import Call, Turn
+from runtime.store.transactions import Tx
+from runtime.util.durations import write_duration
+
+TOOL = "policy"  # a name for the prompt and the record; the model is never offered it
+AS_JSON = TypeAdapter(Change)
+
+
+def check(site: Site, change: Change) -> None:
+    """Raises ValueError for a rule that could not do what its author meant."""
+    if not change.effect:
+        return
+    # Names under these are not all known just now.
+    has_owner = change.tool.partition("__")[0] in (*site.settings.mcp, *site.settings.agents)
+    if not (has_owner or any(fnmatchcase(name, change.tool) for name in site.tools)):
+        raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(site.tools)}.")
+    if change.match and site.secrets.mask(change.match) != change.match:
+        raise ValueError("That pattern holds one of the bot's secrets.")
+    check_rule(RuleSettings(effect=change.effect, tool=change.tool, match=change.match))
+
+
+def advance(tx: Tx, turn: Turn, call: Call) -> None:
+    settings, place = tx.site.settings, tx.home(turn).place
+    change = AS_JSON.validate_json(call.args)
+    call.summary = grants.describe(change) + (f" for {write_duration(change.lasts)}" if change.lasts else "")
+    terms = terms_for(settings, place.channel)
+    if grants.file_policy(settings, place.channel).mode == "read-only":
+        terms = replace(terms, self_approval=False)  # else one admin could lift the file's ceiling alone
+    if settings.channel(place.channel).locked or not tx.site.access.is_admin(turn.sender):
+        gate.refuse(tx, call, f"{turn.sender.name} may no longer change the policy here.")
+    elif call.state == CallState.PROPOSED:
+        verdict = Verdict("ask", "it loosens this channel's policy.")
+        call.evidence = call.evidence | decisions.grounds(tx, verdict, grants.in_force(tx, place.channel))
+        gate.ask(tx, call, terms, call.summary, verdict.why)
+    elif gate.went_stale(tx, turn, call):
+        return
+    elif changed := gate.lapsed(tx, call, terms):
+        gate.ask_again(tx, turn, call, changed)
+    else:
+        calls.move(tx, call, CallState.STARTED)
+        grant = grants.add(
+            tx, place, turn.sender, change, approved_under=grants.ceiling(settings, place.channel)
+        )
+        calls.move(tx, call, CallState.OK, f"to undo: !policy remove {grant.id}", grant=grant.id)

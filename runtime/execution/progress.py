@@ -1,0 +1,127 @@
+"""What exists only while the model writes or a tool runs."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from runtime import calls
+from runtime.approvals import prompts
+from runtime.model.contract import Listener, Summary, Usage
+from runtime.protocol import CallState
+from runtime.secrets import Secrets
+from runtime.store.store import Store
+from runtime.store.tables import Call
+from runtime.store.transactions import Tx
+
+_TAIL_LINES, _TAIL_CHARS = 10, 800
+FIRST_PROGRESS, _SLOWEST_PROGRESS = 2.0, 30.0  # seconds; each update takes some of the chat's rate budget
+
+
+class Draft(Listener):
+    def __init__(
+        self,
+        slot: str,
+        requester: str,
+        secrets: Secrets,
+        changed: Callable[[], None],
+        tell: Callable[[str], Awaitable[None]] | None = None,
+    ) -> None:
+        self.slot, self.requester = slot, requester
+        self.written = False
+        self.first_token, self._began = 0.0, time.monotonic()
+        self.usages: list[Usage] = []
+        self.summaries: dict[str, Summary] = {}
+        self._secrets, self._changed, self._tell = secrets, changed, tell
+        self._deltas: list[str] = []
+
+    def add(self, text: str) -> None:
+        self._deltas.append(text)
+        self.first_token = self.first_token or time.monotonic() - self._began
+        self.written = self.written or not text.isspace()
+        self._changed()
+
+    def restart(self) -> None:
+        self._deltas.clear()
+
+    def spent(self, usage: Usage) -> None:
+        self.usages.append(usage)
+
+    def trimmed(self, model: str, summary: Summary) -> None:
+        self.summaries[model] = replace(summary, text=self._secrets.mask(summary.text))
+
+    async def waiting(self, model: str, seconds: float) -> None:
+        if self._tell:
+            await self._tell(f"{model} is busy, so I will try again in {seconds:.0f} s. !stop ends the wait.")
+
+    def text(self) -> str:
+        return self._secrets.mask_so_far("".join(self._deltas))[0]
+
+    def whole(self) -> str:
+        return self._secrets.mask("".join(self._deltas))
+
+
+class Line:
+    """A running call's `Live`."""
+
+    def __init__(self, store: Store, call_id: str) -> None:
+        self._store, self._call_id = store, call_id
+        self.tail = ""
+        self._answer: asyncio.Future[str | None] | None = None
+        self._waited, self._asked_at = 0.0, 0.0
+        self.asking = False
+
+    def progress(self, text: str) -> None:
+        self.tail = (self.tail + text)[-_TAIL_CHARS:]
+
+    async def report(self) -> None:
+        """Until cancelled."""
+        shown, pause, shown_at = "", FIRST_PROGRESS, time.monotonic()
+        while True:
+            await asyncio.sleep(pause)
+            # Even with no news, since a host may have to close a stream that has grown old.
+            if self.tail != shown or time.monotonic() - shown_at >= _SLOWEST_PROGRESS:
+                shown, pause, shown_at = self.tail, min(pause * 1.5, _SLOWEST_PROGRESS), time.monotonic()
+                await self._store.insist(
+                    _progress, self._call_id, "\n".join(shown.splitlines()[-_TAIL_LINES:])
+                )
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        with self._listening() as answer:
+            await self._store.insist(_question, self._call_id, question, options)
+            return await self._hear(answer)
+
+    @contextmanager
+    def _listening(self) -> Iterator[asyncio.Future[str | None]]:
+        """From before a prompt is stored, since its answer may come at once."""
+        self._answer, self._asked_at = asyncio.get_running_loop().create_future(), time.monotonic()
+        try:
+            yield self._answer
+        finally:
+            self._waited, self._answer, self.asking = self.waited(), None, False
+
+    async def _hear(self, answer: asyncio.Future[str | None]) -> str | None:
+        self.asking = True
+        return await answer
+
+    def answered(self, answer: str | None) -> None:
+        if self._answer and not self._answer.done():
+            self._answer.set_result(answer)
+            self.asking = False
+
+    def waited(self) -> float:
+        """Seconds spent waiting for people."""
+        return self._waited + (time.monotonic() - self._asked_at if self._answer else 0)
+
+
+def _progress(tx: Tx, call_id: str, output: str) -> None:
+    call = tx.db.get_one(Call, call_id)
+    if call.state == CallState.STARTED:
+        calls.show(tx, call, output)
+
+
+def _question(tx: Tx, call_id: str, question: str, options: Sequence[str]) -> None:
+    call = tx.db.get_one(Call, call_id)
+    if call.state == CallState.STARTED:
+        prompts.question(tx, call, question, options, live=True)

@@ -1,0 +1,72 @@
+"""What a running call says, keeps and asks leave for. Each deed is a call of its own: a part of that one."""
+
+import json
+
+from sqlmodel import col, select
+
+from runtime import calls
+from runtime.approvals import prompts
+from runtime.conversations import outbox
+from runtime.execution import gate, outcomes
+from runtime.execution.gate import Next
+from runtime.execution.preparation import Look
+from runtime.model.contract import Proposal
+from runtime.protocol import CallState, Text
+from runtime.store.tables import Call, Turn
+from runtime.store.transactions import Tx
+from runtime.tools.contract import Deed, Result
+
+S = CallState
+
+
+def say(tx: Tx, call_id: str, slot: str, text: str) -> None:
+    outbox.post(tx, _with_turn(tx, call_id)[1], Text(tx.site.secrets.mask(text)), slot)
+
+
+def recall(tx: Tx, call_id: str) -> str:
+    call, turn = _with_turn(tx, call_id)
+    kept = select(Call.memo).filter_by(tool=call.tool).where(Call.memo != "").join(Turn)
+    kept = kept.filter_by(conversation_id=turn.conversation_id).where(Turn.id > tx.home(turn).history_after)
+    newest_first = (col(column).desc() for column in (Call.turn_id, Call.step, Call.position))
+    return tx.first(kept.order_by(*newest_first).limit(1)) or ""
+
+
+def keep(tx: Tx, call_id: str, memo: str) -> None:
+    tx.db.get_one(Call, call_id).memo = tx.site.secrets.mask(memo)
+
+
+def advance(tx: Tx, call_id: str, number: int, deed: Deed, look: Look) -> CallState:
+    """Take a part as far as it may go, proposing it first if it is new. Returns where it stands."""
+    parent, turn = _with_turn(tx, call_id)
+    if parent.state != S.STARTED or turn.stopped_by or turn.ending:
+        return S.CANCELLED
+    if not (part := _find(tx, parent, number)):
+        proposal = Proposal("", deed.subjects[0].tool, json.dumps(deed.args))
+        part = calls.propose(tx, turn, parent.position, proposal, parent, number)
+        part.summary = calls.brief(tx.site.secrets.mask(deed.summary))
+    if gate.admit(tx, part.id, look) is Next.RUN:
+        calls.show(tx, part)
+    if part.state in (S.EXPIRED, S.CANCELLED):
+        turn.ending = turn.ending or prompts.UNANSWERED
+        tx.effects.stopped.append(turn)
+    # It changed after its approval, and a fresh part has taken its number: the caller must come again.
+    return S.PROPOSED if part.replaced else S(part.state)
+
+
+def end(tx: Tx, call_id: str, number: int, result: Result | None) -> None:
+    if not (part := _find(tx, tx.db.get_one(Call, call_id), number)):
+        return
+    if result and part.state == S.STARTED:
+        outcomes.finished(tx, part, result)
+    else:
+        outcomes.abandoned(tx, part, f"{part.evidence['via']} no longer waits for this")
+
+
+def _with_turn(tx: Tx, call_id: str) -> tuple[Call, Turn]:
+    call = tx.db.get_one(Call, call_id)
+    return call, tx.db.get_one(Turn, call.turn_id)
+
+
+def _find(tx: Tx, parent: Call, number: int) -> Call | None:
+    query = select(Call).filter_by(turn_id=parent.turn_id, parent_id=parent.id, part=number, replaced=False)
+    return tx.first(query)

@@ -1,0 +1,1 @@
+"""MCP servers: connections, their tools, and signing in."""

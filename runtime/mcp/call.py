@@ -1,0 +1,70 @@
+"""A call in flight: its deadline, which stands still while people are asked, and its line to the chat."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from mcp.types import ElicitResult
+
+from runtime.mcp.forms import Form
+from runtime.mcp.text import brief
+from runtime.secrets import Secrets
+from runtime.tools.contract import Live
+from runtime.tools.waiting import to_the_end
+
+
+class Call:
+    def __init__(self, server: str, live: Live, secrets: Secrets) -> None:
+        self._server, self._live, self._secrets = server, live, secrets
+        self._forms: list[asyncio.Task[ElicitResult]] = []
+        self._one_form = asyncio.Lock()
+        self._over = False
+        self.sent = False  # the server may have it
+        self.missed_question = False
+
+    @asynccontextmanager
+    async def within(self, limit: timedelta) -> AsyncIterator[None]:
+        """Raises TimeoutError. No question outlives it."""
+        try:
+            async with asyncio.timeout(limit.total_seconds()) as self._deadline:
+                yield
+        finally:
+            self._over = True
+            for form in self._forms:
+                if not form.cancelling():
+                    form.cancel()
+            await to_the_end(asyncio.gather(*self._forms, return_exceptions=True))
+
+    async def progress(self, progress: float, total: float | None, message: str | None) -> None:
+        if not self._over:
+            count = f"{progress:g}/{total:g}" if total else f"{progress:g}"
+            self._live.progress(f"{count} {brief(message or '', self._secrets, 500)}".rstrip() + "\n")
+
+    async def elicit(self, message: str, schema: Mapping[str, Any]) -> ElicitResult:
+        # A task of its own is cancelled once. The SDK's is cancelled at every await, clean-up included.
+        form = asyncio.create_task(self._fill(message, schema))
+        self._forms.append(form)
+        try:
+            await asyncio.wait([form])
+        finally:
+            if not form.cancelling():
+                form.cancel()
+        return ElicitResult(action="cancel") if form.cancelled() else form.result()
+
+    async def _fill(self, message: str, schema: Mapping[str, Any]) -> ElicitResult:
+        async with self._one_form:
+            return await Form(self._server, message, self._ask, self._secrets).fill(schema)
+
+    async def _ask(self, question: str, options: Sequence[str]) -> str | None:
+        if self._over or self._deadline.expired():
+            return None
+        clock = asyncio.get_running_loop().time
+        left = (self._deadline.when() or 0) - clock()
+        self._deadline.reschedule(None)
+        try:
+            return await self._live.ask(question, options)
+        finally:
+            if not self._over:
+                self._deadline.reschedule(clock() + left)

@@ -1,0 +1,1 @@
+"""The way in: every message, command and console request goes through these services."""

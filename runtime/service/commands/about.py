@@ -1,0 +1,103 @@
+"""Commands that only tell."""
+
+from runtime.calls import label
+from runtime.protocol import Notice, Remark
+from runtime.service.conversation import Desk, Refused
+from runtime.store.tables import TurnState
+from runtime.turns.spending import Total
+
+_HELP = """\
+!sh COMMAND        run a shell command, with no model
+!run [ACTION k=v]  run an action, or list them
+!agent NAME TEXT   hand a task to a coding agent
+!approve CODE      approve a prompt (or reply 1)
+!deny CODE [why]   deny it (or reply 2)
+!pending           prompts that are waiting
+!stop              stop this turn
+!new               forget this conversation
+!status  !usage    what I am doing; tokens and cost
+!why               explain the last turn
+!schedule  !memory what is saved for this channel
+!login             a link to the web console
+!whoami            your id, and this channel's
+!policy            what runs unasked here
+!policy test TOOL TEXT
+
+For admins:
+!policy allow|ask|deny TOOL ["PATTERN"] [for 45m]
+!policy mode ask|read-only|auto [for 45m]
+!policy remove ID  !policy reset
+!mcp login NAME    !mcp logout NAME"""
+
+
+def show_help(desk: Desk, _: str) -> None:
+    desk.reply(Notice("Ask in plain words. Anything risky waits until someone replies 1.", _HELP))
+
+
+def status(desk: Desk, _: str) -> None:
+    now = desk.status()
+    doing = "Idle."
+    if now.turn:
+        verb = "Waiting for approval of" if now.turn.state == TurnState.PARKED else "Working on"
+        doing = f"{verb} {now.turn.sender.name}'s request."
+    lines = [
+        doing + (f" Requests waiting: {now.queued}." if now.queued else ""),
+        f"Model: {now.model or 'none'}",
+        f"Policy mode: {desk.policy().policy.mode}",
+        f"Sandbox: {'on' if now.sandboxed else 'none'}",
+        *(f"MCP server {name}: {health}" for name, health in now.servers.items()),
+    ]
+    desk.reply(Notice("\n".join(lines)))
+
+
+def whoami(desk: Desk, _: str) -> None:
+    lines = [f"You are {desk.sender.account}, {'an admin' if desk.is_admin else 'a member'}."]
+    if desk.person != desk.sender.account:
+        groups = f", in {', '.join(desk.groups)}" if desk.groups else ""
+        lines.append(f"The config calls you {desk.person}{groups}.")
+    desk.reply(Notice("\n".join([*lines, f"This channel is {desk.place.channel}"])))
+
+
+def login(desk: Desk, _: str) -> None:
+    desk.reply(
+        Notice(f"This link signs you in to the console once, within 10 minutes:\n{desk.sign_in_link()}")
+    )
+
+
+def pending(desk: Desk, _: str) -> None:
+    prompts = tuple(desk.pending())
+    desk.reply(Remark("pending", desk.sender.name, prompts) if prompts else Notice("No prompt is waiting."))
+
+
+def usage(desk: Desk, _: str) -> None:
+    lines = [f"Today (UTC) in this channel: {_total(desk.usage(1))}", f"Last 7 days: {_total(desk.usage(7))}"]
+    budgets = [f"{desk.limits.daily_tokens:,} tokens"] if desk.limits.daily_tokens else []
+    budgets += [f"${desk.limits.daily_usd:g}"] if desk.limits.daily_usd else []
+    desk.reply(Notice("\n".join([*lines, f"Daily budget: {', '.join(budgets) or 'none'}."])))
+
+
+def why(desk: Desk, _: str) -> None:
+    if not (report := desk.last_turn()):
+        raise Refused("There has been no turn here yet.")
+    turn = report.turn
+    state = (
+        f"ended early: {turn.ending}" if turn.ending else "finished" if turn.ended_at else "is not finished"
+    )
+    lines = ["Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in report.seconds.items())]
+    if turn.context:
+        lines.append(f"Context: {turn.context}; {report.input_tokens:,} tokens in the last model request")
+    for call in report.calls:
+        verdict = call.evidence.get("verdict")
+        ruling = f"{verdict['effect']} because {verdict['why']}" if verdict else "never judged"
+        outcome = "; ".join(filter(None, [call.state, call.note, call.check and f"its check: {call.check}"]))
+        lines.append(f"{label(call)}: {call.summary}\n  {ruling}\n  {outcome}")
+    desk.reply(Notice(f"Turn {turn.id}, asked by {turn.sender.name}, {state}.", "\n".join(lines)))
+
+
+def _total(total: Total) -> str:
+    tokens = f"{'about ' if total.estimated else ''}{total.input_tokens + total.output_tokens:,} tokens"
+    cost = f"${total.usd:,.4f}"
+    if total.unpriced:
+        cost = f"at least {cost}" if total.unpriced < total.requests else "cost unknown (set model.price)"
+    cached = f" of which {total.cached_tokens:,} cached" if total.cached_tokens else ""
+    return f"{tokens} ({total.input_tokens:,} in{cached}, {total.output_tokens:,} out), {cost}."

@@ -1,0 +1,112 @@
+"""`!policy`: show, test and change this channel's policy."""
+
+import json
+import shlex
+from datetime import datetime
+from typing import cast, get_args
+
+from runtime.approvals import grants
+from runtime.approvals.grants import Change
+from runtime.policy.contract import Rule
+from runtime.protocol import Notice
+from runtime.service.commands.work import STRAIGHT, first_word, unformat
+from runtime.service.conversation import Desk, PolicyView, Refused
+from runtime.settings import Effect, Mode
+from runtime.store.tables import Grant
+from runtime.util.durations import parse_duration, span_of
+from runtime.util.text import approvers
+
+_USAGE = """That is not a form of !policy that I know. These are:
+!policy
+!policy test TOOL TEXT
+!policy allow|ask|deny TOOL ["PATTERN"] [for 45m]
+!policy mode ask|read-only|auto [for 45m]
+!policy remove ID
+!policy reset"""
+
+
+def policy(desk: Desk, text: str) -> None:
+    verb, rest = first_word(text.translate(STRAIGHT))
+    match verb.lower():
+        case "":
+            _show(desk, desk.policy())
+        case "test" if rest:
+            tool, call = first_word(rest)
+            verdict = desk.test(tool, _unquote(unformat(call)))
+            desk.reply(Notice(f"{verdict.effect} because {verdict.why}"))
+        case "remove" if len(rest.split()) == 1:
+            _removed(desk, desk.remove(rest.lstrip("#")))
+        case "reset" if not rest:
+            _removed(desk, desk.remove(None))
+        case word:
+            if grant := desk.change(_change(word, rest)):
+                _changed(desk, grant)
+
+
+def _change(verb: str, rest: str) -> Change:
+    try:
+        words = shlex.split(rest)
+        lasts = None
+        if len(words) > 2 and words[-2].lower() == "for":
+            words, lasts = words[:-2], parse_duration(words[-1].lower())
+    except ValueError as error:
+        raise Refused(f"Nothing changed: {error}.") from None
+    if verb == "mode" and len(words) == 1 and words[0].lower() in get_args(Mode):
+        return Change(mode=cast(Mode, words[0].lower()), lasts=lasts)
+    if verb in get_args(Effect) and len(words) in (1, 2):
+        return Change(None, cast(Effect, verb), words[0], words[1] if words[1:] else None, lasts)
+    raise Refused(_USAGE)
+
+
+def _unquote(text: str) -> str:
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text[0] not in text[1:-1]
+    return text[1:-1] if quoted else text
+
+
+def _changed(desk: Desk, grant: Grant) -> None:
+    lasts = f" for {span_of(grant.expires_at - desk.now)}" if grant.expires_at else ""
+    text = f"Policy changed in this channel{lasts}. To undo: !policy remove {grant.id}"
+    if grant.effect == "allow" and desk.policy().policy.mode == "read-only":
+        text += "\nIt allows no write while the mode is read-only."
+    if (grant.mode == "auto" or grant.effect == "allow") and desk.status().sandbox_missing:
+        text += "\nShell commands still ask, because this machine has no sandbox."
+    desk.reply(Notice(text, grants.describe(grant)))
+
+
+def _removed(desk: Desk, removed: list[Grant]) -> None:
+    text = "Removed:" if removed else "Nothing to remove: this channel follows the config file."
+    desk.reply(Notice(text, "\n".join(map(grants.describe, removed))))
+
+
+def _show(desk: Desk, view: PolicyView) -> None:
+    terms, quorum = view.terms, view.terms.quorums[0]
+    who = approvers(quorum.approvers, "the requester") + (
+        "" if terms.self_approval else ", never the requester"
+    )
+    lines = [
+        f"Policy for {desk.place.channel}{', locked' if view.locked else ''}",
+        f"Mode: {view.policy.mode}",
+        f"Approvers: {who}; {quorum.needed} needed within {span_of(terms.timeout)}",
+        *(f"Also asks in {route}" for route in terms.routes),
+        *(f"After {span_of(after)}, asks in {to}" for after, to in terms.escalations),
+        f"Presets: {', '.join(view.policy.presets) or 'none'}",
+    ]
+    rules = [_file_rule(rule) for rule in view.policy.rules if rule.from_file]
+    rules += [_grant(grant, desk.now) for grant in view.grants]
+    rules += [f"{_grant(grant, desk.now)}, overruled by the config file" for grant in view.idle]
+    desk.reply(Notice("\n".join([*lines, "Rules:" if rules else "Rules: none"]), "\n".join(rules)))
+
+
+def _file_rule(rule: Rule) -> str:
+    text = grants.describe(Change(None, rule.effect, rule.tool, rule.match))
+    keys = rule.model_dump(include={"approvers", "quorum", "self_approval", "route"}, exclude_none=True)
+    terms = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+    terms += ["runs unless denied in time"] * (rule.on_timeout == "approve")
+    return ", ".join([f"{rule.id}: {text}", *terms]) + (f" ({rule.reason})" if rule.reason else "")
+
+
+def _grant(grant: Grant, now: datetime) -> str:
+    until = ""
+    if grant.expires_at:
+        until = f" until {grant.expires_at:%Y-%m-%d %H:%M} UTC ({span_of(grant.expires_at - now)} left)"
+    return f"{grant.id}: {grants.describe(grant)}, by {grant.by.name}{until}, {grants.uses(grant)}"

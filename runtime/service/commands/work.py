@@ -1,0 +1,86 @@
+"""Commands that start, decide or stop work."""
+
+import re
+
+from runtime.model.contract import ToolSpec
+from runtime.protocol import Choice, Notice
+from runtime.service.conversation import Desk, Refused
+
+VERDICTS = {"approve": Choice.APPROVE, "deny": Choice.DENY}
+STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')  # chat apps curl quotes as people type
+# People put commands in code formatting, which bash would read as a substitution.
+_AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
+
+
+def unformat(text: str) -> str:
+    found = _AS_CODE.fullmatch(text)
+    return (found[1] or found[2] or "").strip() if found else text
+
+
+def shell_call(text: str) -> tuple[str, str]:
+    if not (command := unformat(text)):
+        raise Refused("Give a command, as in: !sh uptime")
+    return "shell", command
+
+
+def action_call(text: str) -> tuple[str, str]:
+    return first_word(unformat(text).translate(STRAIGHT))
+
+
+def first_word(text: str) -> tuple[str, str]:
+    word, rest = [*text.split(maxsplit=1), "", ""][:2]
+    return word, rest
+
+
+def sh(desk: Desk, text: str) -> None:
+    desk.call(*shell_call(text))
+
+
+def run(desk: Desk, text: str) -> None:
+    if text:
+        desk.call(*action_call(text))
+    else:
+        lines = [f"{_signature(spec)}\n  {spec.description}" for spec in desk.actions()]
+        desk.reply(Notice("Actions here:" if lines else "This channel has no actions.", "\n".join(lines)))
+
+
+def agent(desk: Desk, text: str) -> None:
+    name, task = first_word(text)
+    if not (names := [spec.name for spec in desk.agents()]):
+        raise Refused("This channel has no coding agents. An admin can add one under [agents] in the config.")
+    # Phones start a word with a capital, and people put a colon after a name.
+    meant = [each for each in names if each.lower() == name.lower().rstrip(":,")]
+    if not (task and (name in names or len(meant) == 1)):
+        usage = f"Name an agent and a task, as in: !agent {names[0]} fix the failing test."
+        raise Refused(f"{usage} The agents here: {', '.join(names)}.")
+    desk.call(name if name in names else meant[0], task)
+
+
+def _signature(spec: ToolSpec) -> str:
+    words = [f"!run {spec.name}"]
+    for name, schema in spec.schema.get("properties", {}).items():
+        pair = f"{name}={'|'.join(map(str, schema.get('enum', ()))) or schema.get('type', '').upper()}"
+        words.append(pair if name in spec.schema.get("required", ()) else f"[{pair}]")
+    return " ".join(words)
+
+
+def decide(choice: Choice, desk: Desk, text: str) -> bool:
+    """Returns False for an outsider who has nothing to decide."""
+    code, reason = first_word(text)
+    if not code and desk.is_member:
+        raise Refused(f"Give the prompt's code, as in: !{choice.name.lower()} K7Q2. !pending lists them.")
+    return desk.answer(choice, code.strip("()`*.,:").upper(), reason, verdict=True)
+
+
+def stop(desk: Desk, _: str) -> None:
+    stopping, dropped = desk.stop()
+    if dropped:
+        desk.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
+    elif not stopping:
+        desk.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
+
+
+def new(desk: Desk, text: str) -> None:
+    if text:
+        raise Refused("Send !new by itself, and then your request.")
+    desk.forget()

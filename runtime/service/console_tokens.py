@@ -1,0 +1,58 @@
+"""Signing in to the console: a short-lived link that can be exchanged, once, for a session."""
+
+from datetime import timedelta
+from secrets import token_urlsafe
+
+from sqlmodel import select
+
+from runtime.audit import audit_log, chain
+from runtime.protocol import Sender
+from runtime.store.tables import Pass
+from runtime.store.transactions import Tx
+
+_LINK, SESSION = timedelta(minutes=10), timedelta(hours=12)
+
+
+def link(tx: Tx, url: str, sender: Sender, by: Sender) -> str:
+    audit_log.record(
+        tx, "console.link_issued", None, by=audit_log.identity(tx, by), to=audit_log.identity(tx, sender)
+    )
+    # Browsers and link previews never send what follows the #.
+    return f"{url}/login#{_issue(tx, sender, session=False)}"
+
+
+def end_for_strangers(tx: Tx) -> None:
+    """Or letting someone back in would revive a session that was meant to end."""
+    for each in tx.all(select(Pass)):
+        if not tx.site.access.knows(each.sender):
+            tx.db.delete(each)
+
+
+def redeem(tx: Tx, token: str) -> str | None:
+    if not (found := _valid(tx, token, session=False)):
+        return None
+    tx.db.delete(found)
+    audit_log.record(tx, "console.signed_in", None, by=audit_log.identity(tx, found.sender))
+    return _issue(tx, found.sender, session=True)
+
+
+def holder(tx: Tx, token: str) -> Sender | None:
+    found = _valid(tx, token, session=True)
+    return found.sender if found else None
+
+
+def revoke(tx: Tx, token: str) -> None:
+    if found := _valid(tx, token, session=True):
+        tx.db.delete(found)
+
+
+def _issue(tx: Tx, sender: Sender, *, session: bool) -> str:
+    token, until = token_urlsafe(32), tx.now + (SESSION if session else _LINK)
+    tx.add(Pass(digest=chain.digest(token), session=session, sender=sender, expires_at=until))
+    return token
+
+
+def _valid(tx: Tx, token: str, *, session: bool) -> Pass | None:
+    found = tx.db.get(Pass, chain.digest(token))
+    usable = found and found.session == session and found.expires_at > tx.now
+    return found if found and usable and tx.site.access.knows(found.sender) else None

@@ -1,0 +1,337 @@
+"""All that a person can ask of the runtime, each checked against who they are."""
+
+import json
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from runtime.approvals import grants, prompts, votes
+from runtime.approvals.grants import Change
+from runtime.approvals.requirements import terms_for
+from runtime.audit import audit_log
+from runtime.conversations import memory, outbox, turn_queue
+from runtime.execution import policy_changes
+from runtime.execution.database_tools import OwnTool
+from runtime.mcp import sign_ins
+from runtime.model.contract import ToolSpec
+from runtime.policy.contract import Policy, Verdict
+from runtime.policy.judge import judge
+from runtime.protocol import Event, Message, Press, Prompt
+from runtime.service import console_tokens
+from runtime.store.tables import Ballot, Grant, Memory, Schedule, Terms, Turn, TurnKind, TurnState
+from runtime.store.transactions import Tx
+from runtime.tools.arguments import NOT_TEXT, from_text
+from runtime.tools.contract import BadCall
+from runtime.triggers import schedules
+from runtime.turns import intake, next_step, spending, turn_report
+from runtime.turns.runner import NO_MODEL
+
+
+class Refused(Exception):
+    """The text is for the person who asked."""
+
+
+class Forbidden(Refused):
+    pass
+
+
+class NotFound(Refused):
+    pass
+
+
+@dataclass(frozen=True)
+class PolicyView:
+    policy: Policy
+    terms: Terms
+    locked: bool
+    grants: list[Grant]
+    idle: list[Grant]  # made in chat, but ruled out by the file as it is now
+
+
+@dataclass(frozen=True)
+class Status:
+    turn: Turn | None
+    queued: int
+    model: str | None
+    sandboxed: bool
+    sandbox_missing: bool
+    servers: Mapping[str, str]  # each MCP server's health
+
+
+class Desk:
+    """Serves one arrival, inside the transaction that stores it."""
+
+    def __init__(self, tx: Tx, arrival: Message | Press) -> None:
+        self._tx, self._arrival = tx, arrival
+        self.sender, self.place, self.now = arrival.sender, arrival.place, tx.now
+        self.limits = tx.site.settings.limits
+        self.person, self.groups = tx.site.access.person(self.sender), tx.site.access.groups(self.sender)
+        self.is_admin = tx.site.access.is_admin(self.sender)
+        self.is_member = tx.site.access.admits(self.sender, self.place.channel)
+
+    def reply(self, event: Event) -> None:
+        outbox.post(self._tx, self._tx.conversation(self.place), event)
+
+    def takes_part(self) -> bool:
+        conversation = self._tx.find(self.place)
+        return bool(conversation and conversation.joined)
+
+    def may_refuse_aloud(self) -> bool:
+        return turn_queue.may_refuse_aloud(self._tx, self.sender, self.place)
+
+    def note_refusal(self, event: str, cause: str) -> None:
+        text = self._arrival.text if isinstance(self._arrival, Message) else ""
+        facts = {"why": cause, "text": self._tx.site.secrets.mask(text)[:500]}
+        audit_log.record(
+            self._tx, event, self.place.channel, by=audit_log.identity(self._tx, self.sender), **facts
+        )
+
+    # Answers. Who may decide is the prompt's own matter.
+
+    def answer(self, choice: int, code: str, reason: str = "", *, verdict: bool = False) -> bool:
+        return votes.by_code(self._tx, self._ballot(choice, reason=reason), code, verdict=verdict)
+
+    def answer_number(self, message: Message, choice: int) -> bool:
+        top_level = message.opens_thread or not self.place.thread
+        return votes.by_number(self._tx, self._ballot(choice, bare=True), message.quotes, top_level)
+
+    def answer_in_words(self, text: str) -> bool:
+        fits = len(text) <= self.limits.message_chars
+        return fits and votes.in_words(self._tx, self._ballot(0, reason=text))
+
+    def _ballot(self, choice: int, bare: bool = False, reason: str = "") -> Ballot:
+        ref = self._arrival.ref if isinstance(self._arrival, Message) else None
+        return Ballot(
+            self.sender, self.place, choice, ref, self.now, bare, self._tx.site.secrets.mask(reason)
+        )
+
+    # For members
+
+    def say(self, text: str) -> None:
+        if self._tx.site.settings.model_for(self.place.channel):
+            self._submit(TurnKind.SAY, text)
+        else:
+            self.reply(NO_MODEL)
+
+    def extend(self, message: Message) -> bool:
+        return self.is_member and intake.extend(self._tx, message)
+
+    def call(self, tool: str, text: str) -> None:
+        self._submit(TurnKind.TOOL, self._arguments(tool, text), tool)
+
+    def actions(self) -> list[ToolSpec]:
+        return self._offered(self._tx.site.settings.actions)
+
+    def agents(self) -> list[ToolSpec]:
+        return self._offered(self._tx.site.settings.agents)
+
+    def _offered(self, names: Container[str]) -> list[ToolSpec]:
+        tools = self._members_only().site.tools_in(self.place.channel)
+        return [tool.spec for name, tool in tools.items() if name in names]
+
+    def _arguments(self, name: str, text: str) -> str:
+        if not (tool := self._members_only().site.tools_in(self.place.channel).get(name)):
+            raise Refused("There is no such tool or action here. !run lists the actions.")
+        with self._refusing():
+            args = json.dumps(from_text(tool, text), ensure_ascii=False)
+            tool.parse(args)
+        return args
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except BadCall as error:
+            raise Refused(self._tx.site.secrets.mask(str(error))) from None
+
+    def last_turn(self) -> turn_report.Report | None:
+        return turn_report.report(self._members_only(), self.place, self.person)
+
+    def memories(self) -> Sequence[Memory]:
+        return memory.of(self._members_only(), self.place.channel)
+
+    def forget_memory(self, number: int) -> bool:
+        return memory.remove(self._members_only(), self.place.channel, number, self.sender)
+
+    def schedules(self) -> Sequence[Schedule]:
+        return schedules.of(self._members_only(), self.place.channel)
+
+    def schedule(self, when: str, shown: str, call: tuple[str, str] | None) -> Schedule:
+        """`call` is a tool and its arguments as typed; without one, `shown` is a request for the model."""
+        tx, direct = self._members_only(), isinstance(self._arrival, Message) and self._arrival.direct
+        if not (call or tx.site.settings.model_for(self.place.channel)):
+            raise Refused("No model is set up, so a schedule can only hold !sh or !run.")
+        tool, text = (call[0], self._arguments(*call)) if call else ("", shown)
+        with self._refusing():
+            return schedules.add(
+                tx, tx.conversation(self.place), self.sender, direct, when, shown, tool, text
+            )
+
+    def unschedule(self, number: int) -> bool:
+        return schedules.remove(self._members_only(), self.place.channel, number, self.sender)
+
+    def sign_in_link(self) -> str:
+        url = self._members_only().site.console_url
+        if not (isinstance(self._arrival, Message) and self._arrival.direct):
+            raise Refused("Send !login in a direct chat with me, since the link signs in whoever opens it.")
+        if self.sender.person:  # or a token could mint access that outlives it
+            raise Refused("You are signed in already. For a link, send !login in a chat app.")
+        if not url:
+            raise Refused("The console is off. An admin can turn it on with [http] and its public_url.")
+        return console_tokens.link(self._tx, url, self.sender, by=self.sender)
+
+    def forget(self) -> None:
+        self._submit(TurnKind.NEW)
+
+    def stop(self) -> tuple[bool, int]:
+        """Whether a turn was in hand, and how many of the sender's waiting requests were dropped."""
+        conversation = self._members_only().conversation(self.place)
+        own = [turn for turn in turn_queue.queued(self._tx, conversation) if turn.person == self.person]
+        for waiting in own:
+            turn_queue.drop(self._tx, waiting)
+        if turn := self.status().turn:
+            audit_log.record(self._tx, "turn.stopped", self.place.channel, turn=turn.id, by=self._identity())
+            next_step.stop(self._tx, turn, self.sender.name)
+        return turn is not None, len(own)
+
+    def status(self) -> Status:
+        site, conversation = self._members_only().site, self._tx.conversation(self.place)
+        turn = next_step.current(self._tx, conversation.id)
+        workspace = site.workspaces.of(self.place.channel)
+        return Status(
+            turn=turn if turn and turn.state != TurnState.QUEUED else None,
+            queued=len(turn_queue.queued(self._tx, conversation)),
+            model=model.name if (model := site.settings.model_for(self.place.channel)) else None,
+            sandboxed=workspace.sandboxed,
+            sandbox_missing=workspace.sandbox_missing,
+            servers=site.servers.health() if site.servers else {},
+        )
+
+    def pending(self) -> list[Prompt]:
+        """This channel's open prompts and, in private, others that the sender asked for or may decide."""
+        tx = self._members_only()
+        everywhere = isinstance(self._arrival, Message) and self._arrival.direct
+        found = {approval.id: approval for approval in prompts.open_in(tx, self.place.channel)}
+        for approval in prompts.all_open(tx) if everywhere else ():
+            may_decide = not prompts.panel(tx, approval).objection(self.sender, self.place.channel)
+            if may_decide or prompts.origin(tx, approval)[1].person == self.person:
+                found[approval.id] = approval
+        return [prompts.as_it_stands(tx, approval) for approval in found.values()]
+
+    def usage(self, days: int) -> spending.Total:
+        start = spending.midnight(self.now) - timedelta(days=days - 1)
+        return spending.since(self._members_only(), self.place.channel, start)
+
+    def policy(self) -> PolicyView:
+        settings, channel = self._members_only().site.settings, self.place.channel
+        in_force = grants.in_force(self._tx, channel)
+        idle = [grant for grant in grants.stored(self._tx, channel) if grant not in in_force]
+        policy, locked = grants.policy_of(settings, channel, in_force), settings.channel(channel).locked
+        return PolicyView(policy, terms_for(settings, channel), locked, in_force, idle)
+
+    def test(self, tool: str, text: str) -> Verdict:
+        return explain(self._members_only(), self.place.channel, tool, text)
+
+    # For admins
+
+    def change(self, change: Change) -> Grant | None:
+        """None if it was put to the channel's approvers."""
+        tx = self._policy_admins_only()
+        try:
+            policy_changes.check(tx.site, change)
+        except ValueError as error:
+            raise Refused(str(error)) from None
+        if not grants.needs_approvers(tx.site.settings, self.place.channel, change):
+            return grants.add(tx, self.place, self.sender, change)
+        if not self._submit(
+            TurnKind.GRANT, policy_changes.AS_JSON.dump_json(change).decode(), policy_changes.TOOL
+        ):
+            raise Refused("Nothing changed: a limit kept it from being put to the channel's approvers.")
+        return None
+
+    def remove(self, name: str | None) -> list[Grant]:
+        """One change made in chat or, with None, all of them."""
+        tx, channel = self._policy_admins_only(), self.place.channel
+        if any(rule.id == name for rule in grants.file_policy(tx.site.settings, channel).rules):
+            raise self._refusal(f"Rule {name} is in the config file, and chat cannot remove it.")
+        found = [grant for grant in grants.stored(tx, channel) if name in (None, str(grant.id))]
+        if name and not found:
+            raise NotFound("No policy change here has that id. !policy lists them.")
+        for grant in found:
+            grants.remove(tx, grant, self.sender)
+        return found
+
+    def mcp_link(self, server: str) -> str:
+        attempt, site = self._sign_in_attempt(server), self._tx.site
+        if not (isinstance(self._arrival, Message) and self._arrival.direct):
+            raise Refused(f"The link is for you alone, so send !mcp login {server} in a direct chat with me.")
+        # An API token must not mint access that outlives it, and only `sayso run` serves the pages.
+        if self.sender.person or "web" not in site.hosts:
+            raise Refused(f"Send !mcp login {server} in a direct chat with me on Slack, Telegram or WeCom.")
+        return sign_ins.link(self._tx, attempt)
+
+    def mcp_sign_out(self, server: str) -> bool:
+        return sign_ins.sign_out(self._tx, self._sign_in_attempt(server))
+
+    def _sign_in_attempt(self, server: str) -> sign_ins.Attempt:
+        if not self.is_admin:
+            cause = "Only an admin can sign me in to an MCP server, or out of one."
+            self.note_refusal("mcp.refused", cause)
+            raise Forbidden(cause)
+        if not (table := self._tx.site.settings.mcp.get(server)):
+            raise NotFound("There is no MCP server of that name. !mcp lists them.")
+        if not table.oauth:
+            raise Refused(
+                f"{server} has no sign-in set up. Add [mcp.{server}.oauth] to the config, and restart."
+            )
+        if not table.oauth.signs_in:
+            raise Refused(f"{server} uses client credentials, so nobody signs in to it.")
+        return sign_ins.Attempt(server, self.sender, self.place)
+
+    def _submit(self, kind: TurnKind, text: str = "", tool: str = "") -> bool:
+        assert isinstance(self._arrival, Message)
+        if self._arrival.scripted:
+            next_step.clear_leftovers(
+                self._members_only(), self._tx.conversation(self.place), self.sender.name
+            )
+        return intake.submit(self._members_only(), self._arrival, kind, text, tool)
+
+    def _members_only(self) -> Tx:
+        if not self.is_member:
+            raise Forbidden("Only members can do that.")
+        return self._tx
+
+    def _policy_admins_only(self) -> Tx:
+        if not self.is_admin:
+            raise self._refusal("Only an admin can change the policy.")
+        if self._tx.site.settings.channel(self.place.channel).locked:
+            raise self._refusal("This channel's policy is locked. Only the config file can change it.")
+        return self._tx
+
+    def _refusal(self, cause: str) -> Refused:
+        self.note_refusal("policy.refused", cause)
+        return Forbidden(cause)
+
+    def _identity(self) -> dict[str, str]:
+        return audit_log.identity(self._tx, self.sender)
+
+
+def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
+    """The verdict that a call would get. `text` is its main argument."""
+    if name not in tx.site.tools:
+        raise Refused(f"There is no such tool. The tools are: {', '.join(tx.site.tools)}.")
+    if not (tool := tx.site.tools_in(channel).get(name)):
+        return Verdict("deny", "it is not offered in this channel.")
+    if NOT_TEXT.search(text):
+        return Verdict("deny", "it holds a NUL or a lone surrogate, which is not text.")
+    workspace = tx.site.workspaces.of(channel)
+    try:
+        subject = tool.subject(from_text(tool, text), workspace)
+    except BadCall as error:
+        return Verdict("deny", tx.site.secrets.mask(str(error)))
+    # A remembered file change is bound to its content too, which `text` does not give.
+    in_force = [grant for grant in grants.in_force(tx, channel) if not (subject.paths and grant.digest)]
+    policy = grants.policy_of(tx.site.settings, channel, in_force)
+    lasting = isinstance(tool, OwnTool)
+    return judge(subject, policy, sandbox_missing=workspace.sandbox_missing, unattended=lasting)

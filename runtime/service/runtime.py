@@ -1,0 +1,243 @@
+"""The runtime as one object: arrivals go in, and events come out through the outbox."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import Engine
+
+from runtime.access import Access
+from runtime.app_context import Servers, Site
+from runtime.approvals import prompts, votes
+from runtime.approvals.satisfiable import check_satisfiable
+from runtime.audit import audit_log, chain
+from runtime.conversations import outbox, threads, turn_queue
+from runtime.execution.database_tools import own_tools
+from runtime.maintenance import channel_moves
+from runtime.maintenance.housekeeping import Upkeep
+from runtime.model.pool import ModelPool
+from runtime.protocol import (
+    Alert,
+    Arrival,
+    Audience,
+    Failure,
+    Message,
+    Moved,
+    Parcel,
+    Place,
+    Posted,
+    Press,
+    Ref,
+    Said,
+    StoreUnavailable,
+)
+from runtime.secrets import Secrets, without_links
+from runtime.service import console_tokens
+from runtime.service.conversation import Desk
+from runtime.settings import Settings
+from runtime.store.store import Fence, Store
+from runtime.store.tables import Inbox
+from runtime.store.transactions import Clock, Effects, Tx, wall_clock
+from runtime.tools.actions.tool import action_tools
+from runtime.tools.builtin.registry import builtin_tools
+from runtime.tools.contract import Tool
+from runtime.tools.workspace.workspaces import Workspaces
+from runtime.triggers import alerts
+from runtime.turns import next_step
+from runtime.turns.runner import Runner
+from runtime.util.text import storable
+
+log = logging.getLogger(__name__)
+
+_READY_WITHIN = 5.0  # seconds
+Route = Callable[[Desk, Message | Press], None]
+
+
+def make_site(
+    settings: Settings,
+    secrets: Secrets,
+    hosts: Iterable[str],
+    private: Sequence[Path],
+    environ: Mapping[str, str],
+    home: Path,
+    servers: Servers | None = None,
+    more_tools: Iterable[Tool] = (),
+) -> Site:
+    check_satisfiable(settings, frozenset(hosts))
+    tools = [*builtin_tools(secrets), *own_tools(settings), *action_tools(settings.actions, home, secrets)]
+    return Site(
+        settings=settings,
+        access=Access(settings),
+        secrets=secrets,
+        fixed_tools={tool.spec.name: tool for tool in (*tools, *more_tools)},
+        servers=servers,
+        workspaces=Workspaces(settings, private, environ),
+        hosts=frozenset(hosts),
+        version=chain.digest(_rules_of(settings, secrets))[:12],
+    )
+
+
+def _rules_of(settings: Settings, secrets: Secrets) -> str:
+    tables = {"people", "access", "policy", "channels", "workspace", "actions", "mcp", "agents", "hooks"}
+    return secrets.mask(settings.model_dump_json(include=tables, exclude_none=True))
+
+
+class Runtime:
+    def __init__(
+        self,
+        engine: Engine,
+        site: Site,
+        models: ModelPool,
+        audience: Audience,
+        clock: Clock = wall_clock,
+        fence: Fence | None = None,
+    ) -> None:
+        self._audience = audience
+        self.store = Store(engine, site, self._committed, clock, fence)
+        self.outbox = StoredOutbox(self.store)
+        self.models = models
+        self.runner = Runner(self.store, models, audience)
+        self.upkeep = Upkeep(self.store, audience)
+        self.watchers: list[Callable[[Effects], None]] = []
+
+    async def start(self) -> None:
+        await self.store.insist(_resume)
+        self.runner.workers.start()
+        await self.upkeep.start()
+
+    async def receive(self, arrival: Arrival, route: Route) -> None:
+        """Store it and act on it in one transaction, and only once. Raises `StoreUnavailable`."""
+        if isinstance(arrival, Message):
+            sender = replace(arrival.sender, name=storable(arrival.sender.name))
+            arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
+        try:
+            await self.store.run(_receive, arrival, route)
+        except StoreUnavailable:
+            raise
+        except Exception:
+            # Left unacknowledged, it would come again for ever, and on some hosts hold up all the rest.
+            log.exception("A message hit a bug")
+            if isinstance(arrival, Alert):
+                raise  # its sender gets an error, and nothing waits behind it
+            if not isinstance(arrival, Moved):  # the next send learns of a move too
+                await self.store.run(_receive, arrival, _apologise)
+
+    async def adopt(self, site: Site) -> None:
+        """Go on under other access and policy, which is on record before it applies."""
+        await self.store.run(_adopt, replace(site, started_at=self.store.site.started_at))
+
+    async def can_write(self) -> bool:
+        try:
+            await asyncio.wait_for(self.store.run(_touch), _READY_WITHIN)
+        except (StoreUnavailable, TimeoutError):
+            return False
+        return True
+
+    async def until_answerable(self, place: Place) -> None:
+        await asyncio.sleep(await self.store.insist(votes.answerable_at, place))
+
+    async def show_prompts_again(self, place: Place) -> None:
+        await self.store.insist(prompts.show_again, place)
+
+    async def drain(self, grace: float) -> None:
+        """Let running work finish for `grace` seconds, end the rest, and say so."""
+        await self.upkeep.close()
+        await self.runner.drain(grace)
+        await self.store.run(next_step.recover, crashed=False)
+
+    def _committed(self, effects: Effects) -> None:
+        self.runner.apply(effects)
+        for watcher in self.watchers:
+            watcher(effects)
+        for place, message in effects.taken:
+            self._audience.taken(place, message)
+        for place in effects.posted:
+            self._audience.wake(place)
+        if effects.due:
+            self.upkeep.wake_at(min(effects.due))
+
+
+def _touch(tx: Tx) -> None:
+    tx.db.merge(Inbox(key="ready", received_at=tx.now.replace(microsecond=0)))
+
+
+def _adopt(tx: Tx, site: Site) -> None:
+    tx.site, tx.effects.adopted = site, True
+    console_tokens.end_for_strangers(tx)
+    if audit_log.latest(tx, "policy.loaded").get("policy_version") != site.version:
+        rules = _rules_of(site.settings, site.secrets)
+        audit_log.record(tx, "policy.loaded", None, policy_version=site.version, settings=rules)
+    channel_moves.inherit_settings(tx)
+
+
+def _resume(tx: Tx) -> None:
+    _adopt(tx, tx.site)
+    next_step.recover(tx, crashed=True)
+    tx.effects.posted |= outbox.waiting_places(tx)
+
+
+def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
+    body = tx.site.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
+    if not turn_queue.is_new(tx, arrival.key, body):
+        return
+    if isinstance(arrival, Moved):
+        channel_moves.rename(tx, arrival.old, arrival.new)
+    elif isinstance(arrival, Alert):
+        alerts.receive(tx, arrival)
+    else:
+        desk = Desk(tx, arrival)
+        if isinstance(arrival, Message) and arrival.echo:
+            desk.reply(Said(tx.site.secrets.mask(arrival.text)[: desk.limits.message_chars]))
+        route(desk, arrival)
+
+
+def _apologise(desk: Desk, arrival: Message | Press) -> None:
+    desk.reply(Failure("runtime", "That message hit a bug in sayso, and nothing was done.", "See the log."))
+
+
+class StoredOutbox:
+    """The `Outbox` port."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def next(self, place: Place) -> Parcel | None:
+        return await self._store.insist(outbox.next_parcel, place)
+
+    async def posted(self, place: Place, slot: str) -> list[Posted]:
+        return await self._store.insist(outbox.posted, place, slot)
+
+    async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None:
+        await self._store.insist(outbox.record, place, slot, position, posted)
+
+    async def delivered(self, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:
+        await self._store.insist(_delivered, place, parcel, last, text, thread)
+
+    async def give_up(self, place: Place, why: str, parcel: Parcel | None = None) -> None:
+        log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
+        await self._store.insist(_give_up, place, parcel)
+
+    async def move(self, old: str, new: str) -> None:
+        await self._store.insist(channel_moves.rename, old, new)
+
+
+def _delivered(tx: Tx, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:
+    if not (conversation := tx.find(place)):
+        return
+    outbox.settle(tx, conversation, parcel)
+    threads.opened(tx, conversation.channel, parcel.slot, thread)
+    if last and (approval := prompts.by_slot(tx, parcel.slot)):
+        for ballot in prompts.delivered(tx, approval, conversation, last, text):
+            votes.cast(tx, approval, ballot, was_early=True)
+
+
+def _give_up(tx: Tx, place: Place, parcel: Parcel | None) -> None:
+    if not (conversation := tx.find(place)):
+        return
+    for approval in prompts.open_in(tx, place.channel, place.thread):
+        if not parcel or approval is prompts.by_slot(tx, parcel.slot):
+            prompts.undeliverable(tx, approval, conversation)
+    threads.not_opened(tx, conversation, parcel)
+    outbox.settle(tx, conversation, parcel)

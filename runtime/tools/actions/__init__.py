@@ -1,0 +1,1 @@
+"""Actions: the programs that an admin declares in the config."""

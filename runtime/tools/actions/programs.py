@@ -1,0 +1,102 @@
+"""The files that an action runs or names. It runs outside the sandbox, so no tool may write its code."""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from runtime.settings import Settings
+from runtime.tools import disk
+from runtime.tools.actions import argv
+from runtime.tools.contract import Workspace
+from runtime.tools.reach import nearest
+from runtime.tools.workspace.fingerprints import LOG, witnesses
+from runtime.tools.workspace.workspaces import FOLDER_NAME
+
+_HASHED = 1 << 20  # bytes of one file; past that, its size and change time stand for it
+_SCRIPT = re.compile(r"[^{}]*(\.(sh|bash|zsh|py|pl|rb|[cm]?js|ts|php|lua|ps1|awk|mk)|Makefile)")
+_LOADS_FROM_FOLDER = re.compile(r"python[\d.]*|node|npm|npx|make|just|rake|uv")
+
+
+def spellings(words: Sequence[str]) -> list[str]:
+    """Whatever may be a path: each word, and the parts of `--file=x`, `@x` and a script's text."""
+    parts = (part for word in words for part in (word, *re.split(r"[\s=,@;|&<>()'\"]+", word)))
+    return [part for part in dict.fromkeys(parts) if part]
+
+
+def code_paths(words: Sequence[str], home: Path, search: str) -> list[Path]:
+    """The program, the scripts that it is given, and `home` if it loads code from where it runs."""
+    found = []
+    programs, texts = argv.programs(words), argv.script_texts(words)
+    for word in (words[at] for at in programs if at not in texts):
+        installed = None if "/" in word else shutil.which(word, path=search)
+        found.append(home / (installed or word))
+        found += [home] if _LOADS_FROM_FOLDER.fullmatch(os.path.basename(word)) else []
+    for word in spellings(words[1:]):
+        path = home / word
+        if _SCRIPT.fullmatch(word) or (os.path.isfile(path) and os.access(path, os.X_OK)):
+            found.append(path)
+    return sorted(dict.fromkeys(found), key=lambda path: path == home)
+
+
+def named_files(words: Sequence[str], home: Path, search: str, workspace: Workspace) -> dict[str, str]:
+    """Digests of what filled-in arguments name. A folder counts only where this channel's tools can write."""
+    code = [path for path in code_paths(words, home, search) if path != home]
+    digests: dict[str, str] = {}
+    for path in dict.fromkeys([*code, *(home / word for word in spellings(words[1:]))]):
+        with suppress(OSError):
+            real = Path(os.path.realpath(path))
+            found = real.stat()
+            name = os.fsencode(path.relative_to(home) if path.is_relative_to(home) else path)
+            if stat.S_ISDIR(found.st_mode) and nearest(real, (workspace.folder, *workspace.write)):
+                inside = witnesses(shlex.quote(os.fsencode(real).decode(errors="replace")), workspace)
+                digests |= {str(workspace.folder / file): digest for file, digest in inside.items()}
+            # The bot's own files hold secrets, and closing the database's would drop SQLite's locks.
+            elif stat.S_ISREG(found.st_mode) and real not in workspace.hidden:
+                grows = path not in code and LOG.search(os.fsdecode(name))
+                digest = hashlib.sha256(os.fsencode(real) + (b"" if grows else _content(real, found)))
+                digests[name.decode(errors="backslashreplace")] = digest.hexdigest()
+    return digests
+
+
+def _content(path: Path, found: os.stat_result) -> bytes:
+    if found.st_size <= _HASHED and found.st_nlink == 1:
+        with suppress(OSError), disk.folder(path.parent) as parent:
+            # It may have become a pipe or a link since we looked.
+            flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
+            with open(os.open(path.name, flags, dir_fd=parent), "rb") as file:
+                return b"\0" + (file.read(found.st_size) or b"")
+    return f" {found.st_ino} {found.st_size} {found.st_ctime_ns}".encode()
+
+
+def writable_by(path: Path, settings: Settings) -> tuple[str, ...] | None:
+    """The key that lets some channel's tools replace this path, or a link on the way to it."""
+    tables = {("channels", name, "workspace"): table.workspace for name, table in settings.channels.items()}
+    grants: list[tuple[tuple[str, ...], Path]] = [
+        ((*key, "path"), table.path) for key, table in tables.items() if "path" in table.model_fields_set
+    ]
+    for key, table in [(("workspace",), settings.workspace), *tables.items()]:
+        grants += [((*key, "write"), top) for top in table.write]
+    root = os.path.realpath(settings.workspace.path)
+    for step in _steps(path):
+        if step.is_relative_to(root) and FOLDER_NAME.fullmatch("".join(step.relative_to(root).parts[:1])):
+            return ("workspace", "path")
+        for place, top in grants:
+            if step.is_relative_to(os.path.realpath(top)):
+                return place
+    return None
+
+
+def _steps(path: Path, depth: int = 0) -> Iterator[Path]:
+    """Where the path leads, and where each link on the way lies."""
+    yield Path(os.path.realpath(path))
+    for part in (path, *path.parents):
+        if depth < 8 and os.path.islink(part):
+            folder = Path(os.path.realpath(part.parent))
+            yield folder / part.name
+            yield from _steps(folder / os.readlink(part), depth + 1)

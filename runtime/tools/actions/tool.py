@@ -1,0 +1,174 @@
+"""Runbooks from the config file, as tools."""
+
+import hashlib
+import json
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from runtime.model.contract import ToolSpec
+from runtime.policy.contract import Risk, Subject
+from runtime.secrets import MASK, Secrets
+from runtime.settings import ActionSettings, Value
+from runtime.tools.actions import argv, params
+from runtime.tools.actions.programs import named_files
+from runtime.tools.arguments import read_object, refuse_unknown, takes
+from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Tool, Workspace
+from runtime.tools.process.command import ending, not_started, run_command
+from runtime.tools.process.launch import run_process
+from runtime.tools.process.output import Excerpt
+from runtime.tools.waiting import in_thread
+
+DEFINITION = "the action's definition"
+_REHEARSAL_HEAD, _REHEARSAL_TAIL = 5_000, 1_000  # people read this before they answer
+_CANNOT_RUN = (126, 127)
+
+
+def action_tools(actions: Mapping[str, ActionSettings], home: Path, secrets: Secrets) -> list[Tool]:
+    return [
+        (Queued if action.queue else Runbook)(name, action, home, secrets) for name, action in actions.items()
+    ]
+
+
+class Runbook:
+    main = ""
+
+    def __init__(self, name: str, action: ActionSettings, home: Path, secrets: Secrets) -> None:
+        self._action, self._home, self._secrets = action, home, secrets
+        self.risk: Risk = action.risk
+        schema = {
+            "type": "object",
+            "properties": {key: params.schema(param) for key, param in action.params.items()},
+            "required": [key for key, param in action.params.items() if param.default is None],
+        }
+        self.spec = ToolSpec(name, action.description or f"Run the {name} runbook.", schema)
+
+    def parse(self, args: str) -> Args:
+        values = self._values(read_object(args, self.spec.name, self._action.params))
+        for key in self._action.params:
+            if key not in values:
+                raise BadCall(f"'{key}' is missing. {takes(self.spec.name, self._action.params)}")
+        # Now, so that a value which only `verify` cannot take is refused before anything has run.
+        self._argvs(values)
+        return values
+
+    def subject(self, args: Args, workspace: Workspace) -> Subject:
+        refuse_unknown(args, self.spec.name, self._action.params)
+        return Subject(self.spec.name, self.risk, pairs=_texts(self._values(args)))
+
+    async def preview(self, args: Args, workspace: Workspace) -> Preview:
+        argvs, search = self._argvs(args), self._env(workspace, "")["PATH"]
+        witnesses = {DEFINITION: self._definition(str(self._home))}
+        for words in argvs.values():
+            files = await in_thread(named_files, words, self._home, search, workspace)
+            witnesses |= {self._secrets.mask(name): digest for name, digest in files.items()}
+        return Preview(self.shown(args), witnesses)
+
+    def shown(self, args: Args) -> str:
+        # Masked first, since quoting can break up a secret.
+        return shlex.join(map(self._secrets.mask, self._argvs(args)["command"]))
+
+    def timeout(self, workspace: Workspace) -> timedelta:
+        return self._action.timeout or workspace.timeout
+
+    async def rehearse(self, args: Args, workspace: Workspace, call_id: str) -> str:
+        """What the `preview` command prints, for the prompt. Empty if there is no such command."""
+        if not (words := self._argvs(args).get("preview")):
+            return ""
+        excerpt = Excerpt(self._secrets, head=_REHEARSAL_HEAD, tail=_REHEARSAL_TAIL)
+        timeout = self.timeout(workspace)
+        try:
+            env = self._env(workspace, call_id)
+            code = await run_process(words, cwd=self._home, env=env, timeout=timeout, feed=excerpt.feed)
+        except OSError as error:
+            return f"[The preview failed. {not_started(error, self._home, self._secrets).text}]"
+        excerpt.feed(b"", last=True)
+        text = excerpt.text("The preview is too long to show whole.").rstrip() or "(no output)"
+        hint = ". A diff also exits 1 when it finds changes" if code == 1 else ""
+        return text if code == 0 else f"{text}\n[The preview failed: {ending(code, timeout)}{hint}.]"
+
+    async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
+        try:
+            code, result = await self._run("command", args, workspace, call_id, live.progress)
+        except OSError as error:
+            return not_started(error, self._home, self._secrets)
+        # What it had asked of other machines may go on after we cut it off.
+        return replace(result, unknown=self.risk == "write" and (code is None or code < 0))
+
+    async def verify(self, args: Args, workspace: Workspace, call_id: str) -> Result | None:
+        if not self._action.verify:
+            return None
+        try:
+            code, result = await self._run("verify", args, workspace, call_id)
+        except OSError as error:
+            return replace(not_started(error, self._home, self._secrets), unknown=True)
+        return replace(result, unknown=code is None or code < 0 or code in _CANNOT_RUN)
+
+    async def _run(
+        self,
+        part: str,
+        args: Args,
+        workspace: Workspace,
+        call_id: str,
+        progress: Callable[[str], None] | None = None,
+    ) -> tuple[int | None, Result]:
+        return await run_command(
+            self._argvs(args)[part],
+            self._secrets,
+            workspace,
+            name=call_id if part == "command" else f"{part}-{call_id}",
+            cwd=self._home,
+            env=self._env(workspace, call_id),
+            timeout=self.timeout(workspace),
+            progress=progress,
+        )
+
+    def _values(self, given: Args) -> dict[str, Value]:
+        """Those that are given or have a default."""
+        values = {}
+        for key, param in self._action.params.items():
+            value = param.default if given.get(key) is None else given[key]
+            if value is not None:
+                try:
+                    values[key] = params.checked(param, value)
+                except ValueError as error:
+                    raise BadCall(self._secrets.mask(f"'{key}' {error}.")) from None
+        return values
+
+    def _argvs(self, args: Args) -> dict[str, list[str]]:
+        return {part: argv.fill(words, _texts(args)) for part, words in self._action.argvs.items()}
+
+    def _env(self, workspace: Workspace, call_id: str) -> dict[str, str]:
+        own = {name: value.get_secret_value() for name, value in self._action.env.items()}
+        return {**workspace.env, "HOME": os.path.expanduser("~"), **own, "SAYSO_CALL_ID": call_id}
+
+    def _definition(self, home: str) -> str:
+        """A secret is left out, so its digest cannot be guessed at and a new one voids no approval."""
+        env = {
+            name: MASK if params.looks_secret(name) else value.get_secret_value()
+            for name, value in self._action.env.items()
+        }
+        whole = self._action.model_dump(mode="json", exclude={"description", "timeout"}) | {"env": env}
+        text = json.dumps([home, str(self._action.timeout), whole], sort_keys=True)
+        return hashlib.sha256(self._secrets.mask(text).encode()).hexdigest()
+
+
+class Queued(Runbook):
+    """The bot's view of an action that workers run. See `runtime.workers`."""
+
+    @property
+    def queue(self) -> str:
+        return self._action.queue or ""
+
+    async def preview(self, args: Args, workspace: Workspace) -> Preview:
+        if any(self._secrets.mask(text) != text for text in _texts(args).values()):
+            raise BadCall("It holds one of the bot's own secrets, which are never sent to a worker.")
+        # Without the folder, which a standby may have elsewhere.
+        return Preview(self.shown(args), {DEFINITION: self._definition("")})
+
+
+def _texts(values: Args) -> dict[str, str]:
+    return {key: params.as_text(value) for key, value in values.items()}

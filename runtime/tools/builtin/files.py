@@ -1,0 +1,295 @@
+"""read_file, list_files, write_file, edit_file and send_file."""
+
+import hashlib
+import io
+import os
+import stat
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from runtime.policy.contract import Risk, Subject
+from runtime.secrets import MASK, Secrets
+from runtime.tools import disk
+from runtime.tools.arguments import Param, Signature
+from runtime.tools.builtin import diff
+from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
+from runtime.tools.process.output import HEAD, Excerpt, size_limit
+from runtime.tools.reach import locate, shown
+from runtime.tools.waiting import in_thread
+
+_PATH = Param("Relative to the workspace, or absolute.")
+_OFFSET = Param("Characters to skip, to go on where a result was cut.", default=0)
+_BOM = "\ufeff"
+_NOT_TEXT = "is not UTF-8 text (it may be binary, UTF-16 or a legacy encoding)"
+
+
+class _FileTool(ABC):
+    signature: Signature
+    risk: Risk
+    main = "path"
+
+    def __init__(self, secrets: Secrets) -> None:
+        self.spec = self.signature.spec
+        self._secrets = secrets
+
+    def parse(self, args: str) -> Args:
+        return self.signature.parse(args)
+
+    def subject(self, args: Args, workspace: Workspace) -> Subject:
+        paths = _names(workspace, self._locate(args, workspace))
+        written = _names(workspace, Path(os.path.normpath(workspace.folder / args["path"])))
+        aliases = tuple(name for name in written if name not in paths)
+        return Subject(self.spec.name, self.risk, paths=paths, aliases=aliases)
+
+    async def preview(self, args: Args, workspace: Workspace) -> Preview:
+        with _explained(args["path"]):
+            return await in_thread(lambda: self._preview(args, workspace, self._locate(args, workspace)))
+
+    async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
+        def work() -> Result:
+            disk.make_folder(workspace.folder)
+            return self._run(args, workspace, self._locate(args, workspace))
+
+        try:
+            with _explained(args["path"]):
+                return await in_thread(work)
+        except BadCall as error:
+            return Result(False, self._secrets.mask(str(error)))
+
+    def _locate(self, args: Args, workspace: Workspace) -> Path:
+        if self.risk == "write" and os.path.basename(args["path"]) in ("", ".", ".."):
+            raise BadCall("'path' must end in the name of a file.")
+        return locate(workspace, args["path"], write=self.risk == "write")
+
+    @abstractmethod
+    def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview: ...
+
+    @abstractmethod
+    def _run(self, args: Args, workspace: Workspace, path: Path) -> Result: ...
+
+
+class _Reader(_FileTool):
+    risk: Risk = "read"
+    nothing: str
+
+    def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
+        if path != workspace.folder or path.exists() or isinstance(self, ReadFile):
+            next(iter(self._chunks(args, workspace, path)), None)
+        # Not the content: reading a log that grows must stay approvable.
+        text = _title(args, workspace, path) + (f" (offset {args['offset']})" if args.get("offset") else "")
+        return Preview(text, {shown(workspace, path): _digest(path, None)})
+
+    def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
+        offset = args.get("offset", 0)
+        excerpt = Excerpt(self._secrets, offset)
+        for chunk in self._chunks(args, workspace, path):
+            excerpt.feed(chunk)
+        excerpt.feed(b"", last=True)
+        if offset and offset >= excerpt.length:
+            raise BadCall(f"'offset' is past the end: there are {excerpt.length} characters.")
+        rest = f"Call {self.spec.name} with offset={offset + HEAD} to go on."
+        return Result(True, excerpt.text(rest) or self.nothing)
+
+    @abstractmethod
+    def _chunks(self, args: Args, workspace: Workspace, path: Path) -> Iterable[bytes]: ...
+
+
+class ReadFile(_Reader):
+    signature = Signature("read_file", "Read a text file.", path=_PATH, offset=_OFFSET)
+    nothing = "(empty file)"
+
+    def _chunks(self, args: Args, workspace: Workspace, path: Path) -> Iterator[bytes]:
+        data = _content(args, workspace, path).removeprefix(_BOM.encode())
+        if b"\0" in data[:1024]:
+            raise BadCall(f"{args['path']} {_NOT_TEXT}. Use shell to look at it.")
+        for at in range(0, len(data), 1 << 16):
+            yield data[at : at + (1 << 16)]
+
+
+class ListFiles(_Reader):
+    signature = Signature(
+        "list_files",
+        "List one folder. Folders end in / and links in @.",
+        path=Param("Relative to the workspace, or absolute. The workspace itself by default.", default="."),
+        offset=_OFFSET,
+    )
+    nothing = "(empty folder)"
+
+    def _chunks(self, args: Args, workspace: Workspace, path: Path) -> Iterator[bytes]:
+        for entry, found in disk.entries(workspace, path):
+            mark = "/" if stat.S_ISDIR(found.st_mode) else "@" if stat.S_ISLNK(found.st_mode) else ""
+            yield os.fsencode(f"{_one_line(entry.name)}{mark}\n")
+
+
+class SendFile(_FileTool):
+    signature = Signature("send_file", "Upload a file of any kind to this conversation.", path=_PATH)
+    risk: Risk = "read"
+
+    def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
+        self._read(args, workspace, path)
+        return Preview(_title(args, workspace, path), {shown(workspace, path): _digest(path, None)})
+
+    def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
+        data = self._read(args, workspace, path)
+        # This decoding gives back every byte, so all but the secrets stays as it is.
+        masked = self._secrets.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        name = _one_line(self._secrets.mask(os.path.basename(shown(workspace, path))))
+        text = f"{name} ({len(masked):,} bytes) is on its way to the chat."
+        if masked != data:
+            text += f" Secrets in it became {MASK}, which may break a file that is not text."
+        return Result(True, text, "secrets masked" if masked != data else "", upload=(name, masked))
+
+    def _read(self, args: Args, workspace: Workspace, path: Path) -> bytes:
+        if data := _content(args, workspace, path, "Compress or split it."):
+            return data
+        raise BadCall(f"{args['path']} is empty, and chats take no empty files.")
+
+
+class _Writer(_FileTool):
+    risk: Risk = "write"
+    _one_at_a_time = threading.Lock()  # or two conversations' edits of one file could lose one of them
+
+    def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
+        old, new = self._plan(args, workspace, path)
+        lines, name = [_title(args, workspace, path)], _one_line(shown(workspace, path))
+        before = "" if old is None else _text(old)
+        if old is not None and before is None:
+            lines.append(f"This replaces all {len(old):,} bytes of a file that is not UTF-8 text.")
+        if old == new:
+            lines.append("No change.")
+        else:
+            # Masked before it is split into lines, since a secret may span several.
+            sides = (self._secrets.mask(side) for side in (before or "", new.decode()))
+            hunks = diff.unified(next(sides), next(sides), "/dev/null" if old is None else name, name)
+            lines.append(hunks.removesuffix("\n"))
+            if self._inside(before or "") != self._inside(new.decode()):
+                lines.append("This adds, removes or replaces one of the bot's secrets.")
+        return Preview("\n".join(lines), {shown(workspace, path): _digest(path, old)})
+
+    def _inside(self, text: str) -> list[str]:
+        return [name for _, name in self._secrets.seal(text)[1]]
+
+    def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
+        name = self._secrets.mask(shown(workspace, path))
+        with self._one_at_a_time:
+            old, new = self._plan(args, workspace, path)
+            if old == new:
+                return Result(True, f"{name} already has this content.", "no change")
+            disk.replace(path, io.BytesIO(new))
+        verb = "Created" if old is None else "Changed"
+        return Result(True, f"{verb} {name} ({len(new):,} bytes).", changed=(name,))
+
+    def _plan(self, args: Args, workspace: Workspace, path: Path) -> tuple[bytes | None, bytes]:
+        try:
+            old = _content(args, workspace, path)
+        except FileNotFoundError:
+            old = None
+        new = self._rewrite(args, old).encode()
+        if len(new) > workspace.file_bytes:
+            raise BadCall(f"{args['path']} would be over the limit of {size_limit(workspace.file_bytes)}.")
+        return old, new
+
+    @abstractmethod
+    def _rewrite(self, args: Args, old: bytes | None) -> str: ...
+
+
+class WriteFile(_Writer):
+    signature = Signature(
+        "write_file",
+        "Create a text file, with any missing folders, or replace all of one.",
+        path=_PATH,
+        content=Param("The whole new text."),
+    )
+
+    def _rewrite(self, args: Args, old: bytes | None) -> str:
+        before, content = _text(old or b"") or "", str(args["content"])
+        if self._inside(before) and content.count(MASK) > before.count(MASK):
+            raise BadCall(f"This would overwrite a secret with the word {MASK}. Use edit_file around it.")
+        if before.startswith(_BOM):
+            content = _BOM + content.removeprefix(_BOM)
+        return _crlf(content) if _mostly_crlf(before) else content
+
+
+class EditFile(_Writer):
+    signature = Signature(
+        "edit_file",
+        "Replace one passage of a text file.",
+        path=_PATH,
+        old=Param("The exact text to replace. It must occur once."),
+        new=Param("What to put in its place."),
+    )
+
+    def _rewrite(self, args: Args, old: bytes | None) -> str:
+        name, passage, new = args["path"], str(args["old"]), str(args["new"])
+        if old is None:
+            raise BadCall(f"{name} does not exist. Use write_file to create it.")
+        if (text := _text(old)) is None:
+            raise BadCall(f"{name} {_NOT_TEXT}, so it cannot be edited.")
+        if not passage:
+            raise BadCall("'old' is empty. Give the text to replace.")
+        # The search sees what the model sees. Otherwise it could guess a secret letter by letter.
+        masked, seals = self._secrets.seal(text)
+        forms = [_crlf(passage), passage] if _mostly_crlf(text) else [passage, _crlf(passage)]
+        found = next((form for form in forms if self._secrets.mask(form) in masked), None)
+        if found is None:
+            raise BadCall(f"'old' is not in {name}. Read the file and copy the text exactly.")
+        at = masked.index(self._secrets.mask(found))
+        if masked.find(self._secrets.mask(found), at + 1) >= 0:
+            raise BadCall(f"'old' occurs more than once in {name}. Include more of the text around it.")
+        start = len(self._secrets.unseal(masked[:at], [seal for seal in seals if seal[0] < at]))
+        if any(0 < at - place < len(MASK) for place, _ in seals) or not text.startswith(found, start):
+            raise BadCall(f"'old' takes in a masked secret. Choose a passage without {MASK}.")
+        crlf = _mostly_crlf(found if "\n" in found else text)
+        return text[:start] + (_crlf(new) if crlf else new) + text[start + len(found) :]
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadCall(f"{name}: {error.strerror}.") from None
+
+
+def _content(args: Args, workspace: Workspace, path: Path, fix: str = "Use shell for it.") -> bytes:
+    limit = workspace.file_bytes
+    with disk.reading(workspace, path) as file:
+        if os.fstat(file.fileno()).st_size > limit or len(data := file.read(limit + 1)) > limit:
+            raise BadCall(f"{args['path']} is over the limit of {size_limit(limit)}. {fix}")
+    return data
+
+
+def _text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _mostly_crlf(text: str) -> bool:
+    return 2 * text.count("\r\n") > text.count("\n")
+
+
+def _crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")
+
+
+def _names(workspace: Workspace, path: Path) -> tuple[str, ...]:
+    absolute = os.fsencode(path).decode(errors="backslashreplace")
+    return tuple(dict.fromkeys((absolute, shown(workspace, path))))
+
+
+def _one_line(name: str) -> str:
+    return name.replace("\n", "\\n").replace("\r", "\\r")
+
+
+def _title(args: Args, workspace: Workspace, path: Path) -> str:
+    linked = path != Path(os.path.normpath(workspace.folder / args["path"]))
+    return _one_line(f"{args['path']} -> {shown(workspace, path)}" if linked else shown(workspace, path))
+
+
+def _digest(path: Path, content: bytes | None) -> str:
+    return hashlib.sha256(os.fsencode(path) + (b"" if content is None else b"\0" + content)).hexdigest()

@@ -1,0 +1,15 @@
+"""The tools that work in a channel's workspace."""
+
+from runtime.secrets import Secrets
+from runtime.tools.builtin.files import EditFile, ListFiles, ReadFile, SendFile, WriteFile
+from runtime.tools.builtin.shell import Shell
+from runtime.tools.contract import Tool
+
+
+def builtin_tools(secrets: Secrets) -> list[Tool]:
+    return [kind(secrets) for kind in (Shell, ReadFile, ListFiles, WriteFile, EditFile, SendFile)]
+
+
+def builtin_names() -> list[str]:
+    """With the tools that the runtime adds, which need a conversation and no workspace."""
+    return [*(tool.spec.name for tool in builtin_tools(Secrets({}))), "ask_user", "remember", "schedule"]

@@ -1,0 +1,63 @@
+"""Runs a program for a tool, and turns its output and its ending into a result."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from runtime.secrets import Secrets
+from runtime.tools.contract import Result, Workspace
+from runtime.tools.process.launch import run_process
+from runtime.tools.process.output import Output
+from runtime.tools.waiting import in_thread
+
+
+async def run_command(
+    argv: Sequence[str],
+    secrets: Secrets,
+    workspace: Workspace,
+    *,
+    name: str,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: timedelta,
+    progress: Callable[[str], None] | None = None,
+    descriptors: Sequence[int] = (),
+) -> tuple[int | None, Result]:
+    """With the exit code, None on a timeout. Long output is saved as `name`. Raises OSError."""
+    output = Output(secrets, workspace)
+
+    def feed(data: bytes, *, last: bool = False) -> None:
+        if (safe := output.feed(data, last=last)) and progress:
+            progress(safe)
+
+    try:
+        code = await run_process(argv, cwd=cwd, env=env, timeout=timeout, feed=feed, descriptors=descriptors)
+        feed(b"", last=True)
+        text = await in_thread(output.finish, name)
+    finally:
+        await in_thread(output.close)
+    return code, replace(result_of(code, text, timeout), whole=output.saved)
+
+
+def result_of(code: int | None, text: str, timeout: timedelta) -> Result:
+    note = ending(code, timeout)
+    if not text.strip():
+        text = "(no output)"
+    if note:
+        text = text.removesuffix("\n") + f"\n[{note}]"
+    return Result(code == 0, text, note)
+
+
+def not_started(error: OSError, folder: Path, secrets: Secrets) -> Result:
+    text = f"The command could not start in {folder}: {error.strerror}."
+    return Result(False, secrets.mask(text), "could not start")
+
+
+def ending(code: int | None, timeout: timedelta) -> str:
+    if code is None:
+        seconds = timeout.total_seconds()
+        return f"timed out after {seconds:g}s" if seconds % 60 else f"timed out after {seconds / 60:g}m"
+    if code < 0:
+        return "its supervisor was killed, so it may still be running"
+    return f"exit {code}" if code else ""

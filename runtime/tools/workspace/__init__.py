@@ -1,0 +1,1 @@
+"""A channel's folder and sandbox, and how changes to its files are noticed."""

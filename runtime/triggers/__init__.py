@@ -1,0 +1,1 @@
+"""Turns that nobody typed: alerts and schedules."""

@@ -1,0 +1,120 @@
+"""Schedules. A firing and the move to the next one are one transaction, so each fires once."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from sqlmodel import col, select
+
+from runtime.audit import audit_log
+from runtime.conversations import outbox, turn_queue
+from runtime.protocol import Notice, Sender
+from runtime.store.tables import Conversation, Schedule, Turn, TurnKind
+from runtime.store.transactions import Tx
+from runtime.tools.contract import BadCall
+from runtime.triggers.cron import next_firing, parse_when
+
+MOST_CHARS = 2000
+_MOST = 20
+_CATCH_UP = timedelta(hours=1)
+
+
+def of(tx: Tx, channel: str) -> Sequence[Schedule]:
+    query = select(Schedule).join(Conversation).filter_by(channel=channel)
+    return tx.all(query.order_by(col(Schedule.id)))
+
+
+def add(
+    tx: Tx, where: Conversation, by: Sender, direct: bool, when: str, shown: str, tool: str, text: str
+) -> Schedule:
+    if len(of(tx, where.channel)) >= _MOST:
+        raise BadCall(f"This channel already has {_MOST} schedules. Remove one with !schedule remove ID.")
+    if len(shown) > MOST_CHARS or tx.site.secrets.mask(shown + text) != shown + text:
+        raise BadCall(f"A schedule holds at most {MOST_CHARS:,} characters, and none of the bot's secrets.")
+    try:
+        time = parse_when(when, tx.site.settings.schedules.timezone, tx.now)
+    except ValueError as error:
+        raise BadCall(str(error)) from None
+    schedule = Schedule(
+        host=where.host,
+        conversation_id=where.id,
+        by=by,
+        direct=direct,
+        cron=time.cron,
+        zone=time.zone,
+        tool=tool,
+        text=text,
+        shown=shown,
+        due_at=time.first,
+    )
+    _audit(tx, "schedule.added", tx.add(schedule), by)
+    tx.effects.due.append(schedule.due_at)
+    return schedule
+
+
+def remove(tx: Tx, channel: str, number: int, by: Sender) -> bool:
+    schedule = next((schedule for schedule in of(tx, channel) if schedule.id == number), None)
+    if schedule:
+        _audit(tx, "schedule.removed", schedule, by)
+        tx.db.delete(schedule)
+    return schedule is not None
+
+
+def come_due(tx: Tx) -> None:
+    due = select(Schedule).where(Schedule.due_at <= tx.now, col(Schedule.host).in_(tx.site.hosts))
+    for schedule in tx.all(due):
+        where = tx.db.get_one(Conversation, schedule.conversation_id)
+        if not tx.site.access.admits(schedule.by, where.channel):
+            text = f"Schedule {schedule.id} is removed: {schedule.by.name} is no longer a member here."
+            outbox.post(tx, where, Notice(text, schedule.shown))
+            remove(tx, where.channel, schedule.id, schedule.by)
+            continue
+        _fire(tx, schedule, where)
+        if following := _after(schedule, tx.now):
+            schedule.due_at = following
+        else:
+            tx.db.delete(schedule)
+
+
+def _after(schedule: Schedule, time: datetime) -> datetime | None:
+    try:
+        return next_firing(schedule.cron, schedule.zone, time) if schedule.cron else None
+    except ValueError:
+        return None  # one schedule must not hold up every other deadline
+
+
+def _fire(tx: Tx, schedule: Schedule, where: Conversation) -> None:
+    name, cutoff = f"Schedule {schedule.id}, by {schedule.by.name}", tx.now - _CATCH_UP
+    latest = schedule.due_at if schedule.due_at >= cutoff else _after(schedule, cutoff)
+    if not latest or latest > tx.now:
+        text = f"{name}, was missed at {_local(schedule, schedule.due_at)} while I was down, and has not run:"
+    elif tx.first(select(Turn.id).filter_by(ended_at=None, schedule_id=schedule.id)):
+        text = f"{name}, is skipped, as its last run has not ended:"
+    else:
+        text, kind = f"{name}:", TurnKind.TOOL if schedule.tool else TurnKind.SAY
+        more = {
+            "direct": schedule.direct,
+            "schedule_id": schedule.id,
+            "unattended": "a schedule started this.",
+        }
+        turn_queue.enqueue(tx, where, schedule.by, kind, schedule.text, schedule.tool, **more)
+        _audit(tx, "schedule.fired", schedule, schedule.by)
+    outbox.post(tx, where, Notice(text, schedule.shown))
+
+
+def describe(schedule: Schedule) -> str:
+    when = f'"{schedule.cron}", next' if schedule.cron else "once, at"
+    return (
+        f"{schedule.id}: {when} {_local(schedule, schedule.due_at)}, as {schedule.by.name}: {schedule.shown}"
+    )
+
+
+def _local(schedule: Schedule, time: datetime) -> str:
+    return f"{time.astimezone(ZoneInfo(schedule.zone)):%a %Y-%m-%d %H:%M} {schedule.zone}"
+
+
+def _audit(tx: Tx, event: str, schedule: Schedule, by: Sender) -> None:
+    channel = tx.db.get_one(Conversation, schedule.conversation_id).channel
+    audit_log.record(
+        tx, event, channel, by=audit_log.identity(tx, by), schedule=schedule.id, text=describe(schedule)
+    )

@@ -1,0 +1,98 @@
+"""Checks a request against the limits, and adds it to its conversation's queue."""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlmodel import col, func, select
+
+from runtime.approvals import prompts
+from runtime.conversations import attachments, outbox, turn_queue
+from runtime.protocol import Failure, Message, Remark
+from runtime.store.tables import Conversation, Turn, TurnKind, TurnState
+from runtime.store.transactions import Tx, param
+
+LATE = timedelta(minutes=10)
+_GATHER = timedelta(seconds=1.5)
+
+_HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
+_ASKED = select(Turn.id).where(_HERE).filter_by(kind=TurnKind.SAY).limit(1)
+_WAITING = select(func.count()).where(_HERE, _QUEUED)
+_RECENT = select(func.count()).where(Turn.person == param("person"), Turn.created_at > param("since"))
+_GATHERING = select(Turn).where(
+    _QUEUED, Turn.person == param("person"), col(Turn.gather_until) > param("now")
+)
+
+
+def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str = "") -> bool:
+    """Returns whether it was taken. If not, the conversation is told why."""
+    conversation = tx.conversation(message.place)
+    if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.site.access.person(message.sender)):
+        outbox.post(tx, conversation, failure)
+        return False
+    joins = conversation.thread and not (
+        message.opens_thread
+        or conversation.history_after
+        or tx.flush_and_run(_ASKED, conversation=conversation.id).first()
+    )
+    more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
+    if tx.now - message.ref.at > LATE:
+        more["unattended"] = "the request reached me long after it was sent."
+    if kind == TurnKind.SAY:
+        more["joins_at"] = message.ref if joins else None
+        more["earlier"] = attachments.quotable(tx, [message.quoted] if message.quoted else [])
+    _take_part(tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message)
+    if message.ref.id:
+        tx.effects.taken.append((message.place, message.ref))
+    waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
+    if own := [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]:
+        outbox.post(tx, conversation, Remark("request_waits", message.sender.name, tuple(own)))
+    return True
+
+
+def extend(tx: Tx, message: Message) -> bool:
+    """Join a message to its sender's request that is waiting for more parts, if there is one."""
+    for turn in tx.all(_GATHERING, person=tx.site.access.person(message.sender), now=tx.now):
+        home = tx.home(turn)
+        if home.place == message.place or (message.opens_thread and home.channel == message.place.channel):
+            break
+    else:
+        return False
+    text = f"{tx.site.secrets.unseal(turn.text, turn.seals)}\n{message.text}"
+    failure = _too_long(tx, text)
+    if turn.kind != TurnKind.SAY:
+        what = "Your chat app split that command, and I cannot tell how its parts join. Nothing ran."
+        failure = Failure("host", what, "Send a shorter command.")
+    if failure and not turn.ending:
+        outbox.post(tx, turn, failure)
+        turn.ending = failure.what  # it goes on taking parts, so that the rest start no turn of their own
+    turn.text, turn.seals = tx.site.secrets.seal("" if turn.ending else text.strip("\n"))
+    _take_part(tx, turn, message)
+    return True
+
+
+def _take_part(tx: Tx, turn: Turn, message: Message) -> None:
+    turn.files = [*turn.files, *message.files]
+    turn.gather_until = tx.now + _GATHER if message.continues else None
+
+
+def _too_long(tx: Tx, text: str) -> Failure | None:
+    limits = tx.site.settings.limits
+    if len(text) > limits.message_chars:
+        limit = f"limits.message_chars is {limits.message_chars:,}"
+    elif len(text.encode()) > limits.body_mb * 2**20:
+        limit = f"limits.body_mb is {limits.body_mb:g}"
+    else:
+        return None
+    return Failure("runtime", f"That message is too long ({limit}).", "Send a shorter one.")
+
+
+def _too_many(tx: Tx, conversation: Conversation, person: str) -> Failure | None:
+    limits = tx.site.settings.limits
+    if tx.flush_and_run(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
+        what = f"Too many requests are waiting here (limits.queued is {limits.queued})."
+        return Failure("runtime", what, "Send it again later, or use !stop.")
+    recent = tx.flush_and_run(_RECENT, person=person, since=tx.now - timedelta(minutes=1)).scalar_one()
+    if recent >= limits.requests_per_minute:
+        what = f"That is too many requests (limits.requests_per_minute is {limits.requests_per_minute})."
+        return Failure("runtime", what, "Send it again in a minute.")
+    return None

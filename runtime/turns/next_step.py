@@ -1,0 +1,276 @@
+"""What a conversation should do next, read from its rows. Starting, resuming and recovering all end here."""
+
+import logging
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlmodel import col, or_, select
+
+from runtime import calls
+from runtime.approvals import prompts
+from runtime.conversations import outbox, turn_queue
+from runtime.execution import gate, outcomes, policy_changes
+from runtime.model import responses
+from runtime.model.contract import Answer, Proposal
+from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
+from runtime.store.tables import Approval, Call, Conversation, Step, Turn, TurnKind, TurnState
+from runtime.store.transactions import Tx, param
+from runtime.turns import history, intake, spending
+from runtime.util.durations import write_duration
+from runtime.workers import worker_jobs
+
+log = logging.getLogger(__name__)
+S = CallState
+
+_LIVE = or_(*(col(Turn.state) == state for state in (TurnState.QUEUED, TurnState.RUNNING, TurnState.PARKED)))
+_CURRENT = select(Turn).filter_by(conversation_id=param("conversation")).where(_LIVE)
+_CURRENT = _CURRENT.order_by(col(Turn.state) == TurnState.QUEUED, col(Turn.id)).limit(1)
+_MOST_CRASHES = 3
+_MOST_CUT_OFFS = 3
+
+
+@dataclass(frozen=True)
+class Gather:
+    turn: Turn
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Think:
+    turn: Turn
+    place: Place
+    input: history.ModelInput
+
+
+@dataclass(frozen=True)
+class Act:
+    turn: Turn
+    place: Place
+    call: Call
+
+
+@dataclass(frozen=True)
+class Verify:
+    turn: Turn
+    place: Place
+    call: Call
+
+
+@dataclass(frozen=True)
+class Fetch:
+    turn: Turn
+    place: Place
+
+
+Work = Gather | Fetch | Think | Act | Verify
+
+
+def current(tx: Tx, conversation_id: int) -> Turn | None:
+    """The turn in hand or, failing that, the next in line."""
+    return tx.first(_CURRENT, conversation=conversation_id)
+
+
+def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
+    """While `draining`, a turn may finish its answer but nothing new begins."""
+    while turn := current(tx, conversation_id):
+        if turn.state == TurnState.QUEUED:
+            if draining or tx.home(turn).opening:
+                return None
+            if turn.gather_until and turn.gather_until > tx.now:
+                return Gather(turn, (turn.gather_until - tx.now).total_seconds())
+            _begin(tx, turn)
+        if not turn.ended_at and (work := _advance(tx, turn)) and not (draining and isinstance(work, Act)):
+            turn.state = TurnState.RUNNING
+            return work
+        if not turn.ended_at:
+            turn.state = TurnState.RUNNING if worker_jobs.of_turn(tx, turn) else TurnState.PARKED
+            return None
+    return None
+
+
+def _begin(tx: Tx, turn: Turn) -> None:
+    home = tx.home(turn)
+    if turn.ending or not tx.site.access.admits(turn.sender, home.channel):
+        if not turn.ending:
+            outbox.post(
+                tx, turn, Notice(f"{turn.sender.name} is no longer a member; I dropped their request.")
+            )
+        return turn_queue.drop(tx, turn)
+    turn.state, turn.began_at = TurnState.RUNNING, tx.now
+    tx.measure_since("queue_wait", turn.created_at)
+    log.info("Turn began in %s for %s", home.channel, turn.sender.account, extra={"turn": turn.id})
+    if turn.kind == TurnKind.NEW:
+        home.history_after, home.summaries = turn.id, {}
+        outbox.post(tx, turn, Notice("Starting afresh: I have forgotten this conversation so far."))
+    elif turn.kind != TurnKind.SAY:
+        args = tx.site.secrets.unseal(turn.text, turn.seals)
+        _add_step(tx, turn, Answer("", (Proposal("", turn.tool, args),)))
+    return None
+
+
+def _advance(tx: Tx, turn: Turn) -> Work | None:
+    limits, place = tx.site.settings.limits, tx.home(turn).place
+    made = calls.of_turn(tx, turn)
+    call = next((call for call in made if S(call.state) in calls.MOVES), None)
+    if turn.stopped_by:
+        end(tx, turn, f"{turn.stopped_by} stopped it")
+    elif turn.ending:
+        end(tx, turn, turn.ending)
+    elif made and worker_jobs.awaited(tx, turn):
+        return None
+    elif unchecked := next((call for call in made if call.unchecked), None):
+        return Verify(turn, place, unchecked)
+    elif call and call.state in (S.WAITING, S.STARTED):  # for an approval, or for an answer
+        return None
+    elif turn.worked >= limits.turn_time.total_seconds():
+        _past_limit(tx, turn, f"limits.turn_time is {write_duration(limits.turn_time)}")
+    elif not call and turn.kind != TurnKind.SAY:
+        end(tx, turn)
+    elif call and turn.kind == TurnKind.GRANT:
+        policy_changes.advance(tx, turn, call)
+        return _advance(tx, turn)
+    elif call:
+        return Act(turn, place, call)
+    elif turn.steps >= limits.steps:
+        _past_limit(tx, turn, f"limits.steps is {limits.steps}", "steps")
+    elif failure := spending.over_budget(tx, place.channel):
+        fail(tx, turn, failure)
+    elif turn.files or turn.joins_at:
+        return Fetch(turn, place)
+    else:
+        return Think(turn, place, history.model_input(tx, turn))
+    return None
+
+
+def text_slot(turn: Turn) -> str:
+    """A step that is asked again lands in the same slot, so it replaces what was half written."""
+    return f"text:{turn.id}:{turn.steps}"
+
+
+def answered(
+    tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float, facts: dict[str, str]
+) -> None:
+    """Even no text must replace what an earlier attempt, `drafted` just now or before a crash, had shown."""
+    if answer.text.strip() or drafted or outbox.posted(tx, tx.home(turn).place, text_slot(turn)):
+        outbox.post(tx, turn, Text(tx.site.secrets.mask(answer.text)), text_slot(turn))
+    made = _add_step(tx, turn, answer, seconds, facts)
+    if answer.quotes_call:
+        outbox.post(tx, turn, Notice("The call in that answer is only text. It did not run."))
+    if answer.cut_off:
+        turn.cut_offs += 1
+        for call in made:
+            gate.refuse(tx, call, "It was cut off at the model's output limit. Make it smaller.")
+        if not made or turn.cut_offs >= _MOST_CUT_OFFS:
+            what = "The answer was cut off at the model's output limit."
+            fix = "Ask for less at a time, or raise model.max_tokens."
+            fail(tx, turn, Failure("model", what, fix, "output"))
+    elif not made and (answer.text or history.GO_ON in facts or turn.steps >= tx.site.settings.limits.steps):
+        end(tx, turn)  # After a tool's result, a model that says nothing is asked once more, and no more.
+
+
+def _add_step(
+    tx: Tx, turn: Turn, answer: Answer, seconds: float = 0, facts: dict[str, str] | None = None
+) -> list[Call]:
+    mask = tx.site.secrets.mask
+    turn.steps += 1
+    response = answer.response and responses.masked(answer.response, mask)
+    step = {
+        "text": mask(answer.text),
+        "response": response,
+        "facts": facts or {},
+        "seconds": seconds,
+        "ended_at": tx.now,
+    }
+    tx.insert(Step, turn_id=turn.id, number=turn.steps, **step)
+    return [calls.propose(tx, turn, position, call) for position, call in enumerate(answer.calls)]
+
+
+def stop(tx: Tx, turn: Turn, by: str) -> None:
+    """Nothing starts or is approved after this commits. The runner ends what is in flight, then the turn."""
+    turn.stopped_by = turn.stopped_by or by
+    _withdraw(tx, turn, f"{by} stopped the turn")
+    tx.effects.stopped.append(turn)
+    tx.effects.runnable.add(turn.conversation_id)
+
+
+def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
+    """A script's `1` is meant for the script's own request, never for one from before this process began."""
+    for waiting in turn_queue.queued(tx, conversation):
+        if waiting.created_at < tx.site.started_at:
+            turn_queue.drop(tx, waiting)
+    if (turn := current(tx, conversation.id)) and turn.created_at < tx.site.started_at:
+        stop(tx, turn, by)
+
+
+def _withdraw(tx: Tx, turn: Turn, why: str) -> None:
+    for call in calls.of_turn(tx, turn):
+        worker_jobs.call_off(tx, call)
+        if S(call.state) in calls.MOVES and (approval := prompts.of_call(tx, call)) and approval.due_at:
+            prompts.close(tx, approval, "cancelled", note=why)
+
+
+def _past_limit(tx: Tx, turn: Turn, limit: str, kind: Literal["steps"] | None = None) -> None:
+    what = f"This turn reached a limit ({limit})."
+    fail(tx, turn, Failure("runtime", what, "Ask me to go on if need be.", kind))
+
+
+def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
+    log.warning("Turn failed: %s", failure.what, extra={"turn": turn.id, "layer": failure.layer})
+    mask = tx.site.secrets.mask
+    end(tx, turn, "it failed", Failure(failure.layer, mask(failure.what), mask(failure.fix), failure.limit))
+
+
+def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) -> None:
+    """Gives every call its one result. `ending` says why, if the turn ends without an answer."""
+    if ending:
+        _withdraw(tx, turn, ending)
+        _write_off(tx, turn)
+        made = calls.of_turn(tx, turn)
+        for call in made:
+            if call.unchecked:
+                outcomes.checked(tx, call.id, None)
+            if call.state in (S.PROPOSED, S.CLEARED):
+                to = S.REFUSED if call.state == S.PROPOSED else S.CANCELLED
+                calls.move(tx, call, to, "the turn ended first", f"Interrupted before it ran: {ending}.")
+        outbox.post_once(tx, turn, Text("", interrupted=True), text_slot(turn))
+    if turn.stopped_by:
+        ran = tuple(calls.status(call) for call in calls.of_turn(tx, turn) if call.state in calls.RAN)
+        outbox.post(tx, turn, Stopped(turn.stopped_by, ran))
+    if failure:
+        outbox.post(tx, turn, failure)
+    turn.state, turn.ending, turn.ended_at = TurnState.DONE, ending, tx.now
+    turn.instructions = {}
+    tx.effects.ended.append(turn.id)
+    if turn.echo:
+        outbox.post(tx, turn, Ended(turn.id, ending))
+    log.info("Turn ended: %s", ending or "done", extra={"turn": turn.id})
+
+
+def _write_off(tx: Tx, turn: Turn) -> None:
+    """Settle calls that started but whose end we did not see."""
+    for call in calls.of_turn(tx, turn):
+        if call.state == S.STARTED:
+            outcomes.unseen(tx, call)
+
+
+def recover(tx: Tx, crashed: bool) -> None:
+    """Put away what was in flight: at start-up after a crash, or at the end of a shutdown."""
+    ours = col(Conversation.host).in_(tx.site.hosts)
+    waiting = (
+        select(Call.turn_id).join(Approval).filter_by(live=False).where(col(Approval.due_at).is_not(None))
+    )
+    unfinished = select(Turn).join(Conversation).where(_LIVE, ours, col(Turn.id).not_in(waiting))
+    for turn in tx.all(unfinished.order_by(col(Turn.id))):
+        if tx.now - turn.created_at > intake.LATE and not turn.unattended:
+            turn.unattended = "I was restarted, and the request is over 10 minutes old."
+        if turn.state == TurnState.RUNNING and not worker_jobs.of_turn(
+            tx, turn
+        ):  # a worker goes on without us
+            turn.state = TurnState.PARKED
+            turn.crashes += crashed
+            _write_off(tx, turn)
+            if turn.crashes >= _MOST_CRASHES:
+                what = f"I crashed {turn.crashes} times during this turn, so I have given it up."
+                fail(tx, turn, Failure("runtime", what, "Check the bot's log before you ask again."))
+        if crashed:
+            tx.effects.runnable.add(turn.conversation_id)

@@ -1,0 +1,302 @@
+"""The tool loop: one task for each conversation that has work, and none for one that waits."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, TypeVar, assert_never
+
+from runtime import calls
+from runtime.approvals import grants
+from runtime.conversations import attachments, outbox
+from runtime.execution import gate, outcomes, preparation, subcalls
+from runtime.execution.database_tools import OwnTool
+from runtime.execution.gate import Next
+from runtime.execution.local_call import Relay
+from runtime.execution.preparation import Look
+from runtime.execution.progress import Draft, Line
+from runtime.model.contract import Answer, ModelFailed
+from runtime.model.pool import ModelPool
+from runtime.protocol import Audience, Failure, Notice, Text
+from runtime.store.store import Store
+from runtime.store.tables import Call, Turn, TurnKind
+from runtime.store.transactions import Effects, Tx
+from runtime.tools import disk
+from runtime.tools.actions.tool import Queued
+from runtime.tools.contract import Action, BadCall, Remote, Result, Workspace
+from runtime.turns import next_step, spending
+from runtime.turns.next_step import Act, Fetch, Gather, Think, Verify
+from runtime.util.tasks import cancel
+from runtime.workers.monitor import Watch
+
+log = logging.getLogger(__name__)
+current_turn: ContextVar[int | None] = ContextVar("turn", default=None)
+T = TypeVar("T")
+
+NO_MODEL = Failure(
+    "model",
+    "No model is set up, so I take only commands, such as !sh uptime or !help.",
+    "To add one, set SAYSO_MODEL=provider:model and its API key, or [model] in config.toml.",
+)
+_BUG = Failure(
+    "runtime", "This turn hit a bug in sayso.", "The log has the details. Other turns are unharmed."
+)
+
+
+class Runner:
+    def __init__(self, store: Store, models: ModelPool, audience: Audience) -> None:
+        self._store, self._models, self._audience = store, models, audience
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._nudged: set[int] = set()
+        self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
+        self._lines: dict[str, Line] = {}  # by call
+        self._draining = False
+        self.workers = Watch(store)
+        self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
+
+    @property
+    def busy(self) -> bool:
+        return self.workers.busy or len(self._tasks) > sum(line.asking for line in self._lines.values())
+
+    def apply(self, effects: Effects) -> None:
+        for conversation in effects.runnable:
+            self._nudged.add(conversation)
+            if conversation not in self._tasks and not self._draining:
+                self._stops[conversation] = defaultdict(asyncio.Event)
+                self._tasks[conversation] = asyncio.create_task(self._drive(conversation))
+        for turn in effects.stopped:
+            if turn.conversation_id in self._stops:
+                self._stops[turn.conversation_id][turn.id].set()
+        for call in effects.answers.keys() & self._lines.keys():
+            self._lines[call].answered(effects.answers[call])
+
+    async def drain(self, grace: float) -> None:
+        self._draining = True
+        if tasks := list(self._tasks.values()):
+            await asyncio.wait(tasks, timeout=grace)
+            await cancel(*tasks)
+        await self.workers.close()
+
+    async def _drive(self, conversation: int) -> None:
+        try:
+            while conversation in self._nudged:
+                self._nudged.discard(conversation)
+                try:
+                    await self._work(conversation)
+                except Exception:
+                    log.exception("A turn hit a bug")
+                    if await self._store.insist(_abandon, conversation):
+                        self._nudged.add(conversation)
+        finally:
+            del self._tasks[conversation], self._stops[conversation]
+
+    async def _work(self, conversation: int) -> None:
+        while work := await self._store.insist(next_step.next_work, conversation, self._draining):
+            current_turn.set(work.turn.id)
+            match work:
+                case Gather():
+                    await asyncio.sleep(min(work.seconds, 0.1))
+                case Fetch():
+                    await self._fetch(work)
+                case Think():
+                    await self._think(work)
+                case Act():
+                    await self._act(work)
+                case Verify():
+                    await self._verify(work)
+                case _:
+                    assert_never(work)
+
+    async def _fetch(self, work: Fetch) -> None:
+        began = time.monotonic()
+        fetching = attachments.fetch(self._store.site, self._audience, work.place, work.turn)
+        found = await self._until_stopped(work.turn, fetching)
+        await self._store.insist(_fetched, work.turn.id, found, time.monotonic() - began)
+
+    async def _think(self, work: Think) -> None:
+        await self._store.site.settled()
+        site, began = self._store.site, time.monotonic()
+        draft = Draft(
+            next_step.text_slot(work.turn),
+            work.turn.sender.account,
+            site.secrets,
+            lambda: show(work.place, draft),
+            lambda text: self._store.insist(_tell, work.turn.id, text),
+        )
+        show = self._audience.draft
+        specs = [tool.spec for tool in site.tools_in(work.place.channel).values()]
+        outcome: Answer | Failure | None = NO_MODEL
+        if table := site.settings.model_for(work.place.channel):
+            try:
+                show(work.place, draft)
+                given, model = work.input, self._models.client(table)
+                asking = model.ask(given.instructions, given.history, specs, draft, given.summaries)
+                outcome = await self._until_stopped(work.turn, asking)
+                self.model_faults.pop(table.name, None)
+            except ModelFailed as error:
+                self.model_faults[table.name] = site.secrets.mask(error.what)
+                outcome = Failure("model", error.what, error.fix)
+            finally:
+                show(work.place, None)
+        await self._store.insist(_thought, work, outcome, draft, time.monotonic() - began)
+
+    async def _act(self, work: Act) -> None:
+        site, channel, call = self._store.site, work.place.channel, work.call
+        look = await preparation.look_at(site, channel, call)
+        if isinstance(look, BadCall):
+            await self._store.insist(gate.admit, call.id, look)
+        elif isinstance(look.tool, Queued):
+            await self.workers.admit(call.id, look)
+        elif await self._pass_gate(work, look) is Next.RUN:
+            call, remembered = await self._run(work, look)
+            if remembered:
+                await self._store.insist(
+                    gate.relearn, channel, call, await preparation.look_at(site, channel, call)
+                )
+
+    async def _pass_gate(self, work: Act, look: Look) -> Next:
+        step = await self._store.insist(_admit, work.call.id, look)
+        if step is not Next.REHEARSE:
+            return step
+        assert isinstance(look.tool, Action)
+        began = time.monotonic()
+        rehearsing = look.tool.rehearse(look.args, look.workspace, work.call.id)
+        look = replace(look, rehearsal=await self._until_stopped(work.turn, rehearsing))
+        return await self._store.insist(_rehearsed, work, look, time.monotonic() - began)
+
+    async def _run(self, work: Act, look: Look) -> tuple[Call, bool]:
+        line = Relay(
+            self._store, self._audience, work.call.id, work.place, work.turn.sender.account, look.tool
+        )
+        self._lines[work.call.id] = line
+        reporting, began = asyncio.create_task(line.report()), time.monotonic()
+        try:
+            running = look.tool.run(look.args, look.workspace, work.call.id, line)
+            result = await self._until_stopped(work.turn, running, line.waited)
+        except BadCall as error:
+            result = Result(False, str(error))
+        finally:
+            reporting.cancel()
+            del self._lines[work.call.id]
+            words = line.take_words()
+        if words:
+            await self._store.insist(subcalls.say, work.call.id, *words)
+        if result and result.whole and work.turn.kind == TurnKind.TOOL:
+            result = await asyncio.to_thread(_with_whole_output, result, look.workspace)
+        seconds = time.monotonic() - began - line.waited()
+        return await self._store.insist(_ran, work.call.id, look, result or line.tail, seconds)
+
+    async def _verify(self, work: Verify) -> None:
+        look = await preparation.look_at(self._store.site, work.place.channel, work.call)
+        if isinstance(look, BadCall) or look.problem or not isinstance(look.tool, Action):
+            await self._store.insist(outcomes.checked, work.call.id, None)
+        elif isinstance(look.tool, Queued):
+            await self.workers.verify(work.call.id, look)
+        else:
+            began = time.monotonic()
+            checking = look.tool.verify(look.args, look.workspace, work.call.id)
+            result = await self._until_stopped(work.turn, checking)
+            await self._store.insist(_verified, work, result, time.monotonic() - began)
+
+    async def _until_stopped(
+        self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
+    ) -> T | None:
+        """None if the turn was stopped or ran out of time. Either way, the work has fully ended."""
+        deadline = time.monotonic() + self._store.site.settings.limits.turn_time.total_seconds() - turn.worked
+        stop = asyncio.create_task(self._stops[turn.conversation_id][turn.id].wait())
+        task = asyncio.create_task(work)
+        try:
+            while not (task.done() or stop.done()) and (left := deadline + waited() - time.monotonic()) > 0:
+                await asyncio.wait([task, stop], timeout=max(left, 0.1), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await cancel(stop, task)
+        return None if task.cancelled() else task.result()
+
+
+def _with_whole_output(result: Result, workspace: Workspace) -> Result:
+    assert result.whole
+    try:
+        with disk.reading(workspace, result.whole) as file:
+            return replace(result, upload=("output.txt", file.read(workspace.file_bytes)))
+    except OSError:
+        return result  # it still names the file
+
+
+def _charge(tx: Tx, turn_id: int, seconds: float) -> Turn:
+    """If that uses up its time, `turns.next_work` ends the turn and says so."""
+    turn = tx.db.get_one(Turn, turn_id)
+    turn.worked += seconds
+    return turn
+
+
+def _fetched(tx: Tx, turn_id: int, found: attachments.Fetched | None, seconds: float) -> None:
+    turn = _charge(tx, turn_id, seconds)
+    if found and not attachments.store(tx, turn, found):
+        turn.ending = "what came with it could not be read"
+
+
+def _tell(tx: Tx, turn_id: int, text: str) -> None:
+    outbox.post(tx, tx.db.get_one(Turn, turn_id), Notice(text))
+
+
+def _thought(tx: Tx, work: Think, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
+    turn = _charge(tx, work.turn.id, seconds)
+    if draft.summaries:
+        tx.home(turn).summaries = tx.home(turn).summaries | draft.summaries
+    turn.thought += seconds
+    if draft.first_token:
+        tx.effects.measured.append(("first_token", draft.first_token))
+    spending.record(tx, turn, draft.usages)
+    if isinstance(outcome, Answer):
+        return next_step.answered(tx, turn, outcome, draft.written, seconds, work.input.new_facts)
+    outbox.post(tx, turn, Text(draft.text(), interrupted=True), draft.slot)
+    return next_step.fail(tx, turn, outcome) if outcome else None
+
+
+def _admit(tx: Tx, call_id: str, look: Look) -> Next:
+    step = gate.admit(tx, call_id, look)
+    if step is not Next.RUN:
+        return step
+    call = tx.db.get_one(Call, call_id)
+    if not isinstance(look.tool, OwnTool):
+        calls.show(tx, call)
+        return step
+    try:
+        result = look.tool.apply(tx, tx.db.get_one(Turn, call.turn_id), call, look.args)
+    except BadCall as error:
+        result = Result(False, str(error), str(error))
+    if result:
+        outcomes.finished(tx, call, result)
+    return Next.NOTHING
+
+
+def _rehearsed(tx: Tx, work: Act, look: Look, seconds: float) -> Next:
+    """If the preview was cut short, the turn is about to end, so nobody is asked."""
+    _charge(tx, work.turn.id, seconds)
+    return Next.NOTHING if look.rehearsal is None else _admit(tx, work.call.id, look)
+
+
+def _ran(tx: Tx, call_id: str, look: Look, result: Result | str, seconds: float) -> tuple[Call, bool]:
+    """A call that was stopped has no result, only the end of its output so far."""
+    call = tx.db.get_one(Call, call_id)
+    turn = _charge(tx, call.turn_id, seconds)
+    tx.effects.measured.append(("tool_time", seconds))
+    if isinstance(result, Result):
+        outcomes.finished(tx, call, result)
+    else:
+        outcomes.stopped(tx, call, result, remote=isinstance(look.tool, Remote) and look.tool.remote)
+    return call, any(grant.digest == call.digest for grant in grants.stored(tx, tx.home(turn).channel))
+
+
+def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:
+    _charge(tx, work.turn.id, seconds)
+    outcomes.checked(tx, work.call.id, result)
+
+
+def _abandon(tx: Tx, conversation: int) -> bool:
+    if turn := next_step.current(tx, conversation):
+        next_step.fail(tx, turn, _BUG)
+    return turn is not None

@@ -1,0 +1,51 @@
+"""Where a turn's time went, from its records."""
+
+from dataclasses import dataclass
+
+from sqlmodel import col, select
+
+from runtime.protocol import Place
+from runtime.store.tables import Call, Conversation, Spend, Turn, TurnKind
+from runtime.store.transactions import Tx
+from runtime.turns import timeline
+
+
+@dataclass(frozen=True)
+class Report:
+    turn: Turn
+    seconds: dict[str, float]
+    stretches: list[timeline.Stretch]
+    spends: list[Spend]
+    calls: list[Call]
+
+    @property
+    def input_tokens(self) -> int:
+        """Of the last model request."""
+        return self.spends[-1].input_tokens if self.spends else 0
+
+
+def report(tx: Tx, place: Place, person: str) -> Report | None:
+    """This conversation's last turn or, where it has none, that person's last in the channel."""
+    begun = select(Turn).where(col(Turn.began_at).is_not(None), Turn.kind != TurnKind.NEW)
+    begun = begun.order_by(col(Turn.id).desc()).limit(1).join(Conversation).filter_by(channel=place.channel)
+    turn = tx.first(begun.filter_by(thread=place.thread))
+    turn = turn or tx.first(begun.where(Turn.person == person))
+    return explain(tx, turn) if turn else None
+
+
+def explain(tx: Tx, turn: Turn) -> Report:
+    stretches = timeline.stretches(tx, turn)
+
+    def lengths(layer: str) -> list[float]:
+        return [(each.end - each.start).total_seconds() for each in stretches if each.layer == layer]
+
+    seconds = {
+        "queue": sum(lengths("runtime")),
+        "model": turn.thought,
+        "tools": turn.worked - turn.thought,
+        "waiting for people": sum(lengths("people")),
+        "slowest delivery": max(lengths("host"), default=0),
+    }
+    spent = select(Spend).filter_by(channel=tx.home(turn).channel, turn_id=turn.id)
+    spends = tx.all(spent.where(Spend.at >= turn.created_at).order_by(col(Spend.id)))
+    return Report(turn, seconds, stretches, spends, timeline.calls_of(tx, turn))

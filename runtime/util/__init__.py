@@ -1,0 +1,1 @@
+"""Small pure helpers. Hosts may import these."""
