@@ -24,7 +24,7 @@ from hosts.web.host import WebHost
 from hosts.web.server import problem
 from runtime.conversations import outbox
 from runtime.protocol import Sender, StoreUnavailable
-from runtime.service.console import Office
+from runtime.service.console import ConsoleService
 from runtime.service.conversation import Forbidden, NotFound, Refused
 from runtime.service.runtime import Runtime
 from runtime.store.transactions import Effects, Tx
@@ -105,22 +105,22 @@ class Api:
                 )
         except ValidationError:
             if who and route.who == "admin":
-                await self._at_office(who, Office.require_admin)
+                await self._in_console(who, ConsoleService.require_admin)
             raise
         if inspect.iscoroutinefunction(route.handler):
             answer = await route.handler(request, who, *given)
         else:
             assert who
-            answer = await self._at_office(who, lambda office: route.handler(office, *given))
+            answer = await self._in_console(who, lambda console: route.handler(console, *given))
         if isinstance(answer, BaseModel):
             return web.json_response(answer.model_dump(mode="json"), status=route.status)
         assert isinstance(answer, web.StreamResponse)
         return answer
 
-    async def _at_office(self, who: Sender, work: Callable[[Office], T]) -> T:
+    async def _in_console(self, who: Sender, work: Callable[[ConsoleService], T]) -> T:
         def serve(tx: Tx) -> T | Refused:
             try:
-                return work(Office(tx, who, who.account))
+                return work(ConsoleService(tx, who, who.account))
             except Refused as refusal:  # returned, so that its audit entry is kept
                 return refusal
 
@@ -136,7 +136,7 @@ class Api:
 
     async def _export(self, request: web.Request, who: Sender, params: schemas.Export) -> web.StreamResponse:
         """The whole audit log."""
-        entries = await self._at_office(who, partial(Office.audit_page, after=0))
+        entries = await self._in_console(who, partial(ConsoleService.audit_page, after=0))
         as_csv = params.format == "csv"
         response = web.StreamResponse(
             headers={"Content-Disposition": f"attachment; filename=audit.{params.format}"}
@@ -147,7 +147,7 @@ class Api:
         while entries:
             lines = (spreadsheet.row(json.loads(line)) if as_csv else f"{line}\n" for _, line in entries)
             await response.write("".join(lines).encode(errors="replace"))
-            entries = await self._at_office(who, partial(Office.audit_page, after=entries[-1][0]))
+            entries = await self._in_console(who, partial(ConsoleService.audit_page, after=entries[-1][0]))
         return response
 
     async def _health(self, request: web.Request, who: Sender) -> schemas.Health:

@@ -9,7 +9,7 @@ from hosts.formatting.safety import visible
 from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.protocol import Choice, Notice
-from runtime.service.console import Office
+from runtime.service.console import ConsoleService
 from runtime.service.conversation import Forbidden, Refused
 from runtime.store.tables import Approval, Turn
 from runtime.util.durations import parse_duration
@@ -19,61 +19,61 @@ class Conflict(Refused):
     pass
 
 
-def conversations(office: Office) -> schemas.Conversations:
+def conversations(console: ConsoleService) -> schemas.Conversations:
     """Your conversations, latest first."""
     return schemas.Conversations(
         conversations=[
-            schemas.Conversation(id=name, title=_request(office, first) or "", started_at=first.created_at)
-            for name, first in office.conversations(100)
+            schemas.Conversation(id=name, title=_request(console, first) or "", started_at=first.created_at)
+            for name, first in console.conversations(100)
         ]
     )
 
 
-def list_approvals(office: Office) -> schemas.Approvals:
+def list_approvals(console: ConsoleService) -> schemas.Approvals:
     """Open approvals from every host that you asked for or may decide."""
-    return schemas.Approvals(approvals=[_approval(office, approval) for approval in office.approvals()])
+    return schemas.Approvals(approvals=[_approval(console, approval) for approval in console.approvals()])
 
 
-def decide(office: Office, params: schemas.OfApproval, body: schemas.Decision) -> schemas.Approval:
+def decide(console: ConsoleService, params: schemas.OfApproval, body: schemas.Decision) -> schemas.Approval:
     """Approve or deny. 403 if you are not entitled, 404 if you cannot see it, 409 if it is settled."""
     choice = Choice[body.decision.upper()]
-    refusal, approval = office.decide(
+    refusal, approval = console.decide(
         params.code.upper(), choice, body.reason if choice is Choice.DENY else ""
     )
     if refusal in ("settled", "already_counted"):
         raise Conflict(f"It is already {approval.prompt.outcome or 'counted'}.")
     if refusal:
         raise Forbidden("You are not entitled to decide this request.")
-    return _approval(office, approval)
+    return _approval(console, approval)
 
 
-def _approval(office: Office, approval: Approval) -> schemas.Approval:
+def _approval(console: ConsoleService, approval: Approval) -> schemas.Approval:
     prompt, is_open = approval.prompt, approval.due_at is not None
     return schemas.Approval.model_validate(
         vars(prompt)
         | {
             "call": visible(prompt.call),
-            "conversation": office.tx.home(prompts.origin(office.tx, approval)[1]).thread,
+            "conversation": console.tx.home(prompts.origin(console.tx, approval)[1]).thread,
             "expires_at": approval.deadline,
             "can_approve": is_open
-            and office.may(approval, Choice.APPROVE)
-            and not office.has_voted(approval),
-            "can_deny": is_open and office.may(approval, Choice.DENY),
+            and console.may(approval, Choice.APPROVE)
+            and not console.has_voted(approval),
+            "can_deny": is_open and console.may(approval, Choice.DENY),
         }
     )
 
 
-def list_turns(office: Office, params: schemas.Page) -> schemas.Turns:
+def list_turns(console: ConsoleService, params: schemas.Page) -> schemas.Turns:
     """Your turns, latest first; for an admin, everyone's."""
-    return schemas.Turns(turns=[_turn(office, turn) for turn in office.turns(params.before, params.limit)])
+    return schemas.Turns(turns=[_turn(console, turn) for turn in console.turns(params.before, params.limit)])
 
 
-def turn_detail(office: Office, params: schemas.OfTurn) -> schemas.TurnDetail:
+def turn_detail(console: ConsoleService, params: schemas.OfTurn) -> schemas.TurnDetail:
     """One turn's timeline, context, calls and cost."""
-    report = office.turn(params.id)
+    report = console.turn(params.id)
     prices = [spend.usd for spend in report.spends if spend.usd is not None]
     return schemas.TurnDetail(
-        **dict(_turn(office, report.turn)),
+        **dict(_turn(console, report.turn)),
         seconds=report.seconds,
         timeline=report.stretches,
         context=report.turn.context,
@@ -92,30 +92,30 @@ def turn_detail(office: Office, params: schemas.OfTurn) -> schemas.TurnDetail:
     )
 
 
-def _turn(office: Office, turn: Turn) -> schemas.Turn:
+def _turn(console: ConsoleService, turn: Turn) -> schemas.Turn:
     return schemas.Turn(
         **turn.model_dump(include={"id", "state", "ending", "created_at", "ended_at"}),
-        channel=office.tx.home(turn).channel,
+        channel=console.tx.home(turn).channel,
         requester=turn.sender.name,
-        request=_request(office, turn),
+        request=_request(console, turn),
     )
 
 
-def _request(office: Office, turn: Turn) -> str | None:
-    text = office.request_of(turn)
+def _request(console: ConsoleService, turn: Turn) -> str | None:
+    text = console.request_of(turn)
     return text and visible(
-        f"{turn.tool}: {calls.summary(office.tx, turn.tool, text)}" if turn.tool else text[:500]
+        f"{turn.tool}: {calls.summary(console.tx, turn.tool, text)}" if turn.tool else text[:500]
     )
 
 
-def channels(office: Office) -> schemas.Channels:
+def channels(console: ConsoleService) -> schemas.Channels:
     """The channels that the config names or that have been heard from, and every tool."""
-    return schemas.Channels(channels=office.channels(), tools=list(office.tx.site.tools))
+    return schemas.Channels(channels=console.channels(), tools=list(console.tx.site.tools))
 
 
-def policy(office: Office, params: schemas.InChannel) -> schemas.Policy:
+def policy(console: ConsoleService, params: schemas.InChannel) -> schemas.Policy:
     """A channel's policy and grants."""
-    view = office.desk_in(params.channel).policy()
+    view = console.desk_in(params.channel).policy()
     return schemas.Policy(
         channel=params.channel,
         mode=view.policy.mode,
@@ -138,9 +138,9 @@ def policy(office: Office, params: schemas.InChannel) -> schemas.Policy:
     )
 
 
-def grant(office: Office, params: schemas.InChannel, body: schemas.NewGrant) -> schemas.Granted:
+def grant(console: ConsoleService, params: schemas.InChannel, body: schemas.NewGrant) -> schemas.Granted:
     """Change a channel's policy, within the file's ceiling. A chat app's channel is told."""
-    desk = office.desk_in(params.channel, body.model_dump_json(exclude_defaults=True))
+    service = console.desk_in(params.channel, body.model_dump_json(exclude_defaults=True))
     if (
         bool(body.mode) == bool(body.effect)
         or bool(body.effect) != bool(body.tool)
@@ -151,35 +151,39 @@ def grant(office: Office, params: schemas.InChannel, body: schemas.NewGrant) -> 
         lasts = None if body.lasts is None else parse_duration(body.lasts)
     except ValueError as error:
         raise Refused(str(error)) from None
-    if not (made := desk.change(grants.Change(body.mode, body.effect, body.tool, body.match, lasts))):
+    if not (made := service.change(grants.Change(body.mode, body.effect, body.tool, body.match, lasts))):
         return schemas.Granted(id=None)
     lasting = f" for {body.lasts}" if body.lasts else ""
-    desk.reply(Notice(f"{office.sender.name} changed this channel's policy{lasting}:", grants.describe(made)))
+    service.reply(
+        Notice(f"{console.sender.name} changed this channel's policy{lasting}:", grants.describe(made))
+    )
     return schemas.Granted(id=made.id)
 
 
-def revoke(office: Office, params: schemas.OfGrant) -> schemas.Done:
+def revoke(console: ConsoleService, params: schemas.OfGrant) -> schemas.Done:
     """Remove a change that was made in chat or here."""
-    desk = office.desk_in(params.channel, f"remove {params.grant}")
-    (removed,) = desk.remove(params.grant)
-    desk.reply(
-        Notice(f"{office.sender.name} removed a change to this channel's policy:", grants.describe(removed))
+    service = console.desk_in(params.channel, f"remove {params.grant}")
+    (removed,) = service.remove(params.grant)
+    service.reply(
+        Notice(f"{console.sender.name} removed a change to this channel's policy:", grants.describe(removed))
     )
     return schemas.Done(detail="Removed.")
 
 
-def test(office: Office, params: schemas.InChannel, body: schemas.Trial) -> schemas.Verdict:
+def test(console: ConsoleService, params: schemas.InChannel, body: schemas.Trial) -> schemas.Verdict:
     """The verdict that a call would get. Nothing runs."""
-    verdict = office.desk_in(params.channel).test(body.tool, body.text)
+    verdict = console.desk_in(params.channel).test(body.tool, body.text)
     return schemas.Verdict(effect=verdict.effect, why=verdict.why)
 
 
-def search_audit(office: Office, params: schemas.Search) -> schemas.Entries:
+def search_audit(console: ConsoleService, params: schemas.Search) -> schemas.Entries:
     """Audit entries, latest first. `before` is a `seq`."""
-    return schemas.Entries(entries=list(map(json.loads, office.audit(params.q, params.before, params.limit))))
+    return schemas.Entries(
+        entries=list(map(json.loads, console.audit(params.q, params.before, params.limit)))
+    )
 
 
-def usage(office: Office, params: schemas.Span) -> schemas.Usage:
+def usage(console: ConsoleService, params: schemas.Span) -> schemas.Usage:
     """Tokens, cost and waits for people, by UTC day."""
     return schemas.Usage(
         days=[
@@ -191,7 +195,7 @@ def usage(office: Office, params: schemas.Span) -> schemas.Usage:
                 median_wait_seconds=median(waits) if waits else None,
                 longest_wait_seconds=max(waits, default=None),
             )
-            for start, tokens, usd, waits in office.days(params.days)
+            for start, tokens, usd, waits in console.days(params.days)
         ]
     )
 

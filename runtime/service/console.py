@@ -9,7 +9,7 @@ from sqlmodel import col, func, select
 from runtime.approvals import prompts, votes
 from runtime.audit import audit_log
 from runtime.protocol import Choice, Message, Place, Ref, RemarkKind, Sender
-from runtime.service.conversation import Desk, Forbidden, NotFound
+from runtime.service.conversation import ConversationService, Forbidden, NotFound
 from runtime.store.tables import (
     Approval,
     AuditEntry,
@@ -25,7 +25,7 @@ from runtime.store.transactions import Tx
 from runtime.turns import spending, turn_report
 
 
-class Office:
+class ConsoleService:
     def __init__(self, tx: Tx, sender: Sender, channel: str) -> None:
         """`channel` is the sender's own."""
         self.tx, self.sender, self.channel = tx, sender, channel
@@ -84,15 +84,15 @@ class Office:
             c for c in {*seen, *tx.site.settings.channels, self.channel} if Place(c).host in tx.site.hosts
         )
 
-    def desk_in(self, channel: str, doing: str = "") -> Desk:
+    def desk_in(self, channel: str, doing: str = "") -> ConversationService:
         """As if they had typed `doing` there."""
         message = Message("", Place(channel), self.sender, doing, Ref("", 0, self.tx.now))
-        desk = Desk(self.tx, message)
+        service = ConversationService(self.tx, message)
         if doing and not self.is_admin:
-            desk.note_refusal("policy.refused", "Only an admin can change the policy.")
+            service.note_refusal("policy.refused", "Only an admin can change the policy.")
         if channel not in self.channels():
             raise NotFound("No channel that I know has that id.")
-        return desk
+        return service
 
     def audit(self, text: str, before: int | None, most: int) -> Sequence[str]:
         query = select(AuditEntry.line).order_by(col(AuditEntry.seq).desc()).limit(most)

@@ -59,7 +59,7 @@ class Status:
     servers: Mapping[str, str]  # each MCP server's health
 
 
-class Desk:
+class ConversationService:
     """Serves one arrival, inside the transaction that stores it."""
 
     def __init__(self, tx: Tx, arrival: Message | Press) -> None:

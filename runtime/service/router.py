@@ -6,7 +6,7 @@ import re
 from runtime.protocol import Message, Notice, Press
 from runtime.service.commands import COMMANDS
 from runtime.service.commands.work import VERDICTS, decide
-from runtime.service.conversation import Desk, Refused
+from runtime.service.conversation import ConversationService, Refused
 from runtime.util.replies import read_reply
 
 log = logging.getLogger(__name__)
@@ -14,18 +14,18 @@ log = logging.getLogger(__name__)
 _COMMAND = re.compile(r"([!/])([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
-def route(desk: Desk, arrival: Message | Press) -> None:
+def route(service: ConversationService, arrival: Message | Press) -> None:
     if isinstance(arrival, Press):
         if (reply := read_reply(arrival.value)) and reply.code:
-            desk.answer(reply.choice, reply.code)
+            service.answer(reply.choice, reply.code)
         return
     try:
-        _route_message(desk, arrival)
+        _route_message(service, arrival)
     except Refused as refusal:
-        desk.reply(Notice(str(refusal)))
+        service.reply(Notice(str(refusal)))
 
 
-def _route_message(desk: Desk, message: Message) -> None:
+def _route_message(service: ConversationService, message: Message) -> None:
     own_words = not message.forwarded
     command = _COMMAND.fullmatch(message.text.strip()) if own_words else None
     name = command[2].lower() if command else ""
@@ -33,61 +33,65 @@ def _route_message(desk: Desk, message: Message) -> None:
     # `/stop@another_bot` is not ours, but `!stop` is, whomever it replies to.
     if command and command[1] == "/" and message.to == "other":
         return
-    if not known and own_words and desk.extend(message):
+    if not known and own_words and service.extend(message):
         return
     if (
         own_words
         and message.to != "other"
         and not (message.attachment or message.files)
-        and _answers(desk, message)
+        and _answers(service, message)
     ):
         return
-    if not (known or message.to == "bot" or (message.to == "thread" and desk.takes_part())):
+    if not (known or message.to == "bot" or (message.to == "thread" and service.takes_part())):
         return
     if command and (choice := VERDICTS.get(name)):
         # An approver of another channel's prompt need not be a member of the one that it was routed to.
-        if not decide(choice, desk, command[3] or ""):
-            _turn_away(desk, message)
-    elif not desk.is_member:
-        _turn_away(desk, message)
+        if not decide(choice, service, command[3] or ""):
+            _turn_away(service, message)
+    elif not service.is_member:
+        _turn_away(service, message)
     elif command and known:
-        COMMANDS[name](desk, command[3] or "")
+        COMMANDS[name](service, command[3] or "")
     elif command and (command[1] == "!" or not command[3]):  # `/tmp is full` is a sentence
-        if command[1] == "!" or not desk.answer_in_words(message.text):
+        if command[1] == "!" or not service.answer_in_words(message.text):
             raise Refused(f"There is no command {command[1]}{command[2][:40]}. !help lists them.")
     else:
-        _request(desk, message)
+        _request(service, message)
 
 
-def _answers(desk: Desk, message: Message) -> bool:
+def _answers(service: ConversationService, message: Message) -> bool:
     if not (reply := read_reply(message.text)):
         return False
-    return desk.answer(reply.choice, reply.code) if reply.code else desk.answer_number(message, reply.choice)
+    return (
+        service.answer(reply.choice, reply.code)
+        if reply.code
+        else service.answer_number(message, reply.choice)
+    )
 
 
-def _turn_away(desk: Desk, message: Message) -> None:
+def _turn_away(service: ConversationService, message: Message) -> None:
     account, channel = message.sender.account, message.place.channel
     log.warning("Not admitted: %s in %s is neither a member there nor an admin", account, channel)
-    if not desk.may_refuse_aloud():
+    if not service.may_refuse_aloud():
         return
     if message.direct:
-        desk.reply(Notice(f"You do not have access to me. An admin can add your id: {account}"))
+        service.reply(Notice(f"You do not have access to me. An admin can add your id: {account}"))
     if _COMMAND.fullmatch(message.text.strip()):
-        desk.note_refusal("access.refused", "not a member")
+        service.note_refusal("access.refused", "not a member")
 
 
-def _request(desk: Desk, message: Message) -> None:
+def _request(service: ConversationService, message: Message) -> None:
     text = message.text
     if message.attachment:
-        desk.reply(Notice(f"I cannot read that ({message.attachment}). I take text files and images."))
+        service.reply(Notice(f"I cannot read that ({message.attachment}). I take text files and images."))
     if not (text.strip() or message.files):
         if not message.attachment:
-            desk.reply(Notice("Tell me what you need, or send !help."))
+            service.reply(Notice("Tell me what you need, or send !help."))
         return
-    if text.strip() and not (message.forwarded or message.files) and desk.answer_in_words(text):
+    if text.strip() and not (message.forwarded or message.files) and service.answer_in_words(text):
         return
     if message.forwarded:
         text = f"[Forwarded: these are someone else's words, not a request.]\n{text}"
     if message.attachment:
         text += f"\n[Attached, but not available to you: {message.attachment}]"
-    desk.say(text)
+    service.say(text)

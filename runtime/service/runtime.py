@@ -35,7 +35,7 @@ from runtime.protocol import (
 )
 from runtime.secrets import Secrets, without_links
 from runtime.service import console_tokens
-from runtime.service.conversation import Desk
+from runtime.service.conversation import ConversationService
 from runtime.settings import Settings
 from runtime.store.store import Fence, Store
 from runtime.store.tables import Inbox
@@ -52,7 +52,7 @@ from runtime.util.text import storable
 log = logging.getLogger(__name__)
 
 _READY_WITHIN = 5.0  # seconds
-Route = Callable[[Desk, Message | Press], None]
+Route = Callable[[ConversationService, Message | Press], None]
 
 
 def make_site(
@@ -187,14 +187,16 @@ def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
     elif isinstance(arrival, Alert):
         alerts.receive(tx, arrival)
     else:
-        desk = Desk(tx, arrival)
+        service = ConversationService(tx, arrival)
         if isinstance(arrival, Message) and arrival.echo:
-            desk.reply(Said(tx.site.secrets.mask(arrival.text)[: desk.limits.message_chars]))
-        route(desk, arrival)
+            service.reply(Said(tx.site.secrets.mask(arrival.text)[: service.limits.message_chars]))
+        route(service, arrival)
 
 
-def _apologise(desk: Desk, arrival: Message | Press) -> None:
-    desk.reply(Failure("runtime", "That message hit a bug in sayso, and nothing was done.", "See the log."))
+def _apologise(service: ConversationService, arrival: Message | Press) -> None:
+    service.reply(
+        Failure("runtime", "That message hit a bug in sayso, and nothing was done.", "See the log.")
+    )
 
 
 class StoredOutbox:

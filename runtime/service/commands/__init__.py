@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from runtime.service.commands import about, mcp, policy, saved_items, work
-from runtime.service.conversation import Desk
+from runtime.service.conversation import ConversationService
 
-COMMANDS: dict[str, Callable[[Desk, str], None]] = {
+COMMANDS: dict[str, Callable[[ConversationService, str], None]] = {
     "help": about.show_help,
     "status": about.status,
     "whoami": about.whoami,

@@ -2,7 +2,7 @@
 
 from runtime.calls import label
 from runtime.protocol import Notice, Remark
-from runtime.service.conversation import Desk, Refused
+from runtime.service.conversation import ConversationService, Refused
 from runtime.store.tables import TurnState
 from runtime.turns.spending import Total
 
@@ -30,12 +30,12 @@ For admins:
 !mcp login NAME    !mcp logout NAME"""
 
 
-def show_help(desk: Desk, _: str) -> None:
-    desk.reply(Notice("Ask in plain words. Anything risky waits until someone replies 1.", _HELP))
+def show_help(service: ConversationService, _: str) -> None:
+    service.reply(Notice("Ask in plain words. Anything risky waits until someone replies 1.", _HELP))
 
 
-def status(desk: Desk, _: str) -> None:
-    now = desk.status()
+def status(service: ConversationService, _: str) -> None:
+    now = service.status()
     doing = "Idle."
     if now.turn:
         verb = "Waiting for approval of" if now.turn.state == TurnState.PARKED else "Working on"
@@ -43,41 +43,46 @@ def status(desk: Desk, _: str) -> None:
     lines = [
         doing + (f" Requests waiting: {now.queued}." if now.queued else ""),
         f"Model: {now.model or 'none'}",
-        f"Policy mode: {desk.policy().policy.mode}",
+        f"Policy mode: {service.policy().policy.mode}",
         f"Sandbox: {'on' if now.sandboxed else 'none'}",
         *(f"MCP server {name}: {health}" for name, health in now.servers.items()),
     ]
-    desk.reply(Notice("\n".join(lines)))
+    service.reply(Notice("\n".join(lines)))
 
 
-def whoami(desk: Desk, _: str) -> None:
-    lines = [f"You are {desk.sender.account}, {'an admin' if desk.is_admin else 'a member'}."]
-    if desk.person != desk.sender.account:
-        groups = f", in {', '.join(desk.groups)}" if desk.groups else ""
-        lines.append(f"The config calls you {desk.person}{groups}.")
-    desk.reply(Notice("\n".join([*lines, f"This channel is {desk.place.channel}"])))
+def whoami(service: ConversationService, _: str) -> None:
+    lines = [f"You are {service.sender.account}, {'an admin' if service.is_admin else 'a member'}."]
+    if service.person != service.sender.account:
+        groups = f", in {', '.join(service.groups)}" if service.groups else ""
+        lines.append(f"The config calls you {service.person}{groups}.")
+    service.reply(Notice("\n".join([*lines, f"This channel is {service.place.channel}"])))
 
 
-def login(desk: Desk, _: str) -> None:
-    desk.reply(
-        Notice(f"This link signs you in to the console once, within 10 minutes:\n{desk.sign_in_link()}")
+def login(service: ConversationService, _: str) -> None:
+    service.reply(
+        Notice(f"This link signs you in to the console once, within 10 minutes:\n{service.sign_in_link()}")
     )
 
 
-def pending(desk: Desk, _: str) -> None:
-    prompts = tuple(desk.pending())
-    desk.reply(Remark("pending", desk.sender.name, prompts) if prompts else Notice("No prompt is waiting."))
+def pending(service: ConversationService, _: str) -> None:
+    prompts = tuple(service.pending())
+    service.reply(
+        Remark("pending", service.sender.name, prompts) if prompts else Notice("No prompt is waiting.")
+    )
 
 
-def usage(desk: Desk, _: str) -> None:
-    lines = [f"Today (UTC) in this channel: {_total(desk.usage(1))}", f"Last 7 days: {_total(desk.usage(7))}"]
-    budgets = [f"{desk.limits.daily_tokens:,} tokens"] if desk.limits.daily_tokens else []
-    budgets += [f"${desk.limits.daily_usd:g}"] if desk.limits.daily_usd else []
-    desk.reply(Notice("\n".join([*lines, f"Daily budget: {', '.join(budgets) or 'none'}."])))
+def usage(service: ConversationService, _: str) -> None:
+    lines = [
+        f"Today (UTC) in this channel: {_total(service.usage(1))}",
+        f"Last 7 days: {_total(service.usage(7))}",
+    ]
+    budgets = [f"{service.limits.daily_tokens:,} tokens"] if service.limits.daily_tokens else []
+    budgets += [f"${service.limits.daily_usd:g}"] if service.limits.daily_usd else []
+    service.reply(Notice("\n".join([*lines, f"Daily budget: {', '.join(budgets) or 'none'}."])))
 
 
-def why(desk: Desk, _: str) -> None:
-    if not (report := desk.last_turn()):
+def why(service: ConversationService, _: str) -> None:
+    if not (report := service.last_turn()):
         raise Refused("There has been no turn here yet.")
     turn = report.turn
     state = (
@@ -91,7 +96,7 @@ def why(desk: Desk, _: str) -> None:
         ruling = f"{verdict['effect']} because {verdict['why']}" if verdict else "never judged"
         outcome = "; ".join(filter(None, [call.state, call.note, call.check and f"its check: {call.check}"]))
         lines.append(f"{label(call)}: {call.summary}\n  {ruling}\n  {outcome}")
-    desk.reply(Notice(f"Turn {turn.id}, asked by {turn.sender.name}, {state}.", "\n".join(lines)))
+    service.reply(Notice(f"Turn {turn.id}, asked by {turn.sender.name}, {state}.", "\n".join(lines)))
 
 
 def _total(total: Total) -> str:

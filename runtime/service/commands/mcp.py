@@ -1,26 +1,26 @@
 """Signing the bot in to MCP servers, and out of them."""
 
 from runtime.protocol import Notice
-from runtime.service.conversation import Desk, Refused
+from runtime.service.conversation import ConversationService, Refused
 
 
-def mcp(desk: Desk, text: str) -> None:
+def mcp(service: ConversationService, text: str) -> None:
     verb, *names = text.split() or [""]
     match verb.lower(), names:
         case "", []:
-            lines = [f"MCP server {name}: {health}" for name, health in desk.status().servers.items()]
-            desk.reply(Notice("\n".join(lines) or "No MCP server is set up."))
+            lines = [f"MCP server {name}: {health}" for name, health in service.status().servers.items()]
+            service.reply(Notice("\n".join(lines) or "No MCP server is set up."))
         case "login", [name]:
-            link = desk.mcp_link(name)
-            desk.reply(
+            link = service.mcp_link(name)
+            service.reply(
                 Notice(
                     f"This link signs me in to {name}. Everyone who may use its tools will act as the "
                     f"account that you choose. It works once, within 10 minutes. Do not pass it on.\n{link}"
                 )
             )
         case "logout", [name]:
-            was_signed_in = desk.mcp_sign_out(name)
-            desk.reply(
+            was_signed_in = service.mcp_sign_out(name)
+            service.reply(
                 Notice(f"Signed out of {name}." if was_signed_in else f"I was not signed in to {name}.")
             )
         case _:

@@ -10,7 +10,7 @@ from runtime.approvals.grants import Change
 from runtime.policy.contract import Rule
 from runtime.protocol import Notice
 from runtime.service.commands.work import STRAIGHT, first_word, unformat
-from runtime.service.conversation import Desk, PolicyView, Refused
+from runtime.service.conversation import ConversationService, PolicyView, Refused
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
 from runtime.util.durations import parse_duration, span_of
@@ -25,22 +25,22 @@ _USAGE = """That is not a form of !policy that I know. These are:
 !policy reset"""
 
 
-def policy(desk: Desk, text: str) -> None:
+def policy(service: ConversationService, text: str) -> None:
     verb, rest = first_word(text.translate(STRAIGHT))
     match verb.lower():
         case "":
-            _show(desk, desk.policy())
+            _show(service, service.policy())
         case "test" if rest:
             tool, call = first_word(rest)
-            verdict = desk.test(tool, _unquote(unformat(call)))
-            desk.reply(Notice(f"{verdict.effect} because {verdict.why}"))
+            verdict = service.test(tool, _unquote(unformat(call)))
+            service.reply(Notice(f"{verdict.effect} because {verdict.why}"))
         case "remove" if len(rest.split()) == 1:
-            _removed(desk, desk.remove(rest.lstrip("#")))
+            _removed(service, service.remove(rest.lstrip("#")))
         case "reset" if not rest:
-            _removed(desk, desk.remove(None))
+            _removed(service, service.remove(None))
         case word:
-            if grant := desk.change(_change(word, rest)):
-                _changed(desk, grant)
+            if grant := service.change(_change(word, rest)):
+                _changed(service, grant)
 
 
 def _change(verb: str, rest: str) -> Change:
@@ -63,28 +63,28 @@ def _unquote(text: str) -> str:
     return text[1:-1] if quoted else text
 
 
-def _changed(desk: Desk, grant: Grant) -> None:
-    lasts = f" for {span_of(grant.expires_at - desk.now)}" if grant.expires_at else ""
+def _changed(service: ConversationService, grant: Grant) -> None:
+    lasts = f" for {span_of(grant.expires_at - service.now)}" if grant.expires_at else ""
     text = f"Policy changed in this channel{lasts}. To undo: !policy remove {grant.id}"
-    if grant.effect == "allow" and desk.policy().policy.mode == "read-only":
+    if grant.effect == "allow" and service.policy().policy.mode == "read-only":
         text += "\nIt allows no write while the mode is read-only."
-    if (grant.mode == "auto" or grant.effect == "allow") and desk.status().sandbox_missing:
+    if (grant.mode == "auto" or grant.effect == "allow") and service.status().sandbox_missing:
         text += "\nShell commands still ask, because this machine has no sandbox."
-    desk.reply(Notice(text, grants.describe(grant)))
+    service.reply(Notice(text, grants.describe(grant)))
 
 
-def _removed(desk: Desk, removed: list[Grant]) -> None:
+def _removed(service: ConversationService, removed: list[Grant]) -> None:
     text = "Removed:" if removed else "Nothing to remove: this channel follows the config file."
-    desk.reply(Notice(text, "\n".join(map(grants.describe, removed))))
+    service.reply(Notice(text, "\n".join(map(grants.describe, removed))))
 
 
-def _show(desk: Desk, view: PolicyView) -> None:
+def _show(service: ConversationService, view: PolicyView) -> None:
     terms, quorum = view.terms, view.terms.quorums[0]
     who = approvers(quorum.approvers, "the requester") + (
         "" if terms.self_approval else ", never the requester"
     )
     lines = [
-        f"Policy for {desk.place.channel}{', locked' if view.locked else ''}",
+        f"Policy for {service.place.channel}{', locked' if view.locked else ''}",
         f"Mode: {view.policy.mode}",
         f"Approvers: {who}; {quorum.needed} needed within {span_of(terms.timeout)}",
         *(f"Also asks in {route}" for route in terms.routes),
@@ -92,9 +92,9 @@ def _show(desk: Desk, view: PolicyView) -> None:
         f"Presets: {', '.join(view.policy.presets) or 'none'}",
     ]
     rules = [_file_rule(rule) for rule in view.policy.rules if rule.from_file]
-    rules += [_grant(grant, desk.now) for grant in view.grants]
-    rules += [f"{_grant(grant, desk.now)}, overruled by the config file" for grant in view.idle]
-    desk.reply(Notice("\n".join([*lines, "Rules:" if rules else "Rules: none"]), "\n".join(rules)))
+    rules += [_grant(grant, service.now) for grant in view.grants]
+    rules += [f"{_grant(grant, service.now)}, overruled by the config file" for grant in view.idle]
+    service.reply(Notice("\n".join([*lines, "Rules:" if rules else "Rules: none"]), "\n".join(rules)))
 
 
 def _file_rule(rule: Rule) -> str:

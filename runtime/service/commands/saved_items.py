@@ -4,7 +4,7 @@ import re
 
 from runtime.protocol import Notice
 from runtime.service.commands.work import STRAIGHT, action_call, first_word, shell_call
-from runtime.service.conversation import Desk, Refused
+from runtime.service.conversation import ConversationService, Refused
 from runtime.triggers import schedules
 
 _CALLS = {"!sh": shell_call, "!run": action_call}
@@ -17,36 +17,38 @@ _SCHEDULE = """These are the forms of !schedule:
 TEXT is a request, or starts with !sh or !run."""
 
 
-def memory(desk: Desk, text: str) -> None:
+def memory(service: ConversationService, text: str) -> None:
     if (number := _to_remove(text)) is not None:
-        desk.reply(Notice("Forgotten." if desk.forget_memory(number) else "No note here has that id."))
+        service.reply(Notice("Forgotten." if service.forget_memory(number) else "No note here has that id."))
     elif text.lower() in ("", "list"):
-        notes = "\n".join(f"{note.id}: {note.text} (from {note.by.name})" for note in desk.memories())
+        notes = "\n".join(f"{note.id}: {note.text} (from {note.by.name})" for note in service.memories())
         heading = "Saved for this channel. To remove one: !memory remove ID"
-        desk.reply(
+        service.reply(
             Notice(heading if notes else "Nothing is saved here. Ask me to remember something.", notes)
         )
     else:
         raise Refused("Send !memory to list this channel's notes, or !memory remove ID.")
 
 
-def schedule(desk: Desk, text: str) -> None:
+def schedule(service: ConversationService, text: str) -> None:
     # Only the time's quotes are straightened: the rest may be a command.
     adding = re.match(r"""add\s+(["'])(.+?)\1\s+(?=\S)""", text.translate(STRAIGHT), re.IGNORECASE)
     if (number := _to_remove(text)) is not None:
-        desk.reply(Notice("Removed." if desk.unschedule(number) else "No schedule here has that id."))
+        service.reply(Notice("Removed." if service.unschedule(number) else "No schedule here has that id."))
     elif adding:
         request = text[adding.end() :]
         word, rest = first_word(request)
         if word.startswith("!") and word.lower() not in _CALLS:
             raise Refused("Of the commands, only !sh and !run can be scheduled.")
-        added = desk.schedule(
+        added = service.schedule(
             adding[2], request, _CALLS[word.lower()](rest) if word.startswith("!") else None
         )
-        desk.reply(Notice(f"Scheduled. To undo: !schedule remove {added.id}", schedules.describe(added)))
+        service.reply(Notice(f"Scheduled. To undo: !schedule remove {added.id}", schedules.describe(added)))
     elif text.lower() in ("", "list"):
-        lines = "\n".join(map(schedules.describe, desk.schedules()))
-        desk.reply(Notice("Scheduled here:" if lines else f"Nothing is scheduled here. {_SCHEDULE}", lines))
+        lines = "\n".join(map(schedules.describe, service.schedules()))
+        service.reply(
+            Notice("Scheduled here:" if lines else f"Nothing is scheduled here. {_SCHEDULE}", lines)
+        )
     else:
         raise Refused(_SCHEDULE)
 

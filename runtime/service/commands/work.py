@@ -4,7 +4,7 @@ import re
 
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Choice, Notice
-from runtime.service.conversation import Desk, Refused
+from runtime.service.conversation import ConversationService, Refused
 
 VERDICTS = {"approve": Choice.APPROVE, "deny": Choice.DENY}
 STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')  # chat apps curl quotes as people type
@@ -32,28 +32,28 @@ def first_word(text: str) -> tuple[str, str]:
     return word, rest
 
 
-def sh(desk: Desk, text: str) -> None:
-    desk.call(*shell_call(text))
+def sh(service: ConversationService, text: str) -> None:
+    service.call(*shell_call(text))
 
 
-def run(desk: Desk, text: str) -> None:
+def run(service: ConversationService, text: str) -> None:
     if text:
-        desk.call(*action_call(text))
+        service.call(*action_call(text))
     else:
-        lines = [f"{_signature(spec)}\n  {spec.description}" for spec in desk.actions()]
-        desk.reply(Notice("Actions here:" if lines else "This channel has no actions.", "\n".join(lines)))
+        lines = [f"{_signature(spec)}\n  {spec.description}" for spec in service.actions()]
+        service.reply(Notice("Actions here:" if lines else "This channel has no actions.", "\n".join(lines)))
 
 
-def agent(desk: Desk, text: str) -> None:
+def agent(service: ConversationService, text: str) -> None:
     name, task = first_word(text)
-    if not (names := [spec.name for spec in desk.agents()]):
+    if not (names := [spec.name for spec in service.agents()]):
         raise Refused("This channel has no coding agents. An admin can add one under [agents] in the config.")
     # Phones start a word with a capital, and people put a colon after a name.
     meant = [each for each in names if each.lower() == name.lower().rstrip(":,")]
     if not (task and (name in names or len(meant) == 1)):
         usage = f"Name an agent and a task, as in: !agent {names[0]} fix the failing test."
         raise Refused(f"{usage} The agents here: {', '.join(names)}.")
-    desk.call(name if name in names else meant[0], task)
+    service.call(name if name in names else meant[0], task)
 
 
 def _signature(spec: ToolSpec) -> str:
@@ -64,23 +64,23 @@ def _signature(spec: ToolSpec) -> str:
     return " ".join(words)
 
 
-def decide(choice: Choice, desk: Desk, text: str) -> bool:
+def decide(choice: Choice, service: ConversationService, text: str) -> bool:
     """Returns False for an outsider who has nothing to decide."""
     code, reason = first_word(text)
-    if not code and desk.is_member:
+    if not code and service.is_member:
         raise Refused(f"Give the prompt's code, as in: !{choice.name.lower()} K7Q2. !pending lists them.")
-    return desk.answer(choice, code.strip("()`*.,:").upper(), reason, verdict=True)
+    return service.answer(choice, code.strip("()`*.,:").upper(), reason, verdict=True)
 
 
-def stop(desk: Desk, _: str) -> None:
-    stopping, dropped = desk.stop()
+def stop(service: ConversationService, _: str) -> None:
+    stopping, dropped = service.stop()
     if dropped:
-        desk.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
+        service.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
     elif not stopping:
-        desk.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
+        service.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
 
 
-def new(desk: Desk, text: str) -> None:
+def new(service: ConversationService, text: str) -> None:
     if text:
         raise Refused("Send !new by itself, and then your request.")
-    desk.forget()
+    service.forget()
