@@ -170,16 +170,18 @@ class App:
         if self._agents:
             stack.push_async_callback(self._agents.close)
         if only:
-            site = wiring.site_of(config, [only.host], self._admin, servers, self._agents).only(only)
+            app_context = wiring.app_context_of(config, [only.host], self._admin, servers, self._agents).only(
+                only
+            )
         else:
-            site = wiring.site_of(
+            app_context = wiring.app_context_of(
                 config, [host.name for host in self._hosts], self._admin, servers, self._agents
             )
-        for warning in site.workspaces.warnings:
+        for warning in app_context.workspaces.warnings:
             log.warning("%s", warning, extra={"layer": "tool"})
         models = wiring.models_of(config)
         stack.push_async_callback(models.close)
-        self.runtime = Runtime(self._seat.engine, site, models, self.delivery, fence=self._seat.lease)
+        self.runtime = Runtime(self._seat.engine, app_context, models, self.delivery, fence=self._seat.lease)
         stack.push_async_callback(self.runtime.store.close)
         self.delivery.outbox = self.runtime.outbox
         if self._role == "run" and (exporter := traces.exporter_for(config.environ)):

@@ -96,7 +96,7 @@ class Editor:
         return list(await self._read(own))
 
     def workspace(self, name: str) -> Path:
-        return self._apps[name].runtime.store.site.workspaces.of(CHANNEL).folder
+        return self._apps[name].runtime.store.app.workspaces.of(CHANNEL).folder
 
     def remarks(self) -> list[str]:
         if not self._passed_over:

@@ -42,13 +42,15 @@ async def reload(
         log.error("Kept the old config: these tables changed and need a restart: %s", ", ".join(bound))
         return old
     settings = old.settings.model_copy(update={name: getattr(fresh.settings, name) for name in _RELOADED})
-    config, running = replace(old, settings=settings), runtime.store.site
+    config, running = replace(old, settings=settings), runtime.store.app
     try:
         wiring.check_channels(settings, running.hosts)
         _check_secrets_are_known(config, fresh)
         await asyncio.to_thread(runtime.models.open_all, settings)
-        site = await asyncio.to_thread(wiring.site_of, config, running.hosts, admin, running.servers, agents)
-        await runtime.adopt(site)
+        app_context = await asyncio.to_thread(
+            wiring.app_context_of, config, running.hosts, admin, running.servers, agents
+        )
+        await runtime.adopt(app_context)
     except StartupError as error:
         log.error("Kept the old config, since the file has a fault: %s", fresh.explain(error))
         return old
@@ -58,10 +60,10 @@ async def reload(
     if api:
         _revoke_tokens(api, tokens_of(old.settings), tokens_of(fresh.settings))
     if agents:
-        await agents.review(site.still_offers)
+        await agents.review(app_context.still_offers)
     if waiting := sorted(changed - _RELOADED):
         log.warning("These tables changed too, and wait for a restart: %s", ", ".join(waiting))
-    log.info("Reloaded access and policy: version %s", site.version)
+    log.info("Reloaded access and policy: version %s", app_context.version)
     return config
 
 

@@ -11,10 +11,10 @@ from pydantic import SecretStr
 from bot.config import BotSettings, Config
 from bot.config.tables import PLATFORMS
 from hosts.contract import Accept, Host
-from runtime.app_context import Servers, Site
+from runtime.app_context import AppContext, Servers
 from runtime.model.pool import ModelPool
 from runtime.protocol import Place, StartupError
-from runtime.service.runtime import make_site
+from runtime.service.runtime import make_app_context
 from runtime.store.sqlite import PARTS, lock_file
 
 if TYPE_CHECKING:
@@ -148,13 +148,13 @@ def models_of(config: Config) -> ModelPool:
     return models
 
 
-def site_of(
+def app_context_of(
     config: Config,
     hosts: Iterable[str],
     admin: str | None = None,
     servers: Servers | None = None,
     agents: "Agents | None" = None,
-) -> Site:
+) -> AppContext:
     """`admin` is an account that is an admin whatever the file says: whoever sits at the terminal."""
     settings, private = config.settings, [*config.private, config.history.resolve()]
     if admin:
@@ -165,5 +165,7 @@ def site_of(
         private += [Path(f"{database}{end}") for end in ("", "-wal", "-shm")]
         private += [lock_file(database, role) for role in (*ROLES, PARTS)]
     tools = agents.tools if (agents := agents or agents_of(config)) else []
-    site = make_site(settings, config.secrets, hosts, private, config.environ, config.home, servers, tools)
-    return replace(site, console_url=settings.http.url if settings.http else "")
+    app_context = make_app_context(
+        settings, config.secrets, hosts, private, config.environ, config.home, servers, tools
+    )
+    return replace(app_context, console_url=settings.http.url if settings.http else "")

@@ -27,7 +27,7 @@ class Servers(Protocol):
 
 
 @dataclass(frozen=True)
-class Site:
+class AppContext:
     settings: Settings
     access: Access
     secrets: Secrets
@@ -43,7 +43,7 @@ class Site:
     def tools(self) -> Mapping[str, Tool]:
         return {**self.fixed_tools, **self.servers.tools()} if self.servers else self.fixed_tools
 
-    def only(self, place: Place) -> "Site":
+    def only(self, place: Place) -> "AppContext":
         """For a host that many processes serve at once: this one conversation then counts as a host."""
         return replace(self, hosts=frozenset([_alone(place)]))
 

@@ -45,7 +45,7 @@ class IllegalMove(Exception):
 def propose(
     tx: Tx, turn: Turn, position: int, proposal: Proposal, parent: Call | None = None, part: int = 0
 ) -> Call:
-    secrets = tx.site.secrets
+    secrets = tx.app.secrets
     text = _normal_form(proposal.args)
     args, seals = secrets.seal(text)
     name = secrets.mask(proposal.tool)
@@ -88,7 +88,7 @@ def move(
     if to not in MOVES.get(was, ()) or tx.run(_CLAIM, call=call.id, was=was, to=to).rowcount != 1:
         raise IllegalMove(f"call {call.id} cannot go from {was} to {to}")
     set_committed_value(call, "state", to)
-    call.note, call.result = tx.site.secrets.mask(note), tx.site.secrets.mask(result)
+    call.note, call.result = tx.app.secrets.mask(note), tx.app.secrets.mask(result)
     call.moved_at = tx.now
     call.evidence = call.evidence | evidence | {"times": call.evidence["times"] | {to: tx.now.isoformat()}}
     _audit(tx, call, was)
@@ -148,7 +148,7 @@ def _normal_form(args: str) -> str:
 
 def summary(tx: Tx, name: str, args: str) -> str:
     try:
-        given, main = json.loads(args), tx.site.tools[name].main
+        given, main = json.loads(args), tx.app.tools[name].main
         text = str(given[main]) if main else as_pairs(given)
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         text = args

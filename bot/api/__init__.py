@@ -130,7 +130,7 @@ class Api:
 
     async def _me(self, request: web.Request, who: Sender) -> schemas.Me:
         """Who you are."""
-        access = self._runtime.store.site.access
+        access = self._runtime.store.app.access
         rights = {"admin": access.is_admin(who), "can_chat": access.admits(who, who.account)}
         return schemas.Me(person=access.person(who), name=who.name, csrf=csrf_token(request), **rights)
 
@@ -152,19 +152,19 @@ class Api:
 
     async def _health(self, request: web.Request, who: Sender) -> schemas.Health:
         """The state of each host, the model, the database and each MCP server."""
-        site, faults = self._runtime.store.site, self._runtime.runner.model_faults
-        if not site.access.is_admin(who):
+        app_context, faults = self._runtime.store.app, self._runtime.runner.model_faults
+        if not app_context.access.is_admin(who):
             raise Forbidden("Only an admin can do that.")
         parts: list[tuple[str, str, bool, str]] = [
             ("host", host.name, host.listening, "Listening" if host.listening else "Not connected")
             for host in self._hosts
         ]
-        for name in dict.fromkeys(table.name for table in site.settings.model_tables().values()):
+        for name in dict.fromkeys(table.name for table in app_context.settings.model_tables().values()):
             fault = faults.get(name)
             parts.append(("model", name, not fault, fault or "No failure in its latest request"))
         writes = await self._runtime.can_write()
         parts.append(("runtime", "database", writes, "Takes writes" if writes else "Takes no writes"))
-        for name, health in (site.servers.health() if site.servers else {}).items():
+        for name, health in (app_context.servers.health() if app_context.servers else {}).items():
             parts.append(("tool", name, health == "ok", "Connected" if health == "ok" else health))
         keys = schemas.Part.model_fields
         return schemas.Health.model_validate(

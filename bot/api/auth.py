@@ -32,7 +32,7 @@ class Door:
             if not named:
                 self._failed("token", request)
                 raise _unauthorised("That token is not known.")
-            if not self._store.site.access.knows(sender := signed_in(named[0], named[0])):
+            if not self._store.app.access.knows(sender := signed_in(named[0], named[0])):
                 raise web.HTTPForbidden(text="That token's person is not a member.")
             return sender
         cookie = request.cookies.get(COOKIE)
@@ -42,14 +42,14 @@ class Door:
         if request.method != "GET" and not same(request.headers.get("X-CSRF-Token", ""), csrf_token(request)):
             raise web.HTTPForbidden(text="Send the `csrf` of /v1/me as X-CSRF-Token.")
         via = holder.person or holder.account
-        return signed_in(self._store.site.access.person(holder), holder.name, holder.insider, via)
+        return signed_in(self._store.app.access.person(holder), holder.name, holder.insider, via)
 
     async def sign_in(self, request: web.Request, link: str, response: web.Response) -> None:
         self._check_attempts("link", request)
         if not (session := await self._store.run(console_tokens.redeem, link)):
             self._failed("link", request)
             raise _unauthorised("That link was already used or has expired. Send !login for a new one.")
-        secure = not self._store.site.console_url.startswith("http://")  # which only loopback may be
+        secure = not self._store.app.console_url.startswith("http://")  # which only loopback may be
         seconds = int(console_tokens.SESSION.total_seconds())
         response.set_cookie(COOKIE, session, max_age=seconds, httponly=True, samesite="Strict", secure=secure)
 

@@ -115,6 +115,6 @@ class Chat:
         return after
 
     def _place(self, who: Sender, params: schemas.InConversation) -> Place:
-        if not self._store.site.access.admits(who, who.account):
+        if not self._store.app.access.admits(who, who.account):
             raise Forbidden("You are a member of other channels only, so you cannot chat here.")
         return Place(who.account, params.id)

@@ -64,7 +64,7 @@ class SignInPages:
 
     async def _begin(self, request: web.Request) -> web.Response:
         server, account = self._account(request)
-        token, url = (await request.read()).decode("ascii", "replace"), self._store.site.console_url
+        token, url = (await request.read()).decode("ascii", "replace"), self._store.app.console_url
         try:
             attempt = await self._store.run(sign_ins.find, server, "link", token, spend=True)
             if not attempt:
@@ -97,7 +97,7 @@ class SignInPages:
                 again = f"Send !mcp login {server} for a new link, and stay in one browser."
                 return _page(403, f"This browser has no sign-in under way. {again}")
             try:
-                await account.finish(self._store.site.console_url + request.raw_path, browser, attempt)
+                await account.finish(self._store.app.console_url + request.raw_path, browser, attempt)
             except OAuthError as error:
                 return _page(400, await self._failed(account, attempt, error))
             self._servers.reconnect(server)

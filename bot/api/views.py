@@ -110,7 +110,7 @@ def _request(console: ConsoleService, turn: Turn) -> str | None:
 
 def channels(console: ConsoleService) -> schemas.Channels:
     """The channels that the config names or that have been heard from, and every tool."""
-    return schemas.Channels(channels=console.channels(), tools=list(console.tx.site.tools))
+    return schemas.Channels(channels=console.channels(), tools=list(console.tx.app.tools))
 
 
 def policy(console: ConsoleService, params: schemas.InChannel) -> schemas.Policy:

@@ -35,9 +35,9 @@ def backup(args: Namespace) -> int:
 def restored(args: Namespace) -> int:
     with configured(args) as config:
         require(config.database, "Restore it first, or pass the bot's own --config.")
-        site = wiring.site_of(config, config.settings.hosts)
+        app_context = wiring.app_context_of(config, config.settings.hosts)
         with alone_at(config.database) as db:
-            stopped = restoring.stop_unfinished(Tx(db, wall_clock(), site))
+            stopped = restoring.stop_unfinished(Tx(db, wall_clock(), app_context))
     print(f"Unfinished requests that were stopped: {stopped}. Their chats are told at the next start.")
     return 0
 

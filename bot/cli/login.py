@@ -28,10 +28,10 @@ def login(args: Namespace) -> int:
             raise StartupError("set it to the address at which browsers reach the bot.", "http.public_url")
         sender = _member(args.person, settings)
         require(config.database)
-        site = wiring.site_of(config, settings.hosts)
+        app_context = wiring.app_context_of(config, settings.hosts)
         with opened(config.database) as engine, Session(engine) as db, db.begin():
             link = console_tokens.link(
-                Tx(db, wall_clock(), site), site.console_url, sender, by=terminal_user()
+                Tx(db, wall_clock(), app_context), app_context.console_url, sender, by=terminal_user()
             )
     print(f"Whoever opens this link first is signed in as {sender.name}. It is short-lived.", file=sys.stderr)
     print(link)

@@ -24,11 +24,11 @@ def test(args: Namespace) -> int:
     with configured(args) as config, TemporaryDirectory() as scratch:
         channel = channel_flag(args) or ""
         servers = asyncio.run(_listed(config)) if "__" in args.tool else None
-        site = wiring.site_of(config, ["terminal"], terminal_user().account, servers)
+        app_context = wiring.app_context_of(config, ["terminal"], terminal_user().account, servers)
         # Changes made in chat count too, but a question must not create the database.
         where = config.database if is_set_up(config.database) else Path(scratch, "empty.db")
         with opened(where) as engine, Session(engine) as db:
-            tx = Tx(db, wall_clock(), site)
+            tx = Tx(db, wall_clock(), app_context)
             channel_moves.inherit_settings(tx)
             try:
                 verdict = explain(tx, channel, args.tool, args.text)

@@ -9,7 +9,7 @@ from bot.config import Config, load_config
 from bot.doctor import database, models, platforms, policy, postgres, reach, setup, tools
 from bot.doctor.report import Report
 from bot.doctor.stand_in import stand_in
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.protocol import Finding, StartupError
 from runtime.store.location import Location
 
@@ -40,8 +40,8 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
     def aside(what: str, check: Callable[[], list[Finding]]) -> Check:
         return begin(what, asyncio.to_thread(check))
 
-    async def on_site(check: Callable[[Config, Site], list[Finding]]) -> list[Finding]:
-        return await asyncio.to_thread(check, config, await asyncio.shield(site))
+    async def on_site(check: Callable[[Config, AppContext], list[Finding]]) -> list[Finding]:
+        return await asyncio.to_thread(check, config, await asyncio.shield(app_context))
 
     async def with_servers() -> list[Finding]:
         findings, _ = await asyncio.shield(servers)
@@ -49,7 +49,7 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
 
     async def openings() -> list[models.Opening]:
         _, offered = await asyncio.shield(servers)
-        return await asyncio.to_thread(models.openings, settings, await asyncio.shield(site), offered)
+        return await asyncio.to_thread(models.openings, settings, await asyncio.shield(app_context), offered)
 
     def model(each: models.Configured) -> Check:
         longer = models.MOST_REQUESTS * each.endpoint.timeout.total_seconds()
@@ -67,7 +67,7 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
         return await platforms.findings(config, name, await asyncio.shield(running))
 
     running = asyncio.create_task(asyncio.to_thread(_held, where))
-    site = asyncio.create_task(asyncio.to_thread(stand_in, config, scratch))
+    app_context = asyncio.create_task(asyncio.to_thread(stand_in, config, scratch))
     servers = asyncio.create_task(tools.servers(config))
     layers = {
         "Config": [
@@ -104,8 +104,8 @@ def _port(config: Config, running: bool) -> list[Finding]:
     return found
 
 
-def _policy(config: Config, site: Site) -> list[Finding]:
-    loose = [*policy.findings(config.settings), *reach.findings(config.settings, site)]
+def _policy(config: Config, app_context: AppContext) -> list[Finding]:
+    loose = [*policy.findings(config.settings), *reach.findings(config.settings, app_context)]
     return loose or [Finding("ok", "Nothing in the config's policy looks loose.")]
 
 

@@ -9,7 +9,7 @@ from sqlmodel import Session, SQLModel
 from bot.config import Config
 from bot.doctor import windows
 from bot.doctor.reach import offers
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.model import many_tools, tokens
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding
@@ -56,7 +56,9 @@ def absent() -> list[Finding]:
     return [Finding("warning", text, "Run `sayso init`, or add [model] with a name.")]
 
 
-def openings(settings: Settings, site: Site, offered: Mapping[str, Sequence[ToolSpec]]) -> list[Opening]:
+def openings(
+    settings: Settings, app_context: AppContext, offered: Mapping[str, Sequence[ToolSpec]]
+) -> list[Opening]:
     """One for each channel that the config names, and one for all the others."""
     named = [channel for own in settings.mcp.values() for channel in own.channels or ()]
     named += [channel for own in settings.actions.values() for channel in own.channels or ()]
@@ -64,9 +66,9 @@ def openings(settings: Settings, site: Site, offered: Mapping[str, Sequence[Tool
     SQLModel.metadata.create_all(engine)
     with Session(engine) as db:
         # The stand-in for the site has no policy and no channel's model, and the model is told of both.
-        tx = Tx(db, wall_clock(), replace(site, settings=settings))
+        tx = Tx(db, wall_clock(), replace(app_context, settings=settings))
         for channel in {"", *settings.channels, *named}:
-            specs = [tool.spec for tool in site.tools_in(channel).values()]
+            specs = [tool.spec for tool in app_context.tools_in(channel).values()]
             specs += [
                 spec
                 for server, own in settings.mcp.items()

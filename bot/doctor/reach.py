@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import permutations
 
 from bot.doctor.report import listed
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.approvals.grants import file_policy
 from runtime.approvals.requirements import terms_for
 from runtime.protocol import Finding
@@ -27,7 +27,7 @@ def _meet(tool: str, glob: str) -> bool:
     return fnmatchcase(tool, glob) or fnmatchcase(glob, tool)
 
 
-def findings(settings: Settings, site: Site) -> Iterator[Finding]:
+def findings(settings: Settings, app_context: AppContext) -> Iterator[Finding]:
     tools: dict[str, tuple[str, str, list[str] | None]] = {
         name: (f"The action {name}", f"actions.{name}", action.channels)
         for name, action in settings.actions.items()
@@ -60,7 +60,7 @@ def findings(settings: Settings, site: Site) -> Iterator[Finding]:
 
     shared: dict[tuple[str, str], list[str]] = defaultdict(list)
     for loose, strict in pairs:
-        if things := listed(list(_shared(settings, site, loose, strict))):
+        if things := listed(list(_shared(settings, app_context, loose, strict))):
             shared[strict, things].append(loose)
     for (strict, things), channels in shared.items():
         text = f"{_names(channels)} can reach {things} on looser terms than {_names([strict])}."
@@ -96,11 +96,11 @@ def _stricter(settings: Settings, strict: str, loose: str, tool: str) -> bool:
     )
 
 
-def _shared(settings: Settings, site: Site, loose: str, strict: str) -> Iterator[str]:
+def _shared(settings: Settings, app_context: AppContext, loose: str, strict: str) -> Iterator[str]:
     gaps = [t for t in _FILE_TOOLS if offers(settings, loose, t) and _stricter(settings, strict, loose, t)]
     if not gaps:
         return
-    theirs, ours = site.workspaces.of(loose), site.workspaces.of(strict)
+    theirs, ours = app_context.workspaces.of(loose), app_context.workspaces.of(strict)
     if readable(theirs, ours.folder):
         yield f"the folder {_table(settings, strict, 'path').path}"
     for path in dict.fromkeys((*ours.read, *ours.write)):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from bot import wiring
 from bot.config import Config
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.settings import ChannelSettings, PolicySettings, WorkspaceSettings
 
 
-def stand_in(config: Config, scratch: Path) -> Site:
+def stand_in(config: Config, scratch: Path) -> AppContext:
     """It has no policy and no sandbox. Either can refuse a start, so each has a check of its own."""
 
     def harmless(table: WorkspaceSettings, has_path: bool) -> WorkspaceSettings:
@@ -31,4 +31,4 @@ def stand_in(config: Config, scratch: Path) -> Site:
     settings = config.settings.model_copy(
         update={"policy": PolicySettings(), "channels": channels, "workspace": workspace}
     )
-    return wiring.site_of(replace(config, settings=settings), ["terminal"])
+    return wiring.app_context_of(replace(config, settings=settings), ["terminal"])

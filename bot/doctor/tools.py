@@ -12,7 +12,7 @@ from bot import wiring
 from bot.config import Config
 from bot.doctor.database import obstacle
 from bot.doctor.report import counted, listed
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding, StartupError
 from runtime.settings import ActionSettings, AgentSettings, Settings, WorkspaceSettings
@@ -47,12 +47,14 @@ def folders(settings: Settings) -> list[Finding]:
     ]
 
 
-def sandbox(config: Config, site: Site) -> list[Finding]:
+def sandbox(config: Config, app_context: AppContext) -> list[Finding]:
     wishes = {key: table.sandbox for key, table in tables(config.settings, "sandbox")}
     if set(wishes.values()) == {"off"}:
         return []  # a choice, which the policy check reports
     with TemporaryDirectory(prefix="sayso-probe-") as folder:
-        bare = replace(site.workspaces.of(""), folder=Path(folder).resolve(), read=(), write=(), hidden=())
+        bare = replace(
+            app_context.workspaces.of(""), folder=Path(folder).resolve(), read=(), write=(), hidden=()
+        )
         why = probe(bare)
     if not why:
         return [Finding("ok", "The sandbox works.")]
@@ -97,7 +99,7 @@ def _server(config: Config, name: str, health: str, tools: int) -> Finding:
     return Finding("ok", f"MCP server {name} connects, with {counted(tools, 'tool')}.")
 
 
-def actions(config: Config, site: Site) -> list[Finding]:
+def actions(config: Config, app_context: AppContext) -> list[Finding]:
     faults, ready = [], []
     try:
         check_storage(config.settings)
@@ -107,7 +109,7 @@ def actions(config: Config, site: Site) -> list[Finding]:
     for name, action in config.settings.actions.items():
         if action.queue:  # its programs are on another machine
             continue
-        env = _env_of(action, site)
+        env = _env_of(action, app_context)
         found = [
             Finding("fault", f"actions.{name}.{part}: {text}.", fix)
             for part, words in action.argvs.items()
@@ -119,17 +121,17 @@ def actions(config: Config, site: Site) -> list[Finding]:
     return [Finding("ok", text), *faults] if ready else faults
 
 
-def agents(config: Config, site: Site) -> list[Finding]:
+def agents(config: Config, app_context: AppContext) -> list[Finding]:
     return [
         Finding("fault", f"agents.{name}.command: {text}.", fix)
         for name, agent in config.settings.agents.items()
-        for text, fix in _unrunnable(agent.command, config.home, _env_of(agent, site))
+        for text, fix in _unrunnable(agent.command, config.home, _env_of(agent, app_context))
     ]
 
 
-def _env_of(table: ActionSettings | AgentSettings, site: Site) -> dict[str, str]:
+def _env_of(table: ActionSettings | AgentSettings, app_context: AppContext) -> dict[str, str]:
     own = {key: value.get_secret_value() for key, value in table.env.items()}
-    return {**site.workspaces.of((table.channels or [""])[0]).env, **own}
+    return {**app_context.workspaces.of((table.channels or [""])[0]).env, **own}
 
 
 def _unrunnable(words: list[str], home: Path, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -93,7 +93,7 @@ def _undelivered(tx: Tx, number: int) -> bool:
 def _trace(tx: Tx, number: int) -> Trace | None:
     if not (turn := tx.db.get(Turn, number)):
         return None
-    tools = tx.site.tools
+    tools = tx.app.tools
     return Trace(
         {
             "sayso.turn": turn.id,

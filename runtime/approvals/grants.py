@@ -67,7 +67,7 @@ def stored(tx: Tx, channel: str) -> list[Grant]:
 
 def in_force(tx: Tx, channel: str) -> list[Grant]:
     """The file may have been tightened since a grant was made, and then the file wins."""
-    settings = tx.site.settings
+    settings = tx.app.settings
     grants = stored(tx, channel)
     if settings.channel(channel).locked:
         return [grant for grant in grants if not _loosens(file_policy(settings, channel).mode, grant)]
@@ -107,7 +107,7 @@ def add(tx: Tx, place: Place, by: Sender, change: Change, **more: Any) -> Grant:
             if earlier.mode:
                 remove(tx, earlier, by)
     grant = Grant(
-        host=tx.site.host_for(place),
+        host=tx.app.host_for(place),
         channel=place.channel,
         thread=place.thread,
         mode=change.mode or "",
@@ -130,7 +130,7 @@ def remove(tx: Tx, grant: Grant, by: Sender) -> None:
 
 
 def lapse(tx: Tx) -> None:
-    due = select(Grant).where(col(Grant.expires_at) <= tx.now, col(Grant.host).in_(tx.site.hosts))
+    due = select(Grant).where(col(Grant.expires_at) <= tx.now, col(Grant.host).in_(tx.app.hosts))
     for grant in tx.all(due):
         _audit(tx, "policy.lapsed", grant, grant.by)
         tx.db.delete(grant)

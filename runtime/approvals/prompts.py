@@ -47,9 +47,9 @@ def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bo
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
     """Asked by a call that has started. Whoever asked for the turn, or could approve there, may answer."""
-    usual = terms_for(tx.site.settings, tx.home(tx.db.get_one(Turn, call.turn_id)).channel)
+    usual = terms_for(tx.app.settings, tx.home(tx.db.get_one(Turn, call.turn_id)).channel)
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
-    mask, terms = tx.site.secrets.mask, Terms((Quorum(who, 1),), True, usual.timeout)
+    mask, terms = tx.app.secrets.mask, Terms((Quorum(who, 1),), True, usual.timeout)
     details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
     _open(tx, call, terms, mask(text), **details).live = live
 
@@ -81,7 +81,7 @@ def _open(tx: Tx, call: Call, terms: Terms, shown: str, **details: Any) -> Appro
 
 def by_code(tx: Tx, code: str) -> Approval | None:
     approval = tx.first(_BY_CODE, code=code)
-    return approval if approval and approval.host in tx.site.hosts else None
+    return approval if approval and approval.host in tx.app.hosts else None
 
 
 def slot_of(approval: Approval) -> str:
@@ -103,7 +103,7 @@ def open_in(tx: Tx, channel: str, thread: str | None = None) -> list[Approval]:
 
 
 def all_open(tx: Tx) -> Sequence[Approval]:
-    query = select(Approval).where(col(Approval.due_at).is_not(None), col(Approval.host).in_(tx.site.hosts))
+    query = select(Approval).where(col(Approval.due_at).is_not(None), col(Approval.host).in_(tx.app.hosts))
     return tx.all(query.order_by(col(Approval.id)))
 
 
@@ -122,7 +122,7 @@ def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
 
 def panel(tx: Tx, approval: Approval) -> Panel:
     turn = origin(tx, approval)[1]
-    return Panel(tx.site.access, approval.terms, turn.sender, tx.home(turn).channel)
+    return Panel(tx.app.access, approval.terms, turn.sender, tx.home(turn).channel)
 
 
 def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
@@ -207,7 +207,7 @@ def _end_of_call(prompt: Prompt) -> tuple[CallState, str, str]:
 
 
 def come_due(tx: Tx, listening_since: Callable[[str], datetime | None], most: int) -> None:
-    due = select(Approval).where(col(Approval.due_at) <= tx.now, col(Approval.host).in_(tx.site.hosts))
+    due = select(Approval).where(col(Approval.due_at) <= tx.now, col(Approval.host).in_(tx.app.hosts))
     for approval in tx.all(due.order_by(col(Approval.due_at)).limit(most)):
         if approval.deadline > tx.now:
             channel = approval.terms.escalations[approval.escalated][1]
@@ -243,7 +243,7 @@ def show_again(tx: Tx, place: Place) -> None:
 
 
 def _heard_throughout(tx: Tx, approval: Approval, listening_since: Callable[[str], datetime | None]) -> bool:
-    if any(Place(route).host not in tx.site.hosts for route in approval.terms.routes):
+    if any(Place(route).host not in tx.app.hosts for route in approval.terms.routes):
         return False
     for copy in copies(tx, approval):
         since = listening_since(tx.db.get_one(Conversation, copy.conversation_id).host)
@@ -260,7 +260,7 @@ def _schedule(tx: Tx, approval: Approval) -> None:
 
 
 def _also_ask(tx: Tx, approval: Approval, channel: str) -> bool:
-    if Place(channel).host not in tx.site.hosts:
+    if Place(channel).host not in tx.app.hosts:
         log.warning("Cannot ask in %s: this process does not serve that host", channel)
         return False
     where = tx.conversation(Place(channel))

@@ -25,7 +25,7 @@ def by_code(tx: Tx, ballot: Ballot, code: str, *, verdict: bool) -> bool:
     """Returns whether it was about a prompt at all. `verdict` says that they wrote "approve" or "deny"."""
     approval = prompts.by_code(tx, code)
     if not (approval and _may_know(tx, approval, ballot)):
-        if not tx.site.access.admits(ballot.sender, ballot.place.channel):
+        if not tx.app.access.admits(ballot.sender, ballot.place.channel):
             return False
         if approval:
             prompts.record(
@@ -113,7 +113,7 @@ def cast(tx: Tx, approval: Approval, ballot: Ballot, *, was_early: bool = False)
         return _refuse(tx, approval, ballot, "unread")
     if approval.prompt.options is not None:
         return _answer(tx, approval, ballot, nearby)
-    access = tx.site.access
+    access = tx.app.access
     most = Choice.REMEMBER if approval.prompt.can_remember and access.is_admin(ballot.sender) else Choice.DENY
     if not Choice.APPROVE <= ballot.choice <= most:
         return _refuse(tx, approval, ballot, "not_offered")
@@ -124,7 +124,7 @@ def cast(tx: Tx, approval: Approval, ballot: Ballot, *, was_early: bool = False)
 
 
 def has_voted(tx: Tx, approval: Approval, sender: Sender) -> bool:
-    person = tx.site.access.person
+    person = tx.app.access.person
     return person(sender) in {person(vote.sender) for vote in approval.votes}
 
 

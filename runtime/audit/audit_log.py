@@ -36,7 +36,7 @@ def latest(tx: Tx, event: str) -> dict[str, Any]:
 
 
 def identity(tx: Tx, sender: Sender) -> dict[str, str]:
-    return {"person": tx.site.access.person(sender), "account": sender.account, "name": sender.name}
+    return {"person": tx.app.access.person(sender), "account": sender.account, "name": sender.name}
 
 
 def page(db: Session, after: int) -> list[tuple[int, str]]:

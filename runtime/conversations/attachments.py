@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.conversations import outbox
 from runtime.protocol import Audience, Failure, Notice, Place, Quote, Unavailable
 from runtime.secrets import without_links
@@ -31,22 +31,22 @@ class Fetched:
     remarks: list[Failure | Notice] = field(default_factory=list)
 
 
-async def fetch(site: Site, audience: Audience, place: Place, turn: Turn) -> Fetched:
-    found, megabytes = Fetched(), site.settings.limits.file_mb
+async def fetch(app: AppContext, audience: Audience, place: Place, turn: Turn) -> Fetched:
+    found, megabytes = Fetched(), app.settings.limits.file_mb
     if turn.joins_at:
         try:
             found.earlier = await audience.earlier(place, turn.joins_at, _QUOTES)
         except Unavailable as error:
             found.remarks.append(_unread("this thread", error))
     for number, file in enumerate(turn.files):
-        name = site.secrets.mask(storable(file.name))[:200]
+        name = app.secrets.mask(storable(file.name))[:200]
         try:
             if number >= _FILES:
                 raise Unavailable(f"I take {_FILES} files with one request.")
             if file.size > megabytes * 2**20:
                 raise Unavailable(f"it is too big (limits.file_mb is {megabytes:g}).")
             data = await audience.download(place, file, int(megabytes * 2**20))
-            found.files.append(_read(site, Enclosure(turn_id=turn.id, name=name), data, found))
+            found.files.append(_read(app, Enclosure(turn_id=turn.id, name=name), data, found))
         except Unavailable as error:
             found.remarks.append(_unread(name, error))
     return found
@@ -58,7 +58,7 @@ def _unread(what: str, error: Unavailable) -> Failure:
     )
 
 
-def _read(site: Site, file: Enclosure, data: bytes, found: Fetched) -> Enclosure:
+def _read(app: AppContext, file: Enclosure, data: bytes, found: Fetched) -> Enclosure:
     """By content, since a name or a stated type can be anything."""
     file.media_type = next((kind for magic, kind in _IMAGES.items() if re.match(magic, data, re.DOTALL)), "")
     if file.media_type:
@@ -66,7 +66,7 @@ def _read(site: Site, file: Enclosure, data: bytes, found: Fetched) -> Enclosure
         return file
     if b"\0" in data or data.startswith(b"%PDF"):
         raise Unavailable(f"that kind of file is not supported. {_TAKES}")
-    text = site.secrets.mask(data.decode("utf-8-sig", errors="replace"))
+    text = app.secrets.mask(data.decode("utf-8-sig", errors="replace"))
     file.text = shortened(text, _FILE_CHARS) or "(empty)"
     if "\ufffd" in text:
         found.remarks.append(Notice(f"Part of {file.name} is not UTF-8, so some characters were lost."))
@@ -87,7 +87,7 @@ def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
 
 
 def quotable(tx: Tx, quotes: Sequence[Quote]) -> list[Quote]:
-    mask = tx.site.secrets.mask
+    mask = tx.app.secrets.mask
     return [
         Quote(storable(q.author), shortened(mask(without_links(storable(q.text))), _QUOTE_CHARS))
         for q in quotes

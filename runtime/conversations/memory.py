@@ -26,7 +26,7 @@ def texts(tx: Tx, channel: str) -> Sequence[str]:
 def add(tx: Tx, channel: str, text: str, by: Sender) -> Memory:
     if len(of(tx, channel)) >= _MOST:
         raise BadCall(f"This channel already has {_MOST} notes. Someone must remove one with !memory.")
-    return tx.add(Memory(channel=channel, text=tx.site.secrets.mask(text), by=by))
+    return tx.add(Memory(channel=channel, text=tx.app.secrets.mask(text), by=by))
 
 
 def remove(tx: Tx, channel: str, number: int, by: Sender) -> bool:

@@ -123,6 +123,6 @@ def slot_of(tx: Tx, channel: str, message: str) -> str | None:
 
 
 def waiting_places(tx: Tx) -> set[Place]:
-    query = select(Conversation).where(col(Conversation.host).in_(tx.site.hosts))
+    query = select(Conversation).where(col(Conversation.host).in_(tx.app.hosts))
     waiting = tx.all(query.join(Outgoing).filter_by(pending=True).distinct())
     return {conversation.place for conversation in waiting if not conversation.opening}

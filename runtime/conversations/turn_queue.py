@@ -22,12 +22,12 @@ def enqueue(
         conversation_id=conversation.id,
         kind=kind,
         sender=sender,
-        person=tx.site.access.person(sender),
+        person=tx.app.access.person(sender),
         tool=tool,
         created_at=tx.now,
         **more,
     )
-    turn.text, turn.seals = tx.site.secrets.seal(text)
+    turn.text, turn.seals = tx.app.secrets.seal(text)
     tx.effects.runnable.add(conversation.id)
     return tx.add(turn)
 
@@ -42,7 +42,7 @@ def is_new(tx: Tx, key: str, body: str = "") -> bool:
 
 def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
     """An outsider gets a few answers and audit entries a minute, so that one cannot flood either."""
-    if tx.site.access.admits(sender, place.channel):
+    if tx.app.access.admits(sender, place.channel):
         return True
     for count in range(_REFUSALS_A_MINUTE):
         key = f"refused:{sender.account}:{tx.now:%Y%m%d%H%M}:{count}"

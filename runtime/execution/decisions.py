@@ -46,7 +46,7 @@ class _Caution:
 
 
 def rule_on(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> Ruling:
-    settings = tx.site.settings
+    settings = tx.app.settings
     in_force = [g for g in grants.in_force(tx, channel) if grants.applies_to(g, call, look.witnesses)]
     policy, exact = grants.policy_of(settings, channel, in_force), grants.exact_rule(look.subject)
     caution = _caution(tx, turn, channel, call, look)
@@ -64,13 +64,13 @@ def rule_on(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> Ruling:
         # Remembering it must be enough to let it run next time.
         and _weigh(look, replace(policy, rules=(*policy.rules, exact)), caution).effect == "allow"
     )
-    evidence = grounds(tx, verdict, in_force) | {"subject": tx.site.secrets.mask(exact.match or "")}
+    evidence = grounds(tx, verdict, in_force) | {"subject": tx.app.secrets.mask(exact.match or "")}
     return Ruling(verdict, terms, in_force, can_remember, evidence)
 
 
 def grounds(tx: Tx, verdict: Verdict, in_force: list[Grant]) -> dict[str, Any]:
     facts = {"effect": verdict.effect, "why": verdict.why, "rules": [rule.id for rule in verdict.rules]}
-    return {"verdict": facts, "policy_version": "+".join([tx.site.version, *(str(g.id) for g in in_force)])}
+    return {"verdict": facts, "policy_version": "+".join([tx.app.version, *(str(g.id) for g in in_force)])}
 
 
 def count_uses(ruling: Ruling) -> None:

@@ -39,7 +39,7 @@ def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
         return refuse(tx, call, str(look))
     if went_stale(tx, turn, call):
         return Next.NOTHING
-    if not tx.site.access.admits(turn.sender, channel):
+    if not tx.app.access.admits(turn.sender, channel):
         return refuse(tx, call, f"{turn.sender.name} is no longer a member here.")
     ruling = decisions.rule_on(tx, turn, channel, call, look)
     call.risk = look.subject.risk
@@ -89,7 +89,7 @@ def lapsed(tx: Tx, call: Call, terms: Terms, verdict: Verdict | None = None) -> 
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
     if approval := prompts.of_call(tx, call):
-        panel = Panel(tx.site.access, terms, turn.sender, tx.home(turn).channel)
+        panel = Panel(tx.app.access, terms, turn.sender, tx.home(turn).channel)
         if panel.satisfied(approval.votes) or (terms.veto and approval.terms.veto):
             return []
     return ["who must approve it"]
@@ -99,7 +99,7 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
     """An approval belongs to one call, so what has changed is a new call."""
     call.replaced = True
     refuse(tx, call, f"Changed since it was approved: {', '.join(changed)}.")
-    args = tx.site.secrets.unseal(call.args, call.seals)
+    args = tx.app.secrets.unseal(call.args, call.seals)
     parent = tx.db.get_one(Call, call.parent_id) if call.parent_id else None
     fresh = calls.propose(
         tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part
@@ -122,9 +122,9 @@ def _ask(tx: Tx, call: Call, look: Look, ruling: Ruling) -> Next:
     if look.rehearsal is None:
         return Next.REHEARSE
     shown = look.shown + (
-        look.rehearsal and f"\n\nIts preview printed:\n{tx.site.secrets.mask(look.rehearsal)}"
+        look.rehearsal and f"\n\nIts preview printed:\n{tx.app.secrets.mask(look.rehearsal)}"
     )
-    most = tx.site.settings.limits.message_chars
+    most = tx.app.settings.limits.message_chars
     if len(shown) > most:
         return refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
     return ask(tx, call, ruling.terms, shown, ruling.verdict.why, ruling.can_remember)
@@ -132,7 +132,7 @@ def _ask(tx: Tx, call: Call, look: Look, ruling: Ruling) -> Next:
 
 def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool = False) -> Next:
     turn = tx.db.get_one(Turn, call.turn_id)
-    if not (terms.veto or can_be_met(tx.site.settings, terms, tx.home(turn).channel, turn.sender)):
+    if not (terms.veto or can_be_met(tx.app.settings, terms, tx.home(turn).channel, turn.sender)):
         return refuse(tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(terms)}.")
     prompts.ask(tx, call, terms, shown, why, can_remember)
     return Next.NOTHING

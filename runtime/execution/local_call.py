@@ -32,7 +32,7 @@ class Relay(Line):
         if not self._draft:
             text = text.lstrip("\n")
             slot = f"{calls.words_slot(self._call_id)}{next(self._bubbles)}"
-            self._draft = Draft(slot, self._requester, self._store.site.secrets, self._show)
+            self._draft = Draft(slot, self._requester, self._store.app.secrets, self._show)
         self._draft.add(text)
 
     def take_words(self) -> tuple[str, str] | None:
@@ -52,7 +52,7 @@ class Relay(Line):
         number, state = self._numbers.setdefault(deed, len(self._numbers) + 1), S.PROPOSED
         async with self._one_prompt:
             while state in (S.PROPOSED, S.WAITING):
-                look = await preparation.look_at_deed(self._store.site, self.place.channel, self._tool, deed)
+                look = await preparation.look_at_deed(self._store.app, self.place.channel, self._tool, deed)
                 await self._seal()
                 if deed in self._ended:
                     return False

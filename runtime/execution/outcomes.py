@@ -23,7 +23,7 @@ def finished(tx: Tx, call: Call, result: Result) -> None:
     if result.unknown:
         return unseen(tx, call, result.note or "the connection was lost", result.text, result.failure)
     text = result.text + _close_up(tx, call)
-    action, note = tx.site.settings.actions.get(call.tool), result.note
+    action, note = tx.app.settings.actions.get(call.tool), result.note
     if action and result.ok:
         call.unchecked = bool(action.verify)
         note = note or ("" if action.verify or call.risk == "read" else "result not checked")
@@ -33,7 +33,7 @@ def finished(tx: Tx, call: Call, result: Result) -> None:
         _report(tx, call, result.failure)
     if result.upload:
         name, data = result.upload
-        name = tx.site.secrets.mask(PurePath(name).name)
+        name = tx.app.secrets.mask(PurePath(name).name)
         outbox.post(tx, tx.db.get_one(Turn, call.turn_id), Upload(name, data))
     return None
 
@@ -60,7 +60,7 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
         return calls.move(
             tx, call, S.FAILED, cause, f"Interrupted: {cause}. It only reads, so you may retry."
         )
-    action = tx.site.settings.actions.get(call.tool)
+    action = tx.app.settings.actions.get(call.tool)
     call.unchecked = bool(action and action.verify)
     what = f"Outcome unknown for {call.tool}: {cause}, so it may have taken effect."
     advice = "Check before doing anything else. Running it again needs a person's approval."
@@ -68,7 +68,7 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
     turn = tx.db.get_one(Turn, call.turn_id)
     checks = call.unchecked and not turn.stopped_by
     fix = "I will run its check." if checks else "Check before you approve running it again."
-    if isinstance(tool := tx.site.tools.get(call.tool), Resumable):
+    if isinstance(tool := tx.app.tools.get(call.tool), Resumable):
         fix = tool.how_to_go_on
     return _report(tx, call, failure or Failure("tool" if why else "runtime", what, fix))
 
@@ -87,7 +87,7 @@ def abandoned(tx: Tx, part: Call, why: str) -> None:
 def checked(tx: Tx, call_id: str, result: Result | None) -> None:
     call = tx.db.get_one(Call, call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
-    output = tx.site.secrets.mask(result.text)[-_CHECK_CHARS:] if result else "The check did not run."
+    output = tx.app.secrets.mask(result.text)[-_CHECK_CHARS:] if result else "The check did not run."
     if not result or result.unknown:
         event = Checked(call.tool, call.summary, "not checked", output)
     else:
@@ -102,7 +102,7 @@ def checked(tx: Tx, call_id: str, result: Result | None) -> None:
 
 
 def _report(tx: Tx, call: Call, failure: Failure) -> None:
-    mask = tx.site.secrets.mask
+    mask = tx.app.secrets.mask
     outbox.post(
         tx, tx.db.get_one(Turn, call.turn_id), Failure(failure.layer, mask(failure.what), mask(failure.fix))
     )

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pydantic import TypeAdapter
 
 from runtime import calls
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.approvals import grants
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import terms_for
@@ -23,27 +23,27 @@ TOOL = "policy"  # a name for the prompt and the record; the model is never offe
 AS_JSON = TypeAdapter(Change)
 
 
-def check(site: Site, change: Change) -> None:
+def check(app: AppContext, change: Change) -> None:
     """Raises ValueError for a rule that could not do what its author meant."""
     if not change.effect:
         return
     # Names under these are not all known just now.
-    has_owner = change.tool.partition("__")[0] in (*site.settings.mcp, *site.settings.agents)
-    if not (has_owner or any(fnmatchcase(name, change.tool) for name in site.tools)):
-        raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(site.tools)}.")
-    if change.match and site.secrets.mask(change.match) != change.match:
+    has_owner = change.tool.partition("__")[0] in (*app.settings.mcp, *app.settings.agents)
+    if not (has_owner or any(fnmatchcase(name, change.tool) for name in app.tools)):
+        raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(app.tools)}.")
+    if change.match and app.secrets.mask(change.match) != change.match:
         raise ValueError("That pattern holds one of the bot's secrets.")
     check_rule(RuleSettings(effect=change.effect, tool=change.tool, match=change.match))
 
 
 def advance(tx: Tx, turn: Turn, call: Call) -> None:
-    settings, place = tx.site.settings, tx.home(turn).place
+    settings, place = tx.app.settings, tx.home(turn).place
     change = AS_JSON.validate_json(call.args)
     call.summary = grants.describe(change) + (f" for {write_duration(change.lasts)}" if change.lasts else "")
     terms = terms_for(settings, place.channel)
     if grants.file_policy(settings, place.channel).mode == "read-only":
         terms = replace(terms, self_approval=False)  # else one admin could lift the file's ceiling alone
-    if settings.channel(place.channel).locked or not tx.site.access.is_admin(turn.sender):
+    if settings.channel(place.channel).locked or not tx.app.access.is_admin(turn.sender):
         gate.refuse(tx, call, f"{turn.sender.name} may no longer change the policy here.")
     elif call.state == CallState.PROPOSED:
         verdict = Verdict("ask", "it loosens this channel's policy.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.audit import chain
 from runtime.policy.contract import Subject
 from runtime.store.tables import Call
@@ -25,37 +25,37 @@ class Look:
     deed: Deed | None = None  # set for a part of a running call, whose tool `tool` is
 
 
-async def look_at(site: Site, channel: str, call: Call) -> Look | BadCall:
-    await site.settled()
-    tools, workspace = site.tools_in(channel), site.workspaces.of(channel)
+async def look_at(app: AppContext, channel: str, call: Call) -> Look | BadCall:
+    await app.settled()
+    tools, workspace = app.tools_in(channel), app.workspaces.of(channel)
     if not (tool := tools.get(call.tool)):
         return BadCall(f"There is no such tool here. The tools are: {', '.join(tools) or 'none'}.")
     try:
-        args = tool.parse(site.secrets.unseal(call.args, call.seals))
+        args = tool.parse(app.secrets.unseal(call.args, call.seals))
         look = Look(tool, args, workspace, tool.subject(args, workspace), "", {})
     except KeyError:
         return BadCall("It holds a secret that is no longer in the config.")
     except BadCall as error:
         return error
     try:
-        return _previewed(site, look, await tool.preview(args, workspace))
+        return _previewed(app, look, await tool.preview(args, workspace))
     except BadCall as error:
         return replace(look, problem=str(error))
 
 
-async def look_at_deed(site: Site, channel: str, tool: Tool, deed: Deed) -> Look:
-    look = Look(tool, deed.args, site.workspaces.of(channel), deed.subjects[0], "", {}, deed=deed)
+async def look_at_deed(app: AppContext, channel: str, tool: Tool, deed: Deed) -> Look:
+    look = Look(tool, deed.args, app.workspaces.of(channel), deed.subjects[0], "", {}, deed=deed)
     try:
-        return _previewed(site, look, await deed.preview(look.workspace))
+        return _previewed(app, look, await deed.preview(look.workspace))
     except BadCall as error:
         return replace(look, problem=str(error))
 
 
-def _previewed(site: Site, look: Look, preview: Preview) -> Look:
+def _previewed(app: AppContext, look: Look, preview: Preview) -> Look:
     tool, workspace = look.tool, look.workspace
-    witnesses = {site.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
+    witnesses = {app.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
     witnesses["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
     witnesses["the workspace's settings"] = chain.digest(repr(reach))
     rehearsal = None if isinstance(tool, Action) else ""
-    return replace(look, shown=site.secrets.mask(preview.text), witnesses=witnesses, rehearsal=rehearsal)
+    return replace(look, shown=app.secrets.mask(preview.text), witnesses=witnesses, rehearsal=rehearsal)

@@ -20,7 +20,7 @@ S = CallState
 
 
 def say(tx: Tx, call_id: str, slot: str, text: str) -> None:
-    outbox.post(tx, _with_turn(tx, call_id)[1], Text(tx.site.secrets.mask(text)), slot)
+    outbox.post(tx, _with_turn(tx, call_id)[1], Text(tx.app.secrets.mask(text)), slot)
 
 
 def recall(tx: Tx, call_id: str) -> str:
@@ -32,7 +32,7 @@ def recall(tx: Tx, call_id: str) -> str:
 
 
 def keep(tx: Tx, call_id: str, memo: str) -> None:
-    tx.db.get_one(Call, call_id).memo = tx.site.secrets.mask(memo)
+    tx.db.get_one(Call, call_id).memo = tx.app.secrets.mask(memo)
 
 
 def advance(tx: Tx, call_id: str, number: int, deed: Deed, look: Look) -> CallState:
@@ -43,7 +43,7 @@ def advance(tx: Tx, call_id: str, number: int, deed: Deed, look: Look) -> CallSt
     if not (part := _find(tx, parent, number)):
         proposal = Proposal("", deed.subjects[0].tool, json.dumps(deed.args))
         part = calls.propose(tx, turn, parent.position, proposal, parent, number)
-        part.summary = calls.brief(tx.site.secrets.mask(deed.summary))
+        part.summary = calls.brief(tx.app.secrets.mask(deed.summary))
     if gate.admit(tx, part.id, look) is Next.RUN:
         calls.show(tx, part)
     if part.state in (S.EXPIRED, S.CANCELLED):

@@ -30,17 +30,17 @@ def rename(tx: Tx, old: str, new: str) -> None:
         tx.db.exec(delete(Bubble).where(col(Bubble.conversation_id) == conversation.id))
         prompts.show_again(tx, conversation.place)
         tx.effects.posted.add(conversation.place)
-    tx.site.workspaces.moved(old, new)
+    tx.app.workspaces.moved(old, new)
     inherit_settings(tx)
 
 
 def inherit_settings(tx: Tx) -> None:
     """Until the file names the new id, the old one's table goes on applying."""
-    channels = tx.site.settings.channels
+    channels = tx.app.settings.channels
     for moved in tx.all(select(Rename)):
         if moved.old in channels and moved.new not in channels:
             log.warning(
                 "%s is now %s. Its settings still apply; rename it in the config", moved.old, moved.new
             )
             channels[moved.new] = channels[moved.old]
-            tx.site.workspaces.inherit(moved.old, moved.new)
+            tx.app.workspaces.inherit(moved.old, moved.new)

@@ -60,10 +60,10 @@ class Upkeep:
         await self._store.insist(_sweep, self._audience)
 
     async def tidy(self) -> None:
-        site = self._store.site
+        app = self._store.app
         await self._store.insist(_post_head)
         await self._store.insist(_prune)
-        await asyncio.to_thread(site.workspaces.prune, site.settings.storage.keep)
+        await asyncio.to_thread(app.workspaces.prune, app.settings.storage.keep)
 
     async def close(self) -> None:
         if self._scheduler.running:
@@ -85,13 +85,13 @@ def _sweep(tx: Tx, audience: Audience) -> None:
     schedules.come_due(tx)
     timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host), (Schedule.due_at, Schedule.host)
     for due, host in timed:
-        if soonest := tx.one(select(func.min(due)).where(col(host).in_(tx.site.hosts))):
+        if soonest := tx.one(select(func.min(due)).where(col(host).in_(tx.app.hosts))):
             tx.effects.due.append(soonest)
 
 
 def _post_head(tx: Tx) -> None:
-    channel = tx.site.settings.audit.head_channel
-    if not channel or Place(channel).host not in tx.site.hosts:
+    channel = tx.app.settings.audit.head_channel
+    if not channel or Place(channel).host not in tx.app.hosts:
         return
     if not audit_log.latest(tx, "audit.head").get("at", "").startswith(tx.now.date().isoformat()):
         audit_log.record(tx, "audit.head", channel)
@@ -104,7 +104,7 @@ def _post_head(tx: Tx) -> None:
 
 def _prune(tx: Tx) -> None:
     """Steps, calls and prompts go with their turn. The audit log is never pruned."""
-    keep = tx.site.settings.storage.keep
+    keep = tx.app.settings.storage.keep
     old, older = tx.now - keep, tx.now - max(keep, _KEEP_AT_LEAST)
     tx.db.exec(delete(Turn).where(col(Turn.ended_at) < old))
     # A prompt may stay open for longer than `keep`, and its bubbles are needed to close it.

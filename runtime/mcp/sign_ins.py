@@ -37,7 +37,7 @@ _ATTEMPT = TypeAdapter(Attempt)
 def link(tx: Tx, attempt: Attempt) -> str:
     _record(tx, "mcp.link_issued", attempt)
     # The form is that of the console's link, so `secrets.without_links` keeps it from the model too.
-    return f"{tx.site.console_url}/mcp/{attempt.server}/login#{issue(tx, 'link', attempt)}"
+    return f"{tx.app.console_url}/mcp/{attempt.server}/login#{issue(tx, 'link', attempt)}"
 
 
 def issue(tx: Tx, step: Step, attempt: Attempt) -> str:
@@ -55,7 +55,7 @@ def find(tx: Tx, server: str, step: Step, token: str, *, spend: bool) -> Attempt
     if spend:
         tx.db.delete(row)
     attempt = _ATTEMPT.validate_json(row.value)
-    return attempt if tx.site.access.is_admin(attempt.by) else None
+    return attempt if tx.app.access.is_admin(attempt.by) else None
 
 
 def succeeded(tx: Tx, attempt: Attempt, scopes: list[str]) -> None:

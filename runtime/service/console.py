@@ -29,7 +29,7 @@ class ConsoleService:
     def __init__(self, tx: Tx, sender: Sender, channel: str) -> None:
         """`channel` is the sender's own."""
         self.tx, self.sender, self.channel = tx, sender, channel
-        self.person, self.is_admin = tx.site.access.person(sender), tx.site.access.is_admin(sender)
+        self.person, self.is_admin = tx.app.access.person(sender), tx.app.access.is_admin(sender)
 
     def conversations(self, most: int) -> list[tuple[str, Turn]]:
         """Their own, latest first, each with its first turn."""
@@ -56,7 +56,7 @@ class ConsoleService:
                 voter = audit_log.identity(tx, self.sender)
                 prompts.record(tx, approval, "vote.refused", voter=voter, why="not_approver")
             raise NotFound("No approval that you can see has that code.")
-        reason = tx.site.secrets.mask(reason)
+        reason = tx.app.secrets.mask(reason)
         ballot = Ballot(self.sender, Place(self.channel), choice, None, tx.now, reason=reason, has_read=True)
         return votes.cast(tx, approval, ballot), approval
 
@@ -81,7 +81,7 @@ class ConsoleService:
         tx = self._admins_only()
         seen = {*tx.all(select(Conversation.channel).distinct()), *tx.all(select(Grant.channel))}
         return sorted(
-            c for c in {*seen, *tx.site.settings.channels, self.channel} if Place(c).host in tx.site.hosts
+            c for c in {*seen, *tx.app.settings.channels, self.channel} if Place(c).host in tx.app.hosts
         )
 
     def desk_in(self, channel: str, doing: str = "") -> ConversationService:

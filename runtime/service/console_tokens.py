@@ -24,7 +24,7 @@ def link(tx: Tx, url: str, sender: Sender, by: Sender) -> str:
 def end_for_strangers(tx: Tx) -> None:
     """Or letting someone back in would revive a session that was meant to end."""
     for each in tx.all(select(Pass)):
-        if not tx.site.access.knows(each.sender):
+        if not tx.app.access.knows(each.sender):
             tx.db.delete(each)
 
 
@@ -55,4 +55,4 @@ def _issue(tx: Tx, sender: Sender, *, session: bool) -> str:
 def _valid(tx: Tx, token: str, *, session: bool) -> Pass | None:
     found = tx.db.get(Pass, chain.digest(token))
     usable = found and found.session == session and found.expires_at > tx.now
-    return found if found and usable and tx.site.access.knows(found.sender) else None
+    return found if found and usable and tx.app.access.knows(found.sender) else None

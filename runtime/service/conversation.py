@@ -65,10 +65,10 @@ class ConversationService:
     def __init__(self, tx: Tx, arrival: Message | Press) -> None:
         self._tx, self._arrival = tx, arrival
         self.sender, self.place, self.now = arrival.sender, arrival.place, tx.now
-        self.limits = tx.site.settings.limits
-        self.person, self.groups = tx.site.access.person(self.sender), tx.site.access.groups(self.sender)
-        self.is_admin = tx.site.access.is_admin(self.sender)
-        self.is_member = tx.site.access.admits(self.sender, self.place.channel)
+        self.limits = tx.app.settings.limits
+        self.person, self.groups = tx.app.access.person(self.sender), tx.app.access.groups(self.sender)
+        self.is_admin = tx.app.access.is_admin(self.sender)
+        self.is_member = tx.app.access.admits(self.sender, self.place.channel)
 
     def reply(self, event: Event) -> None:
         outbox.post(self._tx, self._tx.conversation(self.place), event)
@@ -82,7 +82,7 @@ class ConversationService:
 
     def note_refusal(self, event: str, cause: str) -> None:
         text = self._arrival.text if isinstance(self._arrival, Message) else ""
-        facts = {"why": cause, "text": self._tx.site.secrets.mask(text)[:500]}
+        facts = {"why": cause, "text": self._tx.app.secrets.mask(text)[:500]}
         audit_log.record(
             self._tx, event, self.place.channel, by=audit_log.identity(self._tx, self.sender), **facts
         )
@@ -102,14 +102,12 @@ class ConversationService:
 
     def _ballot(self, choice: int, bare: bool = False, reason: str = "") -> Ballot:
         ref = self._arrival.ref if isinstance(self._arrival, Message) else None
-        return Ballot(
-            self.sender, self.place, choice, ref, self.now, bare, self._tx.site.secrets.mask(reason)
-        )
+        return Ballot(self.sender, self.place, choice, ref, self.now, bare, self._tx.app.secrets.mask(reason))
 
     # For members
 
     def say(self, text: str) -> None:
-        if self._tx.site.settings.model_for(self.place.channel):
+        if self._tx.app.settings.model_for(self.place.channel):
             self._submit(TurnKind.SAY, text)
         else:
             self.reply(NO_MODEL)
@@ -121,17 +119,17 @@ class ConversationService:
         self._submit(TurnKind.TOOL, self._arguments(tool, text), tool)
 
     def actions(self) -> list[ToolSpec]:
-        return self._offered(self._tx.site.settings.actions)
+        return self._offered(self._tx.app.settings.actions)
 
     def agents(self) -> list[ToolSpec]:
-        return self._offered(self._tx.site.settings.agents)
+        return self._offered(self._tx.app.settings.agents)
 
     def _offered(self, names: Container[str]) -> list[ToolSpec]:
-        tools = self._members_only().site.tools_in(self.place.channel)
+        tools = self._members_only().app.tools_in(self.place.channel)
         return [tool.spec for name, tool in tools.items() if name in names]
 
     def _arguments(self, name: str, text: str) -> str:
-        if not (tool := self._members_only().site.tools_in(self.place.channel).get(name)):
+        if not (tool := self._members_only().app.tools_in(self.place.channel).get(name)):
             raise Refused("There is no such tool or action here. !run lists the actions.")
         with self._refusing():
             args = json.dumps(from_text(tool, text), ensure_ascii=False)
@@ -143,7 +141,7 @@ class ConversationService:
         try:
             yield
         except BadCall as error:
-            raise Refused(self._tx.site.secrets.mask(str(error))) from None
+            raise Refused(self._tx.app.secrets.mask(str(error))) from None
 
     def last_turn(self) -> turn_report.Report | None:
         return turn_report.report(self._members_only(), self.place, self.person)
@@ -160,7 +158,7 @@ class ConversationService:
     def schedule(self, when: str, shown: str, call: tuple[str, str] | None) -> Schedule:
         """`call` is a tool and its arguments as typed; without one, `shown` is a request for the model."""
         tx, direct = self._members_only(), isinstance(self._arrival, Message) and self._arrival.direct
-        if not (call or tx.site.settings.model_for(self.place.channel)):
+        if not (call or tx.app.settings.model_for(self.place.channel)):
             raise Refused("No model is set up, so a schedule can only hold !sh or !run.")
         tool, text = (call[0], self._arguments(*call)) if call else ("", shown)
         with self._refusing():
@@ -172,7 +170,7 @@ class ConversationService:
         return schedules.remove(self._members_only(), self.place.channel, number, self.sender)
 
     def sign_in_link(self) -> str:
-        url = self._members_only().site.console_url
+        url = self._members_only().app.console_url
         if not (isinstance(self._arrival, Message) and self._arrival.direct):
             raise Refused("Send !login in a direct chat with me, since the link signs in whoever opens it.")
         if self.sender.person:  # or a token could mint access that outlives it
@@ -196,16 +194,16 @@ class ConversationService:
         return turn is not None, len(own)
 
     def status(self) -> Status:
-        site, conversation = self._members_only().site, self._tx.conversation(self.place)
+        app, conversation = self._members_only().app, self._tx.conversation(self.place)
         turn = next_step.current(self._tx, conversation.id)
-        workspace = site.workspaces.of(self.place.channel)
+        workspace = app.workspaces.of(self.place.channel)
         return Status(
             turn=turn if turn and turn.state != TurnState.QUEUED else None,
             queued=len(turn_queue.queued(self._tx, conversation)),
-            model=model.name if (model := site.settings.model_for(self.place.channel)) else None,
+            model=model.name if (model := app.settings.model_for(self.place.channel)) else None,
             sandboxed=workspace.sandboxed,
             sandbox_missing=workspace.sandbox_missing,
-            servers=site.servers.health() if site.servers else {},
+            servers=app.servers.health() if app.servers else {},
         )
 
     def pending(self) -> list[Prompt]:
@@ -224,7 +222,7 @@ class ConversationService:
         return spending.since(self._members_only(), self.place.channel, start)
 
     def policy(self) -> PolicyView:
-        settings, channel = self._members_only().site.settings, self.place.channel
+        settings, channel = self._members_only().app.settings, self.place.channel
         in_force = grants.in_force(self._tx, channel)
         idle = [grant for grant in grants.stored(self._tx, channel) if grant not in in_force]
         policy, locked = grants.policy_of(settings, channel, in_force), settings.channel(channel).locked
@@ -239,10 +237,10 @@ class ConversationService:
         """None if it was put to the channel's approvers."""
         tx = self._policy_admins_only()
         try:
-            policy_changes.check(tx.site, change)
+            policy_changes.check(tx.app, change)
         except ValueError as error:
             raise Refused(str(error)) from None
-        if not grants.needs_approvers(tx.site.settings, self.place.channel, change):
+        if not grants.needs_approvers(tx.app.settings, self.place.channel, change):
             return grants.add(tx, self.place, self.sender, change)
         if not self._submit(
             TurnKind.GRANT, policy_changes.AS_JSON.dump_json(change).decode(), policy_changes.TOOL
@@ -253,7 +251,7 @@ class ConversationService:
     def remove(self, name: str | None) -> list[Grant]:
         """One change made in chat or, with None, all of them."""
         tx, channel = self._policy_admins_only(), self.place.channel
-        if any(rule.id == name for rule in grants.file_policy(tx.site.settings, channel).rules):
+        if any(rule.id == name for rule in grants.file_policy(tx.app.settings, channel).rules):
             raise self._refusal(f"Rule {name} is in the config file, and chat cannot remove it.")
         found = [grant for grant in grants.stored(tx, channel) if name in (None, str(grant.id))]
         if name and not found:
@@ -263,11 +261,11 @@ class ConversationService:
         return found
 
     def mcp_link(self, server: str) -> str:
-        attempt, site = self._sign_in_attempt(server), self._tx.site
+        attempt, app = self._sign_in_attempt(server), self._tx.app
         if not (isinstance(self._arrival, Message) and self._arrival.direct):
             raise Refused(f"The link is for you alone, so send !mcp login {server} in a direct chat with me.")
         # An API token must not mint access that outlives it, and only `sayso run` serves the pages.
-        if self.sender.person or "web" not in site.hosts:
+        if self.sender.person or "web" not in app.hosts:
             raise Refused(f"Send !mcp login {server} in a direct chat with me on Slack, Telegram or WeCom.")
         return sign_ins.link(self._tx, attempt)
 
@@ -279,7 +277,7 @@ class ConversationService:
             cause = "Only an admin can sign me in to an MCP server, or out of one."
             self.note_refusal("mcp.refused", cause)
             raise Forbidden(cause)
-        if not (table := self._tx.site.settings.mcp.get(server)):
+        if not (table := self._tx.app.settings.mcp.get(server)):
             raise NotFound("There is no MCP server of that name. !mcp lists them.")
         if not table.oauth:
             raise Refused(
@@ -305,7 +303,7 @@ class ConversationService:
     def _policy_admins_only(self) -> Tx:
         if not self.is_admin:
             raise self._refusal("Only an admin can change the policy.")
-        if self._tx.site.settings.channel(self.place.channel).locked:
+        if self._tx.app.settings.channel(self.place.channel).locked:
             raise self._refusal("This channel's policy is locked. Only the config file can change it.")
         return self._tx
 
@@ -319,19 +317,19 @@ class ConversationService:
 
 def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
     """The verdict that a call would get. `text` is its main argument."""
-    if name not in tx.site.tools:
-        raise Refused(f"There is no such tool. The tools are: {', '.join(tx.site.tools)}.")
-    if not (tool := tx.site.tools_in(channel).get(name)):
+    if name not in tx.app.tools:
+        raise Refused(f"There is no such tool. The tools are: {', '.join(tx.app.tools)}.")
+    if not (tool := tx.app.tools_in(channel).get(name)):
         return Verdict("deny", "it is not offered in this channel.")
     if NOT_TEXT.search(text):
         return Verdict("deny", "it holds a NUL or a lone surrogate, which is not text.")
-    workspace = tx.site.workspaces.of(channel)
+    workspace = tx.app.workspaces.of(channel)
     try:
         subject = tool.subject(from_text(tool, text), workspace)
     except BadCall as error:
-        return Verdict("deny", tx.site.secrets.mask(str(error)))
+        return Verdict("deny", tx.app.secrets.mask(str(error)))
     # A remembered file change is bound to its content too, which `text` does not give.
     in_force = [grant for grant in grants.in_force(tx, channel) if not (subject.paths and grant.digest)]
-    policy = grants.policy_of(tx.site.settings, channel, in_force)
+    policy = grants.policy_of(tx.app.settings, channel, in_force)
     lasting = isinstance(tool, OwnTool)
     return judge(subject, policy, sandbox_missing=workspace.sandbox_missing, unattended=lasting)

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from runtime.access import Access
-from runtime.app_context import Servers, Site
+from runtime.app_context import AppContext, Servers
 from runtime.approvals import prompts, votes
 from runtime.approvals.satisfiable import check_satisfiable
 from runtime.audit import audit_log, chain
@@ -55,7 +55,7 @@ _READY_WITHIN = 5.0  # seconds
 Route = Callable[[ConversationService, Message | Press], None]
 
 
-def make_site(
+def make_app_context(
     settings: Settings,
     secrets: Secrets,
     hosts: Iterable[str],
@@ -64,10 +64,10 @@ def make_site(
     home: Path,
     servers: Servers | None = None,
     more_tools: Iterable[Tool] = (),
-) -> Site:
+) -> AppContext:
     check_satisfiable(settings, frozenset(hosts))
     tools = [*builtin_tools(secrets), *own_tools(settings), *action_tools(settings.actions, home, secrets)]
-    return Site(
+    return AppContext(
         settings=settings,
         access=Access(settings),
         secrets=secrets,
@@ -88,14 +88,14 @@ class Runtime:
     def __init__(
         self,
         engine: Engine,
-        site: Site,
+        app: AppContext,
         models: ModelPool,
         audience: Audience,
         clock: Clock = wall_clock,
         fence: Fence | None = None,
     ) -> None:
         self._audience = audience
-        self.store = Store(engine, site, self._committed, clock, fence)
+        self.store = Store(engine, app, self._committed, clock, fence)
         self.outbox = StoredOutbox(self.store)
         self.models = models
         self.runner = Runner(self.store, models, audience)
@@ -124,9 +124,9 @@ class Runtime:
             if not isinstance(arrival, Moved):  # the next send learns of a move too
                 await self.store.run(_receive, arrival, _apologise)
 
-    async def adopt(self, site: Site) -> None:
+    async def adopt(self, app: AppContext) -> None:
         """Go on under other access and policy, which is on record before it applies."""
-        await self.store.run(_adopt, replace(site, started_at=self.store.site.started_at))
+        await self.store.run(_adopt, replace(app, started_at=self.store.app.started_at))
 
     async def can_write(self) -> bool:
         try:
@@ -163,23 +163,23 @@ def _touch(tx: Tx) -> None:
     tx.db.merge(Inbox(key="ready", received_at=tx.now.replace(microsecond=0)))
 
 
-def _adopt(tx: Tx, site: Site) -> None:
-    tx.site, tx.effects.adopted = site, True
+def _adopt(tx: Tx, app: AppContext) -> None:
+    tx.app, tx.effects.adopted = app, True
     console_tokens.end_for_strangers(tx)
-    if audit_log.latest(tx, "policy.loaded").get("policy_version") != site.version:
-        rules = _rules_of(site.settings, site.secrets)
-        audit_log.record(tx, "policy.loaded", None, policy_version=site.version, settings=rules)
+    if audit_log.latest(tx, "policy.loaded").get("policy_version") != app.version:
+        rules = _rules_of(app.settings, app.secrets)
+        audit_log.record(tx, "policy.loaded", None, policy_version=app.version, settings=rules)
     channel_moves.inherit_settings(tx)
 
 
 def _resume(tx: Tx) -> None:
-    _adopt(tx, tx.site)
+    _adopt(tx, tx.app)
     next_step.recover(tx, crashed=True)
     tx.effects.posted |= outbox.waiting_places(tx)
 
 
 def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
-    body = tx.site.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
+    body = tx.app.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
     if not turn_queue.is_new(tx, arrival.key, body):
         return
     if isinstance(arrival, Moved):
@@ -189,7 +189,7 @@ def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
     else:
         service = ConversationService(tx, arrival)
         if isinstance(arrival, Message) and arrival.echo:
-            service.reply(Said(tx.site.secrets.mask(arrival.text)[: service.limits.message_chars]))
+            service.reply(Said(tx.app.secrets.mask(arrival.text)[: service.limits.message_chars]))
         route(service, arrival)
 
 

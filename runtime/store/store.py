@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlmodel import Session
 
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.protocol import Deposed, StoreUnavailable
 from runtime.store.transactions import Clock, Effects, Tx
 
@@ -55,12 +55,12 @@ class Store:
     def __init__(
         self,
         engine: Engine,
-        site: Site,
+        app: AppContext,
         on_commit: Callable[[Effects], None],
         clock: Clock,
         fence: Fence | None = None,
     ) -> None:
-        self.site = site
+        self.app = app
         self._engine, self._on_commit, self._clock, self._fence = engine, on_commit, clock, fence
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
@@ -137,7 +137,7 @@ class Store:
                     self._doubt, doubt.landed = None, fence.mark == doubt.mark
                     if doubt.landed:
                         self._publish(loop, doubt.tx)
-                tx = Tx(db, self._clock(), self.site)
+                tx = Tx(db, self._clock(), self.app)
                 result = change(tx)
                 if fence:
                     db.flush()
@@ -164,7 +164,7 @@ class Store:
             connection.close()
 
     def _publish(self, loop: asyncio.AbstractEventLoop, tx: Tx) -> None:
-        self.site = tx.site
+        self.app = tx.app
         loop.call_soon_threadsafe(self._on_commit, tx.effects)
 
 

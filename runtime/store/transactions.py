@@ -10,7 +10,7 @@ from sqlalchemy import CursorResult, Executable, bindparam, insert
 from sqlmodel import Session, SQLModel, col, select
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
-from runtime.app_context import Site
+from runtime.app_context import AppContext
 from runtime.protocol import Place, Ref
 from runtime.store.tables import Conversation, Rename, Turn
 
@@ -61,7 +61,7 @@ def _insert(table: type[SQLModel]) -> Executable:
 class Tx:
     db: Session
     now: datetime
-    site: Site
+    app: AppContext
     effects: Effects = field(default_factory=Effects)
 
     def add(self, row: T) -> T:
@@ -104,7 +104,7 @@ class Tx:
             return found
         if renamed := self.flush_and_run(_RENAMED, old=place.channel).scalar():
             return self.conversation(Place(renamed, place.thread))
-        host = self.site.host_for(place)
+        host = self.app.host_for(place)
         return self.add(Conversation(host=host, channel=place.channel, thread=place.thread))
 
     def home(self, turn: Turn) -> Conversation:

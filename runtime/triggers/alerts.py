@@ -28,7 +28,7 @@ _STANDING = (
 
 
 def receive(tx: Tx, alert: Alert) -> None:
-    title = tx.site.secrets.mask(storable(alert.title))[:300]
+    title = tx.app.secrets.mask(storable(alert.title))[:300]
     incident = _recent(tx, alert.hook, alert.group, _SAME_INCIDENT)
     if incident and not incident.folded:
         _follow_up(tx, incident, alert, title)
@@ -87,7 +87,7 @@ def _fold(tx: Tx, incident: Incident | None, alert: Alert, title: str) -> Incide
 
 
 def _open(tx: Tx, alert: Alert, first: Notice) -> Conversation:
-    return threads.open_with(tx, tx.site.settings.hooks[alert.hook].channel, first)
+    return threads.open_with(tx, tx.app.settings.hooks[alert.hook].channel, first)
 
 
 def _add(tx: Tx, alert: Alert, key: str, thread: Conversation) -> Incident:
@@ -100,10 +100,10 @@ def _investigate(tx: Tx, incident: Incident, alert: Alert) -> None:
     if alert.resolved or (incident.investigated_at and tx.now - incident.investigated_at < _WINDOW):
         return
     incident.investigated_at = tx.now
-    thread, settings = _thread(tx, incident), tx.site.settings
+    thread, settings = _thread(tx, incident), tx.app.settings
     if not settings.model_for(thread.channel) or len(turn_queue.queued(tx, thread)) >= settings.limits.queued:
         return
-    body = fenced(shortened(tx.site.secrets.mask(alert.body), _BODY_CHARS))
+    body = fenced(shortened(tx.app.secrets.mask(alert.body), _BODY_CHARS))
     request = settings.hooks[alert.hook].prompt + " Many other alerts are firing too." * (
         incident.key == _STORM
     )
@@ -114,7 +114,7 @@ def _investigate(tx: Tx, incident: Incident, alert: Alert) -> None:
 
 def _recent(tx: Tx, hook: str, key: str, within: timedelta) -> Incident | None:
     """In the hook's channel as it is now: the config may have moved it."""
-    channel = tx.conversation(Place(tx.site.settings.hooks[hook].channel)).channel
+    channel = tx.conversation(Place(tx.app.settings.hooks[hook].channel)).channel
     query = select(Incident).filter_by(hook=hook, key=key).where(Incident.seen_at > tx.now - within)
     return tx.first(query.join(Conversation).filter_by(channel=channel))
 

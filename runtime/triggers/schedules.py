@@ -29,10 +29,10 @@ def add(
 ) -> Schedule:
     if len(of(tx, where.channel)) >= _MOST:
         raise BadCall(f"This channel already has {_MOST} schedules. Remove one with !schedule remove ID.")
-    if len(shown) > MOST_CHARS or tx.site.secrets.mask(shown + text) != shown + text:
+    if len(shown) > MOST_CHARS or tx.app.secrets.mask(shown + text) != shown + text:
         raise BadCall(f"A schedule holds at most {MOST_CHARS:,} characters, and none of the bot's secrets.")
     try:
-        time = parse_when(when, tx.site.settings.schedules.timezone, tx.now)
+        time = parse_when(when, tx.app.settings.schedules.timezone, tx.now)
     except ValueError as error:
         raise BadCall(str(error)) from None
     schedule = Schedule(
@@ -61,10 +61,10 @@ def remove(tx: Tx, channel: str, number: int, by: Sender) -> bool:
 
 
 def come_due(tx: Tx) -> None:
-    due = select(Schedule).where(Schedule.due_at <= tx.now, col(Schedule.host).in_(tx.site.hosts))
+    due = select(Schedule).where(Schedule.due_at <= tx.now, col(Schedule.host).in_(tx.app.hosts))
     for schedule in tx.all(due):
         where = tx.db.get_one(Conversation, schedule.conversation_id)
-        if not tx.site.access.admits(schedule.by, where.channel):
+        if not tx.app.access.admits(schedule.by, where.channel):
             text = f"Schedule {schedule.id} is removed: {schedule.by.name} is no longer a member here."
             outbox.post(tx, where, Notice(text, schedule.shown))
             remove(tx, where.channel, schedule.id, schedule.by)

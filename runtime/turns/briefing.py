@@ -41,8 +41,8 @@ _NO_PROMPT = "No approval prompt was open, so this number approved nothing and m
 
 def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
     """The parts of the instructions, by name. They are the same from turn to turn until someone acts."""
-    settings, model = tx.site.settings, tx.site.settings.model_for(channel)
-    workspace, limits = tx.site.workspaces.of(channel), settings.limits
+    settings, model = tx.app.settings, tx.app.settings.model_for(channel)
+    workspace, limits = tx.app.workspaces.of(channel), settings.limits
     policy = grants.policy_of(settings, channel, grants.in_force(tx, channel))
     paths = f"Commands start in {workspace.folder}, where relative paths lead. You can change files there"
     paths += "".join(f", and in {path}" for path in workspace.write) + "."
@@ -61,12 +61,12 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
         "channel": settings.channel(channel).instructions,
         "notes": "\n".join([_NOTES, *notes]) if notes else "",
     }
-    return {name: tx.site.secrets.mask(text) for name, text in facts.items()}
+    return {name: tx.app.secrets.mask(text) for name, text in facts.items()}
 
 
 def request_facts(tx: Tx, turn: Turn) -> dict[str, str]:
     """The facts that differ for each request, by name."""
-    zone = tx.site.settings.schedules.timezone
+    zone = tx.app.settings.schedules.timezone
     name = json.dumps(turn.sender.name, ensure_ascii=False)
     standing = [f"{quote.author}: {quote.text}" for quote in alerts.standing(tx, turn.conversation_id)]
     facts = {
@@ -78,7 +78,7 @@ def request_facts(tx: Tx, turn: Turn) -> dict[str, str]:
         else "",
         "number": _NO_PROMPT if turn.text.strip() in ("1", "2", "3") else "",
     }
-    return {name: tx.site.secrets.mask(text) for name, text in facts.items() if text}
+    return {name: tx.app.secrets.mask(text) for name, text in facts.items() if text}
 
 
 def instructions(facts: Mapping[str, str]) -> str:

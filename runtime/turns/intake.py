@@ -26,7 +26,7 @@ _GATHERING = select(Turn).where(
 def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str = "") -> bool:
     """Returns whether it was taken. If not, the conversation is told why."""
     conversation = tx.conversation(message.place)
-    if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.site.access.person(message.sender)):
+    if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.app.access.person(message.sender)):
         outbox.post(tx, conversation, failure)
         return False
     joins = conversation.thread and not (
@@ -51,13 +51,13 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
 
 def extend(tx: Tx, message: Message) -> bool:
     """Join a message to its sender's request that is waiting for more parts, if there is one."""
-    for turn in tx.all(_GATHERING, person=tx.site.access.person(message.sender), now=tx.now):
+    for turn in tx.all(_GATHERING, person=tx.app.access.person(message.sender), now=tx.now):
         home = tx.home(turn)
         if home.place == message.place or (message.opens_thread and home.channel == message.place.channel):
             break
     else:
         return False
-    text = f"{tx.site.secrets.unseal(turn.text, turn.seals)}\n{message.text}"
+    text = f"{tx.app.secrets.unseal(turn.text, turn.seals)}\n{message.text}"
     failure = _too_long(tx, text)
     if turn.kind != TurnKind.SAY:
         what = "Your chat app split that command, and I cannot tell how its parts join. Nothing ran."
@@ -65,7 +65,7 @@ def extend(tx: Tx, message: Message) -> bool:
     if failure and not turn.ending:
         outbox.post(tx, turn, failure)
         turn.ending = failure.what  # it goes on taking parts, so that the rest start no turn of their own
-    turn.text, turn.seals = tx.site.secrets.seal("" if turn.ending else text.strip("\n"))
+    turn.text, turn.seals = tx.app.secrets.seal("" if turn.ending else text.strip("\n"))
     _take_part(tx, turn, message)
     return True
 
@@ -76,7 +76,7 @@ def _take_part(tx: Tx, turn: Turn, message: Message) -> None:
 
 
 def _too_long(tx: Tx, text: str) -> Failure | None:
-    limits = tx.site.settings.limits
+    limits = tx.app.settings.limits
     if len(text) > limits.message_chars:
         limit = f"limits.message_chars is {limits.message_chars:,}"
     elif len(text.encode()) > limits.body_mb * 2**20:
@@ -87,7 +87,7 @@ def _too_long(tx: Tx, text: str) -> Failure | None:
 
 
 def _too_many(tx: Tx, conversation: Conversation, person: str) -> Failure | None:
-    limits = tx.site.settings.limits
+    limits = tx.app.settings.limits
     if tx.flush_and_run(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
         what = f"Too many requests are waiting here (limits.queued is {limits.queued})."
         return Failure("runtime", what, "Send it again later, or use !stop.")

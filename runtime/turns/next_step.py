@@ -90,7 +90,7 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
 
 def _begin(tx: Tx, turn: Turn) -> None:
     home = tx.home(turn)
-    if turn.ending or not tx.site.access.admits(turn.sender, home.channel):
+    if turn.ending or not tx.app.access.admits(turn.sender, home.channel):
         if not turn.ending:
             outbox.post(
                 tx, turn, Notice(f"{turn.sender.name} is no longer a member; I dropped their request.")
@@ -103,13 +103,13 @@ def _begin(tx: Tx, turn: Turn) -> None:
         home.history_after, home.summaries = turn.id, {}
         outbox.post(tx, turn, Notice("Starting afresh: I have forgotten this conversation so far."))
     elif turn.kind != TurnKind.SAY:
-        args = tx.site.secrets.unseal(turn.text, turn.seals)
+        args = tx.app.secrets.unseal(turn.text, turn.seals)
         _add_step(tx, turn, Answer("", (Proposal("", turn.tool, args),)))
     return None
 
 
 def _advance(tx: Tx, turn: Turn) -> Work | None:
-    limits, place = tx.site.settings.limits, tx.home(turn).place
+    limits, place = tx.app.settings.limits, tx.home(turn).place
     made = calls.of_turn(tx, turn)
     call = next((call for call in made if S(call.state) in calls.MOVES), None)
     if turn.stopped_by:
@@ -152,7 +152,7 @@ def answered(
 ) -> None:
     """Even no text must replace what an earlier attempt, `drafted` just now or before a crash, had shown."""
     if answer.text.strip() or drafted or outbox.posted(tx, tx.home(turn).place, text_slot(turn)):
-        outbox.post(tx, turn, Text(tx.site.secrets.mask(answer.text)), text_slot(turn))
+        outbox.post(tx, turn, Text(tx.app.secrets.mask(answer.text)), text_slot(turn))
     made = _add_step(tx, turn, answer, seconds, facts)
     if answer.quotes_call:
         outbox.post(tx, turn, Notice("The call in that answer is only text. It did not run."))
@@ -164,14 +164,14 @@ def answered(
             what = "The answer was cut off at the model's output limit."
             fix = "Ask for less at a time, or raise model.max_tokens."
             fail(tx, turn, Failure("model", what, fix, "output"))
-    elif not made and (answer.text or history.GO_ON in facts or turn.steps >= tx.site.settings.limits.steps):
+    elif not made and (answer.text or history.GO_ON in facts or turn.steps >= tx.app.settings.limits.steps):
         end(tx, turn)  # After a tool's result, a model that says nothing is asked once more, and no more.
 
 
 def _add_step(
     tx: Tx, turn: Turn, answer: Answer, seconds: float = 0, facts: dict[str, str] | None = None
 ) -> list[Call]:
-    mask = tx.site.secrets.mask
+    mask = tx.app.secrets.mask
     turn.steps += 1
     response = answer.response and responses.masked(answer.response, mask)
     step = {
@@ -196,9 +196,9 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
 def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
     """A script's `1` is meant for the script's own request, never for one from before this process began."""
     for waiting in turn_queue.queued(tx, conversation):
-        if waiting.created_at < tx.site.started_at:
+        if waiting.created_at < tx.app.started_at:
             turn_queue.drop(tx, waiting)
-    if (turn := current(tx, conversation.id)) and turn.created_at < tx.site.started_at:
+    if (turn := current(tx, conversation.id)) and turn.created_at < tx.app.started_at:
         stop(tx, turn, by)
 
 
@@ -216,7 +216,7 @@ def _past_limit(tx: Tx, turn: Turn, limit: str, kind: Literal["steps"] | None = 
 
 def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
     log.warning("Turn failed: %s", failure.what, extra={"turn": turn.id, "layer": failure.layer})
-    mask = tx.site.secrets.mask
+    mask = tx.app.secrets.mask
     end(tx, turn, "it failed", Failure(failure.layer, mask(failure.what), mask(failure.fix), failure.limit))
 
 
@@ -255,7 +255,7 @@ def _write_off(tx: Tx, turn: Turn) -> None:
 
 def recover(tx: Tx, crashed: bool) -> None:
     """Put away what was in flight: at start-up after a crash, or at the end of a shutdown."""
-    ours = col(Conversation.host).in_(tx.site.hosts)
+    ours = col(Conversation.host).in_(tx.app.hosts)
     waiting = (
         select(Call.turn_id).join(Approval).filter_by(live=False).where(col(Approval.due_at).is_not(None))
     )

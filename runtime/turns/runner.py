@@ -112,24 +112,24 @@ class Runner:
 
     async def _fetch(self, work: Fetch) -> None:
         began = time.monotonic()
-        fetching = attachments.fetch(self._store.site, self._audience, work.place, work.turn)
+        fetching = attachments.fetch(self._store.app, self._audience, work.place, work.turn)
         found = await self._until_stopped(work.turn, fetching)
         await self._store.insist(_fetched, work.turn.id, found, time.monotonic() - began)
 
     async def _think(self, work: Think) -> None:
-        await self._store.site.settled()
-        site, began = self._store.site, time.monotonic()
+        await self._store.app.settled()
+        app, began = self._store.app, time.monotonic()
         draft = Draft(
             next_step.text_slot(work.turn),
             work.turn.sender.account,
-            site.secrets,
+            app.secrets,
             lambda: show(work.place, draft),
             lambda text: self._store.insist(_tell, work.turn.id, text),
         )
         show = self._audience.draft
-        specs = [tool.spec for tool in site.tools_in(work.place.channel).values()]
+        specs = [tool.spec for tool in app.tools_in(work.place.channel).values()]
         outcome: Answer | Failure | None = NO_MODEL
-        if table := site.settings.model_for(work.place.channel):
+        if table := app.settings.model_for(work.place.channel):
             try:
                 show(work.place, draft)
                 given, model = work.input, self._models.client(table)
@@ -137,15 +137,15 @@ class Runner:
                 outcome = await self._until_stopped(work.turn, asking)
                 self.model_faults.pop(table.name, None)
             except ModelFailed as error:
-                self.model_faults[table.name] = site.secrets.mask(error.what)
+                self.model_faults[table.name] = app.secrets.mask(error.what)
                 outcome = Failure("model", error.what, error.fix)
             finally:
                 show(work.place, None)
         await self._store.insist(_thought, work, outcome, draft, time.monotonic() - began)
 
     async def _act(self, work: Act) -> None:
-        site, channel, call = self._store.site, work.place.channel, work.call
-        look = await preparation.look_at(site, channel, call)
+        app, channel, call = self._store.app, work.place.channel, work.call
+        look = await preparation.look_at(app, channel, call)
         if isinstance(look, BadCall):
             await self._store.insist(gate.admit, call.id, look)
         elif isinstance(look.tool, Queued):
@@ -154,7 +154,7 @@ class Runner:
             call, remembered = await self._run(work, look)
             if remembered:
                 await self._store.insist(
-                    gate.relearn, channel, call, await preparation.look_at(site, channel, call)
+                    gate.relearn, channel, call, await preparation.look_at(app, channel, call)
                 )
 
     async def _pass_gate(self, work: Act, look: Look) -> Next:
@@ -190,7 +190,7 @@ class Runner:
         return await self._store.insist(_ran, work.call.id, look, result or line.tail, seconds)
 
     async def _verify(self, work: Verify) -> None:
-        look = await preparation.look_at(self._store.site, work.place.channel, work.call)
+        look = await preparation.look_at(self._store.app, work.place.channel, work.call)
         if isinstance(look, BadCall) or look.problem or not isinstance(look.tool, Action):
             await self._store.insist(outcomes.checked, work.call.id, None)
         elif isinstance(look.tool, Queued):
@@ -205,7 +205,7 @@ class Runner:
         self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
     ) -> T | None:
         """None if the turn was stopped or ran out of time. Either way, the work has fully ended."""
-        deadline = time.monotonic() + self._store.site.settings.limits.turn_time.total_seconds() - turn.worked
+        deadline = time.monotonic() + self._store.app.settings.limits.turn_time.total_seconds() - turn.worked
         stop = asyncio.create_task(self._stops[turn.conversation_id][turn.id].wait())
         task = asyncio.create_task(work)
         try:

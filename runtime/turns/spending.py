@@ -43,7 +43,7 @@ def since(tx: Tx, channel: str, start: datetime) -> Total:
 
 
 def over_budget(tx: Tx, channel: str) -> Failure | None:
-    limits = tx.site.settings.limits
+    limits = tx.app.settings.limits
     if not (limits.daily_tokens or limits.daily_usd):
         return None
     today = since(tx, channel, midnight(tx.now))

@@ -48,7 +48,7 @@ def _with_report(tx: Tx, call: Call, look: Look, errand: Errand | None) -> Look:
     earlier = {name: digest for name, digest in call.witnesses.items() if name.endswith(_THERE)}
     if not errand:
         return replace(look, witnesses=look.witnesses | earlier, unclaimed=True)
-    mask, report = tx.site.secrets.mask, Report.read(errand.report)
+    mask, report = tx.app.secrets.mask, Report.read(errand.report)
     seen = {mask(name) + _THERE: digest for name, digest in report.witnesses.items()}
     look = replace(look, witnesses=look.witnesses | seen, problem=look.problem or report.problem)
     if errand.part == Part.COMMAND:
@@ -66,7 +66,7 @@ def _send(tx: Tx, call: Call, look: Look, part: Part) -> None:
     assert isinstance(look.tool, Queued)
     home = tx.home(tx.db.get_one(Turn, call.turn_id))
     approval = prompts.of_call(tx, call)
-    terms = approval.terms if approval else terms_for(tx.site.settings, home.channel)
+    terms = approval.terms if approval else terms_for(tx.app.settings, home.channel)
     call.evidence = call.evidence | {"queue": look.tool.queue}
     errand = Errand(
         call_id=call.id,

@@ -50,7 +50,7 @@ def check_storage(settings: Settings) -> None:
 
 class Watch:
     def __init__(self, store: Store) -> None:
-        check_storage(store.site.settings)
+        check_storage(store.app.settings)
         self._store = store
         self._news = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -58,7 +58,7 @@ class Watch:
         self._listening = self.busy = False
 
     def start(self) -> None:
-        where = location_of(self._store.site.settings.storage.url)
+        where = location_of(self._store.app.settings.storage.url)
         if isinstance(where, Postgres):
             self._tasks.append(asyncio.create_task(self._watch(where)))
             self._news.set()  # an earlier leader may have left some
@@ -123,10 +123,10 @@ class Watch:
 
 def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
     """Whether any errand is still open and, at a tick, the output of each running call so far."""
-    ours, tails = col(Errand.host).in_(tx.site.hosts), {}
+    ours, tails = col(Errand.host).in_(tx.app.hosts), {}
     query = select(Errand).where(ours).with_for_update()
     if ticks:
-        tx.run(_COUNT, hosts=list(tx.site.hosts))
+        tx.run(_COUNT, hosts=list(tx.app.hosts))
     else:
         query = query.where(col(Errand.state).in_([State.READY, State.DONE, State.RETURNED]))
     for errand in tx.all(query):
@@ -138,7 +138,7 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
         elif worker_jobs.needs_gate(errand):
             tx.effects.runnable.add(turn.conversation_id)
         elif call.state == S.STARTED:
-            tails[call.id] = tx.site.secrets.mask(errand.tail)
+            tails[call.id] = tx.app.secrets.mask(errand.tail)
     return tx.first(select(Errand.id).where(ours).limit(1)) is not None, tails
 
 
@@ -179,7 +179,7 @@ def _settle(tx: Tx, turn: Turn, call: Call, errand: Errand) -> bool:
 
 
 def _running(tx: Tx, turn: Turn, call: Call, errand: Errand) -> bool:
-    left = tx.site.settings.limits.turn_time.total_seconds() - turn.worked
+    left = tx.app.settings.limits.turn_time.total_seconds() - turn.worked
     if errand.silent >= LOST_AFTER:
         log.error("Lost the worker %s, which had call %s", errand.worker, call.id, extra={"turn": turn.id})
         worker_jobs.cut_short(tx, call, errand, "its worker was lost", lost=True)

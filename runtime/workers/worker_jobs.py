@@ -85,7 +85,7 @@ def cut_short(tx: Tx, call: Call, errand: Errand, why: str, lost: bool = False) 
     if lost or call.risk == "write":
         outcomes.unseen(tx, call, why, errand.tail)
     else:
-        outcomes.stopped(tx, call, tx.site.secrets.mask(errand.tail), remote=True)
+        outcomes.stopped(tx, call, tx.app.secrets.mask(errand.tail), remote=True)
 
 
 def call_off(tx: Tx, call: Call) -> None:

@@ -93,7 +93,7 @@ def test_key_files_start_at_the_config_and_are_hidden_from_tools(load, tmp_path)
     text = f'model.name = "vertex:x"\n{CHANNEL} = {{ name = "vertex:x", credentials = "keys/own.json" }}'
     config = load(f'workspace.sandbox = "off"\n{text}')
     assert config.settings.model_for("slack:C1").credentials == tmp_path / "keys/own.json"
-    hidden = wiring.site_of(config, ["slack"]).workspaces.of("slack:C2").hidden
+    hidden = wiring.app_context_of(config, ["slack"]).workspaces.of("slack:C2").hidden
     assert {tmp_path / "usual.json", tmp_path / "keys/own.json"} <= set(hidden)
 
 

@@ -24,7 +24,7 @@ from runtime.model.contract import Answer, Proposal
 from runtime.protocol import Message, Place, Press, Ref, Sender
 from runtime.secrets import Secrets
 from runtime.service.router import route
-from runtime.service.runtime import Runtime, make_site
+from runtime.service.runtime import Runtime, make_app_context
 from runtime.settings import Settings
 from runtime.store.database import open_database
 from runtime.store.transactions import wall_clock
@@ -117,8 +117,9 @@ class Interleavings(RuleBasedStateMachine):
         )
         shell = Shell(Secrets({}))
         shell.run = self.world.run
-        self.site = replace(
-            make_site(config, Secrets({}), ["memory"], [], {}, self.folder), fixed_tools={"shell": shell}
+        self.app = replace(
+            make_app_context(config, Secrets({}), ["memory"], [], {}, self.folder),
+            fixed_tools={"shell": shell},
         )
         self.arrivals, self.requests, self.stopped = [], [], set()
         (self.folder / "db").write_bytes(migrated_sqlite())
@@ -126,7 +127,7 @@ class Interleavings(RuleBasedStateMachine):
 
     async def boot(self):
         self.delivery, self.engine = Delivery([self.world]), open_database(self.folder / "db")
-        self.runtime = Runtime(self.engine, self.site, self.world, self.delivery, self.world.now)
+        self.runtime = Runtime(self.engine, self.app, self.world, self.delivery, self.world.now)
         self.delivery.outbox = self.runtime.outbox
         await self.runtime.start()
 

@@ -75,7 +75,7 @@ async def new_link(s):
 
 
 async def health_is(s, text):
-    health = s.app.runtime.store.site.servers.health
+    health = s.app.runtime.store.app.servers.health
     await until(lambda: text in health()["t"], why=health)
 
 
@@ -83,7 +83,7 @@ async def sign_in(s):
     browser = Browser()
     done = await browser.visit(await browser.callback_for(await new_link(s)))
     assert done.status == 200, done.text
-    await until(lambda: s.app.runtime.store.site.servers.health() == {"t": "ok"})
+    await until(lambda: s.app.runtime.store.app.servers.health() == {"t": "ok"})
 
 
 async def finding(s):
@@ -225,7 +225,7 @@ async def test_another_key_opens_nothing_and_destroys_nothing(s, monkeypatch):
     await health_is(s, f"does not open with this {KEY_VARIABLE}")
     monkeypatch.setenv(KEY_VARIABLE, KEY)
     await s.restart()
-    await until(lambda: s.app.runtime.store.site.servers.health() == {"t": "ok"})
+    await until(lambda: s.app.runtime.store.app.servers.health() == {"t": "ok"})
 
 
 async def test_a_client_can_be_registered_by_hand(s):
@@ -250,7 +250,7 @@ async def test_client_credentials_need_no_browser_and_no_key(s, monkeypatch):
     s.table["oauth"]["client_secret"] = s.issuer.ROBOT_SECRET
     await s.start()
     for count in (1, 2):
-        await until(lambda: s.app.runtime.store.site.servers.health() == {"t": "ok"})
+        await until(lambda: s.app.runtime.store.app.servers.health() == {"t": "ok"})
         await s.ask("!run t__whoami")
         await s.sees("acting as robot with [secret]", count=count)
         s.issuer.access.clear()
