@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Protocol
 
 from bot import reloading, wiring
 from bot.config import Config
-from bot.instance_lock import Seat, seat_at
+from bot.instance_lock import InstanceLock, seat_at
 from bot.telemetry import traces
 from hosts.contract import Exclusive, Host
 from hosts.delivery.dispatcher import Delivery
 from runtime.protocol import (
     Arrival,
     Audience,
-    Deposed,
+    LeadershipLost,
     Message,
     Outbox,
     Place,
@@ -61,7 +61,7 @@ class Outlet(Audience, Protocol):
 
 class App:
     runtime: Runtime
-    _seat: Seat
+    _instance_lock: InstanceLock
     _agents: "Agents | None"
     _servers: "Servers | None"
     _holding: "asyncio.Task[None]"
@@ -89,7 +89,7 @@ class App:
         """Until `stop` is set or a host's input ends. Raises `StartupError` or `StartOver`."""
         async with AsyncExitStack() as stack:
             await self._open(stack)
-            if not await self._seat.take(self._role):
+            if not await self._instance_lock.take(self._role):
                 await first_of(stop.wait(), self._stand_by())
                 if stop.is_set():
                     return
@@ -102,18 +102,18 @@ class App:
                 raise StartOver("Another process has taken over, or the database has lost recent writes")
 
     async def _stand_by(self) -> None:
-        assert self._seat.lease
+        assert self._instance_lock.lease
         self.stood_by = True
         log.info("Standing by: another `sayso run` holds the platforms")
         async with wiring.standby_server(self._config.settings):
-            await self._seat.lease.wait_for_turn()
+            await self._instance_lock.lease.wait_for_turn()
         # The leader may have been reloaded meanwhile, and what it revoked must not come back.
         if (fresh := await reloading.read_again(self._config)) and fresh.settings != self._config.settings:
             raise StartOver("The config has changed")
         log.info("Taking over")
 
     async def _hold(self) -> None:
-        await (self.runtime.store.hold() if self._seat.lease else asyncio.Future())
+        await (self.runtime.store.hold() if self._instance_lock.lease else asyncio.Future())
 
     async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
         if self._servers:
@@ -123,7 +123,7 @@ class App:
             self.runtime.watchers.append(self._servers.committed)
         for host in self._hosts:
             stack.push_async_callback(host.close)
-            if isinstance(host, Exclusive) and self._seat.lease:
+            if isinstance(host, Exclusive) and self._instance_lock.lease:
                 host.reconnect_only_if(self.runtime.can_write)
             await host.connect()
         stack.push_async_callback(self._wind_down, grace)
@@ -137,7 +137,7 @@ class App:
 
     async def _listen(self, host: Host) -> None:
         """Not while we are cut off from the database, since another may lead by now."""
-        if self._role != "run" or not self._seat.lease or isinstance(host, Exclusive):
+        if self._role != "run" or not self._instance_lock.lease or isinstance(host, Exclusive):
             return await host.listen(self.accept)
         while True:
             await first_of(host.listen(self.accept), self._until_cut_off(True))
@@ -164,7 +164,9 @@ class App:
 
     async def _open(self, stack: AsyncExitStack) -> None:
         config, only = self._config, self._only
-        self._seat = stack.enter_context(seat_at(config.database, self._role, only.thread if only else ""))
+        self._instance_lock = stack.enter_context(
+            seat_at(config.database, self._role, only.thread if only else "")
+        )
         servers = self._servers = await stack.enter_async_context(wiring.mcp_servers(config, serving=True))
         self._agents = wiring.agents_of(config)
         if self._agents:
@@ -181,7 +183,9 @@ class App:
             log.warning("%s", warning, extra={"layer": "tool"})
         models = wiring.models_of(config)
         stack.push_async_callback(models.close)
-        self.runtime = Runtime(self._seat.engine, app_context, models, self.delivery, fence=self._seat.lease)
+        self.runtime = Runtime(
+            self._instance_lock.engine, app_context, models, self.delivery, fence=self._instance_lock.lease
+        )
         stack.push_async_callback(self.runtime.store.close)
         self.delivery.outbox = self.runtime.outbox
         if self._role == "run" and (exporter := traces.exporter_for(config.environ)):
@@ -211,7 +215,7 @@ class App:
         flush = FLUSH_GRACE
         if self._holding.done():
             grace = flush = 0
-        elif await self._seat.is_wanted():
+        elif await self._instance_lock.is_wanted():
             log.info("A standby is waiting, so running work gets %g s", _HANDOVER_WORK)
             grace, flush = min(grace, _HANDOVER_WORK), _HANDOVER_FLUSH
         with suppress(StoreUnavailable):  # the next start recovers in the same way
@@ -221,7 +225,7 @@ class App:
     async def accept(self, arrival: Arrival) -> None:
         try:
             await self.runtime.receive(arrival, route)
-        except Deposed:
+        except LeadershipLost:
             raise  # the platform offers it again, to whoever leads
         except StoreUnavailable as error:
             log.error("Refused a message, unacknowledged: the database takes no writes (%s)", error)

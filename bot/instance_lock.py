@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Seat:
+class InstanceLock:
     engine: Engine
     lease: "Lease | None" = None  # on PostgreSQL, where a seat can be waited for and lost
 
@@ -38,17 +38,17 @@ class Seat:
 
 
 @contextmanager
-def seat_at(where: Location, role: str, part: str = "") -> Iterator[Seat]:
+def seat_at(where: Location, role: str, part: str = "") -> Iterator[InstanceLock]:
     if isinstance(where, Path):
         with sqlite.claim_part(where, part) if part else sqlite.claim(where, role), _opened(where) as engine:
-            yield Seat(engine)
+            yield InstanceLock(engine)
         return
     where.require_driver()
     from runtime.store.lease import Lease
 
     lease = Lease(where, role, part)
     try:
-        yield Seat(lease.engine, lease)
+        yield InstanceLock(lease.engine, lease)
     finally:
         lease.engine.dispose()
 
@@ -60,13 +60,13 @@ def alone_at(where: Location) -> Iterator[Session]:
         with sqlite.keep_others_out(where), _opened(where) as engine, Session(engine) as db, db.begin():
             yield db
         return
-    with seat_at(where, "run") as seat:
+    with seat_at(where, "run") as instance_lock:
         from runtime.store import postgres
 
-        assert seat.lease
-        if not seat.lease.take():
+        assert instance_lock.lease
+        if not instance_lock.lease.take():
             raise StartupError("a `sayso run` is using the database. Stop it first.")
-        with Session(seat.engine) as db, db.begin():
+        with Session(instance_lock.engine) as db, db.begin():
             if who := postgres.keep_others_out(db.connection()):
                 raise StartupError(f"a {who} is using the database. Stop it first.")
             yield db

@@ -25,7 +25,7 @@ class StoreUnavailable(Exception):
     """The database took nothing, so the host must acknowledge nothing."""
 
 
-class Deposed(StoreUnavailable):
+class LeadershipLost(StoreUnavailable):
     """Another process has led since this one last wrote, so it may never write again."""
 
 

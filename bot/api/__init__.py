@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from bot import spreadsheet
 from bot.api import schemas, views
-from bot.api.auth import Door, csrf_token
+from bot.api.auth import Authenticator, csrf_token
 from bot.api.chat import Chat
 from bot.api.routing import Route, openapi
 from bot.telemetry import metrics
@@ -48,11 +48,11 @@ class Api:
     def __init__(
         self, runtime: Runtime, hosts: Sequence[Host], accept: Accept, tokens: Mapping[str, str]
     ) -> None:
-        self._runtime, self._hosts, self._door = runtime, hosts, Door(runtime.store, tokens)
+        self._runtime, self._hosts, self._authenticator = runtime, hosts, Authenticator(runtime.store, tokens)
         self._web = next(host for host in hosts if isinstance(host, WebHost))
         self._metrics = metrics.Metrics()
         self.routes = [
-            *Chat(runtime.store, self._web, accept, self._door).routes,
+            *Chat(runtime.store, self._web, accept, self._authenticator).routes,
             *views.ROUTES,
             Route("GET", "/v1/me", self._me, schemas.Me),
             Route(
@@ -84,7 +84,7 @@ class Api:
 
     def accept_only(self, tokens: Mapping[str, str]) -> None:
         """Streams that were opened with any other token end too."""
-        self._door.tokens = tokens
+        self._authenticator.tokens = tokens
         self._web.stir()
 
     def _committed(self, effects: Effects) -> None:
@@ -94,7 +94,7 @@ class Api:
             self._web.stir()
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:
-        who = None if route.who == "anyone" else await self._door.caller(request)
+        who = None if route.who == "anyone" else await self._authenticator.caller(request)
         given: list[BaseModel] = []
         try:
             if route.params:
@@ -176,13 +176,13 @@ class Api:
         if request.content_type != "application/json":  # which another site's form cannot send
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         response = web.json_response({"detail": "Signed in."})
-        await self._door.sign_in(request, body.token, response)
+        await self._authenticator.sign_in(request, body.token, response)
         return response
 
     async def _sign_out(self, request: web.Request, who: Sender) -> web.Response:
         """End this session."""
         response = web.json_response({"detail": "Signed out."})
-        await self._door.sign_out(request, response)
+        await self._authenticator.sign_out(request, response)
         self._web.stir()
         return response
 

@@ -18,7 +18,7 @@ COOKIE = "sayso_session"
 _MOST_FAILURES = {"link": 10, "token": 100}
 
 
-class Door:
+class Authenticator:
     def __init__(self, store: Store, tokens: Mapping[str, str]) -> None:
         self._store, self.tokens = store, tokens
         self._minute = 0

@@ -9,7 +9,7 @@ from secrets import token_hex
 from aiohttp import web
 
 from bot.api import schemas
-from bot.api.auth import Door
+from bot.api.auth import Authenticator
 from bot.api.routing import Route
 from hosts.contract import Accept
 from hosts.web import render
@@ -25,8 +25,8 @@ _HEARTBEAT = 15  # seconds
 
 
 class Chat:
-    def __init__(self, store: Store, host: WebHost, accept: Accept, door: Door) -> None:
-        self._store, self._host, self._accept, self._door = store, host, accept, door
+    def __init__(self, store: Store, host: WebHost, accept: Accept, authenticator: Authenticator) -> None:
+        self._store, self._host, self._accept, self._authenticator = store, host, accept, authenticator
         path, which, once = "/v1/conversations/{id}", schemas.InConversation, "Idempotency-Key"
         self.routes = [
             Route(
@@ -100,7 +100,7 @@ class Chat:
         while watcher.stored:
             watcher.stored = False
             # For each page, since access can end while the one before is being read.
-            place = self._place(await self._door.caller(request), params)
+            place = self._place(await self._authenticator.caller(request), params)
             events = await self._store.run(outbox.shown_since, place, after, _PAGE)
             watcher.stored |= len(events) == _PAGE
             for after, slot, event in events:

@@ -16,11 +16,11 @@ from runtime.store.store import Store
 from runtime.store.tables import (
     Approval,
     Bubble,
+    ConsoleToken,
     Grant,
     Inbox,
     Incident,
     Outgoing,
-    Pass,
     Schedule,
     Spend,
     Turn,
@@ -112,7 +112,7 @@ def _prune(tx: Tx) -> None:
     tx.db.exec(delete(Outgoing).filter_by(pending=False).where(col(Outgoing.created_at) < old, ~unfinished))
     tx.db.exec(delete(Inbox).where(col(Inbox.received_at) < older))
     tx.db.exec(delete(Incident).where(col(Incident.seen_at) < older))
-    tx.db.exec(delete(Pass).where(col(Pass.expires_at) < tx.now))
+    tx.db.exec(delete(ConsoleToken).where(col(ConsoleToken.expires_at) < tx.now))
     tx.db.exec(delete(Spend).where(col(Spend.at) < older))
     in_use = select(Outgoing.slot)
     tx.db.exec(delete(Bubble).where(col(Bubble.written_at) < older, col(Bubble.slot).not_in(in_use)))

@@ -7,7 +7,7 @@ from sqlmodel import select
 
 from runtime.audit import audit_log, chain
 from runtime.protocol import Sender
-from runtime.store.tables import Pass
+from runtime.store.tables import ConsoleToken
 from runtime.store.transactions import Tx
 
 _LINK, SESSION = timedelta(minutes=10), timedelta(hours=12)
@@ -23,7 +23,7 @@ def link(tx: Tx, url: str, sender: Sender, by: Sender) -> str:
 
 def end_for_strangers(tx: Tx) -> None:
     """Or letting someone back in would revive a session that was meant to end."""
-    for each in tx.all(select(Pass)):
+    for each in tx.all(select(ConsoleToken)):
         if not tx.app.access.knows(each.sender):
             tx.db.delete(each)
 
@@ -48,11 +48,11 @@ def revoke(tx: Tx, token: str) -> None:
 
 def _issue(tx: Tx, sender: Sender, *, session: bool) -> str:
     token, until = token_urlsafe(32), tx.now + (SESSION if session else _LINK)
-    tx.add(Pass(digest=chain.digest(token), session=session, sender=sender, expires_at=until))
+    tx.add(ConsoleToken(digest=chain.digest(token), session=session, sender=sender, expires_at=until))
     return token
 
 
-def _valid(tx: Tx, token: str, *, session: bool) -> Pass | None:
-    found = tx.db.get(Pass, chain.digest(token))
+def _valid(tx: Tx, token: str, *, session: bool) -> ConsoleToken | None:
+    found = tx.db.get(ConsoleToken, chain.digest(token))
     usable = found and found.session == session and found.expires_at > tx.now
     return found if found and usable and tx.app.access.knows(found.sender) else None

@@ -15,7 +15,7 @@ import psycopg
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from runtime.protocol import Deposed, StoreUnavailable
+from runtime.protocol import LeadershipLost, StoreUnavailable
 from runtime.store import postgres
 from runtime.store.database import migrate
 from runtime.store.location import Postgres
@@ -73,12 +73,12 @@ class Lease:
         return False
 
     def sign(self, connection: Connection) -> str:
-        """The last step of each transaction. Returns its mark, if it wrote. Raises `Deposed`."""
+        """The last step of each transaction. Returns its mark, if it wrote. Raises `LeadershipLost`."""
         mark = token_hex(8)
         found = connection.exec_driver_sql(_WRITE_MARK, (self.mark, mark, self._role)).scalar()
         if found == "" or self._lost:
             self._lost = True
-            raise Deposed
+            raise LeadershipLost
         self._next = found or ""
         return self._next
 
@@ -123,7 +123,7 @@ class Lease:
 
     def _connect(self) -> postgres.Link:
         if self._lost:
-            raise Deposed
+            raise LeadershipLost
         link = postgres.connect(self._where)
         try:
             name = _STANDBY if self._role == "run" and not self.mark else f"sayso {self._role}"
@@ -141,7 +141,7 @@ class Lease:
         # An older mark of our own means that the database has lost commits, and only its rows can be trusted.
         if mark not in (self.mark, self._next or self.mark):
             self._lost = True
-            raise Deposed
+            raise LeadershipLost
         if not locked:
             raise StoreUnavailable("its lock is still held by an earlier connection")
         if self._shared:

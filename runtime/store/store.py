@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlmodel import Session
 
 from runtime.app_context import AppContext
-from runtime.protocol import Deposed, StoreUnavailable
+from runtime.protocol import LeadershipLost, StoreUnavailable
 from runtime.store.transactions import Clock, Effects, Tx
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class Store:
                 if doubt.landed:
                     result = cast(T, doubt.result)
                     break
-            except Deposed:
+            except LeadershipLost:
                 await asyncio.Future()  # `hold` ends the process's term, and cancels this
             except StoreUnavailable as error:
                 log.error("The database takes no writes (%s); work waits until it does", error)
@@ -111,7 +111,7 @@ class Store:
         while True:
             try:
                 await self.run(_nothing)
-            except Deposed:
+            except LeadershipLost:
                 return
             except StoreUnavailable:
                 await asyncio.sleep(_HEARTBEAT / 4)

@@ -398,7 +398,7 @@ class Spend(SQLModel, table=True):
     cached_tokens: int = 0  # Of the input tokens, those that were read from the provider's cache.
 
 
-class Pass(SQLModel, table=True):
+class ConsoleToken(SQLModel, table=True):
     """A sign-in link, or the session that it opened. Only a digest is kept."""
 
     __tablename__ = "pass"

@@ -15,7 +15,7 @@ from tests.postgres import PASSWORD, free_port
 async def test_it_sees_who_leads_and_disturbs_nobody(examine, postgres, postgres_url):
     with ExitStack() as stack:
         seats = [stack.enter_context(seat_at(Postgres(postgres_url), "run")) for _ in range(3)]
-        assert [await seat.take("run") for seat in seats] == [True, False, False]
+        assert [await instance_lock.take("run") for instance_lock in seats] == [True, False, False]
         async with FakeTelegram() as telegram, aiohttp.ClientSession() as http:
             keys = telegram.config()
             url = f"{keys['api_url']}/bot{keys['token']}/getUpdates"
