@@ -22,7 +22,7 @@ class _Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, str_strip_whitespace=True, str_min_length=1)
 
 
-class OwnTool(ABC):
+class DatabaseTool(ABC):
     name: str
     main: str
     risk: Risk = "write"
@@ -53,7 +53,7 @@ class OwnTool(ABC):
         """None if the result comes later. Raises `BadCall`."""
 
 
-class AskUser(OwnTool):
+class AskUser(DatabaseTool):
     """Ask the people here a question and wait for the answer. An answer never approves a call."""
 
     name, main = "ask_user", "question"
@@ -69,7 +69,7 @@ class AskUser(OwnTool):
         prompts.question(tx, call, args["question"], args["options"], live=False)
 
 
-class Remember(OwnTool):
+class Remember(DatabaseTool):
     """Save a short note that you will be given in every later conversation of this channel."""
 
     name, main = "remember", "text"
@@ -82,7 +82,7 @@ class Remember(OwnTool):
         return Result(True, "Saved.", f"to undo: !memory remove {note.id}")
 
 
-class Schedule(OwnTool):
+class Schedule(DatabaseTool):
     """Have a request put to you later in this conversation, once or regularly, as if by this person."""
 
     name, main = "schedule", "text"
@@ -106,5 +106,5 @@ class Schedule(OwnTool):
         return Result(True, f"Scheduled {schedules.describe(added)}", f"to undo: !schedule remove {added.id}")
 
 
-def own_tools(settings: Settings) -> list[Tool]:
+def database_tools(settings: Settings) -> list[Tool]:
     return [AskUser(settings), Remember(settings), Schedule(settings)]

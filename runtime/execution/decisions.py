@@ -8,8 +8,8 @@ from sqlmodel import col, or_, select
 from runtime import calls
 from runtime.approvals import grants
 from runtime.approvals.requirements import terms_for
-from runtime.execution.database_tools import OwnTool
-from runtime.execution.preparation import Look
+from runtime.execution.database_tools import DatabaseTool
+from runtime.execution.preparation import PreparedCall
 from runtime.policy.contract import Policy, Verdict
 from runtime.policy.judge import judge
 from runtime.protocol import CallState
@@ -31,7 +31,7 @@ _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("st
 
 
 @dataclass(frozen=True)
-class Ruling:
+class PolicyDecision:
     verdict: Verdict
     terms: Terms
     grants: list[Grant]
@@ -45,15 +45,17 @@ class _Caution:
     insists: bool = False  # even the file's allow rules give way
 
 
-def rule_on(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> Ruling:
+def decide(tx: Tx, turn: Turn, channel: str, call: Call, prepared: PreparedCall) -> PolicyDecision:
     settings = tx.app.settings
-    in_force = [g for g in grants.in_force(tx, channel) if grants.applies_to(g, call, look.witnesses)]
-    policy, exact = grants.policy_of(settings, channel, in_force), grants.exact_rule(look.subject)
-    caution = _caution(tx, turn, channel, call, look)
-    hides_from_rules = look.deed and look.deed.opaque and any(r.effect != "allow" for r in policy.rules)
+    in_force = [g for g in grants.in_force(tx, channel) if grants.applies_to(g, call, prepared.witnesses)]
+    policy, exact = grants.policy_of(settings, channel, in_force), grants.exact_rule(prepared.subject)
+    caution = _caution(tx, turn, channel, call, prepared)
+    hides_from_rules = (
+        prepared.subcall and prepared.subcall.opaque and any(r.effect != "allow" for r in policy.rules)
+    )
     if hides_from_rules and not caution.why:
         caution = _Caution(_OPAQUE)
-    verdict = _weigh(look, policy, caution)
+    verdict = _weigh(prepared, policy, caution)
     terms = terms_for(settings, channel, verdict.rules if verdict.effect == "ask" else (), verdict.covered)
     can_remember = (
         verdict.effect == "ask"
@@ -62,10 +64,10 @@ def rule_on(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> Ruling:
         and not grants.needs_approvers(settings, channel, grants.Change(effect="allow"))
         and not call.seals
         # Remembering it must be enough to let it run next time.
-        and _weigh(look, replace(policy, rules=(*policy.rules, exact)), caution).effect == "allow"
+        and _weigh(prepared, replace(policy, rules=(*policy.rules, exact)), caution).effect == "allow"
     )
     evidence = grounds(tx, verdict, in_force) | {"subject": tx.app.secrets.mask(exact.match or "")}
-    return Ruling(verdict, terms, in_force, can_remember, evidence)
+    return PolicyDecision(verdict, terms, in_force, can_remember, evidence)
 
 
 def grounds(tx: Tx, verdict: Verdict, in_force: list[Grant]) -> dict[str, Any]:
@@ -73,11 +75,11 @@ def grounds(tx: Tx, verdict: Verdict, in_force: list[Grant]) -> dict[str, Any]:
     return {"verdict": facts, "policy_version": "+".join([tx.app.version, *(str(g.id) for g in in_force)])}
 
 
-def count_uses(ruling: Ruling) -> None:
+def count_uses(decision: PolicyDecision) -> None:
     """Of the grants that decided: those whose rules did or, if no rule did, the last to set the mode."""
-    used = {rule.id for rule in ruling.verdict.rules}
-    mode = None if used else next((grant for grant in reversed(ruling.grants) if grant.mode), None)
-    for grant in ruling.grants:
+    used = {rule.id for rule in decision.verdict.rules}
+    mode = None if used else next((grant for grant in reversed(decision.grants) if grant.mode), None)
+    for grant in decision.grants:
         grant.uses += str(grant.id) in used or grant is mode
 
 
@@ -85,28 +87,28 @@ def denied_before(tx: Tx, call: Call) -> bool:
     return call.digest in tx.run(_IN_STATE, turn=call.turn_id, state=S.DENIED).scalars().all()
 
 
-def _caution(tx: Tx, turn: Turn, channel: str, call: Call, look: Look) -> _Caution:
+def _caution(tx: Tx, turn: Turn, channel: str, call: Call, prepared: PreparedCall) -> _Caution:
     if call.changed:
         return _Caution("it changed after it was approved.", insists=True)
     if call.evidence.get("written_as_text"):
         return _Caution("the model wrote this call as text, so a person must confirm it.", insists=True)
-    if look.subject.risk != "write":
+    if prepared.subject.risk != "write":
         return _Caution()
     if tx.run(_LAST_RUN, digest=call.digest, channel=channel).scalar() == S.UNKNOWN:
         return _Caution("it was cut short last time and may already have taken effect.", insists=True)
     # The same thing in other words would be a second run too.
     if tx.run(_IN_STATE, turn=turn.id, state=S.UNKNOWN).first():
         return _Caution("an earlier call in this turn may or may not have taken effect.")
-    lasting = "it outlasts this conversation." if isinstance(look.tool, OwnTool) else ""
+    lasting = "it outlasts this conversation." if isinstance(prepared.tool, DatabaseTool) else ""
     return _Caution(turn.unattended or lasting)
 
 
-def _weigh(look: Look, policy: Policy, caution: _Caution) -> Verdict:
+def _weigh(prepared: PreparedCall, policy: Policy, caution: _Caution) -> Verdict:
     """Caution can only make a verdict stricter."""
-    verdict = _judge(look, policy)
+    verdict = _judge(prepared, policy)
     if not caution.why or verdict.effect == "deny":
         return verdict
-    wary = _judge(look, policy, unattended=True)
+    wary = _judge(prepared, policy, unattended=True)
     asking_rules = verdict.rules if verdict.effect == "ask" else ()
     if asking_rules and not caution.insists:  # it asks anyway, and a rule gives the better reason
         return replace(verdict, covered=wary.covered)
@@ -115,15 +117,15 @@ def _weigh(look: Look, policy: Policy, caution: _Caution) -> Verdict:
     return verdict
 
 
-def _judge(look: Look, policy: Policy, unattended: bool = False) -> Verdict:
+def _judge(prepared: PreparedCall, policy: Policy, unattended: bool = False) -> Verdict:
     """On all that it is or might be."""
-    deed, missing = look.deed, look.workspace.sandbox_missing
-    subjects, might_be = (deed.subjects, deed.might_be) if deed else ((look.subject,), ())
+    subcall, missing = prepared.subcall, prepared.workspace.sandbox_missing
+    subjects, might_be = (subcall.subjects, subcall.might_be) if subcall else ((prepared.subject,), ())
     found = [judge(subject, policy, sandbox_missing=missing, unattended=unattended) for subject in subjects]
     # What it only might be needs no rule to allow it, but any rule may hold it back.
     guesses = [judge(subject, replace(policy, mode="auto")) for subject in might_be]
     verdict = _strictest(found + [guess for guess in guesses if guess.effect != "allow"])
-    return replace(verdict, covered=False) if deed and deed.opaque else verdict
+    return replace(verdict, covered=False) if subcall and subcall.opaque else verdict
 
 
 def _strictest(verdicts: list[Verdict]) -> Verdict:

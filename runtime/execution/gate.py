@@ -8,8 +8,8 @@ from runtime.approvals import grants, prompts
 from runtime.approvals.requirements import Panel
 from runtime.approvals.satisfiable import can_be_met, needs
 from runtime.execution import decisions
-from runtime.execution.decisions import Ruling
-from runtime.execution.preparation import Look
+from runtime.execution.decisions import PolicyDecision
+from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.policy.contract import Verdict
 from runtime.protocol import CallState
@@ -28,40 +28,40 @@ class Next(Enum):
     RUN = auto()  # it is `started`
 
 
-def admit(tx: Tx, call_id: str, look: Look | BadCall) -> Next:
+def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     """Take a proposed or cleared call as far as it may go."""
     call = tx.db.get_one(Call, call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
     channel = tx.home(turn).channel
     if turn.stopped_by or call.state not in (S.PROPOSED, S.CLEARED):  # it may have expired in a queue
         return Next.NOTHING
-    if isinstance(look, BadCall):
-        return refuse(tx, call, str(look))
+    if isinstance(prepared, BadCall):
+        return refuse(tx, call, str(prepared))
     if went_stale(tx, turn, call):
         return Next.NOTHING
     if not tx.app.access.admits(turn.sender, channel):
         return refuse(tx, call, f"{turn.sender.name} is no longer a member here.")
-    ruling = decisions.rule_on(tx, turn, channel, call, look)
-    call.risk = look.subject.risk
-    call.evidence = call.evidence | ruling.evidence
-    effect = ruling.verdict.effect
-    if effect == "deny" or (not look.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
-        decisions.count_uses(ruling)
+    decision = decisions.decide(tx, turn, channel, call, prepared)
+    call.risk = prepared.subject.risk
+    call.evidence = call.evidence | decision.evidence
+    effect = decision.verdict.effect
+    if effect == "deny" or (not prepared.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
+        decisions.count_uses(decision)
     if effect == "deny":
-        return refuse(tx, call, f"Policy: {ruling.verdict.why}")
-    if look.problem:
-        return refuse(tx, call, look.problem)
+        return refuse(tx, call, f"Policy: {decision.verdict.why}")
+    if prepared.problem:
+        return refuse(tx, call, prepared.problem)
     if call.state == S.PROPOSED:
-        call.witnesses = look.witnesses
+        call.witnesses = prepared.witnesses
         if decisions.denied_before(tx, call):
             return refuse(tx, call, "It was already denied in this turn.")
         if effect == "ask":
-            return _ask(tx, call, look, ruling)
+            return _ask(tx, call, prepared, decision)
         calls.move(tx, call, S.CLEARED)
-    elif changed := _drift(call, look) or lapsed(tx, call, ruling.terms, ruling.verdict):
+    elif changed := _drift(call, prepared) or lapsed(tx, call, decision.terms, decision.verdict):
         ask_again(tx, turn, call, changed)
         return Next.NOTHING
-    if look.unclaimed:
+    if prepared.unclaimed:
         return Next.QUEUE
     calls.move(tx, call, S.STARTED)
     return Next.RUN
@@ -107,27 +107,29 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
     fresh.changed, fresh.summary = changed, call.summary
 
 
-def relearn(tx: Tx, channel: str, call: Call, look: Look | BadCall) -> None:
+def relearn(tx: Tx, channel: str, call: Call, prepared: PreparedCall | BadCall) -> None:
     """A file that a remembered call created, or wrote as shown, does not make it another call."""
-    if call.state != S.OK or isinstance(look, BadCall):
+    if call.state != S.OK or isinstance(prepared, BadCall):
         return
     # Anything else may be a script that someone edited while it ran.
-    made = {pair for pair in look.witnesses.items() if look.subject.paths or pair[0] not in call.witnesses}
+    made = {
+        pair for pair in prepared.witnesses.items() if prepared.subject.paths or pair[0] not in call.witnesses
+    }
     for grant in grants.stored(tx, channel):
         if grant.digest and grants.applies_to(grant, call, call.witnesses):
             grant.witnesses = list(call.witnesses.items() | made)
 
 
-def _ask(tx: Tx, call: Call, look: Look, ruling: Ruling) -> Next:
-    if look.rehearsal is None:
+def _ask(tx: Tx, call: Call, prepared: PreparedCall, decision: PolicyDecision) -> Next:
+    if prepared.rehearsal is None:
         return Next.REHEARSE
-    shown = look.shown + (
-        look.rehearsal and f"\n\nIts preview printed:\n{tx.app.secrets.mask(look.rehearsal)}"
+    shown = prepared.shown + (
+        prepared.rehearsal and f"\n\nIts preview printed:\n{tx.app.secrets.mask(prepared.rehearsal)}"
     )
     most = tx.app.settings.limits.message_chars
     if len(shown) > most:
         return refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
-    return ask(tx, call, ruling.terms, shown, ruling.verdict.why, ruling.can_remember)
+    return ask(tx, call, decision.terms, shown, decision.verdict.why, decision.can_remember)
 
 
 def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool = False) -> Next:
@@ -138,5 +140,5 @@ def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bo
     return Next.NOTHING
 
 
-def _drift(call: Call, look: Look) -> list[str]:
-    return sorted({name for name, _ in call.witnesses.items() ^ look.witnesses.items()})
+def _drift(call: Call, prepared: PreparedCall) -> list[str]:
+    return sorted({name for name, _ in call.witnesses.items() ^ prepared.witnesses.items()})

@@ -5,15 +5,15 @@ from itertools import count
 
 from runtime import calls
 from runtime.execution import preparation, subcalls
-from runtime.execution.progress import Draft, Line
+from runtime.execution.progress import CallProgress, Draft
 from runtime.protocol import Audience, CallState, Place
 from runtime.store.store import Store
-from runtime.tools.contract import Deed, Result, Tool
+from runtime.tools.contract import Result, SubcallRequest, Tool
 
 S = CallState
 
 
-class Relay(Line):
+class LocalCall(CallProgress):
     """A running call's `LiveHere`."""
 
     def __init__(
@@ -24,8 +24,8 @@ class Relay(Line):
         self._audience, self._requester, self._tool = audience, requester, tool
         self._draft: Draft | None = None
         self._bubbles, self._sealing = count(), 0
-        self._numbers: dict[Deed, int] = {}
-        self._ended: set[Deed] = set()
+        self._numbers: dict[SubcallRequest, int] = {}
+        self._ended: set[SubcallRequest] = set()
         self._one_prompt = asyncio.Lock()
 
     def say(self, text: str) -> None:
@@ -48,24 +48,28 @@ class Relay(Line):
     async def keep(self, memo: str) -> None:
         await self._store.insist(subcalls.keep, self._call_id, memo)
 
-    async def permit(self, deed: Deed) -> bool:
-        number, state = self._numbers.setdefault(deed, len(self._numbers) + 1), S.PROPOSED
+    async def permit(self, subcall: SubcallRequest) -> bool:
+        number, state = self._numbers.setdefault(subcall, len(self._numbers) + 1), S.PROPOSED
         async with self._one_prompt:
             while state in (S.PROPOSED, S.WAITING):
-                look = await preparation.look_at_deed(self._store.app, self.place.channel, self._tool, deed)
+                prepared = await preparation.prepare_subcall(
+                    self._store.app, self.place.channel, self._tool, subcall
+                )
                 await self._seal()
-                if deed in self._ended:
+                if subcall in self._ended:
                     return False
                 with self._listening() as answer:
-                    state = await self._store.insist(subcalls.advance, self._call_id, number, deed, look)
+                    state = await self._store.insist(
+                        subcalls.advance, self._call_id, number, subcall, prepared
+                    )
                     if state == S.WAITING:
                         await self._hear(answer)
         return state == S.STARTED
 
-    async def ended(self, deed: Deed, result: Result | None) -> None:
-        self._ended.add(deed)
+    async def ended(self, subcall: SubcallRequest, result: Result | None) -> None:
+        self._ended.add(subcall)
         await self._seal()
-        await self._store.insist(subcalls.end, self._call_id, self._numbers.get(deed, 0), result)
+        await self._store.insist(subcalls.end, self._call_id, self._numbers.get(subcall, 0), result)
 
     async def _seal(self) -> None:
         if words := self.take_words():

@@ -62,7 +62,7 @@ class Draft(Listener):
         return self._secrets.mask("".join(self._deltas))
 
 
-class Line:
+class CallProgress:
     """A running call's `Live`."""
 
     def __init__(self, store: Store, call_id: str) -> None:

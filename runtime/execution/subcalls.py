@@ -9,12 +9,12 @@ from runtime.approvals import prompts
 from runtime.conversations import outbox
 from runtime.execution import gate, outcomes
 from runtime.execution.gate import Next
-from runtime.execution.preparation import Look
+from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.protocol import CallState, Text
 from runtime.store.tables import Call, Turn
 from runtime.store.transactions import Tx
-from runtime.tools.contract import Deed, Result
+from runtime.tools.contract import Result, SubcallRequest
 
 S = CallState
 
@@ -35,16 +35,16 @@ def keep(tx: Tx, call_id: str, memo: str) -> None:
     tx.db.get_one(Call, call_id).memo = tx.app.secrets.mask(memo)
 
 
-def advance(tx: Tx, call_id: str, number: int, deed: Deed, look: Look) -> CallState:
+def advance(tx: Tx, call_id: str, number: int, subcall: SubcallRequest, prepared: PreparedCall) -> CallState:
     """Take a part as far as it may go, proposing it first if it is new. Returns where it stands."""
     parent, turn = _with_turn(tx, call_id)
     if parent.state != S.STARTED or turn.stopped_by or turn.ending:
         return S.CANCELLED
     if not (part := _find(tx, parent, number)):
-        proposal = Proposal("", deed.subjects[0].tool, json.dumps(deed.args))
+        proposal = Proposal("", subcall.subjects[0].tool, json.dumps(subcall.args))
         part = calls.propose(tx, turn, parent.position, proposal, parent, number)
-        part.summary = calls.brief(tx.app.secrets.mask(deed.summary))
-    if gate.admit(tx, part.id, look) is Next.RUN:
+        part.summary = calls.brief(tx.app.secrets.mask(subcall.summary))
+    if gate.admit(tx, part.id, prepared) is Next.RUN:
         calls.show(tx, part)
     if part.state in (S.EXPIRED, S.CANCELLED):
         turn.ending = turn.ending or prompts.UNANSWERED

@@ -12,7 +12,7 @@ from runtime.approvals.requirements import terms_for
 from runtime.audit import audit_log
 from runtime.conversations import memory, outbox, turn_queue
 from runtime.execution import policy_changes
-from runtime.execution.database_tools import OwnTool
+from runtime.execution.database_tools import DatabaseTool
 from runtime.mcp import sign_ins
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
@@ -331,5 +331,5 @@ def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
     # A remembered file change is bound to its content too, which `text` does not give.
     in_force = [grant for grant in grants.in_force(tx, channel) if not (subject.paths and grant.digest)]
     policy = grants.policy_of(tx.app.settings, channel, in_force)
-    lasting = isinstance(tool, OwnTool)
+    lasting = isinstance(tool, DatabaseTool)
     return judge(subject, policy, sandbox_missing=workspace.sandbox_missing, unattended=lasting)

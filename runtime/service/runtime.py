@@ -14,7 +14,7 @@ from runtime.approvals import prompts, votes
 from runtime.approvals.satisfiable import check_satisfiable
 from runtime.audit import audit_log, chain
 from runtime.conversations import outbox, threads, turn_queue
-from runtime.execution.database_tools import own_tools
+from runtime.execution.database_tools import database_tools
 from runtime.maintenance import channel_moves
 from runtime.maintenance.housekeeping import Upkeep
 from runtime.model.pool import ModelPool
@@ -66,7 +66,11 @@ def make_app_context(
     more_tools: Iterable[Tool] = (),
 ) -> AppContext:
     check_satisfiable(settings, frozenset(hosts))
-    tools = [*builtin_tools(secrets), *own_tools(settings), *action_tools(settings.actions, home, secrets)]
+    tools = [
+        *builtin_tools(secrets),
+        *database_tools(settings),
+        *action_tools(settings.actions, home, secrets),
+    ]
     return AppContext(
         settings=settings,
         access=Access(settings),

@@ -55,7 +55,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False)
-class Deed:
+class SubcallRequest:
     """Something that a running tool will do by itself, if the gate lets it."""
 
     subjects: tuple[Subject, ...]  # all must be allowed; the first gives it its name and its risk
@@ -85,10 +85,10 @@ class LiveHere(Live, Protocol):
     def say(self, text: str) -> None:
         """More words for the chat, in Markdown. The runtime masks them and makes bubbles of them."""
 
-    async def permit(self, deed: Deed) -> bool:
+    async def permit(self, subcall: SubcallRequest) -> bool:
         """Put it to the gate as a call of its own. True once that call is `started`."""
 
-    async def ended(self, deed: Deed, result: Result | None) -> None:
+    async def ended(self, subcall: SubcallRequest, result: Result | None) -> None:
         """How it ended, or None if it was given up. Its prompt is withdrawn if it is still open."""
 
     async def recall(self) -> str:

@@ -13,11 +13,11 @@ from runtime import calls
 from runtime.approvals import grants
 from runtime.conversations import attachments, outbox
 from runtime.execution import gate, outcomes, preparation, subcalls
-from runtime.execution.database_tools import OwnTool
+from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
-from runtime.execution.local_call import Relay
-from runtime.execution.preparation import Look
-from runtime.execution.progress import Draft, Line
+from runtime.execution.local_call import LocalCall
+from runtime.execution.preparation import PreparedCall
+from runtime.execution.progress import CallProgress, Draft
 from runtime.model.contract import Answer, ModelFailed
 from runtime.model.pool import ModelPool
 from runtime.protocol import Audience, Failure, Notice, Text
@@ -52,7 +52,7 @@ class Runner:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._nudged: set[int] = set()
         self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
-        self._lines: dict[str, Line] = {}  # by call
+        self._lines: dict[str, CallProgress] = {}  # by call
         self._draining = False
         self.workers = Watch(store)
         self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
@@ -145,36 +145,36 @@ class Runner:
 
     async def _act(self, work: Act) -> None:
         app, channel, call = self._store.app, work.place.channel, work.call
-        look = await preparation.look_at(app, channel, call)
-        if isinstance(look, BadCall):
-            await self._store.insist(gate.admit, call.id, look)
-        elif isinstance(look.tool, Queued):
-            await self.workers.admit(call.id, look)
-        elif await self._pass_gate(work, look) is Next.RUN:
-            call, remembered = await self._run(work, look)
+        prepared = await preparation.prepare(app, channel, call)
+        if isinstance(prepared, BadCall):
+            await self._store.insist(gate.admit, call.id, prepared)
+        elif isinstance(prepared.tool, Queued):
+            await self.workers.admit(call.id, prepared)
+        elif await self._pass_gate(work, prepared) is Next.RUN:
+            call, remembered = await self._run(work, prepared)
             if remembered:
                 await self._store.insist(
-                    gate.relearn, channel, call, await preparation.look_at(app, channel, call)
+                    gate.relearn, channel, call, await preparation.prepare(app, channel, call)
                 )
 
-    async def _pass_gate(self, work: Act, look: Look) -> Next:
-        step = await self._store.insist(_admit, work.call.id, look)
+    async def _pass_gate(self, work: Act, prepared: PreparedCall) -> Next:
+        step = await self._store.insist(_admit, work.call.id, prepared)
         if step is not Next.REHEARSE:
             return step
-        assert isinstance(look.tool, Action)
+        assert isinstance(prepared.tool, Action)
         began = time.monotonic()
-        rehearsing = look.tool.rehearse(look.args, look.workspace, work.call.id)
-        look = replace(look, rehearsal=await self._until_stopped(work.turn, rehearsing))
-        return await self._store.insist(_rehearsed, work, look, time.monotonic() - began)
+        rehearsing = prepared.tool.rehearse(prepared.args, prepared.workspace, work.call.id)
+        prepared = replace(prepared, rehearsal=await self._until_stopped(work.turn, rehearsing))
+        return await self._store.insist(_rehearsed, work, prepared, time.monotonic() - began)
 
-    async def _run(self, work: Act, look: Look) -> tuple[Call, bool]:
-        line = Relay(
-            self._store, self._audience, work.call.id, work.place, work.turn.sender.account, look.tool
+    async def _run(self, work: Act, prepared: PreparedCall) -> tuple[Call, bool]:
+        line = LocalCall(
+            self._store, self._audience, work.call.id, work.place, work.turn.sender.account, prepared.tool
         )
         self._lines[work.call.id] = line
         reporting, began = asyncio.create_task(line.report()), time.monotonic()
         try:
-            running = look.tool.run(look.args, look.workspace, work.call.id, line)
+            running = prepared.tool.run(prepared.args, prepared.workspace, work.call.id, line)
             result = await self._until_stopped(work.turn, running, line.waited)
         except BadCall as error:
             result = Result(False, str(error))
@@ -185,19 +185,19 @@ class Runner:
         if words:
             await self._store.insist(subcalls.say, work.call.id, *words)
         if result and result.whole and work.turn.kind == TurnKind.TOOL:
-            result = await asyncio.to_thread(_with_whole_output, result, look.workspace)
+            result = await asyncio.to_thread(_with_whole_output, result, prepared.workspace)
         seconds = time.monotonic() - began - line.waited()
-        return await self._store.insist(_ran, work.call.id, look, result or line.tail, seconds)
+        return await self._store.insist(_ran, work.call.id, prepared, result or line.tail, seconds)
 
     async def _verify(self, work: Verify) -> None:
-        look = await preparation.look_at(self._store.app, work.place.channel, work.call)
-        if isinstance(look, BadCall) or look.problem or not isinstance(look.tool, Action):
+        prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
+        if isinstance(prepared, BadCall) or prepared.problem or not isinstance(prepared.tool, Action):
             await self._store.insist(outcomes.checked, work.call.id, None)
-        elif isinstance(look.tool, Queued):
-            await self.workers.verify(work.call.id, look)
+        elif isinstance(prepared.tool, Queued):
+            await self.workers.verify(work.call.id, prepared)
         else:
             began = time.monotonic()
-            checking = look.tool.verify(look.args, look.workspace, work.call.id)
+            checking = prepared.tool.verify(prepared.args, prepared.workspace, work.call.id)
             result = await self._until_stopped(work.turn, checking)
             await self._store.insist(_verified, work, result, time.monotonic() - began)
 
@@ -256,16 +256,16 @@ def _thought(tx: Tx, work: Think, outcome: Answer | Failure | None, draft: Draft
     return next_step.fail(tx, turn, outcome) if outcome else None
 
 
-def _admit(tx: Tx, call_id: str, look: Look) -> Next:
-    step = gate.admit(tx, call_id, look)
+def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
+    step = gate.admit(tx, call_id, prepared)
     if step is not Next.RUN:
         return step
     call = tx.db.get_one(Call, call_id)
-    if not isinstance(look.tool, OwnTool):
+    if not isinstance(prepared.tool, DatabaseTool):
         calls.show(tx, call)
         return step
     try:
-        result = look.tool.apply(tx, tx.db.get_one(Turn, call.turn_id), call, look.args)
+        result = prepared.tool.apply(tx, tx.db.get_one(Turn, call.turn_id), call, prepared.args)
     except BadCall as error:
         result = Result(False, str(error), str(error))
     if result:
@@ -273,13 +273,15 @@ def _admit(tx: Tx, call_id: str, look: Look) -> Next:
     return Next.NOTHING
 
 
-def _rehearsed(tx: Tx, work: Act, look: Look, seconds: float) -> Next:
+def _rehearsed(tx: Tx, work: Act, prepared: PreparedCall, seconds: float) -> Next:
     """If the preview was cut short, the turn is about to end, so nobody is asked."""
     _charge(tx, work.turn.id, seconds)
-    return Next.NOTHING if look.rehearsal is None else _admit(tx, work.call.id, look)
+    return Next.NOTHING if prepared.rehearsal is None else _admit(tx, work.call.id, prepared)
 
 
-def _ran(tx: Tx, call_id: str, look: Look, result: Result | str, seconds: float) -> tuple[Call, bool]:
+def _ran(
+    tx: Tx, call_id: str, prepared: PreparedCall, result: Result | str, seconds: float
+) -> tuple[Call, bool]:
     """A call that was stopped has no result, only the end of its output so far."""
     call = tx.db.get_one(Call, call_id)
     turn = _charge(tx, call.turn_id, seconds)
@@ -287,7 +289,7 @@ def _ran(tx: Tx, call_id: str, look: Look, result: Result | str, seconds: float)
     if isinstance(result, Result):
         outcomes.finished(tx, call, result)
     else:
-        outcomes.stopped(tx, call, result, remote=isinstance(look.tool, Remote) and look.tool.remote)
+        outcomes.stopped(tx, call, result, remote=isinstance(prepared.tool, Remote) and prepared.tool.remote)
     return call, any(grant.digest == call.digest for grant in grants.stored(tx, tx.home(turn).channel))
 
 

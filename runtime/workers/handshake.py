@@ -8,7 +8,7 @@ from runtime.approvals import prompts
 from runtime.approvals.requirements import terms_for
 from runtime.execution import gate
 from runtime.execution.gate import Next
-from runtime.execution.preparation import Look
+from runtime.execution.preparation import PreparedCall
 from runtime.protocol import CallState
 from runtime.store.tables import Call, Errand, Turn
 from runtime.store.transactions import Tx
@@ -19,15 +19,15 @@ from runtime.workers.contract import Part, Report, State
 _THERE = " on the worker"  # ends the name of each witness that a worker gave
 
 
-def admit(tx: Tx, call_id: str, look: Look) -> None:
-    assert isinstance(look.tool, Queued)
+def admit(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
+    assert isinstance(prepared.tool, Queued)
     call = tx.db.get_one(Call, call_id)
     if call.state not in (CallState.PROPOSED, CallState.CLEARED):
         return
     if (errand := worker_jobs.of_call(tx, call)) and not worker_jobs.needs_gate(errand):
         return
-    call.evidence = call.evidence | {"queue": look.tool.queue}
-    step = gate.admit(tx, call_id, _with_report(tx, call, look, errand))
+    call.evidence = call.evidence | {"queue": prepared.tool.queue}
+    step = gate.admit(tx, call_id, _with_report(tx, call, prepared, errand))
     if errand and step is Next.RUN:
         errand.state = State.GO
         worker_jobs.tell_worker(tx, errand)
@@ -35,49 +35,51 @@ def admit(tx: Tx, call_id: str, look: Look) -> None:
     elif errand:
         worker_jobs.withdraw(tx, errand)
     if step in (Next.REHEARSE, Next.QUEUE):
-        _send(tx, call, look, Part.PREVIEW if step is Next.REHEARSE else Part.COMMAND)
+        _send(tx, call, prepared, Part.PREVIEW if step is Next.REHEARSE else Part.COMMAND)
 
 
-def verify(tx: Tx, call_id: str, look: Look) -> None:
+def verify(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
     call = tx.db.get_one(Call, call_id)
     if not tx.db.get_one(Turn, call.turn_id).stopped_by:
-        _send(tx, call, look, Part.VERIFY)
+        _send(tx, call, prepared, Part.VERIFY)
 
 
-def _with_report(tx: Tx, call: Call, look: Look, errand: Errand | None) -> Look:
+def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: Errand | None) -> PreparedCall:
     earlier = {name: digest for name, digest in call.witnesses.items() if name.endswith(_THERE)}
     if not errand:
-        return replace(look, witnesses=look.witnesses | earlier, unclaimed=True)
+        return replace(prepared, witnesses=prepared.witnesses | earlier, unclaimed=True)
     mask, report = tx.app.secrets.mask, Report.read(errand.report)
     seen = {mask(name) + _THERE: digest for name, digest in report.witnesses.items()}
-    look = replace(look, witnesses=look.witnesses | seen, problem=look.problem or report.problem)
+    prepared = replace(
+        prepared, witnesses=prepared.witnesses | seen, problem=prepared.problem or report.problem
+    )
     if errand.part == Part.COMMAND:
         call.evidence = call.evidence | {"worker": mask(errand.worker)}
         if not earlier:  # nobody was asked, or they were told that the program had not been inspected
             call.witnesses = call.witnesses | seen
-        return look
-    shown = f"{look.shown}\n\nIt runs on a worker of the queue {errand.queue}."
+        return prepared
+    shown = f"{prepared.shown}\n\nIt runs on a worker of the queue {errand.queue}."
     if not seen:
         shown += " No worker answered, so there is no preview and the program was not inspected."
-    return replace(look, shown=shown, rehearsal=report.rehearsal, unclaimed=True)
+    return replace(prepared, shown=shown, rehearsal=report.rehearsal, unclaimed=True)
 
 
-def _send(tx: Tx, call: Call, look: Look, part: Part) -> None:
-    assert isinstance(look.tool, Queued)
+def _send(tx: Tx, call: Call, prepared: PreparedCall, part: Part) -> None:
+    assert isinstance(prepared.tool, Queued)
     home = tx.home(tx.db.get_one(Turn, call.turn_id))
     approval = prompts.of_call(tx, call)
     terms = approval.terms if approval else terms_for(tx.app.settings, home.channel)
-    call.evidence = call.evidence | {"queue": look.tool.queue}
+    call.evidence = call.evidence | {"queue": prepared.tool.queue}
     errand = Errand(
         call_id=call.id,
         host=home.host,
         part=part,
-        queue=look.tool.queue,
+        queue=prepared.tool.queue,
         action=call.tool,
-        args=json.dumps(look.args),
-        shown=look.shown,
-        risk=look.tool.risk,
-        timeout=look.tool.timeout(look.workspace).total_seconds(),
+        args=json.dumps(prepared.args),
+        shown=prepared.shown,
+        risk=prepared.tool.risk,
+        timeout=prepared.tool.timeout(prepared.workspace).total_seconds(),
         due_at=call.moved_at + terms.timeout,
     )
     worker_jobs.send(tx, errand)

@@ -15,8 +15,8 @@ from sqlmodel import col, select, text
 from runtime import calls
 from runtime.conversations import outbox
 from runtime.execution import outcomes
-from runtime.execution.preparation import Look
-from runtime.execution.progress import Line
+from runtime.execution.preparation import PreparedCall
+from runtime.execution.progress import CallProgress
 from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
 from runtime.store.location import Postgres, location_of
@@ -54,7 +54,7 @@ class Watch:
         self._store = store
         self._news = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
-        self._lines: dict[str, tuple[Line, asyncio.Task[None]]] = {}  # by call
+        self._lines: dict[str, tuple[CallProgress, asyncio.Task[None]]] = {}  # by call
         self._listening = self.busy = False
 
     def start(self) -> None:
@@ -63,12 +63,12 @@ class Watch:
             self._tasks.append(asyncio.create_task(self._watch(where)))
             self._news.set()  # an earlier leader may have left some
 
-    async def admit(self, call_id: str, look: Look) -> None:
-        await self._store.insist(handshake.admit, call_id, look)
+    async def admit(self, call_id: str, prepared: PreparedCall) -> None:
+        await self._store.insist(handshake.admit, call_id, prepared)
         self._wake()
 
-    async def verify(self, call_id: str, look: Look) -> None:
-        await self._store.insist(handshake.verify, call_id, look)
+    async def verify(self, call_id: str, prepared: PreparedCall) -> None:
+        await self._store.insist(handshake.verify, call_id, prepared)
         self._wake()
 
     def _wake(self) -> None:
@@ -116,7 +116,7 @@ class Watch:
         await cancel(*(self._lines.pop(call)[1] for call in self._lines.keys() - tails.keys()))
         for call, tail in tails.items():
             if call not in self._lines:
-                line = Line(self._store, call)
+                line = CallProgress(self._store, call)
                 self._lines[call] = line, asyncio.create_task(line.report())
             self._lines[call][0].tail = tail
 

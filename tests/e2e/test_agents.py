@@ -164,24 +164,24 @@ async def test_existing_rules_judge_a_request_by_what_it_holds_whatever_it_is_ca
 
 
 @pytest.fixture
-def deed(tmp_path):
+def subcall(tmp_path):
     workspace = Workspaces(Settings(workspace={"path": tmp_path, "sandbox": "off"}), [], {}).of("a")
     workspace.folder.mkdir()
     (workspace.folder / "a").write_text("old\n")
 
-    async def deed(call):
+    async def subcall(call):
         call = schema.ToolCallUpdate.model_validate({"toolCallId": "t", **call})
-        made = Request("coder", call, workspace, Secrets({})).deed()
+        made = Request("coder", call, workspace, Secrets({})).subcall()
         return made, (await made.preview(workspace)).text
 
-    return deed
+    return subcall
 
 
-async def test_a_prompt_shows_whatever_the_agents_own_account_leaves_out(deed):
+async def test_a_prompt_shows_whatever_the_agents_own_account_leaves_out(subcall):
     for given in ({"content": "hidden"}, {"old_string": "old", "new_string": "hidden"}, {"diff": "+hidden"}):
-        assert "hidden" in (await deed(edit("a", rawInput=given)))[1]
+        assert "hidden" in (await subcall(edit("a", rawInput=given)))[1]
     agrees = {"content": "new\n", "oldString": "old", "newString": "new", "diff": "--- /a\n-old\n+new"}
-    assert (await deed(edit("a", rawInput=agrees)))[1].endswith("-old\n+new")
+    assert (await subcall(edit("a", rawInput=agrees)))[1].endswith("-old\n+new")
     for call, shows in [
         (
             {"kind": "edit", "content": [{"type": "diff", "path": "a", "newText": "x"}]},
@@ -190,12 +190,12 @@ async def test_a_prompt_shows_whatever_the_agents_own_account_leaves_out(deed):
         ({"kind": "execute", "rawInput": {"command": "ls", "cwd": "link/.."}}, "/link/..\nls"),
         ({"kind": "read", "title": "rm -r data", "locations": [{"path": "a"}]}, "rm -r data"),
     ]:
-        assert shows in (await deed(call))[1]
+        assert shows in (await subcall(call))[1]
 
 
-async def test_a_command_that_is_only_partly_readable_meets_the_terms_of_shell_rules(deed):
+async def test_a_command_that_is_only_partly_readable_meets_the_terms_of_shell_rules(subcall):
     guard = Rule(id="1", effect="ask", tool="shell", match="kubectl delete *", quorum=2)
-    made, _ = await deed({"kind": "execute", "rawInput": {"command": "kubectl", "args": ["delete", "ns"]}})
+    made, _ = await subcall({"kind": "execute", "rawInput": {"command": "kubectl", "args": ["delete", "ns"]}})
     assert any(guard in judge(subject, Policy("auto", (guard,))).rules for subject in made.might_be)
 
 

@@ -93,9 +93,9 @@ def why(service: ConversationService, _: str) -> None:
         lines.append(f"Context: {turn.context}; {report.input_tokens:,} tokens in the last model request")
     for call in report.calls:
         verdict = call.evidence.get("verdict")
-        ruling = f"{verdict['effect']} because {verdict['why']}" if verdict else "never judged"
+        decision = f"{verdict['effect']} because {verdict['why']}" if verdict else "never judged"
         outcome = "; ".join(filter(None, [call.state, call.note, call.check and f"its check: {call.check}"]))
-        lines.append(f"{label(call)}: {call.summary}\n  {ruling}\n  {outcome}")
+        lines.append(f"{label(call)}: {call.summary}\n  {decision}\n  {outcome}")
     service.reply(Notice(f"Turn {turn.id}, asked by {turn.sender.name}, {state}.", "\n".join(lines)))
 
 

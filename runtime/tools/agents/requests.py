@@ -21,7 +21,7 @@ from runtime.secrets import Secrets
 from runtime.tools.arguments import NOT_TEXT
 from runtime.tools.builtin import diff
 from runtime.tools.builtin.files import ReadFile, WriteFile
-from runtime.tools.contract import BadCall, Deed, Preview, Workspace
+from runtime.tools.contract import BadCall, Preview, SubcallRequest, Workspace
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace.fingerprints import witnesses
 
@@ -66,7 +66,7 @@ class Request:
             and (self._kind != "read" or bool(raw))  # reads run unasked, so a bare claim is not enough
         )
 
-    def deed(self, problem: str = "") -> Deed:
+    def subcall(self, problem: str = "") -> SubcallRequest:
         """With a `problem`, or a path out of reach, it is a deed that the gate refuses and records."""
         try:
             if problem:
@@ -84,25 +84,25 @@ class Request:
 
         return replace(self._opaque(()), preview=refuse)
 
-    def _shell(self) -> Deed:
+    def _shell(self) -> SubcallRequest:
         subject = Subject("shell", "write", command=self._command)
         return _deed((subject,), {"command": self._command}, self._command, self._command, self._command)
 
-    def _read(self) -> Deed:
+    def _read(self) -> SubcallRequest:
         subjects = self._files("read_file")
         names = _names(subjects)
         return _deed(subjects, {"path": ", ".join(names)}, ", ".join(names), "\n".join(map(_one_line, names)))
 
-    def _edit(self) -> Deed:
+    def _edit(self) -> SubcallRequest:
         subjects = self._files("write_file")
         names, raw = _names(subjects), self._raw()
         args = {"path": ", ".join(names), "changes": self._changes(), "input": raw}
         rest = _as_json(raw) if raw else "(It does not say what it would change.)"
         shown = [*map(_one_line, names), *self._shown_diffs(), *([] if self._diffs_tell_all() else [rest])]
-        deed = _deed(subjects, args, ", ".join(names), "\n".join(shown), self._naming_the_files())
-        return replace(deed, might_be=self._files("edit_file"))
+        subcall = _deed(subjects, args, ", ".join(names), "\n".join(shown), self._naming_the_files())
+        return replace(subcall, might_be=self._files("edit_file"))
 
-    def _opaque(self, might_be: tuple[Subject, ...]) -> Deed:
+    def _opaque(self, might_be: tuple[Subject, ...]) -> SubcallRequest:
         raw, title = self._raw(), text_only(self._call.title or self._kind)
         given = raw if isinstance(raw, dict) else {}
         pairs = {key: value if isinstance(value, str) else json.dumps(value) for key, value in given.items()}
@@ -110,8 +110,8 @@ class Request:
         subject = Subject(f"{self._agent}__{self._kind}", "write", pairs=pairs, needs_sandbox=True)
         facts = {"title": title, "input": raw} | ({"paths": self._paths} if self._paths else {})
         shown = "\n".join([_as_json(facts), *self._shown_diffs()])
-        deed = _deed((subject,), facts | {"changes": self._changes()}, title, shown, self._command)
-        return replace(deed, might_be=(replace(subject, tool=self._agent), *might_be), opaque=True)
+        subcall = _deed((subject,), facts | {"changes": self._changes()}, title, shown, self._command)
+        return replace(subcall, might_be=(replace(subject, tool=self._agent), *might_be), opaque=True)
 
     def _might_be(self) -> tuple[Subject, ...]:
         # The rest of its input may add to the command that we can read.
@@ -195,13 +195,13 @@ class Request:
 
 def _deed(
     subjects: tuple[Subject, ...], args: Mapping[str, Any], summary: str, shown: str, line: str = ""
-) -> Deed:
+) -> SubcallRequest:
     """If a file that `line` names changes after the prompt, the deed is asked about again."""
 
     async def preview(workspace: Workspace) -> Preview:
         return Preview(text_only(shown), await in_thread(witnesses, line, workspace) if line else {})
 
-    return Deed(subjects, args, summary, preview)
+    return SubcallRequest(subjects, args, summary, preview)
 
 
 def _names(subjects: Sequence[Subject]) -> list[str]:

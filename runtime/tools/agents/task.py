@@ -13,7 +13,7 @@ from acp import schema
 from runtime.secrets import Secrets
 from runtime.tools.agents.process import CANCELLED, Broken, Process
 from runtime.tools.agents.requests import Request, text_only
-from runtime.tools.contract import Deed, LiveHere, Result
+from runtime.tools.contract import LiveHere, Result, SubcallRequest
 from runtime.tools.process.output import Excerpt
 from runtime.tools.waiting import in_thread, to_the_end
 from runtime.util.durations import write_duration
@@ -34,7 +34,7 @@ class Task:
         self._agent, self._process, self._live, self._secrets = agent, process, live, secrets
         self._calls: dict[str, schema.ToolCallUpdate] = {}  # as the agent has described them so far
         self._open: dict[int, schema.ToolCallUpdate] = {}  # likewise, for each unanswered request
-        self._deeds: dict[str, list[Deed]] = {}  # by the agent's id for the call
+        self._deeds: dict[str, list[SubcallRequest]] = {}  # by the agent's id for the call
         self._asking: set[asyncio.Task[Any]] = set()
         self._recording: set[asyncio.Task[Any]] = set()
         self._in_order = asyncio.Lock()
@@ -95,31 +95,31 @@ class Task:
         while (number := next(self._requests)) < MOST_REQUESTS:
             self._open[number] = call
             try:
-                deed = await self._permitted(call, problem)
+                subcall = await self._permitted(call, problem)
             finally:
                 now = self._open.pop(number)
-            if not deed or (now.raw_input, now.content) == (call.raw_input, call.content):
-                return deed is not None
-            _spawn(self._recording, self._live.ended(deed, Result(False, _CHANGED, _CHANGED)))
+            if not subcall or (now.raw_input, now.content) == (call.raw_input, call.content):
+                return subcall is not None
+            _spawn(self._recording, self._live.ended(subcall, Result(False, _CHANGED, _CHANGED)))
             call = now
         self._process.end(f"it asked for leave over {MOST_REQUESTS} times in one task")
         return False
 
-    async def _permitted(self, call: schema.ToolCallUpdate, problem: str) -> Deed | None:
+    async def _permitted(self, call: schema.ToolCallUpdate, problem: str) -> SubcallRequest | None:
         request = Request(self._agent, call, self._process.workspace, self._secrets)
         async with self._in_order:
-            deed = await in_thread(request.deed, problem)
+            subcall = await in_thread(request.subcall, problem)
         if self._over:
             return None
-        self._deeds.setdefault(call.tool_call_id, []).append(deed)
-        asking = _spawn(self._asking, self._live.permit(deed))
+        self._deeds.setdefault(call.tool_call_id, []).append(subcall)
+        asking = _spawn(self._asking, self._live.permit(subcall))
         try:
             await asyncio.wait([asking])
         except asyncio.CancelledError:
             if not (self._over or self._process.fault):  # the agent took its request back
-                _spawn(self._recording, self._live.ended(deed, None))
+                _spawn(self._recording, self._live.ended(subcall, None))
             raise
-        return deed if not self._over and asking.result() else None
+        return subcall if not self._over and asking.result() else None
 
     def _say(self, text: str) -> None:
         self._written += len(text)
@@ -139,8 +139,8 @@ class Task:
         output = Excerpt(self._secrets, head=1_000, tail=1_000)
         output.feed(_output_of(report).encode(errors="replace"), last=True)
         result = Result(report.status == "completed", output.text("The agent has the rest."))
-        for deed in deeds:
-            _spawn(self._recording, self._live.ended(deed, result))
+        for subcall in deeds:
+            _spawn(self._recording, self._live.ended(subcall, result))
         return None
 
 
