@@ -11,7 +11,7 @@ MASK = "[secret]"
 _SHORTEST = 8
 _MOST_LEARNT = 8  # of one source, since each secret slows the masking of all text
 
-Seal = tuple[int, str]  # where a mask stands, and the name of the secret behind it
+SecretRef = tuple[int, str]  # where a mask stands, and the name of the secret behind it
 
 
 class Secrets:
@@ -59,7 +59,7 @@ class Secrets:
                 return self.mask(text[:cut]), tail
         return self.mask(text), ""
 
-    def seal(self, text: str) -> tuple[str, list[Seal]]:
+    def seal(self, text: str) -> tuple[str, list[SecretRef]]:
         """Mask reversibly. The seals travel beside the text, so typing a mask never yields a secret."""
         seals, shift = [], 0
         for found in self._pattern.finditer(text):
@@ -67,7 +67,7 @@ class Secrets:
             shift += len(MASK) - len(found[0])
         return self.mask(text), seals
 
-    def unseal(self, text: str, seals: Sequence[Seal]) -> str:
+    def unseal(self, text: str, seals: Sequence[SecretRef]) -> str:
         """Raises KeyError if a secret has left the config."""
         for at, name in reversed(seals):
             text = text[:at] + self._values[name] + text[at + len(MASK) :]

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from bot.doctor.tools import EXPOSED, tables
 from runtime.approvals.grants import file_policy
-from runtime.approvals.requirements import terms_for
+from runtime.approvals.requirements import requirements_for
 from runtime.policy import commands, wrappers
 from runtime.protocol import Finding
 from runtime.settings import PolicySettings, RuleSettings, Settings
@@ -54,7 +54,7 @@ def _self_approval(settings: Settings) -> Iterator[Finding]:
         own = settings.channel(channel).members
         members = [*(settings.access.members if own is None else own), *settings.access.admins]
         wide = next((name for name in members if name.endswith("*")), "")
-        terms = terms_for(settings, channel)
+        terms = requirements_for(settings, channel)
         alone = not terms.guarded and {"requester", "members", wide} & set(terms.quorums[0].approvers)
         return wide if alone and file_policy(settings, channel).mode != "read-only" else ""
 

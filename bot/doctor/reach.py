@@ -8,7 +8,7 @@ from itertools import permutations
 from bot.doctor.report import listed
 from runtime.app_context import AppContext
 from runtime.approvals.grants import file_policy
-from runtime.approvals.requirements import terms_for
+from runtime.approvals.requirements import requirements_for
 from runtime.protocol import Finding
 from runtime.settings import Settings, WorkspaceSettings
 from runtime.tools.reach import readable
@@ -79,7 +79,7 @@ def _stricter(settings: Settings, strict: str, loose: str, tool: str) -> bool:
     high, low = (_MODES.index(file_policy(settings, channel).mode) for channel in (strict, loose))
     if high > low or _MODES[low] == "read-only":
         return high > low
-    ours, theirs = terms_for(settings, strict), terms_for(settings, loose)
+    ours, theirs = requirements_for(settings, strict), requirements_for(settings, loose)
     few, many = ours.quorums[0], theirs.quorums[0]
     fewer = set(few.approvers) < set(many.approvers) or (
         bool({"requester", "members"} & set(many.approvers))

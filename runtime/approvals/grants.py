@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from sqlmodel import col, select
 
-from runtime.approvals.requirements import first_set, terms_for
+from runtime.approvals.requirements import first_set, requirements_for
 from runtime.audit import audit_log, chain
 from runtime.calls import as_pairs
 from runtime.conversations import outbox
@@ -46,12 +46,12 @@ def file_policy(settings: Settings, channel: str) -> Policy:
 def needs_approvers(settings: Settings, channel: str, change: Change | Grant) -> bool:
     """Whether it loosens a channel that the file does not leave to one admin."""
     mode = file_policy(settings, channel).mode
-    guarded = mode == "read-only" or terms_for(settings, channel).guarded
+    guarded = mode == "read-only" or requirements_for(settings, channel).guarded
     return guarded and _loosens(mode, change)
 
 
 def ceiling(settings: Settings, channel: str) -> str:
-    terms = terms_for(settings, channel)
+    terms = requirements_for(settings, channel)
     quorums = [[quorum.needed, *quorum.approvers] for quorum in terms.quorums]
     return chain.digest([file_policy(settings, channel).mode, quorums, terms.self_approval])
 

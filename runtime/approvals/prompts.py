@@ -11,11 +11,20 @@ from sqlmodel import col, delete, select
 
 from runtime import calls
 from runtime.access import HOOK
-from runtime.approvals.requirements import Panel, terms_for
+from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.audit import audit_log
 from runtime.conversations import outbox
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref
-from runtime.store.tables import Approval, Ballot, Bubble, Call, Conversation, Copy, Terms, Turn
+from runtime.store.tables import (
+    Approval,
+    ApprovalRequirements,
+    Bubble,
+    Call,
+    Conversation,
+    PromptCopy,
+    Turn,
+    Vote,
+)
 from runtime.store.transactions import Tx, param
 
 log = logging.getLogger(__name__)
@@ -27,13 +36,15 @@ UNANSWERED = "a prompt timed out or was cancelled"
 
 _BY_CODE = select(Approval).filter_by(code=param("code"))
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
-_COPIES = select(Copy).filter_by(approval_id=param("approval")).order_by(col(Copy.conversation_id))
-_OPEN_IN_CHANNEL = select(Approval).join(Copy).filter_by(closed_at=None).order_by(col(Approval.id))
+_COPIES = (
+    select(PromptCopy).filter_by(approval_id=param("approval")).order_by(col(PromptCopy.conversation_id))
+)
+_OPEN_IN_CHANNEL = select(Approval).join(PromptCopy).filter_by(closed_at=None).order_by(col(Approval.id))
 _OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))
 _OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
 
 
-def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool) -> None:
+def ask(tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, why: str, can_remember: bool) -> None:
     details = {"why": why, "veto": terms.veto, "can_remember": can_remember, "changed": tuple(call.changed)}
     approval = _open(tx, call, terms, shown, **details)
     approval.live = bool(call.parent_id)
@@ -47,14 +58,14 @@ def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bo
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
     """Asked by a call that has started. Whoever asked for the turn, or could approve there, may answer."""
-    usual = terms_for(tx.app.settings, tx.home(tx.db.get_one(Turn, call.turn_id)).channel)
+    usual = requirements_for(tx.app.settings, tx.home(tx.db.get_one(Turn, call.turn_id)).channel)
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
-    mask, terms = tx.app.secrets.mask, Terms((Quorum(who, 1),), True, usual.timeout)
+    mask, terms = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
     details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
     _open(tx, call, terms, mask(text), **details).live = live
 
 
-def _open(tx: Tx, call: Call, terms: Terms, shown: str, **details: Any) -> Approval:
+def _open(tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, **details: Any) -> Approval:
     turn = tx.db.get_one(Turn, call.turn_id)
     home = tx.home(turn)
     prompt = Prompt(
@@ -111,7 +122,7 @@ def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
     return replace(approval.prompt, expires_in=max(approval.deadline - tx.now, timedelta(0)))
 
 
-def copies(tx: Tx, approval: Approval) -> Sequence[Copy]:
+def copies(tx: Tx, approval: Approval) -> Sequence[PromptCopy]:
     return tx.all(_COPIES, approval=approval.id)
 
 
@@ -120,9 +131,9 @@ def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
     return call, tx.db.get_one(Turn, call.turn_id)
 
 
-def panel(tx: Tx, approval: Approval) -> Panel:
+def panel(tx: Tx, approval: Approval) -> Approvers:
     turn = origin(tx, approval)[1]
-    return Panel(tx.app.access, approval.terms, turn.sender, tx.home(turn).channel)
+    return Approvers(tx.app.access, approval.terms, turn.sender, tx.home(turn).channel)
 
 
 def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
@@ -131,9 +142,9 @@ def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
     audit_log.record(tx, event, tx.home(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts)
 
 
-def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Ballot]:
+def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Vote]:
     """Start the clock, and return the answers that were waiting on this."""
-    copy = tx.db.get(Copy, (approval.id, where.id))
+    copy = tx.db.get(PromptCopy, (approval.id, where.id))
     if not copy or copy.delivered_at:
         return []
     early = copy.early
@@ -154,7 +165,7 @@ def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
     if origin(tx, approval)[1].conversation_id == where.id:
         close(tx, approval, "cancelled", note="the prompt could not be delivered")
     else:
-        tx.db.get_one(Copy, (approval.id, where.id)).closed_at = tx.now
+        tx.db.get_one(PromptCopy, (approval.id, where.id)).closed_at = tx.now
         record(tx, approval, "prompt.undeliverable", shown_in=where.channel)
 
 
@@ -235,7 +246,7 @@ def time_out(tx: Tx, approval: Approval) -> None:
 def show_again(tx: Tx, place: Place) -> None:
     for approval in open_in(tx, place.channel, place.thread):
         where = tx.conversation(place)
-        copy = tx.db.get_one(Copy, (approval.id, where.id))
+        copy = tx.db.get_one(PromptCopy, (approval.id, where.id))
         copy.ref = copy.delivered_at = None
         tx.db.exec(delete(Bubble).filter_by(conversation_id=where.id, slot=slot_of(approval)))
         approval.prompt = as_it_stands(tx, approval)
@@ -271,7 +282,7 @@ def _also_ask(tx: Tx, approval: Approval, channel: str) -> bool:
 
 
 def _show_in(tx: Tx, approval: Approval, where: Conversation) -> None:
-    tx.add(Copy(approval_id=approval.id, conversation_id=where.id))
+    tx.add(PromptCopy(approval_id=approval.id, conversation_id=where.id))
     _post(tx, approval, where)
 
 

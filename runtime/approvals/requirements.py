@@ -8,7 +8,7 @@ from typing import TypeVar
 from runtime.access import Access, host_of
 from runtime.protocol import Choice, Quorum, RemarkKind, Sender
 from runtime.settings import RuleSettings, Settings
-from runtime.store.tables import Ballot, Terms
+from runtime.store.tables import ApprovalRequirements, Vote
 
 T = TypeVar("T")
 _APPROVERS = ["requester", "admins"]
@@ -19,9 +19,9 @@ def first_set(*values: T | None, default: T) -> T:
     return next((value for value in values if value is not None), default)
 
 
-def terms_for(
+def requirements_for(
     settings: Settings, channel: str, rules: Sequence[RuleSettings] = (), covered: bool = False
-) -> Terms:
+) -> ApprovalRequirements:
     """The channel's keys and those of every matching ask rule, all of which must be met.
 
     `covered` says that those rules account for the whole call, so that theirs may be a veto window.
@@ -35,7 +35,7 @@ def terms_for(
     routes = [own.route or shared.route, *(rule.route for rule in rules)]
     escalations = [own.escalate or shared.escalate, *(rule.escalate for rule in rules)]
     timeout = first_set(own.timeout, shared.timeout, default=_TIMEOUT)
-    terms = Terms(
+    terms = ApprovalRequirements(
         quorums=tuple(Quorum(names, count) for names, count in needed.items()),
         self_approval=first_set(own.self_approval, shared.self_approval, default=True)
         and all(rule.self_approval is not False for rule in rules),
@@ -52,10 +52,10 @@ def terms_for(
     return terms
 
 
-class Panel:
+class Approvers:
     """The people who may decide one request."""
 
-    def __init__(self, access: Access, terms: Terms, requester: Sender, channel: str) -> None:
+    def __init__(self, access: Access, terms: ApprovalRequirements, requester: Sender, channel: str) -> None:
         self._access, self._terms, self._requester, self._channel = access, terms, requester, channel
 
     def objection(self, voter: Sender, spoke_in: str, choice: int = Choice.APPROVE) -> RemarkKind | None:
@@ -70,18 +70,18 @@ class Panel:
             return "unlinked_account"
         return None
 
-    def valid(self, votes: Sequence[Ballot]) -> list[Ballot]:
+    def valid(self, votes: Sequence[Vote]) -> list[Vote]:
         """Judged afresh each time, so a vote lapses with its voter's rights."""
         return [vote for vote in votes if not self.objection(vote.sender, vote.place.channel)]
 
-    def tally(self, votes: Sequence[Ballot]) -> tuple[Quorum, ...]:
+    def tally(self, votes: Sequence[Vote]) -> tuple[Quorum, ...]:
         valid = [(vote.sender, vote.place.channel) for vote in self.valid(votes)]
         return tuple(
             replace(q, counted=len({self._access.person(v) for v, at in valid if self._sits_on(q, v, at)}))
             for q in self._terms.quorums
         )
 
-    def satisfied(self, votes: Sequence[Ballot]) -> bool:
+    def satisfied(self, votes: Sequence[Vote]) -> bool:
         return all(quorum.counted >= quorum.needed for quorum in self.tally(votes))
 
     def _is_requester(self, voter: Sender) -> bool:

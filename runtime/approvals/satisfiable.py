@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from runtime.access import HOOK, Access, host_of
-from runtime.approvals.requirements import Panel, terms_for
+from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.protocol import Choice, Place, Sender, StartupError
 from runtime.settings import RuleSettings, Settings
-from runtime.store.tables import Ballot, Terms
+from runtime.store.tables import ApprovalRequirements, Vote
 
 _WHENEVER = datetime.min.replace(tzinfo=UTC)
 
@@ -19,7 +19,7 @@ def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
     tables |= {f'channels."{channel}"': [channel] for channel in settings.channels}
     for key, channels in tables.items():
         for rule_key, rules in _rule_sets(settings, key, channels[0]):
-            terms = terms_for(settings, channels[0], rules)
+            terms = requirements_for(settings, channels[0], rules)
             if not any(can_be_met(settings, terms, channel) for channel in channels):
                 raise StartupError(
                     f"nobody could approve a call here: it needs {needs(terms)}. "
@@ -29,7 +29,7 @@ def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
                 )
 
 
-def needs(terms: Terms) -> str:
+def needs(terms: ApprovalRequirements) -> str:
     text = " and ".join(
         f"{quorum.needed} of {', '.join(quorum.approvers) or 'nobody'}" for quorum in terms.quorums
     )
@@ -46,14 +46,16 @@ def _rule_sets(settings: Settings, key: str, channel: str) -> Iterator[tuple[str
             yield f"{key}.rules.{number}", [rule]
 
 
-def _accounts(settings: Settings, channel: str, terms: Terms | None = None) -> set[str]:
+def _accounts(settings: Settings, channel: str, terms: ApprovalRequirements | None = None) -> set[str]:
     names = [*settings.access.admins, *settings.access.members, *(settings.channel(channel).members or ())]
     names += [name for quorum in (terms.quorums if terms else ()) for name in quorum.approvers]
     names += [account for person in settings.people.values() for account in person.ids]
     return {name for name in names if ":" in name and host_of(name) != "group"}
 
 
-def can_be_met(settings: Settings, terms: Terms, channel: str, requester: Sender | None = None) -> bool:
+def can_be_met(
+    settings: Settings, terms: ApprovalRequirements, channel: str, requester: Sender | None = None
+) -> bool:
     """Whether this requester's call, or anyone's, would pass if everybody approved it."""
     hook = requester and requester.account.startswith(HOOK)
     if not (terms.guarded or hook) and all("requester" in quorum.approvers for quorum in terms.quorums):
@@ -67,7 +69,7 @@ def can_be_met(settings: Settings, terms: Terms, channel: str, requester: Sender
     ]
     people += [requester] if requester and not hook else []
     votes = [
-        Ballot(person, Place(where), Choice.APPROVE, None, _WHENEVER)
+        Vote(person, Place(where), Choice.APPROVE, None, _WHENEVER)
         for person in people
         for where in (channel, *terms.routes, *(to for _, to in terms.escalations))
         if where == channel or host_of(where) == host_of(person.account)
@@ -76,5 +78,6 @@ def can_be_met(settings: Settings, terms: Terms, channel: str, requester: Sender
         who for who in people if host_of(who.account) == host_of(channel) and access.admits(who, channel)
     )
     return any(
-        Panel(access, terms, who, channel).satisfied(votes) for who in ([requester] if requester else askers)
+        Approvers(access, terms, who, channel).satisfied(votes)
+        for who in ([requester] if requester else askers)
     )

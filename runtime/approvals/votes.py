@@ -9,19 +9,21 @@ from runtime.approvals import grants, prompts
 from runtime.audit import audit_log
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
-from runtime.store.tables import Approval, Ballot, Conversation, Copy
+from runtime.store.tables import Approval, Conversation, PromptCopy, Vote
 from runtime.store.transactions import Tx, param
 
 # A number typed for one prompt must not land on the next.
 READING_TIME = timedelta(seconds=2)
 _CLOSE_BEHIND = timedelta(seconds=10)
 
-_HERE = col(Copy.conversation_id) == param("conversation")
-_RIVALS = select(Approval).join(Copy).where(_HERE, col(Copy.closed_at) > param("since"))
-_CLOSED = select(Copy.approval_id).where(_HERE, col(Copy.closed_at).between(param("since"), param("until")))
+_HERE = col(PromptCopy.conversation_id) == param("conversation")
+_RIVALS = select(Approval).join(PromptCopy).where(_HERE, col(PromptCopy.closed_at) > param("since"))
+_CLOSED = select(PromptCopy.approval_id).where(
+    _HERE, col(PromptCopy.closed_at).between(param("since"), param("until"))
+)
 
 
-def by_code(tx: Tx, ballot: Ballot, code: str, *, verdict: bool) -> bool:
+def by_code(tx: Tx, ballot: Vote, code: str, *, verdict: bool) -> bool:
     """Returns whether it was about a prompt at all. `verdict` says that they wrote "approve" or "deny"."""
     approval = prompts.by_code(tx, code)
     if not (approval and _may_know(tx, approval, ballot)):
@@ -43,18 +45,18 @@ def by_code(tx: Tx, ballot: Ballot, code: str, *, verdict: bool) -> bool:
     return True
 
 
-def _has_conditions(ballot: Ballot) -> bool:
+def _has_conditions(ballot: Vote) -> bool:
     return ballot.choice == Choice.APPROVE and bool(ballot.reason)
 
 
-def _may_know(tx: Tx, approval: Approval, ballot: Ballot) -> bool:
+def _may_know(tx: Tx, approval: Approval, ballot: Vote) -> bool:
     """A guessed code must not reveal another channel's prompt."""
     shown_in = {tx.db.get_one(Conversation, c.conversation_id).channel for c in prompts.copies(tx, approval)}
     objection = prompts.panel(tx, approval).objection(ballot.sender, ballot.place.channel)
     return ballot.place.channel in shown_in or objection != "not_approver"
 
 
-def by_number(tx: Tx, ballot: Ballot, quotes: str, top_level: bool) -> bool:
+def by_number(tx: Tx, ballot: Vote, quotes: str, top_level: bool) -> bool:
     """Returns whether it was about a prompt at all; if not, it is ordinary text."""
     place = ballot.place
     # Where a reply opens a thread, the thread's id is that of the message replied to.
@@ -79,7 +81,7 @@ def by_number(tx: Tx, ballot: Ballot, quotes: str, top_level: bool) -> bool:
     return True
 
 
-def in_words(tx: Tx, ballot: Ballot) -> bool:
+def in_words(tx: Tx, ballot: Vote) -> bool:
     """Returns whether it was taken as the answer to a question."""
     for approval in prompts.open_in(tx, ballot.place.channel, ballot.place.thread):
         copy = _copy_for(tx, approval, ballot.place)[0]
@@ -95,7 +97,7 @@ def in_words(tx: Tx, ballot: Ballot) -> bool:
     return False
 
 
-def cast(tx: Tx, approval: Approval, ballot: Ballot, *, was_early: bool = False) -> RemarkKind | None:
+def cast(tx: Tx, approval: Approval, ballot: Vote, *, was_early: bool = False) -> RemarkKind | None:
     """Returns why it was refused, if it was."""
     if approval.due_at and approval.deadline <= tx.now:
         prompts.time_out(tx, approval)
@@ -137,7 +139,7 @@ def answerable_at(tx: Tx, place: Place) -> float:
     return 0
 
 
-def _answer(tx: Tx, approval: Approval, ballot: Ballot, nearby: bool) -> RemarkKind | None:
+def _answer(tx: Tx, approval: Approval, ballot: Vote, nearby: bool) -> RemarkKind | None:
     options = approval.prompt.options or ()
     if 0 < ballot.choice <= len(options):
         answer = options[ballot.choice - 1]
@@ -152,7 +154,7 @@ def _answer(tx: Tx, approval: Approval, ballot: Ballot, nearby: bool) -> RemarkK
     return None
 
 
-def _count(tx: Tx, approval: Approval, ballot: Ballot, nearby: bool) -> None:
+def _count(tx: Tx, approval: Approval, ballot: Vote, nearby: bool) -> None:
     call = prompts.origin(tx, approval)[0]
     vote = _evidence(tx, approval, ballot)
     prompts.record(tx, approval, "vote.counted", voter=vote)
@@ -173,7 +175,7 @@ def _count(tx: Tx, approval: Approval, ballot: Ballot, nearby: bool) -> None:
     return None if nearby else _remark(tx, ballot, "settled", approval)
 
 
-def _remember(tx: Tx, approval: Approval, ballot: Ballot) -> None:
+def _remember(tx: Tx, approval: Approval, ballot: Vote) -> None:
     call, turn = prompts.origin(tx, approval)
     change = grants.Change(None, "allow", call.tool, call.evidence["subject"], grants.REMEMBERED_FOR)
     witnesses = list(call.witnesses.items())
@@ -186,7 +188,7 @@ def _remember(tx: Tx, approval: Approval, ballot: Ballot) -> None:
     outbox.post(tx, turn, Notice(text))
 
 
-def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[Copy, bool]:
+def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[PromptCopy, bool]:
     """The copy that this answer is to, and whether it is in the channel where they answered."""
     copies = prompts.copies(tx, approval)
     for copy in copies:
@@ -195,7 +197,7 @@ def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[Copy, bool]:
     return max(copies, key=lambda copy: (bool(copy.delivered_at), not copy.closed_at)), False
 
 
-def _could_have_read(tx: Tx, copy: Copy, ballot: Ballot) -> bool:
+def _could_have_read(tx: Tx, copy: PromptCopy, ballot: Vote) -> bool:
     assert copy.ref and copy.delivered_at
     if not ballot.ref:
         return True  # the buttons are on the last bubble
@@ -213,34 +215,34 @@ def _could_have_read(tx: Tx, copy: Copy, ballot: Ballot) -> bool:
     return all(rival.prompt.closed_by == ballot.sender.name for rival in closed)
 
 
-def _came_close_behind(tx: Tx, copy: Copy) -> bool:
+def _came_close_behind(tx: Tx, copy: PromptCopy) -> bool:
     assert copy.delivered_at
     span = {"since": copy.delivered_at - _CLOSE_BEHIND, "until": copy.delivered_at}
     return tx.flush_and_run(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
 
 
-def _refuse(tx: Tx, approval: Approval, ballot: Ballot, why: RemarkKind) -> RemarkKind:
+def _refuse(tx: Tx, approval: Approval, ballot: Vote, why: RemarkKind) -> RemarkKind:
     if why != "not_approver" or turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
         prompts.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, ballot), why=why)
         _remark(tx, ballot, why, approval)
     return why
 
 
-def _unplaced(tx: Tx, ballot: Ballot, why: RemarkKind, *maybe: Approval) -> None:
+def _unplaced(tx: Tx, ballot: Vote, why: RemarkKind, *maybe: Approval) -> None:
     """An answer that belongs to no one prompt."""
     if turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
         audit_log.record(tx, "vote.refused", ballot.place.channel, voter=_evidence(tx, None, ballot), why=why)
         _remark(tx, ballot, why, *maybe)
 
 
-def _remark(tx: Tx, ballot: Ballot, kind: RemarkKind, *about: Approval) -> None:
+def _remark(tx: Tx, ballot: Vote, kind: RemarkKind, *about: Approval) -> None:
     if ballot.has_read:
         return  # they get their answer where they asked, at once
     remark = Remark(kind, ballot.sender.name, tuple(approval.prompt for approval in about))
     outbox.post(tx, tx.conversation(ballot.place), remark)
 
 
-def _evidence(tx: Tx, approval: Approval | None, ballot: Ballot) -> dict[str, str]:
+def _evidence(tx: Tx, approval: Approval | None, ballot: Vote) -> dict[str, str]:
     names = {
         int(choice): choice.name.lower()
         for choice in Choice

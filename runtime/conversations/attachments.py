@@ -8,7 +8,7 @@ from runtime.app_context import AppContext
 from runtime.conversations import outbox
 from runtime.protocol import Audience, Failure, Notice, Place, Quote, Unavailable
 from runtime.secrets import without_links
-from runtime.store.tables import Enclosure, Turn
+from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
 from runtime.util.text import shortened, storable
 
@@ -26,7 +26,7 @@ _TAKES = "I take UTF-8 text and PNG, JPEG, GIF or WebP images."
 
 @dataclass
 class Fetched:
-    files: list[Enclosure] = field(default_factory=list)
+    files: list[StoredAttachment] = field(default_factory=list)
     earlier: list[Quote] = field(default_factory=list)
     remarks: list[Failure | Notice] = field(default_factory=list)
 
@@ -46,7 +46,7 @@ async def fetch(app: AppContext, audience: Audience, place: Place, turn: Turn) -
             if file.size > megabytes * 2**20:
                 raise Unavailable(f"it is too big (limits.file_mb is {megabytes:g}).")
             data = await audience.download(place, file, int(megabytes * 2**20))
-            found.files.append(_read(app, Enclosure(turn_id=turn.id, name=name), data, found))
+            found.files.append(_read(app, StoredAttachment(turn_id=turn.id, name=name), data, found))
         except Unavailable as error:
             found.remarks.append(_unread(name, error))
     return found
@@ -58,7 +58,7 @@ def _unread(what: str, error: Unavailable) -> Failure:
     )
 
 
-def _read(app: AppContext, file: Enclosure, data: bytes, found: Fetched) -> Enclosure:
+def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fetched) -> StoredAttachment:
     """By content, since a name or a stated type can be anything."""
     file.media_type = next((kind for magic, kind in _IMAGES.items() if re.match(magic, data, re.DOTALL)), "")
     if file.media_type:

@@ -10,9 +10,9 @@ from runtime.store.tables import (
     OPENING,
     Bubble,
     Conversation,
-    Copy,
     Incident,
     Outgoing,
+    PromptCopy,
     Schedule,
     Turn,
     TurnState,
@@ -43,7 +43,7 @@ def not_opened(tx: Tx, top: Conversation, parcel: Parcel | None) -> None:
 
 
 def merge(tx: Tx, conversation: Conversation, into: Conversation) -> None:
-    for table in (Turn, Outgoing, Copy, Incident, Schedule):
+    for table in (Turn, Outgoing, PromptCopy, Incident, Schedule):
         tx.db.exec(update(table).filter_by(conversation_id=conversation.id).values(conversation_id=into.id))
     tx.db.exec(delete(Bubble).where(col(Bubble.conversation_id) == conversation.id))
     into.joined |= conversation.joined

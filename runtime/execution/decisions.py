@@ -7,13 +7,13 @@ from sqlmodel import col, or_, select
 
 from runtime import calls
 from runtime.approvals import grants
-from runtime.approvals.requirements import terms_for
+from runtime.approvals.requirements import requirements_for
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.preparation import PreparedCall
 from runtime.policy.contract import Policy, Verdict
 from runtime.policy.judge import judge
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Conversation, Grant, Terms, Turn
+from runtime.store.tables import ApprovalRequirements, Call, Conversation, Grant, Turn
 from runtime.store.transactions import Tx, param
 
 S = CallState
@@ -33,7 +33,7 @@ _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("st
 @dataclass(frozen=True)
 class PolicyDecision:
     verdict: Verdict
-    terms: Terms
+    terms: ApprovalRequirements
     grants: list[Grant]
     can_remember: bool
     evidence: dict[str, Any]
@@ -56,7 +56,9 @@ def decide(tx: Tx, turn: Turn, channel: str, call: Call, prepared: PreparedCall)
     if hides_from_rules and not caution.why:
         caution = _Caution(_OPAQUE)
     verdict = _weigh(prepared, policy, caution)
-    terms = terms_for(settings, channel, verdict.rules if verdict.effect == "ask" else (), verdict.covered)
+    terms = requirements_for(
+        settings, channel, verdict.rules if verdict.effect == "ask" else (), verdict.covered
+    )
     can_remember = (
         verdict.effect == "ask"
         and not settings.channel(channel).locked

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from runtime import calls
 from runtime.approvals import grants, prompts
-from runtime.approvals.requirements import Panel
+from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
 from runtime.execution import decisions
 from runtime.execution.decisions import PolicyDecision
@@ -13,7 +13,7 @@ from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.policy.contract import Verdict
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Terms, Turn
+from runtime.store.tables import ApprovalRequirements, Call, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 
@@ -83,13 +83,13 @@ def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
     return True
 
 
-def lapsed(tx: Tx, call: Call, terms: Terms, verdict: Verdict | None = None) -> list[str]:
+def lapsed(tx: Tx, call: Call, terms: ApprovalRequirements, verdict: Verdict | None = None) -> list[str]:
     """Names the policy if the votes that cleared a call would not clear it now."""
     if verdict and verdict.effect == "allow":
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
     if approval := prompts.of_call(tx, call):
-        panel = Panel(tx.app.access, terms, turn.sender, tx.home(turn).channel)
+        panel = Approvers(tx.app.access, terms, turn.sender, tx.home(turn).channel)
         if panel.satisfied(approval.votes) or (terms.veto and approval.terms.veto):
             return []
     return ["who must approve it"]
@@ -132,7 +132,9 @@ def _ask(tx: Tx, call: Call, prepared: PreparedCall, decision: PolicyDecision) -
     return ask(tx, call, decision.terms, shown, decision.verdict.why, decision.can_remember)
 
 
-def ask(tx: Tx, call: Call, terms: Terms, shown: str, why: str, can_remember: bool = False) -> Next:
+def ask(
+    tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, why: str, can_remember: bool = False
+) -> Next:
     turn = tx.db.get_one(Turn, call.turn_id)
     if not (terms.veto or can_be_met(tx.app.settings, terms, tx.home(turn).channel, turn.sender)):
         return refuse(tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(terms)}.")

@@ -9,7 +9,7 @@ from runtime import calls
 from runtime.app_context import AppContext
 from runtime.approvals import grants
 from runtime.approvals.grants import Change
-from runtime.approvals.requirements import terms_for
+from runtime.approvals.requirements import requirements_for
 from runtime.execution import decisions, gate
 from runtime.policy.contract import Verdict
 from runtime.policy.judge import check_rule
@@ -40,7 +40,7 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
     settings, place = tx.app.settings, tx.home(turn).place
     change = AS_JSON.validate_json(call.args)
     call.summary = grants.describe(change) + (f" for {write_duration(change.lasts)}" if change.lasts else "")
-    terms = terms_for(settings, place.channel)
+    terms = requirements_for(settings, place.channel)
     if grants.file_policy(settings, place.channel).mode == "read-only":
         terms = replace(terms, self_approval=False)  # else one admin could lift the file's ceiling alone
     if settings.channel(place.channel).locked or not tx.app.access.is_admin(turn.sender):

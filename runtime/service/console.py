@@ -13,13 +13,13 @@ from runtime.service.conversation import ConversationService, Forbidden, NotFoun
 from runtime.store.tables import (
     Approval,
     AuditEntry,
-    Ballot,
     Conversation,
-    Copy,
     Grant,
+    PromptCopy,
     Spend,
     Turn,
     TurnKind,
+    Vote,
 )
 from runtime.store.transactions import Tx
 from runtime.turns import spending, turn_report
@@ -57,7 +57,7 @@ class ConsoleService:
                 prompts.record(tx, approval, "vote.refused", voter=voter, why="not_approver")
             raise NotFound("No approval that you can see has that code.")
         reason = tx.app.secrets.mask(reason)
-        ballot = Ballot(self.sender, Place(self.channel), choice, None, tx.now, reason=reason, has_read=True)
+        ballot = Vote(self.sender, Place(self.channel), choice, None, tx.now, reason=reason, has_read=True)
         return votes.cast(tx, approval, ballot), approval
 
     def turns(self, before: int | None, most: int) -> Sequence[Turn]:
@@ -107,10 +107,12 @@ class ConsoleService:
         """Each UTC day's start, tokens, dollars, and seconds that its closed prompts had waited."""
         tx, days = self._admins_only(), []
         first = spending.midnight(tx.now) - timedelta(days=count - 1)
-        closed = select(func.min(Copy.delivered_at), func.max(Copy.closed_at)).where(
-            col(Copy.closed_at) >= first
+        closed = select(func.min(PromptCopy.delivered_at), func.max(PromptCopy.closed_at)).where(
+            col(PromptCopy.closed_at) >= first
         )
-        waits = [(a, b) for a, b in tx.tuples(closed.group_by(col(Copy.approval_id))) if a and b and a <= b]
+        waits = [
+            (a, b) for a, b in tx.tuples(closed.group_by(col(PromptCopy.approval_id))) if a and b and a <= b
+        ]
         sums = select(func.sum(Spend.input_tokens + Spend.output_tokens), func.sum(Spend.usd))
         for start in (first + timedelta(days=number) for number in range(count)):
             end = start + timedelta(days=1)

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from runtime.approvals import grants, prompts, votes
 from runtime.approvals.grants import Change
-from runtime.approvals.requirements import terms_for
+from runtime.approvals.requirements import requirements_for
 from runtime.audit import audit_log
 from runtime.conversations import memory, outbox, turn_queue
 from runtime.execution import policy_changes
@@ -19,7 +19,16 @@ from runtime.policy.contract import Policy, Verdict
 from runtime.policy.judge import judge
 from runtime.protocol import Event, Message, Press, Prompt
 from runtime.service import console_tokens
-from runtime.store.tables import Ballot, Grant, Memory, Schedule, Terms, Turn, TurnKind, TurnState
+from runtime.store.tables import (
+    ApprovalRequirements,
+    Grant,
+    Memory,
+    Schedule,
+    Turn,
+    TurnKind,
+    TurnState,
+    Vote,
+)
 from runtime.store.transactions import Tx
 from runtime.tools.arguments import NOT_TEXT, from_text
 from runtime.tools.contract import BadCall
@@ -43,7 +52,7 @@ class NotFound(Refused):
 @dataclass(frozen=True)
 class PolicyView:
     policy: Policy
-    terms: Terms
+    terms: ApprovalRequirements
     locked: bool
     grants: list[Grant]
     idle: list[Grant]  # made in chat, but ruled out by the file as it is now
@@ -100,9 +109,9 @@ class ConversationService:
         fits = len(text) <= self.limits.message_chars
         return fits and votes.in_words(self._tx, self._ballot(0, reason=text))
 
-    def _ballot(self, choice: int, bare: bool = False, reason: str = "") -> Ballot:
+    def _ballot(self, choice: int, bare: bool = False, reason: str = "") -> Vote:
         ref = self._arrival.ref if isinstance(self._arrival, Message) else None
-        return Ballot(self.sender, self.place, choice, ref, self.now, bare, self._tx.app.secrets.mask(reason))
+        return Vote(self.sender, self.place, choice, ref, self.now, bare, self._tx.app.secrets.mask(reason))
 
     # For members
 
@@ -226,7 +235,7 @@ class ConversationService:
         in_force = grants.in_force(self._tx, channel)
         idle = [grant for grant in grants.stored(self._tx, channel) if grant not in in_force]
         policy, locked = grants.policy_of(settings, channel, in_force), settings.channel(channel).locked
-        return PolicyView(policy, terms_for(settings, channel), locked, in_force, idle)
+        return PolicyView(policy, requirements_for(settings, channel), locked, in_force, idle)
 
     def test(self, tool: str, text: str) -> Verdict:
         return explain(self._members_only(), self.place.channel, tool, text)

@@ -11,7 +11,7 @@ from sqlmodel import Field, SQLModel
 
 from runtime.model.contract import Response, Summary
 from runtime.protocol import Attachment, Place, Posted, Prompt, Quorum, Quote, Ref, Sender
-from runtime.secrets import Seal
+from runtime.secrets import SecretRef
 
 
 class AsJson(TypeDecorator[Any]):
@@ -119,7 +119,7 @@ class Turn(SQLModel, table=True):
     echo: bool = False
     tool: str = ""
     text: str = ""
-    seals: list[Seal] = _json(list[Seal], default=[])
+    seals: list[SecretRef] = _json(list[SecretRef], default=[])
     unattended: str = ""  # why nobody may be watching, if so
     schedule_id: int | None = None
     files: list[Attachment] = _json(list[Attachment], default=[])  # still to be downloaded
@@ -142,7 +142,7 @@ class Turn(SQLModel, table=True):
     ended_at: datetime | None = Field(default=None, index=True)
 
 
-class Enclosure(SQLModel, table=True):
+class StoredAttachment(SQLModel, table=True):
     """A file that came with a request. It is kept here, as the workspace is open to the whole channel."""
 
     __tablename__ = "enclosure"
@@ -180,7 +180,7 @@ class Call(SQLModel, table=True):
     provider_id: str
     tool: str
     args: str  # JSON, with secrets masked
-    seals: list[Seal] = _json(list[Seal], default=[])
+    seals: list[SecretRef] = _json(list[SecretRef], default=[])
     digest: str = Field(index=True)  # equal for the same tool and arguments
     state: str = Field(index=True)
     summary: str = ""
@@ -226,7 +226,7 @@ class Errand(SQLModel, table=True):
 
 
 @dataclass(frozen=True)
-class Terms:
+class ApprovalRequirements:
     quorums: tuple[Quorum, ...]
     self_approval: bool
     timeout: timedelta
@@ -241,7 +241,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Vote:
     sender: Sender
     place: Place
     choice: int  # 0 for an answer in their own words, which are in `reason`
@@ -263,16 +263,16 @@ class Approval(SQLModel, table=True):
     call_id: str = Field(foreign_key="call.id", ondelete="CASCADE", index=True)
     live: bool = False  # a running tool waits for this answer, so it cannot outlast the process
     host: str
-    terms: Terms = _json(Terms)
+    terms: ApprovalRequirements = _json(ApprovalRequirements)
     prompt: Prompt = _json(Prompt)
-    votes: list[Ballot] = _json(list[Ballot], default=[])
+    votes: list[Vote] = _json(list[Vote], default=[])
     escalated: int = 0  # how many of the terms' escalations are done
     delivered_at: datetime | None = None
     deadline: datetime
     due_at: datetime | None = Field(default=None, index=True)  # escalation or deadline; None once closed
 
 
-class Copy(SQLModel, table=True):
+class PromptCopy(SQLModel, table=True):
     """A prompt in one conversation."""
 
     __tablename__ = "copy"
@@ -282,7 +282,7 @@ class Copy(SQLModel, table=True):
     ref: Ref | None = _json(Ref | None, default=None)  # of its last bubble
     delivered_at: datetime | None = None
     closed_at: datetime | None = None
-    early: list[Ballot] = _json(list[Ballot], default=[])  # came before we knew that it had landed
+    early: list[Vote] = _json(list[Vote], default=[])  # came before we knew that it had landed
 
 
 class Grant(SQLModel, table=True):

@@ -13,7 +13,7 @@ from runtime.conversations import memory
 from runtime.model.contract import Exchange, Image, PastCall, PastStep, Proposal, Summary
 from runtime.model.window import MOST_TURNS
 from runtime.protocol import CallState, Quote
-from runtime.store.tables import Call, Enclosure, Step, Turn, TurnKind
+from runtime.store.tables import Call, Step, StoredAttachment, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 from runtime.turns import briefing
 from runtime.util.text import fenced
@@ -44,9 +44,11 @@ _CALLS = (
     .order_by(col(Call.position))
 )
 _STEPS = select(Step).join(Turn).where(*_PAST).order_by(col(Step.number))
-_IMAGE = case((col(Enclosure.turn_id) >= param("with_images"), Enclosure.image)).label("image")
-_FILES = select(Enclosure.turn_id, Enclosure.name, Enclosure.text, Enclosure.media_type).add_columns(_IMAGE)
-_FILES = _FILES.join(Turn).where(*_PAST).order_by(col(Enclosure.id))
+_IMAGE = case((col(StoredAttachment.turn_id) >= param("with_images"), StoredAttachment.image)).label("image")
+_FILES = select(
+    StoredAttachment.turn_id, StoredAttachment.name, StoredAttachment.text, StoredAttachment.media_type
+).add_columns(_IMAGE)
+_FILES = _FILES.join(Turn).where(*_PAST).order_by(col(StoredAttachment.id))
 
 _GO_ON = "Your last reply was empty. Tell the person what came of their request, or go on with it."
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlmodel import col, select
 
-from runtime.store.tables import Approval, Call, Copy, Outgoing, Step, Turn
+from runtime.store.tables import Approval, Call, Outgoing, PromptCopy, Step, Turn
 from runtime.store.transactions import Tx
 
 
@@ -33,7 +33,7 @@ def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
         if started := call.evidence["times"].get("started"):
             end = tx.now if call.state == "started" else call.moved_at
             found.append(Stretch("tool", call.tool, datetime.fromisoformat(started), end))
-    copies = select(Copy).filter_by(conversation_id=turn.conversation_id).join(Approval).join(Call)
+    copies = select(PromptCopy).filter_by(conversation_id=turn.conversation_id).join(Approval).join(Call)
     for copy in tx.all(copies.filter_by(turn_id=turn.id)):
         if copy.delivered_at and copy.delivered_at <= (copy.closed_at or tx.now):
             found.append(Stretch("people", "waiting", copy.delivered_at, copy.closed_at or tx.now))

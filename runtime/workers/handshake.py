@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from runtime import calls
 from runtime.approvals import prompts
-from runtime.approvals.requirements import terms_for
+from runtime.approvals.requirements import requirements_for
 from runtime.execution import gate
 from runtime.execution.gate import Next
 from runtime.execution.preparation import PreparedCall
@@ -68,7 +68,7 @@ def _send(tx: Tx, call: Call, prepared: PreparedCall, part: Part) -> None:
     assert isinstance(prepared.tool, Queued)
     home = tx.home(tx.db.get_one(Turn, call.turn_id))
     approval = prompts.of_call(tx, call)
-    terms = approval.terms if approval else terms_for(tx.app.settings, home.channel)
+    terms = approval.terms if approval else requirements_for(tx.app.settings, home.channel)
     call.evidence = call.evidence | {"queue": prepared.tool.queue}
     errand = Errand(
         call_id=call.id,
