@@ -145,7 +145,7 @@ class _Records:
         await self._app.runtime.store.run(Tx.conversation, self._place)
 
     async def standing(self) -> Standing:
-        return await self._app.runtime.store.insist(_standing, self._place)
+        return await self._app.runtime.store.run_until_committed(_standing, self._place)
 
     async def transcript(self) -> Sequence[tuple[str, Event]]:
         return await self._app.runtime.store.run(
@@ -154,7 +154,7 @@ class _Records:
 
     async def results(self, ids: Sequence[str]) -> Mapping[str, str]:
         query = select(Call.id, Call.result).where(col(Call.id).in_(ids), col(Call.state).in_(calls.RAN))
-        return await self._app.runtime.store.insist(lambda tx: dict(tx.tuples(query)))
+        return await self._app.runtime.store.run_until_committed(lambda tx: dict(tx.tuples(query)))
 
 
 def _standing(tx: Tx, place: Place) -> Standing:

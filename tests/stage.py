@@ -141,7 +141,7 @@ class Stage:
         store = self.app.runtime.store
         clock = store._clock
         store._clock = lambda: clock() + timedelta(**span)
-        await self.app.runtime.upkeep.sweep()
+        await self.app.runtime.housekeeper.sweep()
         await self.idle()
 
     def move_deadlines(self, seconds):

@@ -43,10 +43,10 @@ class LocalCall(CallProgress):
         return (draft.slot, draft.whole()) if draft and draft.written else None
 
     async def recall(self) -> str:
-        return await self._store.insist(subcalls.recall, self._call_id)
+        return await self._store.run_until_committed(subcalls.recall, self._call_id)
 
     async def keep(self, memo: str) -> None:
-        await self._store.insist(subcalls.keep, self._call_id, memo)
+        await self._store.run_until_committed(subcalls.keep, self._call_id, memo)
 
     async def permit(self, subcall: SubcallRequest) -> bool:
         number, state = self._numbers.setdefault(subcall, len(self._numbers) + 1), S.PROPOSED
@@ -59,7 +59,7 @@ class LocalCall(CallProgress):
                 if subcall in self._ended:
                     return False
                 with self._listening() as answer:
-                    state = await self._store.insist(
+                    state = await self._store.run_until_committed(
                         subcalls.advance, self._call_id, number, subcall, prepared
                     )
                     if state == S.WAITING:
@@ -69,14 +69,16 @@ class LocalCall(CallProgress):
     async def ended(self, subcall: SubcallRequest, result: Result | None) -> None:
         self._ended.add(subcall)
         await self._seal()
-        await self._store.insist(subcalls.end, self._call_id, self._numbers.get(subcall, 0), result)
+        await self._store.run_until_committed(
+            subcalls.end, self._call_id, self._numbers.get(subcall, 0), result
+        )
 
     async def _seal(self) -> None:
         if words := self.take_words():
             self._sealing += 1  # newer words must not overtake these
             try:
                 # We hold the only copy, and the task may end or be stopped while the store is busy.
-                await asyncio.shield(self._store.insist(subcalls.say, self._call_id, *words))
+                await asyncio.shield(self._store.run_until_committed(subcalls.say, self._call_id, *words))
             finally:
                 self._sealing -= 1
             self._show()

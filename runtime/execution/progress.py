@@ -83,13 +83,13 @@ class CallProgress:
             # Even with no news, since a host may have to close a stream that has grown old.
             if self.tail != shown or time.monotonic() - shown_at >= _SLOWEST_PROGRESS:
                 shown, pause, shown_at = self.tail, min(pause * 1.5, _SLOWEST_PROGRESS), time.monotonic()
-                await self._store.insist(
+                await self._store.run_until_committed(
                     _progress, self._call_id, "\n".join(shown.splitlines()[-_TAIL_LINES:])
                 )
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         with self._listening() as answer:
-            await self._store.insist(_question, self._call_id, question, options)
+            await self._store.run_until_committed(_question, self._call_id, question, options)
             return await self._hear(answer)
 
     @contextmanager

@@ -33,7 +33,7 @@ _AT_ONCE = 100  # so that a backlog of deadlines does not keep messages waiting
 _KEEP_AT_LEAST = timedelta(days=2)
 
 
-class Upkeep:
+class Housekeeper:
     def __init__(self, store: Store, audience: Audience) -> None:
         self._store, self._audience = store, audience
         self._next: datetime | None = None
@@ -57,12 +57,12 @@ class Upkeep:
 
     async def sweep(self) -> None:
         self._next = None
-        await self._store.insist(_sweep, self._audience)
+        await self._store.run_until_committed(_sweep, self._audience)
 
     async def tidy(self) -> None:
         app = self._store.app
-        await self._store.insist(_post_head)
-        await self._store.insist(_prune)
+        await self._store.run_until_committed(_post_head)
+        await self._store.run_until_committed(_prune)
         await asyncio.to_thread(app.workspaces.prune, app.settings.storage.keep)
 
     async def close(self) -> None:

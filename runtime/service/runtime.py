@@ -16,7 +16,7 @@ from runtime.audit import audit_log, chain
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
 from runtime.maintenance import channel_moves
-from runtime.maintenance.housekeeping import Upkeep
+from runtime.maintenance.housekeeping import Housekeeper
 from runtime.model.pool import ModelPool
 from runtime.protocol import (
     Alert,
@@ -103,13 +103,13 @@ class Runtime:
         self.outbox = StoredOutbox(self.store)
         self.models = models
         self.runner = Runner(self.store, models, audience)
-        self.upkeep = Upkeep(self.store, audience)
+        self.housekeeper = Housekeeper(self.store, audience)
         self.watchers: list[Callable[[Effects], None]] = []
 
     async def start(self) -> None:
-        await self.store.insist(_resume)
+        await self.store.run_until_committed(_resume)
         self.runner.workers.start()
-        await self.upkeep.start()
+        await self.housekeeper.start()
 
     async def receive(self, arrival: Arrival, route: Route) -> None:
         """Store it and act on it in one transaction, and only once. Raises `StoreUnavailable`."""
@@ -140,14 +140,14 @@ class Runtime:
         return True
 
     async def until_answerable(self, place: Place) -> None:
-        await asyncio.sleep(await self.store.insist(votes.answerable_at, place))
+        await asyncio.sleep(await self.store.run_until_committed(votes.answerable_at, place))
 
     async def show_prompts_again(self, place: Place) -> None:
-        await self.store.insist(prompts.show_again, place)
+        await self.store.run_until_committed(prompts.show_again, place)
 
     async def drain(self, grace: float) -> None:
         """Let running work finish for `grace` seconds, end the rest, and say so."""
-        await self.upkeep.close()
+        await self.housekeeper.close()
         await self.runner.drain(grace)
         await self.store.run(next_step.recover, crashed=False)
 
@@ -160,7 +160,7 @@ class Runtime:
         for place in effects.posted:
             self._audience.wake(place)
         if effects.due:
-            self.upkeep.wake_at(min(effects.due))
+            self.housekeeper.wake_at(min(effects.due))
 
 
 def _touch(tx: Tx) -> None:
@@ -210,23 +210,23 @@ class StoredOutbox:
         self._store = store
 
     async def next(self, place: Place) -> Parcel | None:
-        return await self._store.insist(outbox.next_parcel, place)
+        return await self._store.run_until_committed(outbox.next_parcel, place)
 
     async def posted(self, place: Place, slot: str) -> list[Posted]:
-        return await self._store.insist(outbox.posted, place, slot)
+        return await self._store.run_until_committed(outbox.posted, place, slot)
 
     async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None:
-        await self._store.insist(outbox.record, place, slot, position, posted)
+        await self._store.run_until_committed(outbox.record, place, slot, position, posted)
 
     async def delivered(self, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:
-        await self._store.insist(_delivered, place, parcel, last, text, thread)
+        await self._store.run_until_committed(_delivered, place, parcel, last, text, thread)
 
     async def give_up(self, place: Place, why: str, parcel: Parcel | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
-        await self._store.insist(_give_up, place, parcel)
+        await self._store.run_until_committed(_give_up, place, parcel)
 
     async def move(self, old: str, new: str) -> None:
-        await self._store.insist(channel_moves.rename, old, new)
+        await self._store.run_until_committed(channel_moves.rename, old, new)
 
 
 def _delivered(tx: Tx, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:

@@ -83,7 +83,9 @@ class Store:
                 return cast(T, doubt.result)
             raise
 
-    async def insist(self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def run_until_committed(
+        self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """For work in hand, which has nobody to refuse: wait until the database is back, and do it once."""
         delay = 0.25
         while True:
@@ -91,7 +93,7 @@ class Store:
                 result = await self.run(change, *args, **kwargs)
                 break
             except _InDoubt as doubt:
-                await self.insist(_nothing)
+                await self.run_until_committed(_nothing)
                 if doubt.landed:
                     result = cast(T, doubt.result)
                     break
@@ -103,7 +105,7 @@ class Store:
             delay = min(delay * 2, 5)
         # We may have been frozen since the commit, and the caller is about to act on it.
         if change is not _nothing and self.silence > 2 * _HEARTBEAT:
-            await self.insist(_nothing)
+            await self.run_until_committed(_nothing)
         return result
 
     async def hold(self) -> None:

@@ -198,7 +198,7 @@ class Call(SQLModel, table=True):
     moved_at: datetime
 
 
-class Errand(SQLModel, table=True):
+class WorkerJob(SQLModel, table=True):
     """A part of a call that is with a worker, which sees no other table. See `runtime.workers.contract`."""
 
     __tablename__ = "errand"

@@ -30,20 +30,20 @@ _MOST_CUT_OFFS = 3
 
 
 @dataclass(frozen=True)
-class Gather:
+class AwaitMoreText:
     turn: Turn
     seconds: float
 
 
 @dataclass(frozen=True)
-class Think:
+class AskModel:
     turn: Turn
     place: Place
     input: history.ModelInput
 
 
 @dataclass(frozen=True)
-class Act:
+class RunCall:
     turn: Turn
     place: Place
     call: Call
@@ -57,12 +57,12 @@ class Verify:
 
 
 @dataclass(frozen=True)
-class Fetch:
+class FetchAttachments:
     turn: Turn
     place: Place
 
 
-Work = Gather | Fetch | Think | Act | Verify
+Work = AwaitMoreText | FetchAttachments | AskModel | RunCall | Verify
 
 
 def current(tx: Tx, conversation_id: int) -> Turn | None:
@@ -77,9 +77,13 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
             if draining or tx.home(turn).opening:
                 return None
             if turn.gather_until and turn.gather_until > tx.now:
-                return Gather(turn, (turn.gather_until - tx.now).total_seconds())
+                return AwaitMoreText(turn, (turn.gather_until - tx.now).total_seconds())
             _begin(tx, turn)
-        if not turn.ended_at and (work := _advance(tx, turn)) and not (draining and isinstance(work, Act)):
+        if (
+            not turn.ended_at
+            and (work := _advance(tx, turn))
+            and not (draining and isinstance(work, RunCall))
+        ):
             turn.state = TurnState.RUNNING
             return work
         if not turn.ended_at:
@@ -130,15 +134,15 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         policy_changes.advance(tx, turn, call)
         return _advance(tx, turn)
     elif call:
-        return Act(turn, place, call)
+        return RunCall(turn, place, call)
     elif turn.steps >= limits.steps:
         _past_limit(tx, turn, f"limits.steps is {limits.steps}", "steps")
     elif failure := spending.over_budget(tx, place.channel):
         fail(tx, turn, failure)
     elif turn.files or turn.joins_at:
-        return Fetch(turn, place)
+        return FetchAttachments(turn, place)
     else:
-        return Think(turn, place, history.model_input(tx, turn))
+        return AskModel(turn, place, history.model_input(tx, turn))
     return None
 
 

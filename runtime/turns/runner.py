@@ -28,9 +28,9 @@ from runtime.tools import disk
 from runtime.tools.actions.tool import Queued
 from runtime.tools.contract import Action, BadCall, Remote, Result, Workspace
 from runtime.turns import next_step, spending
-from runtime.turns.next_step import Act, Fetch, Gather, Think, Verify
+from runtime.turns.next_step import AskModel, AwaitMoreText, FetchAttachments, RunCall, Verify
 from runtime.util.tasks import cancel
-from runtime.workers.monitor import Watch
+from runtime.workers.monitor import JobMonitor
 
 log = logging.getLogger(__name__)
 current_turn: ContextVar[int | None] = ContextVar("turn", default=None)
@@ -54,7 +54,7 @@ class Runner:
         self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
         self._lines: dict[str, CallProgress] = {}  # by call
         self._draining = False
-        self.workers = Watch(store)
+        self.workers = JobMonitor(store)
         self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
 
     @property
@@ -88,35 +88,37 @@ class Runner:
                     await self._work(conversation)
                 except Exception:
                     log.exception("A turn hit a bug")
-                    if await self._store.insist(_abandon, conversation):
+                    if await self._store.run_until_committed(_abandon, conversation):
                         self._nudged.add(conversation)
         finally:
             del self._tasks[conversation], self._stops[conversation]
 
     async def _work(self, conversation: int) -> None:
-        while work := await self._store.insist(next_step.next_work, conversation, self._draining):
+        while work := await self._store.run_until_committed(
+            next_step.next_work, conversation, self._draining
+        ):
             current_turn.set(work.turn.id)
             match work:
-                case Gather():
+                case AwaitMoreText():
                     await asyncio.sleep(min(work.seconds, 0.1))
-                case Fetch():
+                case FetchAttachments():
                     await self._fetch(work)
-                case Think():
+                case AskModel():
                     await self._think(work)
-                case Act():
+                case RunCall():
                     await self._act(work)
                 case Verify():
                     await self._verify(work)
                 case _:
                     assert_never(work)
 
-    async def _fetch(self, work: Fetch) -> None:
+    async def _fetch(self, work: FetchAttachments) -> None:
         began = time.monotonic()
         fetching = attachments.fetch(self._store.app, self._audience, work.place, work.turn)
         found = await self._until_stopped(work.turn, fetching)
-        await self._store.insist(_fetched, work.turn.id, found, time.monotonic() - began)
+        await self._store.run_until_committed(_fetched, work.turn.id, found, time.monotonic() - began)
 
-    async def _think(self, work: Think) -> None:
+    async def _think(self, work: AskModel) -> None:
         await self._store.app.settled()
         app, began = self._store.app, time.monotonic()
         draft = Draft(
@@ -124,7 +126,7 @@ class Runner:
             work.turn.sender.account,
             app.secrets,
             lambda: show(work.place, draft),
-            lambda text: self._store.insist(_tell, work.turn.id, text),
+            lambda text: self._store.run_until_committed(_tell, work.turn.id, text),
         )
         show = self._audience.draft
         specs = [tool.spec for tool in app.tools_in(work.place.channel).values()]
@@ -141,33 +143,33 @@ class Runner:
                 outcome = Failure("model", error.what, error.fix)
             finally:
                 show(work.place, None)
-        await self._store.insist(_thought, work, outcome, draft, time.monotonic() - began)
+        await self._store.run_until_committed(_thought, work, outcome, draft, time.monotonic() - began)
 
-    async def _act(self, work: Act) -> None:
+    async def _act(self, work: RunCall) -> None:
         app, channel, call = self._store.app, work.place.channel, work.call
         prepared = await preparation.prepare(app, channel, call)
         if isinstance(prepared, BadCall):
-            await self._store.insist(gate.admit, call.id, prepared)
+            await self._store.run_until_committed(gate.admit, call.id, prepared)
         elif isinstance(prepared.tool, Queued):
             await self.workers.admit(call.id, prepared)
         elif await self._pass_gate(work, prepared) is Next.RUN:
             call, remembered = await self._run(work, prepared)
             if remembered:
-                await self._store.insist(
+                await self._store.run_until_committed(
                     gate.relearn, channel, call, await preparation.prepare(app, channel, call)
                 )
 
-    async def _pass_gate(self, work: Act, prepared: PreparedCall) -> Next:
-        step = await self._store.insist(_admit, work.call.id, prepared)
+    async def _pass_gate(self, work: RunCall, prepared: PreparedCall) -> Next:
+        step = await self._store.run_until_committed(_admit, work.call.id, prepared)
         if step is not Next.REHEARSE:
             return step
         assert isinstance(prepared.tool, Action)
         began = time.monotonic()
         rehearsing = prepared.tool.rehearse(prepared.args, prepared.workspace, work.call.id)
         prepared = replace(prepared, rehearsal=await self._until_stopped(work.turn, rehearsing))
-        return await self._store.insist(_rehearsed, work, prepared, time.monotonic() - began)
+        return await self._store.run_until_committed(_rehearsed, work, prepared, time.monotonic() - began)
 
-    async def _run(self, work: Act, prepared: PreparedCall) -> tuple[Call, bool]:
+    async def _run(self, work: RunCall, prepared: PreparedCall) -> tuple[Call, bool]:
         line = LocalCall(
             self._store, self._audience, work.call.id, work.place, work.turn.sender.account, prepared.tool
         )
@@ -183,23 +185,25 @@ class Runner:
             del self._lines[work.call.id]
             words = line.take_words()
         if words:
-            await self._store.insist(subcalls.say, work.call.id, *words)
+            await self._store.run_until_committed(subcalls.say, work.call.id, *words)
         if result and result.whole and work.turn.kind == TurnKind.TOOL:
             result = await asyncio.to_thread(_with_whole_output, result, prepared.workspace)
         seconds = time.monotonic() - began - line.waited()
-        return await self._store.insist(_ran, work.call.id, prepared, result or line.tail, seconds)
+        return await self._store.run_until_committed(
+            _ran, work.call.id, prepared, result or line.tail, seconds
+        )
 
     async def _verify(self, work: Verify) -> None:
         prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
         if isinstance(prepared, BadCall) or prepared.problem or not isinstance(prepared.tool, Action):
-            await self._store.insist(outcomes.checked, work.call.id, None)
+            await self._store.run_until_committed(outcomes.checked, work.call.id, None)
         elif isinstance(prepared.tool, Queued):
             await self.workers.verify(work.call.id, prepared)
         else:
             began = time.monotonic()
             checking = prepared.tool.verify(prepared.args, prepared.workspace, work.call.id)
             result = await self._until_stopped(work.turn, checking)
-            await self._store.insist(_verified, work, result, time.monotonic() - began)
+            await self._store.run_until_committed(_verified, work, result, time.monotonic() - began)
 
     async def _until_stopped(
         self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
@@ -242,7 +246,7 @@ def _tell(tx: Tx, turn_id: int, text: str) -> None:
     outbox.post(tx, tx.db.get_one(Turn, turn_id), Notice(text))
 
 
-def _thought(tx: Tx, work: Think, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
+def _thought(tx: Tx, work: AskModel, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
     turn = _charge(tx, work.turn.id, seconds)
     if draft.summaries:
         tx.home(turn).summaries = tx.home(turn).summaries | draft.summaries
@@ -273,7 +277,7 @@ def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
     return Next.NOTHING
 
 
-def _rehearsed(tx: Tx, work: Act, prepared: PreparedCall, seconds: float) -> Next:
+def _rehearsed(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float) -> Next:
     """If the preview was cut short, the turn is about to end, so nobody is asked."""
     _charge(tx, work.turn.id, seconds)
     return Next.NOTHING if prepared.rehearsal is None else _admit(tx, work.call.id, prepared)

@@ -14,7 +14,7 @@ from typing import Any
 
 from runtime.tools.contract import BadCall, Result, Workspace
 from runtime.util.tasks import first_of
-from runtime.workers.contract import TO_BOT, Part, Report, State
+from runtime.workers.contract import TO_BOT, JobPhase, Report, State
 from runtime.workers.link import Link
 from runtime.workers.runbooks import WorkerRunbook
 
@@ -33,7 +33,7 @@ where id = %(id)s and worker = %(me)s and state = any(%(was)s) returning pg_noti
 
 
 @dataclass(frozen=True)
-class Bench:
+class WorkerContext:
     """What one worker's attempts share."""
 
     link: Link
@@ -47,8 +47,8 @@ class Bench:
 class Attempt:
     """Also its command's `Live`."""
 
-    def __init__(self, bench: Bench, errand: str) -> None:
-        self._bench = bench
+    def __init__(self, context: WorkerContext, errand: str) -> None:
+        self._context = context
         self._claim = {"id": errand, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
         self.news, self._go = asyncio.Event(), asyncio.Event()
         self._report: Report | None = None
@@ -61,12 +61,12 @@ class Attempt:
         """An action has no input."""
 
     async def make(self) -> None:
-        bench = self._bench
-        if not (found := await bench.link.rows(_CLAIM, queue=bench.queue, **self._claim)):
+        context = self._context
+        if not (found := await context.link.rows(_CLAIM, queue=context.queue, **self._claim)):
             return
         errand = found[0]
-        if not bench.closing.is_set():
-            await first_of(self._work(errand), self._beat_until_withdrawn(), bench.closed.wait())
+        if not context.closing.is_set():
+            await first_of(self._work(errand), self._beat_until_withdrawn(), context.closed.wait())
         report = self._report
         if self._go.is_set() and not report:
             cut = Result(False, self._tail, "its worker was shut down", unknown=True)
@@ -83,29 +83,29 @@ class Attempt:
         try:
             self._report = await self._do(errand)
         except BadCall as error:
-            self._report = Report(f"The worker of the queue {self._bench.queue} refused it: {error}")
+            self._report = Report(f"The worker of the queue {self._context.queue} refused it: {error}")
         except Exception:
             log.exception("An errand hit a bug")
             self._report = Report("Its worker hit a bug in sayso. The worker's log has the details.")
 
     async def _do(self, errand: Mapping[str, Any]) -> Report | None:
-        if not (runbook := self._bench.runbooks.get(errand["action"])):
+        if not (runbook := self._context.runbooks.get(errand["action"])):
             raise BadCall(f"its own config has no action {errand['action']} with that queue.")
         args, call = runbook.parse(errand["args"]), errand["call_id"]
         if (shown := runbook.shown(args)) != errand["shown"]:
             raise BadCall(f"its own config gives another command than the bot's: {shown}")
         if runbook.risk != errand["risk"]:
             raise BadCall(f"its own config gives the risk as {runbook.risk}, unlike the bot's.")
-        workspace = replace(self._bench.workspace, timeout=timedelta(seconds=errand["timeout"]))
-        if errand["part"] == Part.VERIFY:
+        workspace = replace(self._context.workspace, timeout=timedelta(seconds=errand["timeout"]))
+        if errand["part"] == JobPhase.VERIFY:
             if not (result := await runbook.verify(args, workspace, call)):
                 raise BadCall("its own config gives this action no `verify`.")
             return Report(result=result)
         seen = Report(witnesses=dict((await runbook.preview(args, workspace)).witnesses))
-        if errand["part"] == Part.PREVIEW:
+        if errand["part"] == JobPhase.PREVIEW:
             return replace(seen, rehearsal=await runbook.rehearse(args, workspace, call))
         await self._move(State.READY, seen, State.CLAIMED)
-        await first_of(self._go.wait(), self._bench.closing.wait())
+        await first_of(self._go.wait(), self._context.closing.wait())
         if not self._go.is_set() and await self._give_back():
             return None
         await self._go.wait()
@@ -121,7 +121,7 @@ class Attempt:
                     await self.news.wait()
             self.news.clear()
             asked = time.monotonic()
-            if not (found := await self._bench.link.rows(_BEAT, tail=self._tail, **self._claim)):
+            if not (found := await self._context.link.rows(_BEAT, tail=self._tail, **self._claim)):
                 return
             self._confirmed = asked
             if found[0]["state"] == State.RUNNING and not self._go.is_set():
@@ -136,7 +136,7 @@ class Attempt:
 
     async def _move(self, to: State, report: Report, *was: State) -> bool:
         values = {"to": to.value, "was": [state.value for state in (*was, to)], "report": report.write()}
-        return bool(await self._bench.link.rows(_MOVE, channel=TO_BOT, **values, **self._claim))
+        return bool(await self._context.link.rows(_MOVE, channel=TO_BOT, **values, **self._claim))
 
 
 def _ending(report: Report | None, cleared: bool) -> str:

@@ -19,7 +19,7 @@ TASK = "sayso.errand"
 TO_BOT, TO_WORKERS = "sayso_reports", "sayso_errands"  # NOTIFY channels, which carry an errand's id
 
 
-class Part(StrEnum):
+class JobPhase(StrEnum):
     PREVIEW = "preview"
     COMMAND = "command"
     VERIFY = "verify"

@@ -10,11 +10,11 @@ from runtime.execution import gate
 from runtime.execution.gate import Next
 from runtime.execution.preparation import PreparedCall
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Errand, Turn
+from runtime.store.tables import Call, Turn, WorkerJob
 from runtime.store.transactions import Tx
 from runtime.tools.actions.tool import Queued
 from runtime.workers import worker_jobs
-from runtime.workers.contract import Part, Report, State
+from runtime.workers.contract import JobPhase, Report, State
 
 _THERE = " on the worker"  # ends the name of each witness that a worker gave
 
@@ -35,16 +35,16 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
     elif errand:
         worker_jobs.withdraw(tx, errand)
     if step in (Next.REHEARSE, Next.QUEUE):
-        _send(tx, call, prepared, Part.PREVIEW if step is Next.REHEARSE else Part.COMMAND)
+        _send(tx, call, prepared, JobPhase.PREVIEW if step is Next.REHEARSE else JobPhase.COMMAND)
 
 
 def verify(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
     call = tx.db.get_one(Call, call_id)
     if not tx.db.get_one(Turn, call.turn_id).stopped_by:
-        _send(tx, call, prepared, Part.VERIFY)
+        _send(tx, call, prepared, JobPhase.VERIFY)
 
 
-def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: Errand | None) -> PreparedCall:
+def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: WorkerJob | None) -> PreparedCall:
     earlier = {name: digest for name, digest in call.witnesses.items() if name.endswith(_THERE)}
     if not errand:
         return replace(prepared, witnesses=prepared.witnesses | earlier, unclaimed=True)
@@ -53,7 +53,7 @@ def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: Errand | No
     prepared = replace(
         prepared, witnesses=prepared.witnesses | seen, problem=prepared.problem or report.problem
     )
-    if errand.part == Part.COMMAND:
+    if errand.part == JobPhase.COMMAND:
         call.evidence = call.evidence | {"worker": mask(errand.worker)}
         if not earlier:  # nobody was asked, or they were told that the program had not been inspected
             call.witnesses = call.witnesses | seen
@@ -64,13 +64,13 @@ def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: Errand | No
     return replace(prepared, shown=shown, rehearsal=report.rehearsal, unclaimed=True)
 
 
-def _send(tx: Tx, call: Call, prepared: PreparedCall, part: Part) -> None:
+def _send(tx: Tx, call: Call, prepared: PreparedCall, part: JobPhase) -> None:
     assert isinstance(prepared.tool, Queued)
     home = tx.home(tx.db.get_one(Turn, call.turn_id))
     approval = prompts.of_call(tx, call)
     terms = approval.terms if approval else requirements_for(tx.app.settings, home.channel)
     call.evidence = call.evidence | {"queue": prepared.tool.queue}
-    errand = Errand(
+    errand = WorkerJob(
         call_id=call.id,
         host=home.host,
         part=part,

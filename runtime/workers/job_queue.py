@@ -7,15 +7,15 @@ from procrastinate.jobs import Job
 from procrastinate.manager import JobManager
 from sqlalchemy.exc import DBAPIError
 
-from runtime.store.tables import Errand
+from runtime.store.tables import WorkerJob
 from runtime.store.transactions import Tx
-from runtime.workers.contract import TASK, Part
+from runtime.workers.contract import TASK, JobPhase
 
 
-def defer(tx: Tx, errand: Errand) -> int:
+def defer(tx: Tx, errand: WorkerJob) -> int:
     job = Job(
         queue=errand.queue,
-        priority=int(errand.part != Part.COMMAND),  # these are not waited for as long
+        priority=int(errand.part != JobPhase.COMMAND),  # these are not waited for as long
         lock=None,
         queueing_lock=None,
         task_name=TASK,

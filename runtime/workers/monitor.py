@@ -21,13 +21,13 @@ from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
 from runtime.store.location import Postgres, location_of
 from runtime.store.store import Store
-from runtime.store.tables import Call, Errand, Turn
+from runtime.store.tables import Call, Turn, WorkerJob
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result
 from runtime.util.durations import write_duration
 from runtime.util.tasks import cancel
 from runtime.workers import handshake, worker_jobs
-from runtime.workers.contract import TO_BOT, Part, Report, State
+from runtime.workers.contract import TO_BOT, JobPhase, Report, State
 
 log = logging.getLogger(__name__)
 S = CallState
@@ -48,7 +48,7 @@ def check_storage(settings: Settings) -> None:
             raise StartupError(f"workers need PostgreSQL, and this is SQLite. {fix}", f"actions.{name}.queue")
 
 
-class Watch:
+class JobMonitor:
     def __init__(self, store: Store) -> None:
         check_storage(store.app.settings)
         self._store = store
@@ -64,11 +64,11 @@ class Watch:
             self._news.set()  # an earlier leader may have left some
 
     async def admit(self, call_id: str, prepared: PreparedCall) -> None:
-        await self._store.insist(handshake.admit, call_id, prepared)
+        await self._store.run_until_committed(handshake.admit, call_id, prepared)
         self._wake()
 
     async def verify(self, call_id: str, prepared: PreparedCall) -> None:
-        await self._store.insist(handshake.verify, call_id, prepared)
+        await self._store.run_until_committed(handshake.verify, call_id, prepared)
         self._wake()
 
     def _wake(self) -> None:
@@ -89,7 +89,7 @@ class Watch:
             self._news.clear()
             ticks = tick_at is not None and time.monotonic() >= tick_at
             try:
-                any_open, tails = await self._store.insist(_review, ticks)
+                any_open, tails = await self._store.run_until_committed(_review, ticks)
             except Exception:
                 log.exception("The watch over workers hit a bug")
                 any_open, tails = True, {}
@@ -123,12 +123,12 @@ class Watch:
 
 def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
     """Whether any errand is still open and, at a tick, the output of each running call so far."""
-    ours, tails = col(Errand.host).in_(tx.app.hosts), {}
-    query = select(Errand).where(ours).with_for_update()
+    ours, tails = col(WorkerJob.host).in_(tx.app.hosts), {}
+    query = select(WorkerJob).where(ours).with_for_update()
     if ticks:
         tx.run(_COUNT, hosts=list(tx.app.hosts))
     else:
-        query = query.where(col(Errand.state).in_([State.READY, State.DONE, State.RETURNED]))
+        query = query.where(col(WorkerJob.state).in_([State.READY, State.DONE, State.RETURNED]))
     for errand in tx.all(query):
         call = tx.db.get_one(Call, errand.call_id)
         turn = tx.db.get_one(Turn, call.turn_id)
@@ -139,46 +139,46 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
             tx.effects.runnable.add(turn.conversation_id)
         elif call.state == S.STARTED:
             tails[call.id] = tx.app.secrets.mask(errand.tail)
-    return tx.first(select(Errand.id).where(ours).limit(1)) is not None, tails
+    return tx.first(select(WorkerJob.id).where(ours).limit(1)) is not None, tails
 
 
-def _settle(tx: Tx, turn: Turn, call: Call, errand: Errand) -> bool:
+def _settle(tx: Tx, turn: Turn, call: Call, errand: WorkerJob) -> bool:
     """Returns whether the errand is over."""
     lost = errand.silent >= LOST_AFTER
-    if errand.part == Part.PREVIEW and call.state == S.PROPOSED:
+    if errand.part == JobPhase.PREVIEW and call.state == S.PROPOSED:
         unanswered = lost or (errand.state == State.QUEUED and errand.waited >= PREVIEW_WAIT)
         if errand.state == State.RETURNED:
             worker_jobs.send_again(tx, errand)
         elif unanswered and errand.state != State.DONE:
             errand.state, errand.worker, errand.report = State.DONE, "", Report().write()
         return False
-    if not (call.unchecked if errand.part == Part.VERIFY else call.state in (S.CLEARED, S.STARTED)):
+    if not (call.unchecked if errand.part == JobPhase.VERIFY else call.state in (S.CLEARED, S.STARTED)):
         return True  # the call has ended some other way
-    if errand.part == Part.PREVIEW:
+    if errand.part == JobPhase.PREVIEW:
         return True  # its action no longer has a queue
     if errand.state == State.DONE:
         worker_jobs.record(tx, call, errand)
         return True
     if call.state == S.STARTED:
         return _running(tx, turn, call, errand)
-    if errand.part == Part.COMMAND and errand.due_at <= tx.now:
+    if errand.part == JobPhase.COMMAND and errand.due_at <= tx.now:
         note = f"no worker of the queue {errand.queue} started it in time"
         calls.move(tx, call, S.EXPIRED, note, f"It did not run: {note}.")
         turn.ending = "no worker started a call in time"
         return True
     untaken = errand.state == State.QUEUED
-    if errand.part == Part.VERIFY and (lost or untaken) and errand.waited >= VERIFY_WAIT:
+    if errand.part == JobPhase.VERIFY and (lost or untaken) and errand.waited >= VERIFY_WAIT:
         why = f"No worker of the queue {errand.queue} answered."
         outcomes.checked(tx, call.id, Result(False, why, unknown=True))
         return True
     if lost or errand.state == State.RETURNED:
         worker_jobs.send_again(tx, errand)
-    elif errand.part == Part.COMMAND and untaken and errand.waited >= TELL_AFTER and not errand.told:
+    elif errand.part == JobPhase.COMMAND and untaken and errand.waited >= TELL_AFTER and not errand.told:
         _tell(tx, turn, errand)
     return False
 
 
-def _running(tx: Tx, turn: Turn, call: Call, errand: Errand) -> bool:
+def _running(tx: Tx, turn: Turn, call: Call, errand: WorkerJob) -> bool:
     left = tx.app.settings.limits.turn_time.total_seconds() - turn.worked
     if errand.silent >= LOST_AFTER:
         log.error("Lost the worker %s, which had call %s", errand.worker, call.id, extra={"turn": turn.id})
@@ -188,7 +188,7 @@ def _running(tx: Tx, turn: Turn, call: Call, errand: Errand) -> bool:
     return call.state != S.STARTED
 
 
-def _tell(tx: Tx, turn: Turn, errand: Errand) -> None:
+def _tell(tx: Tx, turn: Turn, errand: WorkerJob) -> None:
     errand.told, seconds = True, (errand.due_at - tx.now).total_seconds()
     left = write_duration(timedelta(seconds=round(seconds / 60) * 60 if seconds > 60 else int(seconds) + 1))
     what = f"No worker has taken {errand.action} from the queue {errand.queue} yet: none is running, or all"

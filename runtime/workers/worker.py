@@ -18,7 +18,7 @@ from runtime.store.location import Postgres
 from runtime.tools.contract import Workspace
 from runtime.tools.workspace.workspaces import Workspaces
 from runtime.util.tasks import cancel, first_of
-from runtime.workers.attempt import Attempt, Bench
+from runtime.workers.attempt import Attempt, WorkerContext
 from runtime.workers.connector import Connector
 from runtime.workers.contract import TASK, TO_WORKERS
 from runtime.workers.link import RETRY, Link, listen
@@ -46,7 +46,7 @@ class Worker:
     ) -> None:
         runbooks = {name: WorkerRunbook(name, action, home, secrets) for name, action in actions.items()}
         self._link, self._known = Link(where), revisions()
-        self._bench = Bench(self._link, queue, runbooks, _workspace(private, environ))
+        self._context = WorkerContext(self._link, queue, runbooks, _workspace(private, environ))
         self._attempts: dict[Attempt, str] = {}
         self._fault: Exception | None = None
 
@@ -63,16 +63,16 @@ class Worker:
             await self._link.close()
 
     async def _serve(self, stop: asyncio.Event, concurrency: int) -> None:
-        bench = self._bench
-        log.info("Serving the queue %s: %s", bench.queue, ", ".join(bench.runbooks))
+        context = self._context
+        log.info("Serving the queue %s: %s", context.queue, ", ".join(context.runbooks))
         listening = asyncio.create_task(listen(self._link.where, [TO_WORKERS], self._heard))
         fetching = asyncio.create_task(self._fetch(concurrency))
-        await first_of(stop.wait(), bench.closing.wait(), asyncio.wait([fetching]))
+        await first_of(stop.wait(), context.closing.wait(), asyncio.wait([fetching]))
         log.info("Stopping")
-        bench.closing.set()
+        context.closing.set()
         fetching.cancel()  # it fetches no more, and waits for the jobs in hand
         await self._until_idle(WORK_GRACE)
-        bench.closed.set()
+        context.closed.set()
         await self._until_idle(_REPORT_GRACE)
         self._link.patient = False
         await cancel(listening)
@@ -84,10 +84,10 @@ class Worker:
     async def _fetch(self, concurrency: int) -> None:
         app = procrastinate.App(connector=Connector(self._link))
         app.task(name=TASK)(self._take)
-        while not self._bench.closing.is_set():
+        while not self._context.closing.is_set():
             with suppress(ForeignKeyViolation):  # it was forgotten while away, and must register again
                 await app.run_worker_async(
-                    queues=[self._bench.queue],
+                    queues=[self._context.queue],
                     concurrency=concurrency,
                     delete_jobs="always",
                     fetch_job_polling_interval=_POLL,
@@ -97,14 +97,14 @@ class Worker:
             await asyncio.sleep(RETRY)
 
     async def _take(self, errand: str) -> None:
-        attempt = Attempt(self._bench, errand)
+        attempt = Attempt(self._context, errand)
         self._attempts[attempt] = errand
         try:
             if await self._tables_are_ours():  # a bot may have upgraded them since we started
                 await attempt.make()
         except (StartupError, InsufficientPrivilege) as error:
             self._fault = error
-            self._bench.closing.set()
+            self._context.closing.set()
         except StoreUnavailable as error:
             log.error("Could not report on an errand before stopping: %s", error)
         finally:

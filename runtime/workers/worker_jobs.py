@@ -8,34 +8,34 @@ from sqlmodel import col, func, select, text
 from runtime import calls
 from runtime.execution import outcomes
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Errand, Turn
+from runtime.store.tables import Call, Turn, WorkerJob
 from runtime.store.transactions import Tx, param
 from runtime.tools.contract import Result
-from runtime.workers.contract import TO_WORKERS, Part, Report, State
+from runtime.workers.contract import TO_WORKERS, JobPhase, Report, State
 
 S = CallState
-_OF_CALL = select(Errand).filter_by(call_id=param("call")).with_for_update()
-_OF_TURN = select(Errand).join(Call).where(col(Call.turn_id) == param("turn"))
+_OF_CALL = select(WorkerJob).filter_by(call_id=param("call")).with_for_update()
+_OF_TURN = select(WorkerJob).join(Call).where(col(Call.turn_id) == param("turn"))
 
 
-def of_call(tx: Tx, call: Call) -> Errand | None:
+def of_call(tx: Tx, call: Call) -> WorkerJob | None:
     """Locked, since workers write outside the bot's one transaction at a time."""
     return tx.first(_OF_CALL, call=call.id)
 
 
-def of_turn(tx: Tx, turn: Turn) -> list[Errand]:
+def of_turn(tx: Tx, turn: Turn) -> list[WorkerJob]:
     return tx.all(_OF_TURN, turn=turn.id)
 
 
-def needs_gate(errand: Errand) -> bool:
-    return errand.state == (State.DONE if errand.part == Part.PREVIEW else State.READY)
+def needs_gate(errand: WorkerJob) -> bool:
+    return errand.state == (State.DONE if errand.part == JobPhase.PREVIEW else State.READY)
 
 
 def awaited(tx: Tx, turn: Turn) -> bool:
     return not all(map(needs_gate, of_turn(tx, turn)))
 
 
-def send(tx: Tx, errand: Errand) -> None:
+def send(tx: Tx, errand: WorkerJob) -> None:
     from runtime.workers import job_queue
 
     errand.id = token_hex(12)
@@ -43,18 +43,18 @@ def send(tx: Tx, errand: Errand) -> None:
     tx.add(errand)
 
 
-def send_again(tx: Tx, errand: Errand) -> None:
+def send_again(tx: Tx, errand: WorkerJob) -> None:
     """Under a new id, so that whoever had the old one can do nothing with it."""
-    fresh = Errand(**errand.model_dump(exclude={"state", "worker", "report", "tail", "silent"}))
+    fresh = WorkerJob(**errand.model_dump(exclude={"state", "worker", "report", "tail", "silent"}))
     withdraw(tx, errand)
     send(tx, fresh)
 
 
-def tell_worker(tx: Tx, errand: Errand) -> None:
+def tell_worker(tx: Tx, errand: WorkerJob) -> None:
     tx.db.exec(select(func.pg_notify(TO_WORKERS, errand.id)))
 
 
-def withdraw(tx: Tx, errand: Errand) -> None:
+def withdraw(tx: Tx, errand: WorkerJob) -> None:
     # Procrastinate can cancel only a job that nobody has fetched, and a dead worker's would stay for ever.
     tx.run(text("delete from procrastinate_jobs where id = :id"), id=errand.job_id)
     if errand.state != State.DONE:
@@ -63,12 +63,12 @@ def withdraw(tx: Tx, errand: Errand) -> None:
     tx.db.flush()
 
 
-def record(tx: Tx, call: Call, errand: Errand) -> None:
+def record(tx: Tx, call: Call, errand: WorkerJob) -> None:
     """What a worker has to say of a command or a check that it is done with."""
     report = Report.read(errand.report)
     # A worker has no files to offer here.
     result = report.result and replace(report.result, whole=None, upload=None, changed=())
-    if errand.part == Part.VERIFY:
+    if errand.part == JobPhase.VERIFY:
         outcomes.checked(tx, call.id, result or Result(False, report.problem, unknown=True))
     elif call.state == S.CLEARED:
         calls.move(tx, call, S.REFUSED, report.problem, f"Not run. {report.problem}")
@@ -79,7 +79,7 @@ def record(tx: Tx, call: Call, errand: Errand) -> None:
         )
 
 
-def cut_short(tx: Tx, call: Call, errand: Errand, why: str, lost: bool = False) -> None:
+def cut_short(tx: Tx, call: Call, errand: WorkerJob, why: str, lost: bool = False) -> None:
     """We cannot see a process end on another machine, so a write's outcome is unknown."""
     _worked(tx, call, (tx.now - call.moved_at).total_seconds())
     if lost or call.risk == "write":

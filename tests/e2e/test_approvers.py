@@ -321,7 +321,7 @@ async def test_the_chains_head_is_posted_once_a_day(slack):
     await s.start()
     post = await s.sees("--head", channel)
     await s.restart()
-    await s.app.runtime.upkeep.tidy()
+    await s.app.runtime.housekeeper.tidy()
     await s.idle()
     assert s.audit()[-1]["hash"] in post.text and len(s.texts(channel)) == 1
 

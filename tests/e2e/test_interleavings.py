@@ -134,7 +134,7 @@ class Interleavings(RuleBasedStateMachine):
     async def crash(self):
         self.runtime.store._on_commit = lambda effects: None
         self.delivery._closed = True
-        await self.runtime.upkeep.close()
+        await self.runtime.housekeeper.close()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()
@@ -214,7 +214,7 @@ class Interleavings(RuleBasedStateMachine):
         for waiting in list(self.world.slow):
             if not waiting.done():
                 waiting.set_result(None)
-        self.loop.run_until_complete(self.runtime.upkeep.sweep())
+        self.loop.run_until_complete(self.runtime.housekeeper.sweep())
         self.loop.run_until_complete(self.watch(looks))
 
     @rule()

@@ -113,7 +113,7 @@ async def test_old_finished_rows_go_and_the_audit_log_and_open_prompts_stay(slac
     await s.idle()
     logged = s.audit()
     await s.time_passes(days=31)
-    await s.app.runtime.upkeep.tidy()
+    await s.app.runtime.housekeeper.tidy()
     tables = ("turn", "step", "call", "approval", "copy", "outgoing", "bubble", "inbox", "spend")
     assert [len(s.query(f"select 1 from {table}")) for table in tables] == [1] * 7 + [0, 0]
     assert s.audit() == logged
