@@ -14,7 +14,7 @@ from hosts.contract import Exclusive, Host
 from hosts.delivery.dispatcher import Delivery
 from runtime.protocol import (
     Arrival,
-    Audience,
+    DeliveryPort,
     LeadershipLost,
     Message,
     Outbox,
@@ -43,7 +43,7 @@ class StartOver(Exception):
     """This `App` is spent, and the process should go on as if it had just started."""
 
 
-class Outlet(Audience, Protocol):
+class Outlet(DeliveryPort, Protocol):
     """What takes the runtime's events to people: `Delivery`, unless they are wanted as events."""
 
     outbox: Outbox

@@ -325,7 +325,7 @@ class Posted:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class OutboxItem:
     """A stored event. A later event in the same slot replaces it, in the same bubbles."""
 
     id: int
@@ -339,17 +339,19 @@ class Parcel:
 class Outbox(Protocol):
     """Each method waits for the database through an outage."""
 
-    async def next(self, place: Place) -> Parcel | None:
+    async def next(self, place: Place) -> OutboxItem | None:
         """The newest event of the slot that has waited longest."""
 
     async def posted(self, place: Place, slot: str) -> list[Posted]: ...
 
     async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None: ...
 
-    async def delivered(self, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:
+    async def delivered(
+        self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
+    ) -> None:
         """`thread` is the one in which a follow-up to it belongs."""
 
-    async def give_up(self, place: Place, why: str, parcel: Parcel | None = None) -> None:
+    async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         """Drop one parcel, or all that waits there, and cancel the prompts among them."""
 
     async def move(self, old: str, new: str) -> None: ...
@@ -364,7 +366,7 @@ class Draft(Protocol):
     def text(self) -> str: ...
 
 
-class Audience(Protocol):
+class DeliveryPort(Protocol):
     def wake(self, place: Place) -> None:
         """The outbox holds something for this place."""
 

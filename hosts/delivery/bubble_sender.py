@@ -29,14 +29,14 @@ from hosts.contract import (
 from hosts.delivery.pacing import Pacer
 from hosts.formatting.bubbles import split_card
 from hosts.formatting.presenter import INTERRUPTED, RESENT, resent, unformatted
-from runtime.protocol import Outbox, Parcel, Place, Posted, Ref, Upload
+from runtime.protocol import Outbox, OutboxItem, Place, Posted, Ref, Upload
 
 log = logging.getLogger(__name__)
 
 FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 30.0
 
 
-class Courier:
+class BubbleSender:
     def __init__(self, host: Host, place: Place, outbox: Outbox, pacer: Pacer) -> None:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
         self.turn: int | None = None  # for the log
@@ -127,15 +127,15 @@ class Courier:
         await self._outbox.record(self._place, slot, position, replace(tried, ref=ref))
         return ref
 
-    async def upload(self, parcel: Parcel, file: Upload) -> None:
+    async def upload(self, item: OutboxItem, file: Upload) -> None:
         """No platform can look one up, so a repeat is always marked."""
         await self._pacer.take(self._place.channel, self.traits.send_limits)
-        await self._outbox.record(self._place, parcel.slot, 0, Posted(datetime.now(UTC)))
+        await self._outbox.record(self._place, item.slot, 0, Posted(datetime.now(UTC)))
         try:
-            await self._host.upload(self._place, file.name, file.data, RESENT if parcel.posted else "")
+            await self._host.upload(self._place, file.name, file.data, RESENT if item.posted else "")
         except DeliveryError as error:
-            if not (isinstance(error, Doubtful) or parcel.posted):
-                await self._outbox.record(self._place, parcel.slot, 0, None)
+            if not (isinstance(error, Doubtful) or item.posted):
+                await self._outbox.record(self._place, item.slot, 0, None)
             raise
 
     async def _settle_doubt(self, slot: str, position: int, tried: Posted) -> Posted | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from hosts.contract import DeliveryError, Host
-from hosts.delivery.conversation_sender import Lane
+from hosts.delivery.conversation_sender import ConversationSender
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.formatting import wording
 from runtime.protocol import Attachment, Draft, Failure, Outbox, Place, Quote, Ref
@@ -28,7 +28,7 @@ class Delivery:
     def __init__(self, hosts: Sequence[Host]) -> None:
         self._hosts = {host.name: host for host in hosts}
         self._pacers = {host.name: Pacer() for host in hosts}
-        self._lanes: dict[Place, Lane] = {}
+        self._lanes: dict[Place, ConversationSender] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._since: dict[str, datetime | None] = {}
         self._glanced = 0.0
@@ -87,9 +87,11 @@ class Delivery:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _lane(self, place: Place) -> Lane | None:
+    def _lane(self, place: Place) -> ConversationSender | None:
         if place not in self._lanes and place.host in self._hosts and not self._closed:
-            self._lanes[place] = Lane(self._hosts[place.host], place, self.outbox, self._pacers[place.host])
+            self._lanes[place] = ConversationSender(
+                self._hosts[place.host], place, self.outbox, self._pacers[place.host]
+            )
             self._spawn(self._run(place))
         return self._lanes.get(place)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hosts.contract import ChatGone, ChatMoved, DeliveryError, Growing, Host, Markdown, RateLimited
-from hosts.delivery.bubble_sender import Courier
+from hosts.delivery.bubble_sender import BubbleSender
 from hosts.delivery.pacing import Pacer
 from hosts.formatting.bubbles import extent
 from hosts.formatting.presenter import Presenter
@@ -18,12 +18,18 @@ _GLANCE = 4.0  # seconds; even unchanged text needs care, as streams age and pre
 _AT_ONCE = 0.01
 
 
-class Typist:
+class DraftStreamer:
     def __init__(
-        self, host: Host, place: Place, outbox: Outbox, pacer: Pacer, courier: Courier, presenter: Presenter
+        self,
+        host: Host,
+        place: Place,
+        outbox: Outbox,
+        pacer: Pacer,
+        courier: BubbleSender,
+        presenter: Presenter,
     ) -> None:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
-        self._courier, self._presenter = courier, presenter
+        self._bubble_sender, self._presenter = courier, presenter
         self.draft: Draft | None = None
         self.muted = False  # this draft could not be shown
         self.next_at = 0.0  # until then, new text need not wake anybody
@@ -49,53 +55,55 @@ class Typist:
             except (RateLimited, ChatMoved, ChatGone):
                 raise
             except Exception as error:
-                self._courier.log("of half-written text failed; the whole follows", error)
+                self._bubble_sender.log("of half-written text failed; the whole follows", error)
                 self._failures += 1
                 self.muted, pause = draft is self.draft and self._failures >= _MOST_FAILURES, _AFTER_FAILURE
             if draft is self.draft:
                 self.next_at = time.monotonic() + pause
         wait = self.next_at - time.monotonic()
-        return min(wait if wait > 0 else _GLANCE, self._courier.traits.typing_interval or _GLANCE)
+        return min(wait if wait > 0 else _GLANCE, self._bubble_sender.traits.typing_interval or _GLANCE)
 
     async def _catch_up(self, draft: Draft, text: str) -> float:
-        traits, posted = self._courier.traits, await self._outbox.posted(self._place, draft.slot)
+        traits, posted = self._bubble_sender.traits, await self._outbox.posted(self._place, draft.slot)
         bubbles = self._presenter.text(text, posted)
         for position, bubble in enumerate(bubbles):
             known = posted[position] if position < len(posted) else None
             last = position == len(bubbles) - 1
-            if known and self._courier.must_close(known):
-                if not known.stop and (not last or self._courier.is_overdue(known)):
+            if known and self._bubble_sender.must_close(known):
+                if not known.stop and (not last or self._bubble_sender.is_overdue(known)):
                     # Stored first, so that every later split of this text has the same cut.
                     await self._outbox.record(
                         self._place, draft.slot, position, replace(known, stop=extent(text))
                     )
                     return _AT_ONCE
                 if 0 < known.stop <= extent(text):
-                    await self._courier.put(draft.slot, position, bubble, known)  # with any of the budget
+                    await self._bubble_sender.put(
+                        draft.slot, position, bubble, known
+                    )  # with any of the budget
                     return _AT_ONCE
             if last:
                 if traits.previews and not known:
                     return await self._preview(draft, bubble)
                 bubble = replace(bubble, growing=Growing(draft.requester))
-                if not (traits.can_edit or self._courier.plan(bubble, known)[0].growing):
+                if not (traits.can_edit or self._bubble_sender.plan(bubble, known)[0].growing):
                     break
-            if not self._courier.shows(bubble, known):
+            if not self._bubble_sender.shows(bubble, known):
                 return await self._put(draft, position, bubble, known)
         return 0
 
     async def _put(self, draft: Draft, position: int, bubble: Markdown, known: Posted | None) -> float:
-        traits, limits = self._courier.traits, set(self._courier.plan(bubble, known)[1])
+        traits, limits = self._bubble_sender.traits, set(self._bubble_sender.plan(bubble, known)[1])
         finishing = set() if known else set(traits.edit_limits) - limits  # the edit that it will need
         # Only drafts open streams, so none of that budget need be kept back.
         shared = (limits | finishing) - set(traits.streams.open_limits if traits.streams else ())
         if delay := self._pacer.delay(self._place.channel, shared, _SHARE):
             return min(delay, _GLANCE)
         self._pacer.spend(finishing)
-        await self._courier.put(draft.slot, position, bubble, known)
+        await self._bubble_sender.put(draft.slot, position, bubble, known)
         return traits.edit_interval
 
     async def _preview(self, draft: Draft, bubble: Markdown) -> float:
-        traits = self._courier.traits
+        traits = self._bubble_sender.traits
         assert traits.previews
         if bubble.text == self._previewed and time.monotonic() - self._previewed_at < traits.previews.seconds:
             return 0
@@ -105,14 +113,17 @@ class Typist:
         try:
             await self._host.preview(self._place, draft.slot, bubble)
         except DeliveryError:
-            if self._courier.traits.previews:
+            if self._bubble_sender.traits.previews:
                 raise
             return _AT_ONCE  # the host has given them up, so the next look edits
         self._previewed, self._previewed_at = bubble.text, time.monotonic()
         return traits.edit_interval
 
     def _show_typing(self) -> None:
-        interval, paused = self._courier.traits.typing_interval, self._pacer.delay(self._place.channel, ())
+        interval, paused = (
+            self._bubble_sender.traits.typing_interval,
+            self._pacer.delay(self._place.channel, ()),
+        )
         if interval and not (paused or self._previewed) and time.monotonic() >= self._next_typing:
             self._next_typing = time.monotonic() + interval
             if not self._typing or self._typing.done():

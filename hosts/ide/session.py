@@ -24,7 +24,7 @@ from runtime.protocol import (
     Failure,
     Message,
     Outbox,
-    Parcel,
+    OutboxItem,
     Place,
     Press,
     Prompt,
@@ -183,8 +183,8 @@ class Session:
 
     async def _catch_up(self) -> None:
         self._stored = False
-        while parcel := await self.outbox.next(self.place):
-            await self._deliver(parcel)
+        while item := await self.outbox.next(self.place):
+            await self._deliver(item)
         standing = await self.records.standing()
         if self._stored or self._arriving:
             return  # `standing` may be ahead of what has been shown, or out of date
@@ -195,16 +195,16 @@ class Session:
                     ended.set_result(self._reason)
             self._reason = "end_turn"
 
-    async def _deliver(self, parcel: Parcel) -> None:
-        event, shown = parcel.event, ""
+    async def _deliver(self, item: OutboxItem) -> None:
+        event, shown = item.event, ""
         if not isinstance(event, Said):  # the editor has shown that itself
-            await self._send(self._screen.show(parcel.slot, event, await self._results(event)))
+            await self._send(self._screen.show(item.slot, event, await self._results(event)))
         if isinstance(event, Failure) and event.limit and self._reason != "cancelled":
             self._reason = _AT_LIMIT[event.limit]
         if isinstance(event, Prompt):
             shown = render.as_shown(event)
             self._follow(event)
-        await self.outbox.delivered(self.place, parcel, self._refs.next(), shown, self.place.thread)
+        await self.outbox.delivered(self.place, item, self._refs.next(), shown, self.place.thread)
 
     def _follow(self, prompt: Prompt) -> None:
         if prompt.outcome:

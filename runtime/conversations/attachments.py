@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from runtime.app_context import AppContext
 from runtime.conversations import outbox
-from runtime.protocol import Audience, Failure, Notice, Place, Quote, Unavailable
+from runtime.protocol import DeliveryPort, Failure, Notice, Place, Quote, Unavailable
 from runtime.secrets import without_links
 from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
@@ -31,11 +31,11 @@ class Fetched:
     remarks: list[Failure | Notice] = field(default_factory=list)
 
 
-async def fetch(app: AppContext, audience: Audience, place: Place, turn: Turn) -> Fetched:
+async def fetch(app: AppContext, delivery_port: DeliveryPort, place: Place, turn: Turn) -> Fetched:
     found, megabytes = Fetched(), app.settings.limits.file_mb
     if turn.joins_at:
         try:
-            found.earlier = await audience.earlier(place, turn.joins_at, _QUOTES)
+            found.earlier = await delivery_port.earlier(place, turn.joins_at, _QUOTES)
         except Unavailable as error:
             found.remarks.append(_unread("this thread", error))
     for number, file in enumerate(turn.files):
@@ -45,7 +45,7 @@ async def fetch(app: AppContext, audience: Audience, place: Place, turn: Turn) -
                 raise Unavailable(f"I take {_FILES} files with one request.")
             if file.size > megabytes * 2**20:
                 raise Unavailable(f"it is too big (limits.file_mb is {megabytes:g}).")
-            data = await audience.download(place, file, int(megabytes * 2**20))
+            data = await delivery_port.download(place, file, int(megabytes * 2**20))
             found.files.append(_read(app, StoredAttachment(turn_id=turn.id, name=name), data, found))
         except Unavailable as error:
             found.remarks.append(_unread(name, error))

@@ -6,7 +6,7 @@ from typing import get_args
 from pydantic import TypeAdapter
 from sqlmodel import col, delete, func, select, update
 
-from runtime.protocol import Event, Notice, Parcel, Place, Posted
+from runtime.protocol import Event, Notice, OutboxItem, Place, Posted
 from runtime.secrets import without_links
 from runtime.store.tables import Bubble, Conversation, Outgoing, Turn
 from runtime.store.transactions import AT_PLACE, Tx, param
@@ -57,11 +57,11 @@ def latest_slot(tx: Tx, turn: Turn) -> str | None:
     return tx.run(_LATEST_SLOT, turn=turn.id).scalar()
 
 
-def next_parcel(tx: Tx, place: Place) -> Parcel | None:
+def next_item(tx: Tx, place: Place) -> OutboxItem | None:
     if not (row := tx.run(_NEXT, **vars(place)).first()):
         return None
     event = _KINDS[row.kind].validate_json(row.event)
-    return Parcel(row.id, row.slot, event, row.turn_id, row.created_at, posted(tx, place, row.slot))
+    return OutboxItem(row.id, row.slot, event, row.turn_id, row.created_at, posted(tx, place, row.slot))
 
 
 def posted(tx: Tx, place: Place, slot: str) -> list[Posted]:
@@ -83,16 +83,16 @@ def record(tx: Tx, place: Place, slot: str, position: int, bubble: Posted | None
         )
 
 
-def settle(tx: Tx, conversation: Conversation, parcel: Parcel | None) -> None:
+def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:
     """Take a parcel off the queue along with the versions that it replaced; or, with None, everything."""
     tx.effects.settled.add(conversation.place)
-    if not parcel:
+    if not item:
         tx.run(_SETTLE_ALL, conversation=conversation.id, now=tx.now)
         return
-    tx.measure_since("delivery_lag", parcel.created_at)
-    tx.run(_SETTLE, conversation=conversation.id, now=tx.now, in_slot=parcel.slot, up_to=parcel.id)
-    if isinstance(parcel.event, Notice):
-        row = tx.db.get_one(Outgoing, parcel.id)
+    tx.measure_since("delivery_lag", item.created_at)
+    tx.run(_SETTLE, conversation=conversation.id, now=tx.now, in_slot=item.slot, up_to=item.id)
+    if isinstance(item.event, Notice):
+        row = tx.db.get_one(Outgoing, item.id)
         row.event = without_links(row.event)
 
 

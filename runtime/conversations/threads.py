@@ -5,7 +5,7 @@ from secrets import token_hex
 from sqlmodel import col, delete, select, update
 
 from runtime.conversations import outbox
-from runtime.protocol import Event, Parcel, Place
+from runtime.protocol import Event, OutboxItem, Place
 from runtime.store.tables import (
     OPENING,
     Bubble,
@@ -31,10 +31,10 @@ def opened(tx: Tx, channel: str, slot: str, thread: str) -> None:
         merge(tx, stand_in, into=tx.conversation(Place(channel, thread)))
 
 
-def not_opened(tx: Tx, top: Conversation, parcel: Parcel | None) -> None:
+def not_opened(tx: Tx, top: Conversation, item: OutboxItem | None) -> None:
     """Nobody could watch or approve what would run there. The next alert tries again."""
     query = select(Outgoing.slot).filter_by(pending=True, conversation_id=top.id)
-    for slot in [parcel.slot] if parcel else tx.all(query):
+    for slot in [item.slot] if item else tx.all(query):
         if slot.startswith(OPENING) and (stand_in := tx.find(Place(top.channel, slot))):
             turns = update(Turn).filter_by(conversation_id=stand_in.id)
             tx.db.exec(turns.values(state=TurnState.DROPPED, ended_at=tx.now))

@@ -6,7 +6,7 @@ from itertools import count
 from runtime import calls
 from runtime.execution import preparation, subcalls
 from runtime.execution.progress import CallProgress, Draft
-from runtime.protocol import Audience, CallState, Place
+from runtime.protocol import CallState, DeliveryPort, Place
 from runtime.store.store import Store
 from runtime.tools.contract import Result, SubcallRequest, Tool
 
@@ -17,11 +17,17 @@ class LocalCall(CallProgress):
     """A running call's `LiveHere`."""
 
     def __init__(
-        self, store: Store, audience: Audience, call_id: str, place: Place, requester: str, tool: Tool
+        self,
+        store: Store,
+        delivery_port: DeliveryPort,
+        call_id: str,
+        place: Place,
+        requester: str,
+        tool: Tool,
     ) -> None:
         super().__init__(store, call_id)
         self.place = place
-        self._audience, self._requester, self._tool = audience, requester, tool
+        self._delivery_port, self._requester, self._tool = delivery_port, requester, tool
         self._draft: Draft | None = None
         self._bubbles, self._sealing = count(), 0
         self._numbers: dict[SubcallRequest, int] = {}
@@ -84,4 +90,4 @@ class LocalCall(CallProgress):
             self._show()
 
     def _show(self) -> None:
-        self._audience.draft(self.place, None if self._sealing else self._draft)
+        self._delivery_port.draft(self.place, None if self._sealing else self._draft)

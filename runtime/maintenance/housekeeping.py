@@ -11,7 +11,7 @@ from sqlmodel import col, delete, func, select
 from runtime.approvals import grants, prompts
 from runtime.audit import audit_log
 from runtime.conversations import outbox
-from runtime.protocol import Audience, Notice, Place
+from runtime.protocol import DeliveryPort, Notice, Place
 from runtime.store.store import Store
 from runtime.store.tables import (
     Approval,
@@ -34,8 +34,8 @@ _KEEP_AT_LEAST = timedelta(days=2)
 
 
 class Housekeeper:
-    def __init__(self, store: Store, audience: Audience) -> None:
-        self._store, self._audience = store, audience
+    def __init__(self, store: Store, delivery_port: DeliveryPort) -> None:
+        self._store, self._delivery_port = store, delivery_port
         self._next: datetime | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         # Jobs run inline and only start a task, so none is ever skipped for overlapping another.
@@ -57,7 +57,7 @@ class Housekeeper:
 
     async def sweep(self) -> None:
         self._next = None
-        await self._store.run_until_committed(_sweep, self._audience)
+        await self._store.run_until_committed(_sweep, self._delivery_port)
 
     async def tidy(self) -> None:
         app = self._store.app
@@ -79,8 +79,8 @@ class Housekeeper:
         task.add_done_callback(self._tasks.discard)
 
 
-def _sweep(tx: Tx, audience: Audience) -> None:
-    prompts.come_due(tx, audience.listening_since, _AT_ONCE)
+def _sweep(tx: Tx, delivery_port: DeliveryPort) -> None:
+    prompts.come_due(tx, delivery_port.listening_since, _AT_ONCE)
     grants.lapse(tx)
     schedules.come_due(tx)
     timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host), (Schedule.due_at, Schedule.host)

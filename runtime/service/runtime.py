@@ -21,11 +21,11 @@ from runtime.model.pool import ModelPool
 from runtime.protocol import (
     Alert,
     Arrival,
-    Audience,
+    DeliveryPort,
     Failure,
     Message,
     Moved,
-    Parcel,
+    OutboxItem,
     Place,
     Posted,
     Press,
@@ -94,16 +94,16 @@ class Runtime:
         engine: Engine,
         app: AppContext,
         models: ModelPool,
-        audience: Audience,
+        delivery_port: DeliveryPort,
         clock: Clock = wall_clock,
         fence: Fence | None = None,
     ) -> None:
-        self._audience = audience
+        self._delivery_port = delivery_port
         self.store = Store(engine, app, self._committed, clock, fence)
         self.outbox = StoredOutbox(self.store)
         self.models = models
-        self.runner = Runner(self.store, models, audience)
-        self.housekeeper = Housekeeper(self.store, audience)
+        self.runner = Runner(self.store, models, delivery_port)
+        self.housekeeper = Housekeeper(self.store, delivery_port)
         self.watchers: list[Callable[[Effects], None]] = []
 
     async def start(self) -> None:
@@ -156,9 +156,9 @@ class Runtime:
         for watcher in self.watchers:
             watcher(effects)
         for place, message in effects.taken:
-            self._audience.taken(place, message)
+            self._delivery_port.taken(place, message)
         for place in effects.posted:
-            self._audience.wake(place)
+            self._delivery_port.wake(place)
         if effects.due:
             self.housekeeper.wake_at(min(effects.due))
 
@@ -209,8 +209,8 @@ class StoredOutbox:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def next(self, place: Place) -> Parcel | None:
-        return await self._store.run_until_committed(outbox.next_parcel, place)
+    async def next(self, place: Place) -> OutboxItem | None:
+        return await self._store.run_until_committed(outbox.next_item, place)
 
     async def posted(self, place: Place, slot: str) -> list[Posted]:
         return await self._store.run_until_committed(outbox.posted, place, slot)
@@ -218,32 +218,34 @@ class StoredOutbox:
     async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None:
         await self._store.run_until_committed(outbox.record, place, slot, position, posted)
 
-    async def delivered(self, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:
-        await self._store.run_until_committed(_delivered, place, parcel, last, text, thread)
+    async def delivered(
+        self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
+    ) -> None:
+        await self._store.run_until_committed(_delivered, place, item, last, text, thread)
 
-    async def give_up(self, place: Place, why: str, parcel: Parcel | None = None) -> None:
+    async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
-        await self._store.run_until_committed(_give_up, place, parcel)
+        await self._store.run_until_committed(_give_up, place, item)
 
     async def move(self, old: str, new: str) -> None:
         await self._store.run_until_committed(channel_moves.rename, old, new)
 
 
-def _delivered(tx: Tx, place: Place, parcel: Parcel, last: Ref | None, text: str, thread: str) -> None:
+def _delivered(tx: Tx, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str) -> None:
     if not (conversation := tx.find(place)):
         return
-    outbox.settle(tx, conversation, parcel)
-    threads.opened(tx, conversation.channel, parcel.slot, thread)
-    if last and (approval := prompts.by_slot(tx, parcel.slot)):
+    outbox.settle(tx, conversation, item)
+    threads.opened(tx, conversation.channel, item.slot, thread)
+    if last and (approval := prompts.by_slot(tx, item.slot)):
         for ballot in prompts.delivered(tx, approval, conversation, last, text):
             votes.cast(tx, approval, ballot, was_early=True)
 
 
-def _give_up(tx: Tx, place: Place, parcel: Parcel | None) -> None:
+def _give_up(tx: Tx, place: Place, item: OutboxItem | None) -> None:
     if not (conversation := tx.find(place)):
         return
     for approval in prompts.open_in(tx, place.channel, place.thread):
-        if not parcel or approval is prompts.by_slot(tx, parcel.slot):
+        if not item or approval is prompts.by_slot(tx, item.slot):
             prompts.undeliverable(tx, approval, conversation)
-    threads.not_opened(tx, conversation, parcel)
-    outbox.settle(tx, conversation, parcel)
+    threads.not_opened(tx, conversation, item)
+    outbox.settle(tx, conversation, item)

@@ -20,7 +20,7 @@ from runtime.execution.preparation import PreparedCall
 from runtime.execution.progress import CallProgress, Draft
 from runtime.model.contract import Answer, ModelFailed
 from runtime.model.pool import ModelPool
-from runtime.protocol import Audience, Failure, Notice, Text
+from runtime.protocol import DeliveryPort, Failure, Notice, Text
 from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
@@ -47,8 +47,8 @@ _BUG = Failure(
 
 
 class Runner:
-    def __init__(self, store: Store, models: ModelPool, audience: Audience) -> None:
-        self._store, self._models, self._audience = store, models, audience
+    def __init__(self, store: Store, models: ModelPool, delivery_port: DeliveryPort) -> None:
+        self._store, self._models, self._delivery_port = store, models, delivery_port
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._nudged: set[int] = set()
         self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
@@ -114,7 +114,7 @@ class Runner:
 
     async def _fetch(self, work: FetchAttachments) -> None:
         began = time.monotonic()
-        fetching = attachments.fetch(self._store.app, self._audience, work.place, work.turn)
+        fetching = attachments.fetch(self._store.app, self._delivery_port, work.place, work.turn)
         found = await self._until_stopped(work.turn, fetching)
         await self._store.run_until_committed(_fetched, work.turn.id, found, time.monotonic() - began)
 
@@ -128,7 +128,7 @@ class Runner:
             lambda: show(work.place, draft),
             lambda text: self._store.run_until_committed(_tell, work.turn.id, text),
         )
-        show = self._audience.draft
+        show = self._delivery_port.draft
         specs = [tool.spec for tool in app.tools_in(work.place.channel).values()]
         outcome: Answer | Failure | None = NO_MODEL
         if table := app.settings.model_for(work.place.channel):
@@ -171,7 +171,12 @@ class Runner:
 
     async def _run(self, work: RunCall, prepared: PreparedCall) -> tuple[Call, bool]:
         line = LocalCall(
-            self._store, self._audience, work.call.id, work.place, work.turn.sender.account, prepared.tool
+            self._store,
+            self._delivery_port,
+            work.call.id,
+            work.place,
+            work.turn.sender.account,
+            prepared.tool,
         )
         self._lines[work.call.id] = line
         reporting, began = asyncio.create_task(line.report()), time.monotonic()

@@ -8,7 +8,7 @@ from unittest.mock import AsyncMock
 from hosts.contract import Limit
 from hosts.delivery import conversation_sender, pacing
 from hosts.web.host import WebHost
-from runtime.protocol import Activity, CallState, CallStatus, Parcel, Place
+from runtime.protocol import Activity, CallState, CallStatus, OutboxItem, Place
 from tests.fakes.chat import until
 
 
@@ -28,11 +28,11 @@ def test_idle_chats_are_forgotten_and_busy_ones_are_not(monkeypatch):
 async def test_a_running_calls_words_do_not_wait_behind_its_status_line(monkeypatch):
     monkeypatch.setattr(conversation_sender, "_QUICK_CALL", 600)
     running = Activity((CallStatus("coder", "fix it", CallState.STARTED),), "web:ana")
-    parcel, outbox = Parcel(1, "status", running, 1, datetime.now(UTC), []), AsyncMock()
-    outbox.next.side_effect = lambda place: None if outbox.delivered.called else parcel
+    item, outbox = OutboxItem(1, "status", running, 1, datetime.now(UTC), []), AsyncMock()
+    outbox.next.side_effect = lambda place: None if outbox.delivered.called else item
     outbox.posted.return_value = []
     host, place = WebHost(), Place("web:ana")
-    way_out = conversation_sender.Lane(host, place, outbox, pacing.Pacer())
+    way_out = conversation_sender.ConversationSender(host, place, outbox, pacing.Pacer())
     way_out.wake()
     with host.watching(place) as watcher:
         task = asyncio.create_task(way_out.run())
