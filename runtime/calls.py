@@ -131,7 +131,7 @@ def of_turn(tx: Tx, turn: Turn) -> list[Call]:
 
 def _audit(tx: Tx, call: Call, was: CallState | None) -> None:
     turn = tx.db.get_one(Turn, call.turn_id)
-    home = tx.home(turn)
+    home = tx.conversation_of(turn)
     facts = {"call": call.id, "turn": turn.id, "thread": home.thread, "from": was, "to": call.state}
     facts |= {"tool": call.tool, "args": call.args, "note": call.note, "result": call.result}
     requester = audit_log.identity(tx, turn.sender)

@@ -53,7 +53,7 @@ def _approval(console: ConsoleService, approval: Approval) -> schemas.Approval:
         vars(prompt)
         | {
             "call": visible(prompt.call),
-            "conversation": console.tx.home(prompts.origin(console.tx, approval)[1]).thread,
+            "conversation": console.tx.conversation_of(prompts.origin(console.tx, approval)[1]).thread,
             "expires_at": approval.deadline,
             "can_approve": is_open
             and console.may(approval, Choice.APPROVE)
@@ -95,7 +95,7 @@ def turn_detail(console: ConsoleService, params: schemas.OfTurn) -> schemas.Turn
 def _turn(console: ConsoleService, turn: Turn) -> schemas.Turn:
     return schemas.Turn(
         **turn.model_dump(include={"id", "state", "ending", "created_at", "ended_at"}),
-        channel=console.tx.home(turn).channel,
+        channel=console.tx.conversation_of(turn).channel,
         requester=turn.sender.name,
         request=_request(console, turn),
     )

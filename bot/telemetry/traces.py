@@ -98,7 +98,7 @@ def _trace(tx: Tx, number: int) -> Trace | None:
         {
             "sayso.turn": turn.id,
             "sayso.kind": str(turn.kind),
-            "sayso.host": tx.home(turn).host,
+            "sayso.host": tx.conversation_of(turn).host,
             "sayso.answered": not turn.ending,  # the ending itself can name a person
         },
         [

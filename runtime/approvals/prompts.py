@@ -58,7 +58,7 @@ def ask(tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, why: str, c
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
     """Asked by a call that has started. Whoever asked for the turn, or could approve there, may answer."""
-    usual = requirements_for(tx.app.settings, tx.home(tx.db.get_one(Turn, call.turn_id)).channel)
+    usual = requirements_for(tx.app.settings, tx.conversation_of(tx.db.get_one(Turn, call.turn_id)).channel)
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
     mask, terms = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
     details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
@@ -67,7 +67,7 @@ def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: boo
 
 def _open(tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, **details: Any) -> Approval:
     turn = tx.db.get_one(Turn, call.turn_id)
-    home = tx.home(turn)
+    home = tx.conversation_of(turn)
     prompt = Prompt(
         code=_new_code(tx),
         requester=turn.sender.name,
@@ -133,13 +133,15 @@ def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
 
 def panel(tx: Tx, approval: Approval) -> Approvers:
     turn = origin(tx, approval)[1]
-    return Approvers(tx.app.access, approval.terms, turn.sender, tx.home(turn).channel)
+    return Approvers(tx.app.access, approval.terms, turn.sender, tx.conversation_of(turn).channel)
 
 
 def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
     call, turn = origin(tx, approval)
     facts |= {"call": call.id, "turn": turn.id, "code": approval.code, "tool": call.tool, "args": call.args}
-    audit_log.record(tx, event, tx.home(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts)
+    audit_log.record(
+        tx, event, tx.conversation_of(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts
+    )
 
 
 def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Vote]:

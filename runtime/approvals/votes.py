@@ -180,7 +180,7 @@ def _remember(tx: Tx, approval: Approval, ballot: Vote) -> None:
     change = grants.Change(None, "allow", call.tool, call.evidence["subject"], grants.REMEMBERED_FOR)
     witnesses = list(call.witnesses.items())
     grant = grants.add(
-        tx, tx.home(turn).place, ballot.sender, change, digest=call.digest, witnesses=witnesses
+        tx, tx.conversation_of(turn).place, ballot.sender, change, digest=call.digest, witnesses=witnesses
     )
     text = (
         f"{ballot.sender.name} allowed exactly this call here for an hour. To undo: !policy remove {grant.id}"

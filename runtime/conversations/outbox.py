@@ -32,7 +32,7 @@ _CONVERSATION_ID = select(Conversation.id).where(*AT_PLACE)
 
 
 def post(tx: Tx, to: Conversation | Turn, event: Event, slot: str = "") -> None:
-    conversation, turn = (tx.home(to), to.id) if isinstance(to, Turn) else (to, None)
+    conversation, turn = (tx.conversation_of(to), to.id) if isinstance(to, Turn) else (to, None)
     kind = type(event).__name__
     tx.insert(
         Outgoing,

@@ -78,7 +78,7 @@ class Remember(DatabaseTool):
         text: str = Field(max_length=memory.MOST_CHARS)
 
     def apply(self, tx: Tx, turn: Turn, call: Call, args: Args) -> Result:
-        note = memory.add(tx, tx.home(turn).channel, args["text"], turn.sender)
+        note = memory.add(tx, tx.conversation_of(turn).channel, args["text"], turn.sender)
         return Result(True, "Saved.", f"to undo: !memory remove {note.id}")
 
 
@@ -102,7 +102,9 @@ class Schedule(DatabaseTool):
         if turn.sender.account.startswith(HOOK):
             raise BadCall("A schedule runs as a person, so a person must ask for it.")
         text = args["text"]
-        added = schedules.add(tx, tx.home(turn), turn.sender, turn.direct, args["when"], text, "", text)
+        added = schedules.add(
+            tx, tx.conversation_of(turn), turn.sender, turn.direct, args["when"], text, "", text
+        )
         return Result(True, f"Scheduled {schedules.describe(added)}", f"to undo: !schedule remove {added.id}")
 
 

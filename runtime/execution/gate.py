@@ -32,7 +32,7 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     """Take a proposed or cleared call as far as it may go."""
     call = tx.db.get_one(Call, call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
-    channel = tx.home(turn).channel
+    channel = tx.conversation_of(turn).channel
     if turn.stopped_by or call.state not in (S.PROPOSED, S.CLEARED):  # it may have expired in a queue
         return Next.NOTHING
     if isinstance(prepared, BadCall):
@@ -89,7 +89,7 @@ def lapsed(tx: Tx, call: Call, terms: ApprovalRequirements, verdict: Verdict | N
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
     if approval := prompts.of_call(tx, call):
-        panel = Approvers(tx.app.access, terms, turn.sender, tx.home(turn).channel)
+        panel = Approvers(tx.app.access, terms, turn.sender, tx.conversation_of(turn).channel)
         if panel.satisfied(approval.votes) or (terms.veto and approval.terms.veto):
             return []
     return ["who must approve it"]
@@ -136,7 +136,7 @@ def ask(
     tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, why: str, can_remember: bool = False
 ) -> Next:
     turn = tx.db.get_one(Turn, call.turn_id)
-    if not (terms.veto or can_be_met(tx.app.settings, terms, tx.home(turn).channel, turn.sender)):
+    if not (terms.veto or can_be_met(tx.app.settings, terms, tx.conversation_of(turn).channel, turn.sender)):
         return refuse(tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(terms)}.")
     prompts.ask(tx, call, terms, shown, why, can_remember)
     return Next.NOTHING

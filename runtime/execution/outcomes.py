@@ -96,7 +96,11 @@ def checked(tx: Tx, call_id: str, result: Result | None) -> None:
     call.result += f"\n[The action's own check, which people were shown: {event.verdict}]\n{output}"
     facts = {"call": call.id, "turn": turn.id, "tool": call.tool, "check": event.verdict, "result": output}
     audit_log.record(
-        tx, "check.ran", tx.home(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts
+        tx,
+        "check.ran",
+        tx.conversation_of(turn).channel,
+        requester=audit_log.identity(tx, turn.sender),
+        **facts,
     )
     outbox.post(tx, turn, event)
 

@@ -37,7 +37,7 @@ def check(app: AppContext, change: Change) -> None:
 
 
 def advance(tx: Tx, turn: Turn, call: Call) -> None:
-    settings, place = tx.app.settings, tx.home(turn).place
+    settings, place = tx.app.settings, tx.conversation_of(turn).place
     change = AS_JSON.validate_json(call.args)
     call.summary = grants.describe(change) + (f" for {write_duration(change.lasts)}" if change.lasts else "")
     terms = requirements_for(settings, place.channel)

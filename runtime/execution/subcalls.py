@@ -26,7 +26,9 @@ def say(tx: Tx, call_id: str, slot: str, text: str) -> None:
 def recall(tx: Tx, call_id: str) -> str:
     call, turn = _with_turn(tx, call_id)
     kept = select(Call.memo).filter_by(tool=call.tool).where(Call.memo != "").join(Turn)
-    kept = kept.filter_by(conversation_id=turn.conversation_id).where(Turn.id > tx.home(turn).history_after)
+    kept = kept.filter_by(conversation_id=turn.conversation_id).where(
+        Turn.id > tx.conversation_of(turn).history_after
+    )
     newest_first = (col(column).desc() for column in (Call.turn_id, Call.step, Call.position))
     return tx.first(kept.order_by(*newest_first).limit(1)) or ""
 

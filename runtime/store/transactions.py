@@ -107,5 +107,5 @@ class Tx:
         host = self.app.host_for(place)
         return self.add(Conversation(host=host, channel=place.channel, thread=place.thread))
 
-    def home(self, turn: Turn) -> Conversation:
+    def conversation_of(self, turn: Turn) -> Conversation:
         return self.db.get_one(Conversation, turn.conversation_id)

@@ -62,7 +62,7 @@ class ModelInput:
 
 
 def model_input(tx: Tx, turn: Turn) -> ModelInput:
-    conversation = tx.home(turn)
+    conversation = tx.conversation_of(turn)
     of_channel, of_request = (
         briefing.channel_facts(tx, conversation.channel),
         briefing.request_facts(tx, turn),
@@ -92,7 +92,7 @@ def model_input(tx: Tx, turn: Turn) -> ModelInput:
 def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
     """The conversation so far, and the rows of the current turn's steps."""
     past = {"conversation": current.conversation_id, "last": current.id}
-    turns = tx.run(_TURNS, **past, first=tx.home(current).history_after).all()
+    turns = tx.run(_TURNS, **past, first=tx.conversation_of(current).history_after).all()
     past["first"] = turns[-1].id
     made: dict[tuple[int, int], list[PastCall]] = defaultdict(list)
     for call in tx.run(_CALLS, **past):
@@ -124,7 +124,7 @@ def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
             "earlier turns": len(turns) - 1,
             "quoted messages": sum(len(turn.earlier) for turn in turns),
             "files": sum(map(len, files.values())),
-            "saved notes": len(memory.texts(tx, tx.home(current).channel)),
+            "saved notes": len(memory.texts(tx, tx.conversation_of(current).channel)),
         }
         current.context = ", ".join(f"{name}: {count}" for name, count in counts.items())
     return exchanges, [step for step in step_rows if step.turn_id == current.id]

@@ -52,7 +52,7 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
 def extend(tx: Tx, message: Message) -> bool:
     """Join a message to its sender's request that is waiting for more parts, if there is one."""
     for turn in tx.all(_GATHERING, person=tx.app.access.person(message.sender), now=tx.now):
-        home = tx.home(turn)
+        home = tx.conversation_of(turn)
         if home.place == message.place or (message.opens_thread and home.channel == message.place.channel):
             break
     else:

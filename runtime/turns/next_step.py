@@ -74,7 +74,7 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
     """While `draining`, a turn may finish its answer but nothing new begins."""
     while turn := current(tx, conversation_id):
         if turn.state == TurnState.QUEUED:
-            if draining or tx.home(turn).opening:
+            if draining or tx.conversation_of(turn).opening:
                 return None
             if turn.gather_until and turn.gather_until > tx.now:
                 return AwaitMoreText(turn, (turn.gather_until - tx.now).total_seconds())
@@ -93,7 +93,7 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
 
 
 def _begin(tx: Tx, turn: Turn) -> None:
-    home = tx.home(turn)
+    home = tx.conversation_of(turn)
     if turn.ending or not tx.app.access.admits(turn.sender, home.channel):
         if not turn.ending:
             outbox.post(
@@ -113,7 +113,7 @@ def _begin(tx: Tx, turn: Turn) -> None:
 
 
 def _advance(tx: Tx, turn: Turn) -> Work | None:
-    limits, place = tx.app.settings.limits, tx.home(turn).place
+    limits, place = tx.app.settings.limits, tx.conversation_of(turn).place
     made = calls.of_turn(tx, turn)
     call = next((call for call in made if S(call.state) in calls.MOVES), None)
     if turn.stopped_by:
@@ -155,7 +155,7 @@ def answered(
     tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float, facts: dict[str, str]
 ) -> None:
     """Even no text must replace what an earlier attempt, `drafted` just now or before a crash, had shown."""
-    if answer.text.strip() or drafted or outbox.posted(tx, tx.home(turn).place, text_slot(turn)):
+    if answer.text.strip() or drafted or outbox.posted(tx, tx.conversation_of(turn).place, text_slot(turn)):
         outbox.post(tx, turn, Text(tx.app.secrets.mask(answer.text)), text_slot(turn))
     made = _add_step(tx, turn, answer, seconds, facts)
     if answer.quotes_call:

@@ -254,7 +254,7 @@ def _tell(tx: Tx, turn_id: int, text: str) -> None:
 def _thought(tx: Tx, work: AskModel, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
     turn = _charge(tx, work.turn.id, seconds)
     if draft.summaries:
-        tx.home(turn).summaries = tx.home(turn).summaries | draft.summaries
+        tx.conversation_of(turn).summaries = tx.conversation_of(turn).summaries | draft.summaries
     turn.thought += seconds
     if draft.first_token:
         tx.effects.measured.append(("first_token", draft.first_token))
@@ -299,7 +299,9 @@ def _ran(
         outcomes.finished(tx, call, result)
     else:
         outcomes.stopped(tx, call, result, remote=isinstance(prepared.tool, Remote) and prepared.tool.remote)
-    return call, any(grant.digest == call.digest for grant in grants.stored(tx, tx.home(turn).channel))
+    return call, any(
+        grant.digest == call.digest for grant in grants.stored(tx, tx.conversation_of(turn).channel)
+    )
 
 
 def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:

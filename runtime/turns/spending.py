@@ -25,7 +25,9 @@ class Total:
 
 def record(tx: Tx, turn: Turn, usages: Sequence[Usage]) -> None:
     for usage in usages:
-        tx.insert(Spend, channel=tx.home(turn).channel, turn_id=turn.id, at=tx.now, **asdict(usage))
+        tx.insert(
+            Spend, channel=tx.conversation_of(turn).channel, turn_id=turn.id, at=tx.now, **asdict(usage)
+        )
         tx.effects.measured += [("input_tokens", usage.input_tokens), ("output_tokens", usage.output_tokens)]
 
 

@@ -66,7 +66,7 @@ def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: WorkerJob |
 
 def _send(tx: Tx, call: Call, prepared: PreparedCall, part: JobPhase) -> None:
     assert isinstance(prepared.tool, Queued)
-    home = tx.home(tx.db.get_one(Turn, call.turn_id))
+    home = tx.conversation_of(tx.db.get_one(Turn, call.turn_id))
     approval = prompts.of_call(tx, call)
     terms = approval.terms if approval else requirements_for(tx.app.settings, home.channel)
     call.evidence = call.evidence | {"queue": prepared.tool.queue}
