@@ -126,7 +126,7 @@ async def test_a_reload_takes_a_channels_model_only_if_it_opens_and_brings_no_ne
         adopted.append(site)
 
     site = SimpleNamespace(hosts=["slack"], servers=None)
-    runtime = SimpleNamespace(models=wiring.models_of(old), store=SimpleNamespace(site=site), adopt=adopt)
+    runtime = SimpleNamespace(models=wiring.models_of(old), store=SimpleNamespace(app=site), adopt=adopt)
 
     async def reload(keys):
         caplog.clear()
