@@ -1,4 +1,4 @@
-"""What a tool is, and what it is given."""
+"""The interface that every tool implements, and the values that it receives and returns."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,128 +19,132 @@ class BadCall(Exception):
 
 @dataclass(frozen=True)
 class Workspace:
-    """What one channel's tools may touch. Every path is absolute, with links resolved."""
+    """Describes what one channel's tools may touch. Every path is absolute, with links resolved."""
 
     folder: Path
     read: tuple[Path, ...]
     write: tuple[Path, ...]
-    hidden: tuple[Path, ...]  # the bot's own files and other channels' folders
+    hidden: tuple[Path, ...]  # These are the bot's own files and other channels' folders.
     sandboxed: bool
-    sandbox_missing: bool  # one was wanted and none works, so every shell call asks
+    sandbox_missing: bool  # A sandbox was wanted and none works, so every shell call asks.
     network: bool
     env: Mapping[str, str]
     timeout: timedelta
     file_bytes: int
-    homes: Path  # holds the lasting HOMEs of programs that need one; itself within `hidden`
+    homes: Path  # This hidden folder holds the HOME of each program that keeps one between calls.
 
 
 @dataclass(frozen=True)
 class Preview:
-    text: str  # the whole call, literally, for the prompt: a command, or a path and a diff
-    # Name to digest, for everything that the approval rests on. If one changes, we ask again.
+    text: str  # The prompt shows this. It is the whole call: a command, or a path and a diff.
+    # These are the fingerprints, by name, of all that the approval rests on. If one changes, we ask again.
     witnesses: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Result:
     ok: bool
-    text: str  # for the model: bounded, with secrets masked
-    note: str = ""  # a few words for the status line, such as "exit 2" or "timed out after 5m"
-    changed: tuple[str, ...] = ()  # files created, changed or removed
-    unknown: bool = False  # a write whose end we did not see, so it may have taken effect
-    whole: Path | None = None  # where the full output is saved, masked, if `text` is cut
-    upload: tuple[str, bytes] | None = None  # a file for the chat: its name, and its content, masked
-    said: bool = False  # people have read it already, so `text` is not shown again
-    failure: Failure | None = None  # for the chat, where a status line would not say enough
+    text: str  # The model reads this. Its length is bounded and secrets are masked.
+    note: str = ""  # The status line shows these few words, such as "exit 2" or "timed out after 5m".
+    changed: tuple[str, ...] = ()  # These files were created, changed or removed.
+    unknown: bool = False  # We did not see the end of a write, so it may have taken effect.
+    whole: Path | None = None  # If `text` is cut, the full masked output is saved here.
+    upload: tuple[str, bytes] | None = None  # This is the name and masked content of a file for the chat.
+    said: bool = False  # People have read `text` already, so it is not shown again.
+    failure: Failure | None = None  # The chat shows this where a status line would not say enough.
 
 
 @dataclass(frozen=True, eq=False)
 class SubcallRequest:
-    """Something that a running tool will do by itself, if the gate lets it."""
+    """Describes something that a running tool will do by itself, if the gate allows it."""
 
-    subjects: tuple[Subject, ...]  # all must be allowed; the first gives it its name and its risk
-    args: Args  # for the record; equal for the same deed
+    subjects: tuple[Subject, ...]  # All must be allowed. The first gives the subcall its name and risk.
+    args: Args  # These are recorded, and are equal whenever the same thing is requested.
     summary: str
-    preview: Callable[[Workspace], Awaitable[Preview]]  # as a tool's
-    might_be: tuple[Subject, ...] = ()  # only deny and ask rules see these
-    opaque: bool = False  # rules cannot see all that it does
+    preview: Callable[[Workspace], Awaitable[Preview]]  # This works like `Tool.preview`.
+    might_be: tuple[Subject, ...] = ()  # These are guesses, which only deny and ask rules see.
+    opaque: bool = False  # Rules cannot see all that the subcall does.
 
 
 class Live(Protocol):
-    """A running call's line to the chat."""
+    """Lets a running call show progress and ask questions in the chat."""
 
     def progress(self, text: str) -> None:
-        """More output, masked. Cheap: the runtime decides what to show, and when."""
+        """Report more masked output. This is cheap, because the runtime decides what to show and when."""
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
-        """One of up to nine options or, with none, any text. None if nobody answered in time."""
+        """Ask for one of up to nine options or, with none, any text. Return None if nobody answers."""
 
 
 @runtime_checkable
 class LiveHere(Live, Protocol):
-    """The line of a call that runs in the bot's own process, as all do but a worker's."""
+    """Adds what a call can do when it runs in the bot's own process and not on a worker."""
 
     place: Place
 
     def say(self, text: str) -> None:
-        """More words for the chat, in Markdown. The runtime masks them and makes bubbles of them."""
+        """Send Markdown to the chat. The runtime masks it and splits it into bubbles."""
 
     async def permit(self, subcall: SubcallRequest) -> bool:
-        """Put it to the gate as a call of its own. True once that call is `started`."""
+        """Submit the subcall to the gate as a call of its own. Return True once it is `started`."""
 
     async def ended(self, subcall: SubcallRequest, result: Result | None) -> None:
-        """How it ended, or None if it was given up. Its prompt is withdrawn if it is still open."""
+        """Record the subcall's result, or None if it was given up, and withdraw any open prompt."""
 
     async def recall(self) -> str:
-        """What this tool last kept in this conversation, since its history was cleared."""
+        """Return what this tool last kept in this conversation. Clearing the history forgets it."""
 
     async def keep(self, memo: str) -> None: ...
 
     def waited(self) -> float:
-        """Seconds spent waiting for people so far."""
+        """Return the seconds that the call has spent waiting for people."""
 
 
 class Tool(Protocol):
     spec: ToolSpec
     risk: Risk
-    main: str  # the argument that stands for the call in a status line and `policy test`; "" for k=v pairs
+    # This argument stands for the call in a status line and in `policy test`. If it is "", k=v pairs do.
+    main: str
 
     def parse(self, args: str) -> Args:
         """Check JSON text against the schema. Raises `BadCall`."""
 
     def subject(self, args: Args, workspace: Workspace) -> Subject:
-        """Quick, and needs only `main`, or any of the pairs. Raises `BadCall` for a path out of reach."""
+        """Return what policy judges. Raises `BadCall` for a path out of reach.
+
+        It must be quick, and must work when `args` holds only `main` or only some of the pairs.
+        """
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
-        """Changes nothing. Raises `BadCall` if the call could only fail."""
+        """Describe the call and change nothing. Raises `BadCall` if the call could only fail."""
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
-        """Ends by a deadline. If cancelled, it raises only once all that it started here has ended."""
+        """Run the call within a time limit. If cancelled, raise only once all its local work has ended."""
 
 
 @runtime_checkable
 class Remote(Protocol):
-    """A tool whose work may go on elsewhere after we stop waiting, so a stopped write is `unknown`."""
+    """Marks a tool whose work may go on elsewhere after a stop, so a stopped write is `unknown`."""
 
     remote: bool
 
 
 @runtime_checkable
 class Resumable(Protocol):
-    """A tool whose work can be taken up again after an interruption."""
+    """Marks a tool whose work can be resumed after an interruption."""
 
-    how_to_go_on: str  # for people
+    how_to_go_on: str  # This tells people how to resume the work.
 
 
 @runtime_checkable
 class Action(Protocol):
-    """A tool with commands of its own that change nothing."""
+    """Marks a tool that has a dry run and a check, neither of which changes anything."""
 
     async def rehearse(self, args: Args, workspace: Workspace, call_id: str) -> str:
-        """What to add to the prompt, such as a diff. Empty if there is nothing."""
+        """Return text to add to the prompt, such as a diff, or an empty string."""
 
     async def verify(self, args: Args, workspace: Workspace, call_id: str) -> Result | None:
-        """Whether the call took effect. None if there is no check.
+        """Check whether the call took effect. Return None if the tool has no check.
 
         `Result.unknown` means that the check itself could not run or finish.
         """

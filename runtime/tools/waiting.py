@@ -1,4 +1,4 @@
-"""Work that cancellation waits for, so that nothing goes on behind a call that has stopped."""
+"""Makes a cancellation wait for work in progress, so that nothing goes on after a call has stopped."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

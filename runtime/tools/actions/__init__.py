@@ -1,1 +1,1 @@
-"""Actions: the programs that an admin declares in the config."""
+"""Runs actions, which are the programs that an admin declares in the config."""

@@ -1,4 +1,4 @@
-"""An action's argument list: where its placeholders may stand, and how values get into them."""
+"""Checks where the placeholders in an action's argument list stand, and fills them with values."""
 
 import os
 import re
@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from runtime.tools.contract import BadCall
 
 NAME = "[A-Za-z_][A-Za-z0-9_]*"
-# Go's {{end}} and {{else}}, which stay; an escaped {{name}}; a {name} that is not a shell's ${name}.
+# This matches Go's {{end}} and {{else}}, an escaped {{name}}, or a {name} that is not a shell's ${name}.
 _BRACES = re.compile(r"\{\{(?:end|else)\}\}|\{\{(NAME)\}\}|(?<!\$)\{(NAME)\}".replace("NAME", NAME))
 _WRAPPERS = {"sudo", "doas", "env", "nohup", "nice", "time", "timeout", "exec", "xargs", "stdbuf", "setsid"}
-_JOINERS = {"ssh", "watch"}  # they join their arguments into a line for a shell
-# Each program, the flags that bring script text, and its other flags that take a value.
+_JOINERS = {"ssh", "watch"}  # These programs join their arguments into a command line for a shell.
+# Each entry is a program, its flags that introduce script text, and its other flags that take a value.
 _INTERPRETERS = [
     (r"(ba|da|a|z|k|c|tc|fi)?sh", r"-[A-Za-z]*c[A-Za-z]*|--command", r"[-+][A-Za-z]*[oO]|--rcfile"),
     (r"(python|pypy)[\d.]*", r"-[A-Za-z]*?c.*", r"-[WX]"),
@@ -23,7 +23,7 @@ _INTERPRETERS = [
     (r"[gmn]?awk", r"-e|--source", r"-[vF]"),
     (r"sed", r"-[A-Za-z]*e|--expression", r"-l"),
 ]
-# For these, the flag counts wherever it stands.
+# For these programs, the flag introduces script text wherever it stands.
 _CLIENTS = {
     **dict.fromkeys(("su", "runuser", "flock", "psql"), r"-[a-z]*c|--command"),
     **dict.fromkeys(("mysql", "mariadb"), r"-[A-Za-z]*e|--execute"),
@@ -32,7 +32,7 @@ _CLIENTS = {
 
 
 def placeholders(word: str, declared: Collection[str]) -> list[re.Match[str]]:
-    """JSONPath's `{end}` and curl's `%{name}` are left to their programs, unless so declared."""
+    """Find a word's placeholders. JSONPath's `{end}` and curl's `%{name}` count only if declared."""
     return [
         found
         for found in _BRACES.finditer(word)
@@ -42,7 +42,7 @@ def placeholders(word: str, declared: Collection[str]) -> list[re.Match[str]]:
 
 
 def fill(argv: Sequence[str], values: Mapping[str, str]) -> list[str]:
-    """One argument for each word, in one pass. Raises `BadCall` for a value that would be more than data."""
+    """Put the values in, in one pass. Raises `BadCall` for a value that would act as a flag or as code."""
     filled = []
     for at, word in enumerate(argv):
         used = {found.start(): found[2] for found in placeholders(word, values)}
@@ -66,7 +66,7 @@ def fill(argv: Sequence[str], values: Mapping[str, str]) -> list[str]:
 
 
 def problems(argv: Sequence[str], declared: Collection[str]) -> Iterator[tuple[int, str]]:
-    """The placeholders that could never be safe, each with its word's position and the fix."""
+    """Yield the position of each placeholder that could never be safe, and how to fix it."""
     code, texts = programs(argv), script_texts(argv)
     for at, word in enumerate(argv):
         for found in placeholders(word, declared):
@@ -89,7 +89,7 @@ def problems(argv: Sequence[str], declared: Collection[str]) -> Iterator[tuple[i
 
 
 def programs(argv: Sequence[str]) -> list[int]:
-    """The positions of the program, of those that it wraps, and of an interpreter's script."""
+    """Return the positions of the program, of those that it wraps, and of an interpreter's script."""
     found = [0]
     while (name := os.path.basename(argv[found[-1]])) in _WRAPPERS:
         rest = [
@@ -104,7 +104,7 @@ def programs(argv: Sequence[str]) -> list[int]:
 
 
 def script_texts(argv: Sequence[str]) -> set[int]:
-    """The positions of words that are read as code, also behind the likes of `docker exec`."""
+    """Return the positions of words that are read as code, also after a prefix such as `docker exec`."""
     found: set[int] = set()
     code = programs(argv)
     for at, word in enumerate(argv):
@@ -123,7 +123,7 @@ def script_texts(argv: Sequence[str]) -> set[int]:
 
 
 def _script(argv: Sequence[str], program: int) -> tuple[list[int], list[int]]:
-    """For an interpreter: where its script's text is, or else its first operand."""
+    """Return the positions of an interpreter's script text and, if it has none, of its first operand."""
     name = os.path.basename(argv[program])
     kind = next((kind for kind in _INTERPRETERS if re.fullmatch(kind[0], name)), None)
     if kind is None:
@@ -136,13 +136,13 @@ def _script(argv: Sequence[str], program: int) -> tuple[list[int], list[int]]:
         flag = argv[at].partition("=")[0]
         if re.fullmatch(inline, flag):
             texts.append(at)
-            expected = bool(re.fullmatch(r"-*\w+", argv[at]))  # else the text is joined to the flag
+            expected = bool(re.fullmatch(r"-*\w+", argv[at]))  # If not, the flag holds the text.
         elif re.fullmatch(valued, argv[at]):
             next(words, None)
         elif not flag.startswith("-"):
             if not expected:
                 return texts, [] if texts else [at]
-            if name in ("pwsh", "powershell"):  # everything after the flag is script
+            if name in ("pwsh", "powershell"):  # Everything after the flag is script text.
                 return [*texts, at, *words], []
             texts.append(at)
             expected = False

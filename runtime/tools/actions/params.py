@@ -1,4 +1,4 @@
-"""An action's parameters: their schema, and the check of one value."""
+"""Builds the schema of an action's parameters, and checks their values."""
 
 import json
 import math
@@ -8,7 +8,7 @@ from typing import Any
 from runtime.settings import Parameter, Value
 from runtime.tools.arguments import NOT_TEXT
 
-_LONGEST = 30_000  # characters; at four bytes each, still within what Linux takes in one argument
+_LONGEST = 30_000  # This many four-byte characters still fit in one argument on Linux.
 _KINDS = {"string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false"}
 _SECRET = re.compile(
     r"(?i)token|secret|passw|passphrase|credential|bearer|authorization|cookie|webhook"
@@ -17,17 +17,17 @@ _SECRET = re.compile(
 
 
 def looks_secret(name: str) -> bool:
-    """For the name of a variable or flag. One that names a secret's file is not itself a secret."""
+    """Say whether a variable's or flag's name suggests a secret. The path of a secret's file is none."""
     return bool(_SECRET.search(name)) and not re.search(r"(?i)[_-](file|path|dir|name|sock)=?$", name)
 
 
 def as_text(value: Value) -> str:
-    """The one spelling that the program and the rules both see."""
+    """Return the one spelling of a value that the program and the rules both see."""
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def checked(param: Parameter, value: object) -> Value:
-    """Raises ValueError with what the value must be. The value is not repeated, as it may be a secret."""
+    """Return a valid value, or raise ValueError. The error omits the value, which may be a secret."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     kinds = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}[param.type]
@@ -46,7 +46,7 @@ def checked(param: Parameter, value: object) -> Value:
 
 
 def schema(param: Parameter) -> dict[str, Any]:
-    # In words, because a schema's own `pattern` is another dialect and matches any part.
+    # The pattern is given in words, because a schema's own `pattern` is another dialect and is not anchored.
     notes = [
         param.description,
         "" if param.pattern is None else f"All of it must match the pattern {param.pattern}",

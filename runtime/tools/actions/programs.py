@@ -1,4 +1,4 @@
-"""The files that an action runs or names. It runs outside the sandbox, so no tool may write its code."""
+"""Finds the files that an action runs or names. It is not sandboxed, so no tool may write its code."""
 
 import hashlib
 import os
@@ -18,41 +18,41 @@ from runtime.tools.reach import nearest
 from runtime.tools.workspace.fingerprints import LOG, witnesses
 from runtime.tools.workspace.workspaces import FOLDER_NAME
 
-_HASHED = 1 << 20  # bytes of one file; past that, its size and change time stand for it
+_HASHED = 1 << 20  # For a file with more bytes, its size and change time stand for its content.
 _SCRIPT = re.compile(r"[^{}]*(\.(sh|bash|zsh|py|pl|rb|[cm]?js|ts|php|lua|ps1|awk|mk)|Makefile)")
 _LOADS_FROM_FOLDER = re.compile(r"python[\d.]*|node|npm|npx|make|just|rake|uv")
 
 
 def spellings(words: Sequence[str]) -> list[str]:
-    """Whatever may be a path: each word, and the parts of `--file=x`, `@x` and a script's text."""
+    """Return all that may be a path: each word, and the parts of `--file=x`, `@x` and a script's text."""
     parts = (part for word in words for part in (word, *re.split(r"[\s=,@;|&<>()'\"]+", word)))
     return [part for part in dict.fromkeys(parts) if part]
 
 
-def code_paths(words: Sequence[str], home: Path, search: str) -> list[Path]:
-    """The program, the scripts that it is given, and `home` if it loads code from where it runs."""
+def code_paths(words: Sequence[str], config_folder: Path, search: str) -> list[Path]:
+    """Return the program, the scripts that it is given, and `config_folder` if it loads code from there."""
     found = []
     programs, texts = argv.programs(words), argv.script_texts(words)
     for word in (words[at] for at in programs if at not in texts):
         installed = None if "/" in word else shutil.which(word, path=search)
-        found.append(home / (installed or word))
-        found += [home] if _LOADS_FROM_FOLDER.fullmatch(os.path.basename(word)) else []
+        found.append(config_folder / (installed or word))
+        found += [config_folder] if _LOADS_FROM_FOLDER.fullmatch(os.path.basename(word)) else []
     for word in spellings(words[1:]):
-        path = home / word
+        path = config_folder / word
         if _SCRIPT.fullmatch(word) or (os.path.isfile(path) and os.access(path, os.X_OK)):
             found.append(path)
-    return sorted(dict.fromkeys(found), key=lambda path: path == home)
+    return sorted(dict.fromkeys(found), key=lambda path: path == config_folder)
 
 
-def named_files(words: Sequence[str], home: Path, search: str, workspace: Workspace) -> dict[str, str]:
-    """Digests of what filled-in arguments name. A folder counts only where this channel's tools can write."""
-    code = [path for path in code_paths(words, home, search) if path != home]
+def named_files(words: Sequence[str], config_folder: Path, search: str, workspace: Workspace) -> dict[str, str]:
+    """Hash the files that the arguments name. A folder counts only if this channel's tools can write it."""
+    code = [path for path in code_paths(words, config_folder, search) if path != config_folder]
     digests: dict[str, str] = {}
-    for path in dict.fromkeys([*code, *(home / word for word in spellings(words[1:]))]):
+    for path in dict.fromkeys([*code, *(config_folder / word for word in spellings(words[1:]))]):
         with suppress(OSError):
             real = Path(os.path.realpath(path))
             found = real.stat()
-            name = os.fsencode(path.relative_to(home) if path.is_relative_to(home) else path)
+            name = os.fsencode(path.relative_to(config_folder) if path.is_relative_to(config_folder) else path)
             if stat.S_ISDIR(found.st_mode) and nearest(real, (workspace.folder, *workspace.write)):
                 inside = witnesses(shlex.quote(os.fsencode(real).decode(errors="replace")), workspace)
                 digests |= {str(workspace.folder / file): digest for file, digest in inside.items()}
@@ -75,7 +75,7 @@ def _content(path: Path, found: os.stat_result) -> bytes:
 
 
 def writable_by(path: Path, settings: Settings) -> tuple[str, ...] | None:
-    """The key that lets some channel's tools replace this path, or a link on the way to it."""
+    """Return the setting that lets some channel's tools replace this path, or a link on the way to it."""
     tables = {("channels", name, "workspace"): table.workspace for name, table in settings.channels.items()}
     grants: list[tuple[tuple[str, ...], Path]] = [
         ((*key, "path"), table.path) for key, table in tables.items() if "path" in table.model_fields_set
@@ -93,7 +93,7 @@ def writable_by(path: Path, settings: Settings) -> tuple[str, ...] | None:
 
 
 def _steps(path: Path, depth: int = 0) -> Iterator[Path]:
-    """Where the path leads, and where each link on the way lies."""
+    """Yield where the path leads, and where each link on the way lies."""
     yield Path(os.path.realpath(path))
     for part in (path, *path.parents):
         if depth < 8 and os.path.islink(part):

@@ -1,4 +1,4 @@
-"""Runbooks from the config file, as tools."""
+"""Turns the actions in the config file into tools."""
 
 import hashlib
 import json
@@ -23,21 +23,21 @@ from runtime.tools.process.output import Excerpt
 from runtime.tools.waiting import in_thread
 
 DEFINITION = "the action's definition"
-_REHEARSAL_HEAD, _REHEARSAL_TAIL = 5_000, 1_000  # people read this before they answer
+_DRY_RUN_HEAD, _DRY_RUN_TAIL = 5_000, 1_000  # People read a dry run's output before they answer.
 _CANNOT_RUN = (126, 127)
 
 
-def action_tools(actions: Mapping[str, ActionSettings], home: Path, secrets: Secrets) -> list[Tool]:
+def action_tools(actions: Mapping[str, ActionSettings], folder: Path, secrets: Secrets) -> list[Tool]:
     return [
-        (Queued if action.queue else Runbook)(name, action, home, secrets) for name, action in actions.items()
+        (Queued if action.queue else Runbook)(name, action, folder, secrets) for name, action in actions.items()
     ]
 
 
 class Runbook:
     main = ""
 
-    def __init__(self, name: str, action: ActionSettings, home: Path, secrets: Secrets) -> None:
-        self._action, self._home, self._secrets = action, home, secrets
+    def __init__(self, name: str, action: ActionSettings, folder: Path, secrets: Secrets) -> None:
+        self._action, self._folder, self._secrets = action, folder, secrets
         self.risk: Risk = action.risk
         schema = {
             "type": "object",
@@ -51,7 +51,7 @@ class Runbook:
         for key in self._action.params:
             if key not in values:
                 raise BadCall(f"'{key}' is missing. {takes(self.spec.name, self._action.params)}")
-        # Now, so that a value which only `verify` cannot take is refused before anything has run.
+        # Fill every command now, so that a value which only `verify` cannot take is refused before any runs.
         self._argvs(values)
         return values
 
@@ -61,30 +61,30 @@ class Runbook:
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         argvs, search = self._argvs(args), self._env(workspace, "")["PATH"]
-        witnesses = {DEFINITION: self._definition(str(self._home))}
+        fingerprints = {DEFINITION: self._definition(str(self._folder))}
         for words in argvs.values():
-            files = await in_thread(named_files, words, self._home, search, workspace)
-            witnesses |= {self._secrets.mask(name): digest for name, digest in files.items()}
-        return Preview(self.shown(args), witnesses)
+            files = await in_thread(named_files, words, self._folder, search, workspace)
+            fingerprints |= {self._secrets.mask(name): digest for name, digest in files.items()}
+        return Preview(self.shown(args), fingerprints)
 
     def shown(self, args: Args) -> str:
-        # Masked first, since quoting can break up a secret.
+        # The words are masked first, because quoting can break up a secret.
         return shlex.join(map(self._secrets.mask, self._argvs(args)["command"]))
 
     def timeout(self, workspace: Workspace) -> timedelta:
         return self._action.timeout or workspace.timeout
 
     async def rehearse(self, args: Args, workspace: Workspace, call_id: str) -> str:
-        """What the `preview` command prints, for the prompt. Empty if there is no such command."""
+        """Return what the `preview` command prints, or an empty string if there is no such command."""
         if not (words := self._argvs(args).get("preview")):
             return ""
-        excerpt = Excerpt(self._secrets, head=_REHEARSAL_HEAD, tail=_REHEARSAL_TAIL)
+        excerpt = Excerpt(self._secrets, head=_DRY_RUN_HEAD, tail=_DRY_RUN_TAIL)
         timeout = self.timeout(workspace)
         try:
             env = self._env(workspace, call_id)
-            code = await run_process(words, cwd=self._home, env=env, timeout=timeout, feed=excerpt.feed)
+            code = await run_process(words, cwd=self._folder, env=env, timeout=timeout, feed=excerpt.feed)
         except OSError as error:
-            return f"[The preview failed. {not_started(error, self._home, self._secrets).text}]"
+            return f"[The preview failed. {not_started(error, self._folder, self._secrets).text}]"
         excerpt.feed(b"", last=True)
         text = excerpt.text("The preview is too long to show whole.").rstrip() or "(no output)"
         hint = ". A diff also exits 1 when it finds changes" if code == 1 else ""
@@ -94,7 +94,7 @@ class Runbook:
         try:
             code, result = await self._run("command", args, workspace, call_id, live.progress)
         except OSError as error:
-            return not_started(error, self._home, self._secrets)
+            return not_started(error, self._folder, self._secrets)
         # What it had asked of other machines may go on after we cut it off.
         return replace(result, unknown=self.risk == "write" and (code is None or code < 0))
 
@@ -104,30 +104,30 @@ class Runbook:
         try:
             code, result = await self._run("verify", args, workspace, call_id)
         except OSError as error:
-            return replace(not_started(error, self._home, self._secrets), unknown=True)
+            return replace(not_started(error, self._folder, self._secrets), unknown=True)
         return replace(result, unknown=code is None or code < 0 or code in _CANNOT_RUN)
 
     async def _run(
         self,
-        part: str,
+        phase: str,
         args: Args,
         workspace: Workspace,
         call_id: str,
         progress: Callable[[str], None] | None = None,
     ) -> tuple[int | None, Result]:
         return await run_command(
-            self._argvs(args)[part],
+            self._argvs(args)[phase],
             self._secrets,
             workspace,
-            name=call_id if part == "command" else f"{part}-{call_id}",
-            cwd=self._home,
+            name=call_id if phase == "command" else f"{phase}-{call_id}",
+            cwd=self._folder,
             env=self._env(workspace, call_id),
             timeout=self.timeout(workspace),
             progress=progress,
         )
 
     def _values(self, given: Args) -> dict[str, Value]:
-        """Those that are given or have a default."""
+        """Return the checked values of the parameters that are given or have a default."""
         values = {}
         for key, param in self._action.params.items():
             value = param.default if given.get(key) is None else given[key]
@@ -139,25 +139,25 @@ class Runbook:
         return values
 
     def _argvs(self, args: Args) -> dict[str, list[str]]:
-        return {part: argv.fill(words, _texts(args)) for part, words in self._action.argvs.items()}
+        return {phase: argv.fill(words, _texts(args)) for phase, words in self._action.argvs.items()}
 
     def _env(self, workspace: Workspace, call_id: str) -> dict[str, str]:
         own = {name: value.get_secret_value() for name, value in self._action.env.items()}
         return {**workspace.env, "HOME": os.path.expanduser("~"), **own, "SAYSO_CALL_ID": call_id}
 
-    def _definition(self, home: str) -> str:
-        """A secret is left out, so its digest cannot be guessed at and a new one voids no approval."""
+    def _definition(self, folder: str) -> str:
+        """Hash the definition without its secrets, so that none leaks and a new one voids no approval."""
         env = {
             name: MASK if params.looks_secret(name) else value.get_secret_value()
             for name, value in self._action.env.items()
         }
         whole = self._action.model_dump(mode="json", exclude={"description", "timeout"}) | {"env": env}
-        text = json.dumps([home, str(self._action.timeout), whole], sort_keys=True)
+        text = json.dumps([folder, str(self._action.timeout), whole], sort_keys=True)
         return hashlib.sha256(self._secrets.mask(text).encode()).hexdigest()
 
 
 class Queued(Runbook):
-    """The bot's view of an action that workers run. See `runtime.workers`."""
+    """Stands in the bot for an action that workers run. See `runtime.workers`."""
 
     @property
     def queue(self) -> str:
@@ -166,7 +166,7 @@ class Queued(Runbook):
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         if any(self._secrets.mask(text) != text for text in _texts(args).values()):
             raise BadCall("It holds one of the bot's own secrets, which are never sent to a worker.")
-        # Without the folder, which a standby may have elsewhere.
+        # The folder is left out of the fingerprint, because a standby may have it elsewhere.
         return Preview(self.shown(args), {DEFINITION: self._definition("")})
 
 

@@ -14,7 +14,7 @@ from runtime.tools.waiting import in_thread
 from runtime.tools.workspace import changed_files, sandbox
 from runtime.tools.workspace.fingerprints import witnesses
 
-_LONGEST = 131_071  # bytes that Linux takes in one argument
+_LONGEST = 131_071  # Linux takes this many bytes in one argument.
 _SIGNATURE = Signature(
     "shell",
     "Run a bash command in the workspace and get its output. Each call is a fresh shell with no input and no "

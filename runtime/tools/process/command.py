@@ -24,7 +24,7 @@ async def run_command(
     progress: Callable[[str], None] | None = None,
     descriptors: Sequence[int] = (),
 ) -> tuple[int | None, Result]:
-    """With the exit code, None on a timeout. Long output is saved as `name`. Raises OSError."""
+    """Return the exit code (None on a timeout) and the result. Long output is saved as `name`."""
     output = Output(secrets, workspace)
 
     def feed(data: bytes, *, last: bool = False) -> None:

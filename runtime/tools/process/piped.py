@@ -1,4 +1,4 @@
-"""A lasting child process that we talk to on its standard input and output, under the supervisor."""
+"""Runs a long-lived child process under the supervisor, with pipes to its standard input and output."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ _LINES_A_MINUTE, _LINE = 60, 500
 
 
 class Chatter:
-    """What a process prints, as a bounded number of masked log lines."""
+    """Logs what a process prints, with secrets masked and a limit on the lines in each minute."""
 
     def __init__(self, who: str, secrets: Secrets) -> None:
         self._who, self._secrets = who, secrets
@@ -52,11 +52,11 @@ class Chatter:
 
 @dataclass
 class Pipes:
-    reader: asyncio.StreamReader  # it ends only after `lost` has said why
+    reader: asyncio.StreamReader  # It reaches its end only after `lost` has been called.
     writer: asyncio.WriteTransport
-    its_input: int  # the other end of `writer`
-    grace: float = 0  # seconds to exit by itself once its input closes
-    pumps: list["asyncio.Task[None]"] = field(default_factory=list)  # cancelled before the pipes close
+    its_input: int  # This is the child's end of the pipe that `writer` writes to.
+    grace: float = 0  # The child has this many seconds to exit by itself once its input closes.
+    pumps: list["asyncio.Task[None]"] = field(default_factory=list)  # They are cancelled before the pipes close.
 
 
 @asynccontextmanager
@@ -70,7 +70,7 @@ async def piped(
     longest_line: int,
     descriptors: Sequence[int] = (),
 ) -> AsyncIterator[Pipes]:
-    """On the way out, the process and all that it started have ended."""
+    """Start the process. When the block is left, it and all that it started have ended."""
     loop = asyncio.get_running_loop()
 
     async def serve() -> None:

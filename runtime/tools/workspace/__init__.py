@@ -1,1 +1,1 @@
-"""A channel's folder and sandbox, and how changes to its files are noticed."""
+"""Provides each channel's folder and sandbox, and notices changes to its files."""

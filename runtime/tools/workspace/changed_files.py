@@ -1,4 +1,4 @@
-"""Which files in a channel's folder a command changed, from a scan before it and one after."""
+"""Finds the files that a command changed, by scanning the channel's folder before and after it."""
 
 import stat
 from dataclasses import dataclass, field
@@ -32,13 +32,13 @@ def scan(workspace: Workspace) -> Scan:
         if found is None:
             seen.unread.add(path)
         elif not stat.S_ISDIR(found.st_mode):
-            # ctime, since a command can set mtime back.
+            # We compare ctime, because a command can set mtime back.
             seen.files[path] = (found.st_ino, found.st_mode, found.st_size, found.st_ctime_ns)
     return seen
 
 
 def changed(workspace: Workspace, before: Scan) -> list[str]:
-    """Names, and then a remark in brackets wherever the list falls short."""
+    """Return the changed files' names, followed by a remark in brackets if the list is incomplete."""
     after = scan(workspace)
     differing = {path for path, _ in before.files.items() ^ after.files.items()}
     names = [shown(workspace, path) for path in differing if before.covers(path) and after.covers(path)]

@@ -1,4 +1,4 @@
-"""Digests of the files that a shell line names, so that an approval lapses if one of them changes.
+"""Hashes the files that a command line names, so that an approval lapses if one of them changes.
 
 Naming too many only costs a second prompt, so every word counts as a possible path.
 """
@@ -22,11 +22,11 @@ from runtime.tools import disk
 from runtime.tools.contract import BadCall, Workspace
 from runtime.tools.reach import locate, shown
 
-FILES = 200  # each with a digest of its own; the rest share one
-ENTRIES = 10_000  # looked at in folders and globs
+FILES = 200  # This many files get a digest of their own, and the rest share one.
+ENTRIES = 10_000  # At most this many entries of folders and globs are examined.
 WORDS = 5_000
-NESTED = 10  # levels of $(...)
-HASHED = 64 << 20  # bytes; past that, a file's size and change time stand for it
+NESTED = 10  # This many levels of $(...) are read.
+HASHED = 64 << 20  # After this many bytes, a file's size and change time stand for its content.
 OTHERS = "(other files)"
 
 _WORDS = {"word", "string", "raw_string", "ansi_c_string", "concatenation", "number"}
@@ -37,19 +37,20 @@ _ONLY_LOOK = {"cd", "du", "grep", "head", "ls", "stat", "tail", "wc"}
 
 
 @dataclass
-class _Line:
-    # (folder, word) to whether it is read through `<`.
+class _CommandLine:
+    # Each key is a folder and a word. Its value says whether the file is read through `<`.
     names: dict[tuple[Path, str], bool] = field(default_factory=dict)
     programs: set[str] = field(default_factory=set)
-    run: set[str] = field(default_factory=set)  # words that are programs or scripts
-    runs_input: bool = False  # as in `cat x | sh`, where any file may be code
+    run: set[str] = field(default_factory=set)  # These words name programs or scripts.
+    runs_input: bool = False  # In a line such as `cat x | sh`, any file may be code.
     writes: bool = False
 
     def read(self, text: str, folders: list[Path], depth: int = 0) -> None:
-        *piped, rest = text.split("|", MAX_PIPES)  # more could hold the whole process up for minutes
+        # Parsing more pipes than this could block the whole process for minutes.
+        *piped, rest = text.split("|", MAX_PIPES)
         text = "|".join([*piped, rest.replace("|", " ")])
         tree = Parser(Language(tree_sitter_bash.language())).parse(text.encode())
-        # Each node, with its parent's type, whether the line's own shell is sure to run it, and its nesting.
+        # An entry is a node, its parent's type, whether the outer shell is sure to run it, and its depth.
         stack = [(tree.root_node, "", True, 0)]
         quoted = []
         while stack and len(self.names) < WORDS:
@@ -83,14 +84,14 @@ class _Line:
                     for folder in folders
                     for name in _spellings(word)
                 }
-                if depth < 2 and re.search(r"[\s;|&<]", word):  # as in bash -c './x.sh now'
+                if depth < 2 and re.search(r"[\s;|&<]", word):  # It may be a script, as in bash -c './x now'.
                     quoted.append((word, folders))
                 children = [child for child in children if child.type not in _WORDS or child.named_children]
             for at, child in reversed(list(enumerate(children))):
                 leads = node.type == "program" or (node.type in ("list", "redirected_statement") and at == 0)
                 behind = node.type == "program" and (after := child.next_sibling) and after.type == "&"
                 stack.append((child, node.type, certain and leads and not behind, nesting))
-        # Last, so that a long quoted text cannot crowd out the line's own words.
+        # Quoted text is read last, so that a long one cannot crowd out the command line's own words.
         for word, folders in quoted:
             self.read(word, folders, depth + 1)
 
@@ -112,7 +113,7 @@ def _literal(node: Node) -> str:
 
 
 def _spellings(word: str) -> list[str]:
-    """The word, and the paths in `--file=x`, `-fx`, `@x`, `a,b` and `file://x`."""
+    """Return the word, and the paths in `--file=x`, `-fx`, `@x`, `a,b` and `file://x`."""
     if len(word) > 4096:
         return []
     value = word.partition("=")[2]
@@ -121,7 +122,7 @@ def _spellings(word: str) -> list[str]:
 
 
 def _after_cd(folders: list[Path], words: list[str], certain: bool) -> list[Path]:
-    """Every folder that the shell may be in afterwards."""
+    """Return every folder that the shell may be in after a `cd`."""
     targets = [word for word in words if not word.startswith("-")][:1]
     moved = [Path(os.path.normpath(folder / target)) for folder in folders for target in targets]
     if certain and moved and all(map(os.path.isdir, moved)):
@@ -129,8 +130,8 @@ def _after_cd(folders: list[Path], words: list[str], certain: bool) -> list[Path
     return list(dict.fromkeys(folders + moved))[:16]
 
 
-class _Witnesses:
-    def __init__(self, workspace: Workspace, line: _Line) -> None:
+class _Fingerprints:
+    def __init__(self, workspace: Workspace, line: _CommandLine) -> None:
         self._workspace, self._line = workspace, line
         self._entries, self._bytes = ENTRIES, HASHED
         self._others = hashlib.sha256()
@@ -160,7 +161,7 @@ class _Witnesses:
                     self._add(path)
 
     def _glob(self, pattern: Path, own_parts: int) -> list[Path]:
-        """Only the last `own_parts` are the word's: a folder's name may hold brackets too."""
+        """Expand only the last `own_parts` of the pattern, since a folder's name may hold brackets too."""
         split = max(1, len(pattern.parts) - own_parts)
         paths = [Path(*pattern.parts[:split])]
         for part in pattern.parts[split:]:
@@ -186,7 +187,7 @@ class _Witnesses:
             if not stat.S_ISREG(found.st_mode) or (name in self.digests and not (is_input or run)):
                 return
             line, digest = self._line, hashlib.sha256(os.fsencode(real))
-            # What grows all the time could never be approved if its content counted.
+            # A log grows all the time, so a command that names it could never be approved if it were hashed.
             log = LOG.search(shown(self._workspace, real)) and not (run or line.runs_input)
             if log or (line.programs <= _ONLY_LOOK and not line.writes and not (is_input or run)):
                 if not named or name in self.digests:
@@ -204,16 +205,16 @@ class _Witnesses:
             self._bytes -= found.st_size
             with suppress(OSError), disk.reading(self._workspace, path) as file:
                 digest = hashlib.sha256()
-                for _ in range(0, found.st_size + 1, 1 << 18):  # not to its end: it may be growing
+                for _ in range(0, found.st_size + 1, 1 << 18):  # A growing file may have no end.
                     digest.update(file.read(1 << 18))
                 return digest.digest()
         return f" {found.st_ino} {found.st_size} {found.st_ctime_ns}".encode()
 
 
-def witnesses(command: str, workspace: Workspace) -> dict[str, str]:
-    """A file that is not there has no entry, so its arrival changes the answer too."""
-    line = _Line()
+def file_fingerprints(command: str, workspace: Workspace) -> dict[str, str]:
+    """Return a digest for each named file. A missing file has none, so creating it is a change too."""
+    line = _CommandLine()
     line.read(command, [workspace.folder])
-    found = _Witnesses(workspace, line)
+    found = _Fingerprints(workspace, line)
     found.collect()
     return found.digests

@@ -64,7 +64,7 @@ def wrap(workspace: Workspace, stack: ExitStack, home: Path | None = None) -> tu
     argv += ["--share-net"] if workspace.network else []
     descriptors: list[int] = []
     mounts = _plan(workspace)
-    seal = [] if Path("/") in mounts else ["--remount-ro", "/"]
+    read_only = [] if Path("/") in mounts else ["--remount-ro", "/"]
     for path in sorted(mounts, key=lambda path: path.parts):
         match kind := mounts[path]:
             case "read" | "write":
@@ -78,7 +78,7 @@ def wrap(workspace: Workspace, stack: ExitStack, home: Path | None = None) -> tu
                 argv += ["--symlink", os.readlink(path), str(path)]
             case "hide" if path.is_dir():
                 argv += ["--tmpfs", str(path)]
-                seal += ["--remount-ro", str(path)]
+                read_only += ["--remount-ro", str(path)]
             case "hide":
                 argv += ["--ro-bind", os.devnull, str(path)]  # devices are off there, so it cannot be opened
             case _:
@@ -88,7 +88,7 @@ def wrap(workspace: Workspace, stack: ExitStack, home: Path | None = None) -> tu
         descriptors.append(source := _open(home))
         stack.callback(os.close, source)
         argv += ["--bind-fd", str(source), HOME]
-    return [*argv, *seal, "--chdir", str(workspace.folder), "--"], descriptors
+    return [*argv, *read_only, "--chdir", str(workspace.folder), "--"], descriptors
 
 
 def _open(path: Path) -> int:

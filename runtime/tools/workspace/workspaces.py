@@ -1,4 +1,4 @@
-"""From the settings to each channel's folder, reach and environment."""
+"""Works out each channel's folder, reachable paths and environment from the settings."""
 
 import hashlib
 import logging
@@ -43,11 +43,12 @@ class Workspaces:
         self._private = tuple(dict.fromkeys(map(_real, private)))
         self._root = _make(settings.workspace.path, "workspace.path")
         self._homes = self._root / ".homes"
-        if settings.agents:  # now, since only what exists can be hidden
+        if settings.agents:  # The folder is made now, because the sandbox can only hide what exists.
             _make(self._homes, "workspace.path", mode=0o700)
         self.warnings: list[str] = []
 
-        # Links are followed once, here: later, a command may have planted some. "" is every other channel.
+        # Links are followed only here, because later a command may have planted some.
+        # The key "" stands for every channel that has no table of its own.
         self._tables = {"": _resolved(settings.workspace)}
         self._own: dict[str, Path] = {}
         for channel, table in settings.channels.items():
@@ -75,7 +76,7 @@ class Workspaces:
             tuple(path for path in paths if not self._barred(path, folder, hidden))
             for paths in (table.read, table.write)
         )
-        # Any channel's: what one plants there, another's commands and actions must not run.
+        # Every channel's paths count, because one channel must not run a program that another planted.
         writable = (folder, *self._own.values(), *(path for t in self._tables.values() for path in t.write))
         return Workspace(
             folder=folder,
@@ -92,9 +93,9 @@ class Workspaces:
         )
 
     def moved(self, old: str, new: str) -> None:
-        """A chat has a new id. Nothing that the new one has written meanwhile is overwritten."""
+        """Move a chat's files to the folder of its new id, without overwriting any that are there."""
         source, target = self._default(old), self._default(new)
-        with suppress(OSError):  # there are none, or the new id has its own by now
+        with suppress(OSError):  # The chat may have no HOMEs, or the new id may have its own by now.
             (self._homes / source.name).rename(self._homes / target.name)
         if source == target or not source.is_dir() or source.is_symlink():
             return
@@ -110,7 +111,7 @@ class Workspaces:
             log.warning("some files stay in %s, because %s has files of the same names", source, target)
 
     def inherit(self, old: str, new: str) -> None:
-        """The new id takes on the old one's settings."""
+        """Give a chat's new id the settings of its old one."""
         if old in self._tables:
             self._tables[new] = self._tables[old]
         if old in self._own:
@@ -131,7 +132,7 @@ class Workspaces:
         return []
 
     def _barred(self, path: Path, folder: Path, hidden: Sequence[Path]) -> bool:
-        """Whether a `read` or `write` path is one of the bot's files or lies in another channel's folder."""
+        """Say whether a `read` or `write` path is the bot's own or lies in another channel's folder."""
         top = nearest(path, (*hidden, folder))
         if top == self._root != folder and top != path and top not in self._own.values():
             return bool(FOLDER_NAME.fullmatch(path.relative_to(self._root).parts[0]))
