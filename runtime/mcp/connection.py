@@ -21,7 +21,7 @@ from runtime.mcp import session, stdio
 from runtime.mcp.account import Account
 from runtime.mcp.call import Call
 from runtime.settings import McpSettings
-from runtime.tools.process.piped import Chatter
+from runtime.tools.process.piped import OutputLog
 from runtime.util.tasks import cancel
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ class Connection:
         self.ended = ""  # why it takes no more calls
 
     @asynccontextmanager
-    async def open(self, home: Path, environ: Mapping[str, str], chatter: Chatter) -> AsyncIterator[None]:
+    async def open(self, home: Path, environ: Mapping[str, str], chatter: OutputLog) -> AsyncIterator[None]:
         settings = self._settings
         async with AsyncExitStack() as stack:
             streams: tuple[Any, Any]

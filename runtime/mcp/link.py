@@ -18,7 +18,7 @@ from runtime.mcp.tool import McpTool
 from runtime.secrets import Secrets
 from runtime.settings import McpSettings
 from runtime.tools.contract import Args
-from runtime.tools.process.piped import Chatter
+from runtime.tools.process.piped import OutputLog
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Link:
         self.tried = False
 
     async def keep(self, home: Path, environ: Mapping[str, str], account: Account | None) -> None:
-        chatter, wait = Chatter(f"MCP server {self._name}", self._secrets), FIRST_WAIT
+        chatter, wait = OutputLog(f"MCP server {self._name}", self._secrets), FIRST_WAIT
         while True:
             connection, began = Connection(self._name, self._settings, account), time.monotonic()
             self._latest, self._at_once = connection, False

@@ -12,7 +12,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from runtime.tools.process.piped import Chatter, piped
+from runtime.tools.process.piped import OutputLog, piped
 
 LONGEST_MESSAGE = 16 << 20
 UNREAD = types.ErrorData(code=types.CONNECTION_CLOSED, message="it exited before reading the request")
@@ -45,7 +45,11 @@ def _unread(pipe: int) -> list[types.JSONRPCError]:
 
 @asynccontextmanager
 async def spawn(
-    command: Sequence[str], home: Path, env: Mapping[str, str], chatter: Chatter, lost: Callable[[str], None]
+    command: Sequence[str],
+    home: Path,
+    env: Mapping[str, str],
+    chatter: OutputLog,
+    lost: Callable[[str], None],
 ) -> AsyncIterator[Streams]:
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()

@@ -140,7 +140,7 @@ class Resumable(Protocol):
 class Action(Protocol):
     """Marks a tool that has a dry run and a check, neither of which changes anything."""
 
-    async def rehearse(self, args: Args, workspace: Workspace, call_id: str) -> str:
+    async def dry_run(self, args: Args, workspace: Workspace, call_id: str) -> str:
         """Return text to add to the prompt, such as a diff, or an empty string."""
 
     async def verify(self, args: Args, workspace: Workspace, call_id: str) -> Result | None:

@@ -165,7 +165,7 @@ class Runner:
             return step
         assert isinstance(prepared.tool, Action)
         began = time.monotonic()
-        rehearsing = prepared.tool.rehearse(prepared.args, prepared.workspace, work.call.id)
+        rehearsing = prepared.tool.dry_run(prepared.args, prepared.workspace, work.call.id)
         prepared = replace(prepared, rehearsal=await self._until_stopped(work.turn, rehearsing))
         return await self._store.run_until_committed(_rehearsed, work, prepared, time.monotonic() - began)
 

@@ -103,7 +103,7 @@ class Attempt:
             return Report(result=result)
         seen = Report(witnesses=dict((await runbook.preview(args, workspace)).witnesses))
         if errand["part"] == JobPhase.PREVIEW:
-            return replace(seen, rehearsal=await runbook.rehearse(args, workspace, call))
+            return replace(seen, rehearsal=await runbook.dry_run(args, workspace, call))
         await self._move(State.READY, seen, State.CLAIMED)
         await first_of(self._go.wait(), self._context.closing.wait())
         if not self._go.is_set() and await self._give_back():

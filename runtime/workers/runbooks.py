@@ -24,13 +24,13 @@ class WorkerRunbook(Runbook):
         """One worker may preview what another runs, so no digest rests on a folder, an inode or a time."""
         witnesses, search = {DEFINITION: self._definition("")}, self._env(workspace, "")["PATH"]
         for words in self._argvs(args).values():
-            files = await in_thread(_named_files, words, self._home, search, workspace.hidden)
+            files = await in_thread(_named_files, words, self._folder, search, workspace.hidden)
             witnesses |= {self._secrets.mask(name): digest for name, digest in files.items()}
         return Preview(self.shown(args), witnesses)
 
     async def _run(
         self,
-        part: str,
+        phase: str,
         args: Args,
         workspace: Workspace,
         call_id: str,
@@ -42,8 +42,8 @@ class WorkerRunbook(Runbook):
             if (safe := excerpt.feed(data, last=last)) and progress:
                 progress(safe)
 
-        words, env = self._argvs(args)[part], self._env(workspace, call_id)
-        code = await run_process(words, cwd=self._home, env=env, timeout=timeout, feed=feed)
+        words, env = self._argvs(args)[phase], self._env(workspace, call_id)
+        code = await run_process(words, cwd=self._folder, env=env, timeout=timeout, feed=feed)
         feed(b"", last=True)
         return code, result_of(code, excerpt.text("It ran on a worker, which keeps no copy."), timeout)
 

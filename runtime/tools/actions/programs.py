@@ -15,7 +15,7 @@ from runtime.tools import disk
 from runtime.tools.actions import argv
 from runtime.tools.contract import Workspace
 from runtime.tools.reach import nearest
-from runtime.tools.workspace.fingerprints import LOG, witnesses
+from runtime.tools.workspace.fingerprints import LOG, file_fingerprints
 from runtime.tools.workspace.workspaces import FOLDER_NAME
 
 _HASHED = 1 << 20  # For a file with more bytes, its size and change time stand for its content.
@@ -44,7 +44,9 @@ def code_paths(words: Sequence[str], config_folder: Path, search: str) -> list[P
     return sorted(dict.fromkeys(found), key=lambda path: path == config_folder)
 
 
-def named_files(words: Sequence[str], config_folder: Path, search: str, workspace: Workspace) -> dict[str, str]:
+def named_files(
+    words: Sequence[str], config_folder: Path, search: str, workspace: Workspace
+) -> dict[str, str]:
     """Hash the files that the arguments name. A folder counts only if this channel's tools can write it."""
     code = [path for path in code_paths(words, config_folder, search) if path != config_folder]
     digests: dict[str, str] = {}
@@ -52,9 +54,11 @@ def named_files(words: Sequence[str], config_folder: Path, search: str, workspac
         with suppress(OSError):
             real = Path(os.path.realpath(path))
             found = real.stat()
-            name = os.fsencode(path.relative_to(config_folder) if path.is_relative_to(config_folder) else path)
+            name = os.fsencode(
+                path.relative_to(config_folder) if path.is_relative_to(config_folder) else path
+            )
             if stat.S_ISDIR(found.st_mode) and nearest(real, (workspace.folder, *workspace.write)):
-                inside = witnesses(shlex.quote(os.fsencode(real).decode(errors="replace")), workspace)
+                inside = file_fingerprints(shlex.quote(os.fsencode(real).decode(errors="replace")), workspace)
                 digests |= {str(workspace.folder / file): digest for file, digest in inside.items()}
             # The bot's own files hold secrets, and closing the database's would drop SQLite's locks.
             elif stat.S_ISREG(found.st_mode) and real not in workspace.hidden:

@@ -29,7 +29,8 @@ _CANNOT_RUN = (126, 127)
 
 def action_tools(actions: Mapping[str, ActionSettings], folder: Path, secrets: Secrets) -> list[Tool]:
     return [
-        (Queued if action.queue else Runbook)(name, action, folder, secrets) for name, action in actions.items()
+        (Queued if action.queue else Runbook)(name, action, folder, secrets)
+        for name, action in actions.items()
     ]
 
 
@@ -74,7 +75,7 @@ class Runbook:
     def timeout(self, workspace: Workspace) -> timedelta:
         return self._action.timeout or workspace.timeout
 
-    async def rehearse(self, args: Args, workspace: Workspace, call_id: str) -> str:
+    async def dry_run(self, args: Args, workspace: Workspace, call_id: str) -> str:
         """Return what the `preview` command prints, or an empty string if there is no such command."""
         if not (words := self._argvs(args).get("preview")):
             return ""

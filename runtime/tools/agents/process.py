@@ -14,7 +14,7 @@ from runtime.secrets import Secrets
 from runtime.settings import AgentSettings
 from runtime.tools import disk
 from runtime.tools.contract import Workspace
-from runtime.tools.process.piped import Chatter, Pipes, piped
+from runtime.tools.process.piped import OutputLog, Pipes, piped
 from runtime.tools.waiting import in_thread, to_the_end
 from runtime.tools.workspace import sandbox
 
@@ -70,7 +70,7 @@ class Process:
     ) -> None:
         """It starts `after` others have ended, which may hold its room or its session."""
         self._name, self._settings, self.workspace = name, settings, workspace
-        self._chatter = Chatter(f"Agent {name}", secrets)
+        self._chatter = OutputLog(f"Agent {name}", secrets)
         self.session = ""
         self.listener: Listener | None = None  # with none, it gets no leave and its words are dropped
         self.fault = ""  # why it has ended, or must

@@ -23,7 +23,7 @@ from runtime.tools.builtin import diff
 from runtime.tools.builtin.files import ReadFile, WriteFile
 from runtime.tools.contract import BadCall, Preview, SubcallRequest, Workspace
 from runtime.tools.waiting import in_thread
-from runtime.tools.workspace.fingerprints import witnesses
+from runtime.tools.workspace.fingerprints import file_fingerprints
 
 # The keys of a request's raw input that we understand, in lower case and without underscores.
 _PATHS = {"path", "filepath", "absolutepath"}
@@ -199,7 +199,7 @@ def _deed(
     """If a file that `line` names changes after the prompt, the deed is asked about again."""
 
     async def preview(workspace: Workspace) -> Preview:
-        return Preview(text_only(shown), await in_thread(witnesses, line, workspace) if line else {})
+        return Preview(text_only(shown), await in_thread(file_fingerprints, line, workspace) if line else {})
 
     return SubcallRequest(subjects, args, summary, preview)
 

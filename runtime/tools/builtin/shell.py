@@ -12,7 +12,7 @@ from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspa
 from runtime.tools.process.command import not_started, run_command
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace import changed_files, sandbox
-from runtime.tools.workspace.fingerprints import witnesses
+from runtime.tools.workspace.fingerprints import file_fingerprints
 
 _LONGEST = 131_071  # Linux takes this many bytes in one argument.
 _SIGNATURE = Signature(
@@ -45,7 +45,7 @@ class Shell:
         return Subject(self.spec.name, self.risk, command=args["command"])
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
-        return Preview(args["command"], await in_thread(witnesses, args["command"], workspace))
+        return Preview(args["command"], await in_thread(file_fingerprints, args["command"], workspace))
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
         stack = ExitStack()

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _LINES_A_MINUTE, _LINE = 60, 500
 
 
-class Chatter:
+class OutputLog:
     """Logs what a process prints, with secrets masked and a limit on the lines in each minute."""
 
     def __init__(self, who: str, secrets: Secrets) -> None:
@@ -56,7 +56,9 @@ class Pipes:
     writer: asyncio.WriteTransport
     its_input: int  # This is the child's end of the pipe that `writer` writes to.
     grace: float = 0  # The child has this many seconds to exit by itself once its input closes.
-    pumps: list["asyncio.Task[None]"] = field(default_factory=list)  # They are cancelled before the pipes close.
+    pumps: list["asyncio.Task[None]"] = field(
+        default_factory=list
+    )  # They are cancelled before the pipes close.
 
 
 @asynccontextmanager

@@ -134,11 +134,11 @@ async def test_only_a_rehearsal_runs_the_preview_command(action, bench):
     tool = action(preview=["sh", "-c", f"touch ran; echo {bench.secret}; seq 9999; exit 1"])
     await tool.preview({}, bench.workspace)
     assert not (bench.home / "ran").exists()
-    text = await tool.rehearse({}, bench.workspace, "c1")
+    text = await tool.dry_run({}, bench.workspace, "c1")
     assert text.startswith("[secret]\n1\n")
     assert "9999\n[The preview failed: exit 1" in text
     assert len(text) < 6500
-    assert await action().rehearse({}, bench.workspace, "c1") == ""
+    assert await action().dry_run({}, bench.workspace, "c1") == ""
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime.tools.workspace import fingerprints as module
-from runtime.tools.workspace.fingerprints import witnesses
+from runtime.tools.workspace.fingerprints import file_fingerprints
 
 
 @pytest.mark.parametrize(
@@ -71,9 +71,9 @@ async def test_a_named_file_that_appears_or_changes_changes_the_witnesses(bench,
 def test_logs_targets_and_other_files_may_change(bench, command, name):
     bench.put("ops/x.sh")
     bench.put(name, "one")
-    before = witnesses(command, bench.workspace)
+    before = file_fingerprints(command, bench.workspace)
     bench.put(name, "one two")
-    assert witnesses(command, bench.workspace) == before
+    assert file_fingerprints(command, bench.workspace) == before
 
 
 def test_nothing_out_of_reach_is_witnessed(make, home):
@@ -81,7 +81,7 @@ def test_nothing_out_of_reach_is_witnessed(make, home):
     notes = bench.neighbour()
     (bench.put("a").parent / "link").symlink_to(home / "config.toml")
     command = f"cat link ../../sayso.db {notes} {home} {home}/* ../*/notes /bin/sh"
-    assert witnesses(command, bench.workspace) == {}
+    assert file_fingerprints(command, bench.workspace) == {}
 
 
 def test_a_link_that_is_pointed_elsewhere_changes_the_witnesses(bench):
@@ -90,7 +90,7 @@ def test_a_link_that_is_pointed_elsewhere_changes_the_witnesses(bench):
         target = bench.put(name, "same")
         link.unlink(missing_ok=True)
         link.symlink_to(target)
-        seen.append(witnesses("sh x.sh", bench.workspace))
+        seen.append(file_fingerprints("sh x.sh", bench.workspace))
     assert seen[0] != seen[1]
 
 
@@ -99,18 +99,18 @@ def test_files_past_the_bounds_still_count(bench, monkeypatch):
     monkeypatch.setattr(module, "HASHED", 2)
     for name in ("a/1", "a/2", "a/3", "a/4", "z.sh"):
         bench.put(name, "one")
-    seen = [witnesses("cp -r a b; sh z.sh", bench.workspace)]
+    seen = [file_fingerprints("cp -r a b; sh z.sh", bench.workspace)]
     assert list(seen[0]) == ["z.sh", "a/1", "a/2", module.OTHERS]
     for name in ("a/4", "z.sh"):
         bench.put(name, "longer")
-        seen.append(witnesses("cp -r a b; sh z.sh", bench.workspace))
+        seen.append(file_fingerprints("cp -r a b; sh z.sh", bench.workspace))
     assert seen[0] != seen[1] != seen[2]
 
 
 @pytest.mark.parametrize("filler", ["true && " * 3000, "echo " + "$(" * 500 + ")" * 500 + ";"], ids=len)
 def test_a_long_or_deep_line_is_still_read(bench, filler):
     bench.put("x.sh")
-    assert "x.sh" in witnesses(f"{filler} sh x.sh", bench.workspace)
+    assert "x.sh" in file_fingerprints(f"{filler} sh x.sh", bench.workspace)
 
 
 PIECES = ["cd ", "a", "/", "..", "*", "[", "'", '"', "$(", ")", "<<", ">", "\n", " ", "\\", "&&", "é", "$'"]
@@ -119,5 +119,5 @@ PIECES = ["cd ", "a", "/", "..", "*", "[", "'", '"', "$(", ")", "<<", ">", "\n",
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_any_line_gives_a_steady_answer(bench, line):
     bench.put("a/a")
-    found = witnesses(line, bench.workspace)
-    assert found == witnesses(line, bench.workspace)
+    found = file_fingerprints(line, bench.workspace)
+    assert found == file_fingerprints(line, bench.workspace)
