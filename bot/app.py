@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Protocol
 
 from bot import reloading, wiring
 from bot.config import Config
-from bot.instance_lock import InstanceLock, seat_at
 from bot.telemetry import traces
 from hosts.contract import Exclusive, Host
 from hosts.delivery.dispatcher import Delivery
@@ -24,6 +23,7 @@ from runtime.protocol import (
 )
 from runtime.service.router import route
 from runtime.service.runtime import Runtime
+from runtime.store.instance_lock import InstanceLock, instance_lock_at
 from runtime.util.tasks import cancel, first_of
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class StartOver(Exception):
     """This `App` is spent, and the process should go on as if it had just started."""
 
 
-class Outlet(DeliveryPort, Protocol):
+class EventDelivery(DeliveryPort, Protocol):
     """What takes the runtime's events to people: `Delivery`, unless they are wanted as events."""
 
     outbox: Outbox
@@ -64,7 +64,7 @@ class App:
     _instance_lock: InstanceLock
     _agents: "Agents | None"
     _servers: "Servers | None"
-    _holding: "asyncio.Task[None]"
+    _keeping_leadership: "asyncio.Task[None]"
 
     def __init__(
         self,
@@ -73,15 +73,15 @@ class App:
         role: str,
         admin: str | None = None,
         reopen: Place | None = None,
-        outlet: Outlet | None = None,
+        delivery: EventDelivery | None = None,
     ) -> None:
         """`reopen` is a place whose screen starts blank, so its open prompt is shown again.
 
-        With an `outlet` in place of hosts, it serves that place alone, beside any others of its role.
+        With an `delivery` in place of hosts, it serves that place alone, beside any others of its role.
         """
         self._config, self._hosts, self._role, self._admin, self._reopen = config, hosts, role, admin, reopen
-        self.delivery: Outlet = outlet or Delivery(hosts)
-        self._only = reopen if outlet else None
+        self.delivery: EventDelivery = delivery or Delivery(hosts)
+        self._only = reopen if delivery else None
         self.reload_asked, self.stood_by = asyncio.Event(), False
         self.api: Api | None = None
 
@@ -94,11 +94,11 @@ class App:
                 if stop.is_set():
                     return
             # It outlasts the wind-down, which still writes.
-            self._holding = asyncio.create_task(self._hold())
-            stack.push_async_callback(cancel, self._holding)
-            await first_of(stop.wait(), asyncio.wait([self._holding]), self._lead(stack, grace))
-            if self._holding.done() and not stop.is_set():
-                self._holding.result()
+            self._keeping_leadership = asyncio.create_task(self._keep_leadership())
+            stack.push_async_callback(cancel, self._keeping_leadership)
+            await first_of(stop.wait(), asyncio.wait([self._keeping_leadership]), self._lead(stack, grace))
+            if self._keeping_leadership.done() and not stop.is_set():
+                self._keeping_leadership.result()
                 raise StartOver("Another process has taken over, or the database has lost recent writes")
 
     async def _stand_by(self) -> None:
@@ -112,7 +112,7 @@ class App:
             raise StartOver("The config has changed")
         log.info("Taking over")
 
-    async def _hold(self) -> None:
+    async def _keep_leadership(self) -> None:
         await (self.runtime.store.hold() if self._instance_lock.lease else asyncio.Future())
 
     async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
@@ -126,7 +126,7 @@ class App:
             if isinstance(host, Exclusive) and self._instance_lock.lease:
                 host.reconnect_only_if(self.runtime.can_write)
             await host.connect()
-        stack.push_async_callback(self._wind_down, grace)
+        stack.push_async_callback(self._shut_down, grace)
         await self.runtime.start()
         await self._open_http(stack)
         if self._reopen:
@@ -165,7 +165,7 @@ class App:
     async def _open(self, stack: AsyncExitStack) -> None:
         config, only = self._config, self._only
         self._instance_lock = stack.enter_context(
-            seat_at(config.database, self._role, only.thread if only else "")
+            instance_lock_at(config.database, self._role, only.thread if only else "")
         )
         servers = self._servers = await stack.enter_async_context(wiring.mcp_servers(config, serving=True))
         self._agents = wiring.agents_of(config)
@@ -210,10 +210,10 @@ class App:
         hosts = {host.name: host.listening for host in self._hosts}
         return {"database": await self.runtime.can_write(), **hosts}
 
-    async def _wind_down(self, grace: float) -> None:
+    async def _shut_down(self, grace: float) -> None:
         log.info("Stopping")
         flush = FLUSH_GRACE
-        if self._holding.done():
+        if self._keeping_leadership.done():
             grace = flush = 0
         elif await self._instance_lock.is_wanted():
             log.info("A standby is waiting, so running work gets %g s", _HANDOVER_WORK)

@@ -45,11 +45,11 @@ class AppContext:
 
     def only(self, place: Place) -> "AppContext":
         """For a host that many processes serve at once: this one conversation then counts as a host."""
-        return replace(self, hosts=frozenset([_alone(place)]))
+        return replace(self, hosts=frozenset([_conversation_as_host(place)]))
 
     def host_for(self, place: Place) -> str:
         """What goes in the `host` column of its rows, and so decides which process acts on them."""
-        return _alone(place) if _alone(place) in self.hosts else place.host
+        return _conversation_as_host(place) if _conversation_as_host(place) in self.hosts else place.host
 
     async def settled(self) -> None:
         """Just after start-up, wait a bounded time for the servers' tools."""
@@ -76,5 +76,5 @@ class AppContext:
         return not table or table.channels is None or channel in table.channels
 
 
-def _alone(place: Place) -> str:
+def _conversation_as_host(place: Place) -> str:
     return f"{place.channel}/{place.thread}"

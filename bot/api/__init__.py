@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
-from bot import spreadsheet
+from bot import audit_csv
 from bot.api import schemas, views
 from bot.api.auth import Authenticator, csrf_token
 from bot.api.chat import Chat
@@ -143,9 +143,9 @@ class Api:
         )
         response.content_type = "text/csv" if as_csv else "application/jsonl"
         await response.prepare(request)
-        await response.write(spreadsheet.header().encode() if as_csv else b"")
+        await response.write(audit_csv.header().encode() if as_csv else b"")
         while entries:
-            lines = (spreadsheet.row(json.loads(line)) if as_csv else f"{line}\n" for _, line in entries)
+            lines = (audit_csv.row(json.loads(line)) if as_csv else f"{line}\n" for _, line in entries)
             await response.write("".join(lines).encode(errors="replace"))
             entries = await self._in_console(who, partial(ConsoleService.audit_page, after=entries[-1][0]))
         return response

@@ -44,7 +44,7 @@ def openapi(routes: list[Route]) -> dict[str, Any]:
         return {media: {"schema": {"$ref": template.format(model=kind.__name__)}}}
 
     refused = {"description": "Refused", "content": content(schemas.Problem, "application/problem+json")}
-    paths = _servers_own(refused)
+    paths = _unlisted_routes(refused)
     for route in routes:
         operation: dict[str, Any] = {
             "summary": (route.handler.__doc__ or "") + " For admins." * (route.who == "admin"),
@@ -76,7 +76,7 @@ def openapi(routes: list[Route]) -> dict[str, Any]:
     }
 
 
-def _servers_own(refused: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _unlisted_routes(refused: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The routes that name no person, and so are not in the table."""
 
     def answer(meaning: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from acp import Agent as Protocol
 from acp import run_agent, stdio_streams
 
 from bot.cli.serve import terminal_user
-from bot.editor import Editor
+from bot.ide_backend import IdeBackend
 from hosts.ide.agent import Agent
 from runtime.protocol import Sender, StartupError
 from runtime.util.tasks import first_of, stop_on_signals
@@ -28,10 +28,10 @@ def acp(args: Namespace) -> int:
     # An editor starts us in the project, whose config.toml could be anyone's, and a config starts programs.
     os.chdir(Path(__file__).parent)
     name = terminal_user().name
-    editor = Editor(
+    backend = IdeBackend(
         file, Sender(f"ide:{name}", name), args.log_level, None if file or not here.exists() else here
     )
-    asyncio.run(_serve(Agent(editor)))
+    asyncio.run(_serve(Agent(backend)))
     return 0
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from bot import spreadsheet
+from bot import audit_csv
 from runtime.audit import chain
 from runtime.protocol import StartupError
 
@@ -34,11 +34,11 @@ def verify(args: Namespace) -> int:
 
 def export(args: Namespace) -> int:
     # Imported here, so that `verify` needs only the standard library.
-    from bot.cli.configured import channel_flag, configured, person_flag
-    from bot.cli.stored import opened, require
+    from bot.cli.shared_options import channel_flag, loaded_config, person_flag
     from runtime.audit import audit_log
+    from runtime.store.standalone import opened, require
 
-    with configured(args) as config:
+    with loaded_config(args) as config:
         channel, names = channel_flag(args), person_flag(args, config)
         wanted = _filter(_time(args.since, "--since"), _time(args.until, "--until"), channel, names)
         require(config.database, "Pass the bot's own --config.")
@@ -49,7 +49,7 @@ def export(args: Namespace) -> int:
 
 def _write(lines: Iterable[str], form: str) -> None:
     if form == "csv":
-        rows = itertools.chain([spreadsheet.header()], map(spreadsheet.row, map(json.loads, lines)))
+        rows = itertools.chain([audit_csv.header()], map(audit_csv.row, map(json.loads, lines)))
         sys.stdout.buffer.writelines(row.encode(errors="replace") for row in rows)
     else:
         sys.stdout.writelines(f"{line}\n" for line in lines)

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot import wiring
-from bot.cli.configured import configured
-from bot.cli.stored import require
+from bot.cli.shared_options import loaded_config
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
-from bot.instance_lock import alone_at
 from runtime.maintenance import restoring
 from runtime.protocol import StartupError
 from runtime.store.backup import back_up
+from runtime.store.instance_lock import exclusive_transaction
 from runtime.store.location import SQLITE, Postgres
+from runtime.store.standalone import require
 from runtime.store.transactions import Tx, wall_clock
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def backup(args: Namespace) -> int:
-    with configured(args) as config:
+    with loaded_config(args) as config:
         if isinstance(config.database, Postgres):
             how = "pg_dump --format=custom --file=FILE URL"
             raise StartupError(f"this backs up SQLite only. For {config.database}, use `{how}`.")
@@ -33,10 +33,10 @@ def backup(args: Namespace) -> int:
 
 
 def restored(args: Namespace) -> int:
-    with configured(args) as config:
+    with loaded_config(args) as config:
         require(config.database, "Restore it first, or pass the bot's own --config.")
         app_context = wiring.app_context_of(config, config.settings.hosts)
-        with alone_at(config.database) as db:
+        with exclusive_transaction(config.database) as db:
             stopped = restoring.stop_unfinished(Tx(db, wall_clock(), app_context))
     print(f"Unfinished requests that were stopped: {stopped}. Their chats are told at the next start.")
     return 0
@@ -45,7 +45,7 @@ def restored(args: Namespace) -> int:
 def copy(args: Namespace) -> int:
     if args.stray:  # argparse would print them, and one may hold a password
         raise StartupError("name the SQLite file with --from, and the PostgreSQL URL with --to.")
-    with configured(args) as config:
+    with loaded_config(args) as config:
         source, target = _source(args.source, config), _target(args.target, config)
         try:
             target.require_driver()

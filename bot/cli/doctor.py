@@ -5,15 +5,15 @@ import logging
 import os
 from argparse import Namespace
 
-from bot.doctor.checkup import check_up
 from bot.doctor.report import Report
+from bot.doctor.run_checks import run_checks
 
 
 def doctor(args: Namespace) -> int:
     report = Report()
     logging.disable()  # the report says the same, in order and without secrets
     try:
-        asyncio.run(check_up(args.config, os.environ, report))
+        asyncio.run(run_checks(args.config, os.environ, report))
     finally:
         logging.disable(logging.NOTSET)
     report.sum_up()

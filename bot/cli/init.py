@@ -11,43 +11,45 @@ from pathlib import Path
 from bot.config import BotSettings
 from bot.config.models import CLOUD_KEYS, clean_model_name
 from bot.config.values import clean_web_url
-from bot.setup import asking, unattended
-from bot.setup.files import Files
+from bot.setup import terminal_input, unattended
+from bot.setup.answers import TITLES, Answers, ModelChoice
+from bot.setup.config_files import ConfigFiles
 from bot.setup.guided import Guide
 from bot.setup.model_questions import full_path
-from bot.setup.plan import TITLES, ModelChoice, Plan
 from bot.setup.unattended import cleaned
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
 
 
 def init(args: Namespace) -> int:
-    files = Files(args.config, os.environ)
-    plan = Plan({name: _url(f"--{name}-api-url", getattr(args, f"{name}_api_url")) for name in TITLES})
+    files = ConfigFiles(args.config, os.environ)
+    answers = Answers({name: _url(f"--{name}-api-url", getattr(args, f"{name}_api_url")) for name in TITLES})
     asks = not (args.unattended or args.admin) and bool(sys.stdin and sys.stdin.isatty())
-    logging.basicConfig(level=logging.WARNING, handlers=[_Warnings(plan)], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[_Warnings(answers)], force=True)
     try:
         model = _model(args, files, asks)
         if files.existed and not args.force:
             if not asks:
                 raise StartupError(f"{files.config} exists. To replace it, give --force.")
-            if not asking.confirm(f"{files.config} exists. Replace it, with all of its settings?", False):
+            if not terminal_input.confirm(
+                f"{files.config} exists. Replace it, with all of its settings?", False
+            ):
                 print("Nothing was changed.")
                 return 1
         if asks:
             print("This sets up a sayso bot. Nothing is written until the end, and Ctrl-C leaves.")
-            guide = Guide(files, plan)
+            guide = Guide(files, answers)
             guide.platforms()
             if model or not args.model:
                 guide.model(model)
-            files.rehearse(plan)
+            files.trial_load(answers)
             guide.admins()
         else:
-            unattended.fill(files, plan, args.admin or (), model, args.force)
+            unattended.fill(files, answers, args.admin or (), model, args.force)
     except (KeyboardInterrupt, EOFError) as stop:
         print("\nStopped. Nothing was written.", file=sys.stderr)
         return 1 if isinstance(stop, EOFError) else 130
-    _report(files, plan, files.write(plan))
+    _report(files, answers, files.write(answers))
     return 0
 
 
@@ -55,7 +57,7 @@ def _url(flag: str, text: str | None) -> str | None:
     return None if text is None else cleaned(flag, text, clean_web_url)
 
 
-def _model(args: Namespace, files: Files, asks: bool) -> ModelChoice | None:
+def _model(args: Namespace, files: ConfigFiles, asks: bool) -> ModelChoice | None:
     url = _url("--base-url", args.base_url)
     written = args.model or ("" if asks else files.known.get("SAYSO_MODEL", ""))
     cloud = {key: value.strip() for key in CLOUD_KEYS if (value := getattr(args, key))}
@@ -76,17 +78,19 @@ def _model(args: Namespace, files: Files, asks: bool) -> ModelChoice | None:
     return replace(model, variable=variable if model.needs_key or variable in files.known else None)
 
 
-def _report(files: Files, plan: Plan, settings: BotSettings) -> None:
+def _report(files: ConfigFiles, answers: Answers, settings: BotSettings) -> None:
     print(f"\nWrote {files.config}\nWrote {files.env} (only you can read it; keep it out of git)")
-    for name, value in plan.secrets.items():
+    for name, value in answers.secrets.items():
         if files.environ.get(name, value) != value:
             print(f"This shell has another {name}, which would be used instead. First run: unset {name}")
     for table in (*TITLES, "model"):
-        if getattr(settings, table) and not (plan.model if table == "model" else table in plan.platforms):
+        if getattr(settings, table) and not (
+            answers.model if table == "model" else table in answers.platforms
+        ):
             print(f"[{table}] is on as well, because its variables are set in this shell or in the .env.")
     usual = files.config == Path("config.toml").absolute() and "SAYSO_CONFIG" not in files.environ
     flag = "" if usual else f" --config {shlex.quote(str(files.config))}"
-    print(f"\nStart it:        sayso {'run' if plan.platforms else 'chat'}{flag}")
+    print(f"\nStart it:        sayso {'run' if answers.platforms else 'chat'}{flag}")
     print("Then send it:    !sh uptime")
     print(f"If it is silent: sayso doctor{flag}")
 
@@ -94,9 +98,9 @@ def _report(files: Files, plan: Plan, settings: BotSettings) -> None:
 class _Warnings(logging.Handler):
     """Shows what the hosts have to say, such as a missing scope or a rival process, once each."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, answers: Answers) -> None:
         super().__init__()
-        self._plan = plan
+        self._answers = answers
         self._shown: set[object] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -105,4 +109,4 @@ class _Warnings(logging.Handler):
         left = record.exc_info or "LeftWaiting" in text or "Unsuccessful Bolt" in text
         if record.name.startswith("hosts.") and not left and record.msg not in self._shown:
             self._shown.add(record.msg)
-            asking.tell(Secrets(self._plan.secrets).mask(text))
+            terminal_input.tell(Secrets(self._answers.secrets).mask(text))

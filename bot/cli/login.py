@@ -6,9 +6,8 @@ from argparse import Namespace
 from sqlmodel import Session
 
 from bot import wiring
-from bot.cli.configured import configured
 from bot.cli.serve import terminal_user
-from bot.cli.stored import opened, require
+from bot.cli.shared_options import loaded_config
 from bot.config import BotSettings
 from bot.config.draft import quoted, suggest
 from bot.config.ids import account_id
@@ -16,11 +15,12 @@ from hosts.web.host import signed_in
 from runtime.access import Access
 from runtime.protocol import Sender, StartupError
 from runtime.service import console_tokens
+from runtime.store.standalone import opened, require
 from runtime.store.transactions import Tx, wall_clock
 
 
 def login(args: Namespace) -> int:
-    with configured(args) as config:
+    with loaded_config(args) as config:
         settings = config.settings
         if not settings.http:
             raise StartupError("the console is off. Add an [http] table, then restart the bot.")

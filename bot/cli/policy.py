@@ -8,20 +8,20 @@ from tempfile import TemporaryDirectory
 from sqlmodel import Session
 
 from bot import wiring
-from bot.cli.configured import channel_flag, configured
 from bot.cli.serve import terminal_user
-from bot.cli.stored import opened
+from bot.cli.shared_options import channel_flag, loaded_config
 from bot.config import Config
 from runtime.app_context import Servers
 from runtime.maintenance import channel_moves
 from runtime.protocol import StartupError
 from runtime.service.conversation import Refused, explain
 from runtime.store.reading import is_set_up
+from runtime.store.standalone import opened
 from runtime.store.transactions import Tx, wall_clock
 
 
 def test(args: Namespace) -> int:
-    with configured(args) as config, TemporaryDirectory() as scratch:
+    with loaded_config(args) as config, TemporaryDirectory() as scratch:
         channel = channel_flag(args) or ""
         servers = asyncio.run(_listed(config)) if "__" in args.tool else None
         app_context = wiring.app_context_of(config, ["terminal"], terminal_user().account, servers)

@@ -10,7 +10,7 @@ from argparse import Namespace
 
 from bot import logs, wiring
 from bot.app import App, StartOver
-from bot.cli.configured import configured
+from bot.cli.shared_options import loaded_config
 from hosts.terminal.host import PLACE, TerminalHost
 from runtime.protocol import Sender, StartupError, StoreUnavailable
 from runtime.util.tasks import first_of, stop_on_signals
@@ -26,9 +26,9 @@ def run(args: Namespace) -> int:
 
 
 async def _run(args: Namespace) -> None:
-    stop, spare = stop_on_signals(), False
+    stop, is_restarting = stop_on_signals(), False
     while not stop.is_set():
-        with configured(args) as config:
+        with loaded_config(args) as config:
             logs.configure(args.log_level, config.secrets, structured=True)
             app = App(config, wiring.platform_hosts(config.settings), "run")
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, app.reload_asked.set)
@@ -38,16 +38,16 @@ async def _run(args: Namespace) -> None:
                 log.warning("%s; starting over", why)
             except StartupError as error:
                 # A takeover comes when things are failing, and nobody is watching it start.
-                if not (spare or app.stood_by):
+                if not (is_restarting or app.stood_by):
                     raise
                 log.error("Could not take over, and will try again: %s", config.explain(error))
                 await first_of(stop.wait(), asyncio.sleep(RETRY_TAKEOVER))
-            spare = True
+            is_restarting = True
     return None
 
 
 def chat(args: Namespace) -> int:
-    with configured(args) as config:
+    with loaded_config(args) as config:
         logs.configure(args.log_level, config.secrets, structured=False)
         user = terminal_user()
         # Its own file object: a thread that is still reading sys.stdin would abort Python's exit.

@@ -9,15 +9,15 @@ import platformdirs
 
 from bot.config.actions import check_actions
 from bot.config.agents import check_agents
-from bot.config.checks import check_meaning
+from bot.config.cross_checks import check_across_keys
 from bot.config.draft import Draft, Origins
 from bot.config.ids import channel_ids, normalise_ids
 from bot.config.models import all_endpoints, credential_files
-from bot.config.schema import validate
 from bot.config.servers import check_servers
 from bot.config.sources import gather, locate
 from bot.config.tables import BotSettings, HttpSettings, SlackSettings, TelegramSettings
 from bot.config.transports import check_transports
+from bot.config.validation import validate
 from bot.config.values import clean_values, collect_secrets
 from bot.config.web import check_web
 from runtime.protocol import StartupError
@@ -62,7 +62,7 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
     ids = channel_ids(draft)
     settings = validate(draft)
     if settings:
-        check_meaning(draft, settings)
+        check_across_keys(draft, settings)
         check_actions(draft, settings, home)
         check_servers(draft, settings)
         check_agents(draft, settings)

@@ -28,7 +28,7 @@ USUAL_VARIABLES: dict[tuple[str, str], str] = {
 }
 
 _FILE_VARIABLES = ("SSL_CERT_FILE", "AWS_CA_BUNDLE", "GOOGLE_APPLICATION_CREDENTIALS")
-_RIVALS: dict[str | int, str] = {"app_token": "signing_secret", "signing_secret": "app_token"}
+_ALTERNATIVE_KEYS: dict[str | int, str] = {"app_token": "signing_secret", "signing_secret": "app_token"}
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({_NAME})\}})?")
 _DEEPEST = 12  # well past any real key; the schema refuses what lies below
@@ -73,7 +73,7 @@ def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = No
 
     def fill(key: Key, table: object, name: str) -> None:
         value = draft.environ.get(name, "").strip()
-        if value and isinstance(table, dict) and not table.keys() & {key[-1], _RIVALS.get(key[-1])}:
+        if value and isinstance(table, dict) and not table.keys() & {key[-1], _ALTERNATIVE_KEYS.get(key[-1])}:
             table[key[-1]] = split_admins(value) if name == "SAYSO_ADMINS" else value
             draft.origins.variables[dotted(key)] = variable(name)
 

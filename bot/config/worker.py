@@ -5,8 +5,8 @@ from pathlib import Path
 
 from bot.config import Config, config_of
 from bot.config.actions import check_actions
-from bot.config.schema import validate
 from bot.config.sources import gather, locate
+from bot.config.validation import validate
 from bot.config.values import clean_values, collect_secrets
 from runtime.protocol import StartupError
 

@@ -7,8 +7,8 @@ from sqlalchemy import create_engine
 from sqlmodel import Session, SQLModel
 
 from bot.config import Config
-from bot.doctor import windows
-from bot.doctor.reach import offers
+from bot.doctor import context_window
+from bot.doctor.channel_isolation import offers
 from runtime.app_context import AppContext
 from runtime.model import many_tools, tokens
 from runtime.model.contract import ToolSpec
@@ -103,4 +103,4 @@ async def findings(
         if opening.table == model.table
     )
     stated = model.endpoint.context_tokens
-    return outcome.findings + windows.findings(model.label, window, stated, provider.max_tokens, taken)
+    return outcome.findings + context_window.findings(model.label, window, stated, provider.max_tokens, taken)

@@ -50,16 +50,16 @@ def _too_wide(rule: RuleSettings) -> str:
 
 
 def _self_approval(settings: Settings) -> Iterator[Finding]:
-    def crowd(channel: str) -> str:
+    def open_wildcard(channel: str) -> str:
         own = settings.channel(channel).members
         members = [*(settings.access.members if own is None else own), *settings.access.admins]
         wide = next((name for name in members if name.endswith("*")), "")
-        terms = requirements_for(settings, channel)
-        alone = not terms.guarded and {"requester", "members", wide} & set(terms.quorums[0].approvers)
+        needs = requirements_for(settings, channel)
+        alone = not needs.guarded and {"requester", "members", wide} & set(needs.quorums[0].approvers)
         return wide if alone and file_policy(settings, channel).mode != "read-only" else ""
 
     for channel in ("", *settings.channels):
-        if (wide := crowd(channel)) and not (channel and wide == crowd("")):
+        if (wide := open_wildcard(channel)) and not (channel and wide == open_wildcard("")):
             who = f"Everyone in {channel}" if wide == "*" else "Everyone in the workspace"
             where = f" in {channel}" if channel and wide != "*" else ""
             table = f'channels."{channel}"' if channel else "policy"

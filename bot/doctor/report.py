@@ -8,13 +8,10 @@ from collections.abc import Sequence
 
 from runtime.protocol import Finding
 from runtime.secrets import Secrets
+from runtime.util.text import counted
 
 _INDENT = " " * len("  warning  ")
 _WIDEST = 100
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Sequence[str]) -> str:

@@ -10,14 +10,15 @@ from tempfile import TemporaryDirectory
 
 from bot import wiring
 from bot.config import Config
-from bot.doctor.database import obstacle
-from bot.doctor.report import counted, listed
+from bot.doctor.report import listed
 from runtime.app_context import AppContext
+from runtime.maintenance.sqlite_checks import obstacle
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding, StartupError
 from runtime.settings import ActionSettings, AgentSettings, Settings, WorkspaceSettings
 from runtime.tools.actions import argv
 from runtime.tools.workspace.sandbox import probe
+from runtime.util.text import counted
 from runtime.workers.monitor import check_storage
 
 EXPOSED = "shell commands can reach the bot's own files and tokens, other channels' folders and the network"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from bot.config.models import clean_model_name
 from bot.config.values import clean_web_url
-from bot.setup import asking
-from bot.setup.plan import ModelChoice
+from bot.setup import terminal_input
+from bot.setup.answers import ModelChoice
 from runtime.model.catalog import PROVIDERS, split_name
 
 
@@ -25,12 +25,12 @@ def complete(offer: ModelChoice, known: Mapping[str, str]) -> ModelChoice:
     prefix, model = split_name(offer.name)
     url, usual = offer.base_url, PROVIDERS[prefix].default_url
     if prefix == "azure":
-        url = asking.line(
+        url = terminal_input.line(
             "Its address, like https://NAME.openai.azure.com/openai/v1", url or "", clean_web_url
         )
     elif url or prefix == "ollama":
-        url = asking.line("Its address", url or usual, clean_web_url)
-    name = asking.line(
+        url = terminal_input.line("Its address", url or usual, clean_web_url)
+    name = terminal_input.line(
         "Deployment name" if prefix == "azure" else "Model name",
         model,
         lambda text: clean_model_name(f"{prefix}:{text.removeprefix(f'{prefix}:')}"),
@@ -41,11 +41,11 @@ def complete(offer: ModelChoice, known: Mapping[str, str]) -> ModelChoice:
 def _cloud(offer: ModelChoice, known: Mapping[str, str]) -> dict[str, str]:
     def ask(label: str, key: str, *variables: str, otherwise: str = "") -> str:
         defaults = (offer.cloud.get(key), *map(known.get, variables))
-        return asking.line(label, next(filter(None, defaults), otherwise), str)
+        return terminal_input.line(label, next(filter(None, defaults), otherwise), str)
 
     if offer.prefix == "bedrock":
         region = ask("AWS region", "region", "AWS_REGION", "AWS_DEFAULT_REGION", otherwise="us-east-1")
-        asking.tell("Without an API key, it uses this machine's AWS credentials.")
+        terminal_input.tell("Without an API key, it uses this machine's AWS credentials.")
         return {"region": region}
     if offer.prefix != "vertex":
         return {}
@@ -53,7 +53,9 @@ def _cloud(offer: ModelChoice, known: Mapping[str, str]) -> dict[str, str]:
         "project": ask("Google Cloud project", "project", "GOOGLE_CLOUD_PROJECT"),
         "region": ask("Region", "region", "GOOGLE_CLOUD_LOCATION", otherwise="global"),
     }
-    if file := asking.optional_line("A service account's key file", "for this machine's Google credentials"):
+    if file := terminal_input.optional_line(
+        "A service account's key file", "for this machine's Google credentials"
+    ):
         cloud["credentials"] = full_path(file.strip("\"'"))
     return cloud
 

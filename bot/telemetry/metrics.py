@@ -8,8 +8,8 @@ from runtime.store.transactions import Effects, Measure
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_MACHINES = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
-_PEOPLE = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
+_MACHINE_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
+_PEOPLE_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 _TIMES: dict[Measure, tuple[str, str]] = {
     "queue_wait": ("runtime", "From a request's arrival to the start of its turn"),
     "first_token": ("model", "From asking the model to its first token"),
@@ -26,18 +26,18 @@ class Metrics:
             "sayso_outbox_depth", "Events that wait for delivery", ["layer"], registry=registry
         ).labels("host")
         tokens = Counter("sayso_tokens", "The model's tokens", ["layer", "direction"], registry=registry)
-        self._takers: dict[Measure, Callable[[float], None]] = {
+        self._recorders: dict[Measure, Callable[[float], None]] = {
             "input_tokens": tokens.labels("model", "input").inc,
             "output_tokens": tokens.labels("model", "output").inc,
         }
         for name, (layer, text) in _TIMES.items():
-            buckets = _PEOPLE if layer == "people" else _MACHINES
+            buckets = _PEOPLE_BUCKETS if layer == "people" else _MACHINE_BUCKETS
             times = Histogram(f"sayso_{name}_seconds", text, ["layer"], buckets=buckets, registry=registry)
-            self._takers[name] = times.labels(layer).observe
+            self._recorders[name] = times.labels(layer).observe
 
     def committed(self, effects: Effects) -> None:
         for name, value in effects.measured:
-            self._takers[name](max(value, 0))  # the clock can be set back
+            self._recorders[name](max(value, 0))  # the clock can be set back
 
     def text(self, outbox_depth: int) -> bytes:
         self._depth.set(outbox_depth)

@@ -19,7 +19,7 @@ from bot.config.values import OTLP_HEADERS
 if TYPE_CHECKING:
     from bot.telemetry.traces import Trace
 
-LAST_CHANCE = 1.0  # seconds that a stop waits for the collector
+CLOSE_WAIT = 1.0  # seconds that a stop waits for the collector
 
 
 class Exporter:
@@ -50,7 +50,7 @@ class Exporter:
     def close(self) -> None:
         closing = threading.Thread(target=self._provider.shutdown, daemon=True)
         closing.start()
-        closing.join(LAST_CHANCE)
+        closing.join(CLOSE_WAIT)
 
 
 def _nanoseconds(moment: datetime) -> int:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from bot.telemetry.otlp import Exporter
 
 # Seconds. A turn ends before its last words are delivered, and their delivery belongs in its trace.
-_PATIENCE, _LOOK_EVERY = 30, 0.5
+_DELIVERY_WAIT, _EXPORT_INTERVAL = 30, 0.5
 _ENDPOINTS = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "", "OTEL_EXPORTER_OTLP_ENDPOINT": "/v1/traces"}
 
 
@@ -68,11 +68,11 @@ class _Tracer:
         self._ended: dict[int, float] = {}  # until when each turn's deliveries are waited for
 
     def committed(self, effects: Effects) -> None:
-        self._ended |= dict.fromkeys(effects.ended, time.monotonic() + _PATIENCE)
+        self._ended |= dict.fromkeys(effects.ended, time.monotonic() + _DELIVERY_WAIT)
 
     async def watch(self) -> None:
         while True:
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_EXPORT_INTERVAL)
             await self.export()
 
     async def export(self, *, last: bool = False) -> None:

@@ -57,8 +57,8 @@ class ConsoleService:
                 prompts.record(tx, approval, "vote.refused", voter=voter, why="not_approver")
             raise NotFound("No approval that you can see has that code.")
         reason = tx.app.secrets.mask(reason)
-        ballot = Vote(self.sender, Place(self.channel), choice, None, tx.now, reason=reason, has_read=True)
-        return votes.cast(tx, approval, ballot), approval
+        vote = Vote(self.sender, Place(self.channel), choice, None, tx.now, reason=reason, has_read=True)
+        return votes.cast(tx, approval, vote), approval
 
     def turns(self, before: int | None, most: int) -> Sequence[Turn]:
         query = select(Turn).where(Turn.kind != TurnKind.NEW).order_by(col(Turn.id).desc()).limit(most)

@@ -21,7 +21,7 @@ def link(tx: Tx, url: str, sender: Sender, by: Sender) -> str:
     return f"{url}/login#{_issue(tx, sender, session=False)}"
 
 
-def end_for_strangers(tx: Tx) -> None:
+def end_for_non_members(tx: Tx) -> None:
     """Or letting someone back in would revive a session that was meant to end."""
     for each in tx.all(select(ConsoleToken)):
         if not tx.app.access.knows(each.sender):

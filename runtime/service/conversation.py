@@ -52,7 +52,7 @@ class NotFound(Refused):
 @dataclass(frozen=True)
 class PolicyView:
     policy: Policy
-    terms: ApprovalRequirements
+    requirements: ApprovalRequirements
     locked: bool
     grants: list[Grant]
     idle: list[Grant]  # made in chat, but ruled out by the file as it is now
@@ -99,17 +99,17 @@ class ConversationService:
     # Answers. Who may decide is the prompt's own matter.
 
     def answer(self, choice: int, code: str, reason: str = "", *, verdict: bool = False) -> bool:
-        return votes.by_code(self._tx, self._ballot(choice, reason=reason), code, verdict=verdict)
+        return votes.by_code(self._tx, self._vote(choice, reason=reason), code, verdict=verdict)
 
     def answer_number(self, message: Message, choice: int) -> bool:
         top_level = message.opens_thread or not self.place.thread
-        return votes.by_number(self._tx, self._ballot(choice, bare=True), message.quotes, top_level)
+        return votes.by_number(self._tx, self._vote(choice, bare=True), message.quotes, top_level)
 
     def answer_in_words(self, text: str) -> bool:
         fits = len(text) <= self.limits.message_chars
-        return fits and votes.in_words(self._tx, self._ballot(0, reason=text))
+        return fits and votes.in_words(self._tx, self._vote(0, reason=text))
 
-    def _ballot(self, choice: int, bare: bool = False, reason: str = "") -> Vote:
+    def _vote(self, choice: int, bare: bool = False, reason: str = "") -> Vote:
         ref = self._arrival.ref if isinstance(self._arrival, Message) else None
         return Vote(self.sender, self.place, choice, ref, self.now, bare, self._tx.app.secrets.mask(reason))
 

@@ -47,9 +47,9 @@ def _route_message(service: ConversationService, message: Message) -> None:
     if command and (choice := VERDICTS.get(name)):
         # An approver of another channel's prompt need not be a member of the one that it was routed to.
         if not decide(choice, service, command[3] or ""):
-            _turn_away(service, message)
+            _refuse_outsider(service, message)
     elif not service.is_member:
-        _turn_away(service, message)
+        _refuse_outsider(service, message)
     elif command and known:
         COMMANDS[name](service, command[3] or "")
     elif command and (command[1] == "!" or not command[3]):  # `/tmp is full` is a sentence
@@ -69,7 +69,7 @@ def _answers(service: ConversationService, message: Message) -> bool:
     )
 
 
-def _turn_away(service: ConversationService, message: Message) -> None:
+def _refuse_outsider(service: ConversationService, message: Message) -> None:
     account, channel = message.sender.account, message.place.channel
     log.warning("Not admitted: %s in %s is neither a member there nor an admin", account, channel)
     if not service.may_refuse_aloud():

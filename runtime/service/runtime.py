@@ -126,7 +126,7 @@ class Runtime:
             if isinstance(arrival, Alert):
                 raise  # its sender gets an error, and nothing waits behind it
             if not isinstance(arrival, Moved):  # the next send learns of a move too
-                await self.store.run(_receive, arrival, _apologise)
+                await self.store.run(_receive, arrival, _report_bug)
 
     async def adopt(self, app: AppContext) -> None:
         """Go on under other access and policy, which is on record before it applies."""
@@ -169,7 +169,7 @@ def _touch(tx: Tx) -> None:
 
 def _adopt(tx: Tx, app: AppContext) -> None:
     tx.app, tx.effects.adopted = app, True
-    console_tokens.end_for_strangers(tx)
+    console_tokens.end_for_non_members(tx)
     if audit_log.latest(tx, "policy.loaded").get("policy_version") != app.version:
         rules = _rules_of(app.settings, app.secrets)
         audit_log.record(tx, "policy.loaded", None, policy_version=app.version, settings=rules)
@@ -197,7 +197,7 @@ def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
         route(service, arrival)
 
 
-def _apologise(service: ConversationService, arrival: Message | Press) -> None:
+def _report_bug(service: ConversationService, arrival: Message | Press) -> None:
     service.reply(
         Failure("runtime", "That message hit a bug in sayso, and nothing was done.", "See the log.")
     )
@@ -237,8 +237,8 @@ def _delivered(tx: Tx, place: Place, item: OutboxItem, last: Ref | None, text: s
     outbox.settle(tx, conversation, item)
     threads.opened(tx, conversation.channel, item.slot, thread)
     if last and (approval := prompts.by_slot(tx, item.slot)):
-        for ballot in prompts.delivered(tx, approval, conversation, last, text):
-            votes.cast(tx, approval, ballot, was_early=True)
+        for vote in prompts.delivered(tx, approval, conversation, last, text):
+            votes.cast(tx, approval, vote, was_early=True)
 
 
 def _give_up(tx: Tx, place: Place, item: OutboxItem | None) -> None:

@@ -17,9 +17,9 @@ from bot import cli, wiring
 from bot.app import App
 from bot.config import load_config
 from bot.doctor.round_trip import CALL
-from bot.setup import pairing, probes
-from bot.setup.files import with_values
-from bot.setup.plan import Plan
+from bot.setup import admin_pairing, connection_checks
+from bot.setup.answers import Answers
+from bot.setup.config_files import with_values
 from tests.fakes.chat import until
 from tests.fakes.model import PREFIXES, FakeModel, Reply
 from tests.fakes.slack import FakeSlack
@@ -190,13 +190,15 @@ async def test_a_model_that_fails_is_asked_for_again(home, sayso_init, monkeypat
 @pytest.fixture
 async def waiting(chat, monkeypatch):
     """A pairing that is ready to wait, and what it tells the terminal."""
-    monkeypatch.setattr(pairing, "LINGER", 0)
+    monkeypatch.setattr(admin_pairing, "LINGER", 0)
     table = chat.config()
     names = {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN", "token": "TELEGRAM_BOT_TOKEN"}
-    plan = Plan({chat.name: table["api_url"]}, secrets={v: table[k] for k, v in names.items() if k in table})
-    async with probes.connected(plan, chat.name) as host:
+    plan = Answers(
+        {chat.name: table["api_url"]}, secrets={v: table[k] for k, v in names.items() if k in table}
+    )
+    async with connection_checks.connected(plan, chat.name) as host:
         told = []
-        pair = pairing.Pairing(host, told.append)
+        pair = admin_pairing.Pairing(host, told.append)
         yield pair, told
 
 
@@ -205,7 +207,7 @@ async def test_only_the_code_typed_in_a_direct_chat_counts_and_only_once(chat, w
     eve = chat.direct("eve")
     await chat.say(eve, "eve", pair.code, forwarded=True)
     await chat.say(chat.group(), "eve", pair.code, mention=True)
-    for _ in range(pairing.TRIES_EACH):
+    for _ in range(admin_pairing.TRIES_EACH):
         await chat.say(eve, "eve", "123 456")
     await chat.say(eve, "eve", pair.code)
     other = await chat.say(chat.direct("ben"), "ben", "is it up?")
@@ -220,17 +222,17 @@ async def test_only_the_code_typed_in_a_direct_chat_counts_and_only_once(chat, w
 
 
 async def test_many_wrong_codes_void_the_right_one(chat, waiting, monkeypatch):
-    monkeypatch.setattr(pairing, "TRIES_IN_ALL", 2)
+    monkeypatch.setattr(admin_pairing, "TRIES_IN_ALL", 2)
     pair, _ = waiting
     for user, text in (("eve", "123456"), ("ben", "654321"), ("ana", pair.code)):
         await chat.say(chat.direct(user), user, text)
-    with pytest.raises(pairing.NotPaired, match="Too many"):
+    with pytest.raises(admin_pairing.NotPaired, match="Too many"):
         await pair.wait()
 
 
 async def test_the_code_has_a_deadline(waiting, monkeypatch):
-    monkeypatch.setattr(pairing, "DEADLINE", 0.05)
-    with pytest.raises(pairing.NotPaired, match="did not arrive"):
+    monkeypatch.setattr(admin_pairing, "DEADLINE", 0.05)
+    with pytest.raises(admin_pairing.NotPaired, match="did not arrive"):
         await waiting[0].wait()
 
 
@@ -308,7 +310,7 @@ async def test_each_provider_is_asked_only_what_it_needs(
     async def no_request(*_):  # These are the providers' real addresses.
         return []
 
-    monkeypatch.setattr(probes, "model", no_request)
+    monkeypatch.setattr(connection_checks, "model", no_request)
     monkeypatch.setattr("getpass.getpass", lambda prompt: "pasted-key")
     master, slave = pty.openpty()
     with open(master, "wb", buffering=0) as keyboard, open(slave) as stdin:

@@ -79,16 +79,16 @@ def _removed(service: ConversationService, removed: list[Grant]) -> None:
 
 
 def _show(service: ConversationService, view: PolicyView) -> None:
-    terms, quorum = view.terms, view.terms.quorums[0]
+    requirements, quorum = view.requirements, view.requirements.quorums[0]
     who = approvers(quorum.approvers, "the requester") + (
-        "" if terms.self_approval else ", never the requester"
+        "" if requirements.self_approval else ", never the requester"
     )
     lines = [
         f"Policy for {service.place.channel}{', locked' if view.locked else ''}",
         f"Mode: {view.policy.mode}",
-        f"Approvers: {who}; {quorum.needed} needed within {span_of(terms.timeout)}",
-        *(f"Also asks in {route}" for route in terms.routes),
-        *(f"After {span_of(after)}, asks in {to}" for after, to in terms.escalations),
+        f"Approvers: {who}; {quorum.needed} needed within {span_of(requirements.timeout)}",
+        *(f"Also asks in {route}" for route in requirements.routes),
+        *(f"After {span_of(after)}, asks in {to}" for after, to in requirements.escalations),
         f"Presets: {', '.join(view.policy.presets) or 'none'}",
     ]
     rules = [_file_rule(rule) for rule in view.policy.rules if rule.from_file]
@@ -100,9 +100,9 @@ def _show(service: ConversationService, view: PolicyView) -> None:
 def _file_rule(rule: Rule) -> str:
     text = grants.describe(Change(None, rule.effect, rule.tool, rule.match))
     keys = rule.model_dump(include={"approvers", "quorum", "self_approval", "route"}, exclude_none=True)
-    terms = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
-    terms += ["runs unless denied in time"] * (rule.on_timeout == "approve")
-    return ", ".join([f"{rule.id}: {text}", *terms]) + (f" ({rule.reason})" if rule.reason else "")
+    requirements = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+    requirements += ["runs unless denied in time"] * (rule.on_timeout == "approve")
+    return ", ".join([f"{rule.id}: {text}", *requirements]) + (f" ({rule.reason})" if rule.reason else "")
 
 
 def _grant(grant: Grant, now: datetime) -> str:

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from bot.doctor.checkup import check_up
 from bot.doctor.report import Report
+from bot.doctor.run_checks import run_checks
 
 
 @dataclass
@@ -48,7 +48,7 @@ def examine(home, capsys, probe):
         """Unless `bare`, the warnings that a config has no platform or model are left out."""
         access = "" if bare or "[access]" in toml else '\n[access]\nadmins = ["slack:U01", "slack:U02"]\n'
         (home / "config.toml").write_text(toml + access)
-        await check_up(home / "config.toml", {"PATH": "/usr/bin:/bin", **environ}, Report())
+        await run_checks(home / "config.toml", {"PATH": "/usr/bin:/bin", **environ}, Report())
         text = capsys.readouterr().out
         assert "Could not check" not in text or "on purpose" in text, text
         assert all("Fix: " in entry for entry in Seen(text).of("(?:warning|fault)")), text

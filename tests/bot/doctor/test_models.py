@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from bot.config.models import KEY_VARIABLES
-from bot.doctor import windows
+from bot.doctor import context_window
 from bot.doctor.round_trip import CALL, COUNT
 from runtime.model.providers.windows import Window
 from tests.fakes.model import PREFIXES, FakeModel, Reply
@@ -188,7 +188,7 @@ async def test_a_window_smaller_than_the_config_says(examine, model, pages, path
 
 
 def test_the_librarys_window_may_be_out_of_date_so_a_larger_one_is_only_a_warning():
-    (found,) = windows.findings("gpt-4o", Window(128_000, "library"), 500_000, None, 1000)
+    (found,) = context_window.findings("gpt-4o", Window(128_000, "library"), 500_000, None, 1000)
     assert (found.level, found.fix) == ("warning", "Set context_tokens = 128000.")
 
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import aiohttp
 
-from bot.instance_lock import seat_at
 from runtime.audit import chain
+from runtime.store.instance_lock import instance_lock_at
 from runtime.store.location import Postgres
 from tests.fakes.chat import until
 from tests.fakes.telegram import FakeTelegram
@@ -14,7 +14,7 @@ from tests.postgres import PASSWORD, free_port
 
 async def test_it_sees_who_leads_and_disturbs_nobody(examine, postgres, postgres_url):
     with ExitStack() as stack:
-        seats = [stack.enter_context(seat_at(Postgres(postgres_url), "run")) for _ in range(3)]
+        seats = [stack.enter_context(instance_lock_at(Postgres(postgres_url), "run")) for _ in range(3)]
         assert [await instance_lock.take("run") for instance_lock in seats] == [True, False, False]
         async with FakeTelegram() as telegram, aiohttp.ClientSession() as http:
             keys = telegram.config()
@@ -51,7 +51,7 @@ async def test_the_chain_the_schema_and_durability(examine, postgres, postgres_u
     seen.one("ok", "verifies, up to entry 1")
     seen.one("warning", "synchronous_commit is off")
     (await after("update auditentry set line = '{}'")).one("fault", "audit chain is broken")
-    monkeypatch.setattr("bot.doctor.postgres.SECONDS", -1)
+    monkeypatch.setattr("runtime.maintenance.postgres_checks.SECONDS", -1)
     seen = await after("update alembic_version set version_num = '0001'")
     seen.one("warning", "behind", "pg_dump")
     seen.one("warning", "not read to its end")

@@ -138,7 +138,7 @@ async def test_a_damaged_database(examine, database):
 
 
 async def test_a_database_too_large_to_read_in_time(examine, database, monkeypatch):
-    monkeypatch.setattr("bot.doctor.database.SECONDS", -1)
+    monkeypatch.setattr("runtime.maintenance.sqlite_checks.SECONDS", -1)
     (await examine()).only("warning", "not read to its end")
 
 
@@ -219,13 +219,13 @@ async def test_a_check_that_crashes_or_hangs_stops_no_other(examine, monkeypatch
     def crash(*args):
         raise RuntimeError("on purpose \x1b[2J with marker-of-a-secret")
 
-    monkeypatch.setattr("bot.doctor.database.findings", crash)
+    monkeypatch.setattr("runtime.maintenance.sqlite_checks.findings", crash)
     seen = await examine(
         '[actions.a]\ncommand = ["true"]\nenv = { TOKEN = "${KEY}" }', KEY="marker-of-a-secret"
     )
     seen.only("fault", "Could not check the database", "[secret]")
     seen.one("ok", "sandbox works")
     assert "\x1b" not in seen.text
-    monkeypatch.setattr("bot.doctor.checkup.SECONDS", 0.1)
+    monkeypatch.setattr("bot.doctor.run_checks.SECONDS", 0.1)
     monkeypatch.setattr("bot.doctor.tools.servers", lambda config: asyncio.sleep(60))
     (await examine()).one("fault", "MCP servers did not end")

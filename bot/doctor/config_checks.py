@@ -7,11 +7,11 @@ import socket
 import stat
 
 from bot.config import BotSettings, Config
-from bot.doctor.report import counted
 from hosts.web.host import signed_in
 from runtime.access import Access
 from runtime.approvals.satisfiable import check_satisfiable
 from runtime.protocol import Finding, StartupError
+from runtime.util.text import counted
 
 _CORRECT = "Correct that, then run this again."
 
@@ -63,10 +63,10 @@ def findings(config: Config) -> list[Finding]:
         check_satisfiable(settings, frozenset(hosts or ["terminal"]))
     except StartupError as error:
         found.append(refused(error))
-    return found + _ways_in(config.settings)
+    return found + _web_access(config.settings)
 
 
-def _ways_in(settings: BotSettings) -> list[Finding]:
+def _web_access(settings: BotSettings) -> list[Finding]:
     if not (http := settings.http):
         return []
     fix = "Name them under [access], or remove the token."

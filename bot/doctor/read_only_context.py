@@ -10,7 +10,7 @@ from runtime.app_context import AppContext
 from runtime.settings import ChannelSettings, PolicySettings, WorkspaceSettings
 
 
-def stand_in(config: Config, scratch: Path) -> AppContext:
+def read_only_context(config: Config, scratch: Path) -> AppContext:
     """It has no policy and no sandbox. Either can refuse a start, so each has a check of its own."""
 
     def harmless(table: WorkspaceSettings, has_path: bool) -> WorkspaceSettings:

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Engine, inspect
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import SQLModel
 
-from bot.doctor import records
 from runtime.audit import audit_log
+from runtime.maintenance import record_checks
 from runtime.protocol import Finding, StartupError
 from runtime.store.database import version_of
 from runtime.store.location import Postgres
@@ -43,7 +43,7 @@ def findings(where: Postgres) -> list[Finding]:
                 tables = set(inspect(connection).get_table_names())
                 found.append(_schema(connection, where, tables))
             if "auditentry" in tables and found[-1].level != "fault":
-                found.append(records.audit_chain(_in_time(engine)))
+                found.append(record_checks.audit_chain(_in_time(engine)))
         except DBAPIError as error:
             fix = "Check that the server is up, and that the URL's user owns sayso's tables."
             found.append(Finding("fault", f"Cannot read {where}: {cause(error)}.", fix))
@@ -76,7 +76,7 @@ def _server(connection: Connection, where: Postgres) -> Iterator[Finding]:
 def _schema(connection: Connection, where: Postgres, tables: set[str]) -> Finding:
     version = version_of(connection)
     if version and "auditentry" in tables:
-        return records.schema(where, version, "up to date", "`pg_dump`")
+        return record_checks.schema(where, version, "up to date", "`pg_dump`")
     if clashes := sorted(tables & {*SQLModel.metadata.tables, *(["alembic_version"] if version else [])}):
         text = f"The database {where} has another program's tables under sayso's names: {', '.join(clashes)}."
         return Finding("fault", text, "Give sayso a database of its own.")

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from bot import wiring
 from bot.config import BotSettings, SlackSettings, TelegramSettings
 from bot.config.models import AWS_SECRETS
-from bot.setup.plan import OWN_KEY, ModelChoice, Plan
+from bot.setup.answers import OWN_KEY, Answers, ModelChoice
 from hosts.contract import DeliveryError, Host
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
@@ -16,8 +16,8 @@ TIMEOUT = 15.0
 
 
 @asynccontextmanager
-async def connected(plan: Plan, platform: str) -> AsyncIterator[Host]:
-    (host,) = wiring.platform_hosts(BotSettings.model_validate({platform: plan.table(platform)}))
+async def connected(answers: Answers, platform: str) -> AsyncIterator[Host]:
+    (host,) = wiring.platform_hosts(BotSettings.model_validate({platform: answers.table(platform)}))
     try:
         await host.connect()
         yield host
@@ -25,13 +25,13 @@ async def connected(plan: Plan, platform: str) -> AsyncIterator[Host]:
         await host.close()
 
 
-async def slack_bot(plan: Plan) -> str:
+async def slack_bot(answers: Answers) -> str:
     """The bot's name. The host checks both tokens at once, and the second has not been pasted yet."""
     from slack_sdk.web.async_client import AsyncWebClient
 
     from hosts.slack import errors
 
-    slack = SlackSettings.model_validate(plan.table("slack"))
+    slack = SlackSettings.model_validate(answers.table("slack"))
     token = slack.bot_token.get_secret_value()
     if not token.startswith("xoxb-"):
         raise StartupError("This is not the bot token, which starts with xoxb-.", "slack.bot_token")
@@ -46,18 +46,18 @@ async def slack_bot(plan: Plan) -> str:
     return f"@{us.get('user', us['user_id'])} in {us.get('team', us['team_id'])}"
 
 
-async def slack_app(plan: Plan) -> str:
-    async with connected(plan, "slack"):
+async def slack_app(answers: Answers) -> str:
+    async with connected(answers, "slack"):
         return "Socket Mode is on"
 
 
-async def telegram_bot(plan: Plan) -> str:
+async def telegram_bot(answers: Answers) -> str:
     """The bot's name."""
     from telegram import Bot
     from telegram.error import TelegramError
 
-    telegram = TelegramSettings.model_validate(plan.table("telegram"))
-    async with connected(plan, "telegram"):
+    telegram = TelegramSettings.model_validate(answers.table("telegram"))
+    async with connected(answers, "telegram"):
         try:
             async with Bot(telegram.token.get_secret_value(), f"{telegram.api_url.rstrip('/')}/bot") as bot:
                 return f"@{bot.username}"

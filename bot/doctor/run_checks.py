@@ -6,10 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bot.config import Config, load_config
-from bot.doctor import database, models, platforms, policy, postgres, reach, setup, tools
+from bot.doctor import channel_isolation, config_checks, models, platforms, policy, tools
+from bot.doctor.read_only_context import read_only_context
 from bot.doctor.report import Report
-from bot.doctor.stand_in import stand_in
 from runtime.app_context import AppContext
+from runtime.maintenance import postgres_checks, sqlite_checks
 from runtime.protocol import Finding, StartupError
 from runtime.store.location import Location
 
@@ -18,11 +19,11 @@ SECONDS = 60.0  # for any one check; a model also gets its own timeout for each 
 Check = asyncio.Task[list[Finding]]
 
 
-async def check_up(path: Path | None, environ: Mapping[str, str], report: Report) -> None:
+async def run_checks(path: Path | None, environ: Mapping[str, str], report: Report) -> None:
     try:
         config = load_config(path, environ)
     except StartupError as error:
-        report.layer("Config", setup.unloaded(error))
+        report.layer("Config", config_checks.unloaded(error))
         print("The other checks need a config that loads.")
         return
     report.secrets = config.secrets
@@ -37,10 +38,10 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
     def begin(what: str, work: Awaitable[list[Finding]], longer: float = 0) -> Check:
         return asyncio.create_task(_guarded(what, work, SECONDS + longer, config))
 
-    def aside(what: str, check: Callable[[], list[Finding]]) -> Check:
+    def in_thread(what: str, check: Callable[[], list[Finding]]) -> Check:
         return begin(what, asyncio.to_thread(check))
 
-    async def on_site(check: Callable[[Config, AppContext], list[Finding]]) -> list[Finding]:
+    async def with_app_context(check: Callable[[Config, AppContext], list[Finding]]) -> list[Finding]:
         return await asyncio.to_thread(check, config, await asyncio.shield(app_context))
 
     async def with_servers() -> list[Finding]:
@@ -60,52 +61,52 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
 
     async def stored() -> list[Finding]:
         if isinstance(where, Path):
-            return await asyncio.to_thread(database.findings, where, await asyncio.shield(running))
-        return await asyncio.to_thread(postgres.findings, where)
+            return await asyncio.to_thread(sqlite_checks.findings, where, await asyncio.shield(running))
+        return await asyncio.to_thread(postgres_checks.findings, where)
 
     async def platform(name: str) -> list[Finding]:
         return await platforms.findings(config, name, await asyncio.shield(running))
 
     running = asyncio.create_task(asyncio.to_thread(_held, where))
-    app_context = asyncio.create_task(asyncio.to_thread(stand_in, config, scratch))
+    app_context = asyncio.create_task(asyncio.to_thread(read_only_context, config, scratch))
     servers = asyncio.create_task(tools.servers(config))
     layers = {
         "Config": [
-            aside("the config", lambda: setup.findings(config)),
-            aside("the channels", lambda: platforms.unserved(config)),
+            in_thread("the config", lambda: config_checks.findings(config)),
+            in_thread("the channels", lambda: platforms.unserved(config)),
             begin("the HTTP port", port()),
         ],
-        "Model": [*map(model, models.configured(settings))] or [aside("the model", models.absent)],
+        "Model": [*map(model, models.configured(settings))] or [in_thread("the model", models.absent)],
         "Runtime": [
             begin("the database", stored()),
-            aside("the workspace", lambda: tools.folders(settings)),
-            begin("the sandbox", on_site(tools.sandbox)),
+            in_thread("the workspace", lambda: tools.folders(settings)),
+            begin("the sandbox", with_app_context(tools.sandbox)),
             begin("the MCP servers", with_servers()),
-            begin("the actions", on_site(tools.actions)),
-            begin("the coding agents", on_site(tools.agents)),
+            begin("the actions", with_app_context(tools.actions)),
+            begin("the coding agents", with_app_context(tools.agents)),
         ],
     }
     for name in platforms.names(settings):
         title = name.capitalize().replace("Wecom", "WeCom")
         layers[title] = [begin(title, platform(name))]
-    layers["Policy"] = [begin("the policy", on_site(_policy))]
+    layers["Policy"] = [begin("the policy", with_app_context(_policy))]
     return layers
 
 
 def _held(where: Location) -> bool:
-    return database.held(where) if isinstance(where, Path) else postgres.held(where)
+    return sqlite_checks.held(where) if isinstance(where, Path) else postgres_checks.held(where)
 
 
 def _port(config: Config, running: bool) -> list[Finding]:
-    found = setup.port(config, running)
+    found = config_checks.port(config, running)
     # On PostgreSQL the leader may be on another machine, so a free port here is no surprise.
     if not isinstance(config.database, Path) and any(finding.level == "warning" for finding in found):
-        return setup.port(config, False)
+        return config_checks.port(config, False)
     return found
 
 
 def _policy(config: Config, app_context: AppContext) -> list[Finding]:
-    loose = [*policy.findings(config.settings), *reach.findings(config.settings, app_context)]
+    loose = [*policy.findings(config.settings), *channel_isolation.findings(config.settings, app_context)]
     return loose or [Finding("ok", "Nothing in the config's policy looks loose.")]
 
 
@@ -119,7 +120,7 @@ async def _guarded(
         fix = "Check the network and the address in the config, then run this again."
         return [Finding("fault", f"The check of {what} did not end in {seconds:g} s.", fix)]
     except StartupError as error:
-        return [setup.refused(error)]
+        return [config_checks.refused(error)]
     except Exception as error:
         text = f"Could not check {what}: {type(error).__name__}: {config.secrets.mask(str(error))[:300]}"
         return [Finding("fault", text, "If that does not name the cause, report it as a bug in sayso.")]

@@ -10,8 +10,8 @@ from pathlib import Path
 from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from bot.doctor import records
 from runtime.audit import audit_log
+from runtime.maintenance import record_checks
 from runtime.protocol import Finding
 from runtime.store.database import version_of
 from runtime.store.sqlite import lock_file
@@ -83,9 +83,9 @@ def _contents(path: Path) -> list[Finding]:
             if (said := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
                 return [Finding("fault", f"The database {path} is damaged: {said}.", _RESTORE)]
             version = version_of(connection)
-        found.append(records.schema(path, version, "sound and up to date", "`sayso db backup`"))
+        found.append(record_checks.schema(path, version, "sound and up to date", "`sayso db backup`"))
         if version and found[0].level != "fault":
-            found.append(records.audit_chain(audit_log.lines(engine)))
+            found.append(record_checks.audit_chain(audit_log.lines(engine)))
     except DBAPIError as error:
         if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
             text = f"The database was not read to its end in {SECONDS:g} s."

@@ -12,7 +12,7 @@ from runtime.protocol import StartupError
 
 
 @contextmanager
-def configured(args: Namespace) -> Iterator[Config]:
+def loaded_config(args: Namespace) -> Iterator[Config]:
     """A start-up fault that is found later is told like one found in loading: with its file and key."""
     config = load_config(args.config, os.environ)
     try:

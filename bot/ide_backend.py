@@ -15,7 +15,6 @@ from sqlmodel import col, func, select
 
 from bot import logs
 from bot.app import App, StartOver
-from bot.cli.stored import opened
 from bot.config import Config, load_config
 from hosts.formatting.safety import one_line
 from hosts.ide.session import CHANNEL, Session, Standing
@@ -26,6 +25,7 @@ from runtime.protocol import Arrival, Event, InUse, Place, Sender, StartupError
 from runtime.service.commands import COMMANDS
 from runtime.service.commands.work import VERDICTS
 from runtime.store.reading import is_set_up
+from runtime.store.standalone import opened
 from runtime.store.tables import Call, Conversation, Turn
 from runtime.store.transactions import Tx
 from runtime.turns import next_step
@@ -54,10 +54,10 @@ _ABOUT = {
 }
 
 
-class Editor:
-    def __init__(self, file: Path | None, user: Sender, log_level: str, passed_over: Path | None) -> None:
-        """`passed_over` is a config in the project's folder that nobody named."""
-        self.user, self._file, self._log_level, self._passed_over = user, file, log_level, passed_over
+class IdeBackend:
+    def __init__(self, file: Path | None, user: Sender, log_level: str, unread_config: Path | None) -> None:
+        """`unread_config` is a config in the project's folder that nobody named."""
+        self.user, self._file, self._log_level, self._unread_config = user, file, log_level, unread_config
         self.commands: Mapping[str, tuple[str, str]] = {
             name: _ABOUT.get(name, ("See /help", "")) for name in (*COMMANDS, *VERDICTS)
         }
@@ -99,10 +99,10 @@ class Editor:
         return self._apps[name].runtime.store.app.workspaces.of(CHANNEL).folder
 
     def remarks(self) -> list[str]:
-        if not self._passed_over:
+        if not self._unread_config:
             return []
         return [
-            f"I have not read {self._passed_over}. If it is a config that you trust, pass it as --config."
+            f"I have not read {self._unread_config}. If it is a config that you trust, pass it as --config."
         ]
 
     def _config(self) -> Config:

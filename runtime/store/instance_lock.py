@@ -38,7 +38,7 @@ class InstanceLock:
 
 
 @contextmanager
-def seat_at(where: Location, role: str, part: str = "") -> Iterator[InstanceLock]:
+def instance_lock_at(where: Location, role: str, part: str = "") -> Iterator[InstanceLock]:
     if isinstance(where, Path):
         with sqlite.claim_part(where, part) if part else sqlite.claim(where, role), _opened(where) as engine:
             yield InstanceLock(engine)
@@ -54,13 +54,13 @@ def seat_at(where: Location, role: str, part: str = "") -> Iterator[InstanceLock
 
 
 @contextmanager
-def alone_at(where: Location) -> Iterator[Session]:
+def exclusive_transaction(where: Location) -> Iterator[Session]:
     """One transaction, with every seat taken. Raises `StartupError`."""
     if isinstance(where, Path):
         with sqlite.keep_others_out(where), _opened(where) as engine, Session(engine) as db, db.begin():
             yield db
         return
-    with seat_at(where, "run") as instance_lock:
+    with instance_lock_at(where, "run") as instance_lock:
         from runtime.store import postgres
 
         assert instance_lock.lease

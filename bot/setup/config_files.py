@@ -15,11 +15,11 @@ from dotenv.parser import parse_stream
 from bot.config import BotSettings, load_config
 from bot.config.models import KEY_VARIABLES
 from bot.config.sources import USUAL_VARIABLES, read_env, saved_in_force
-from bot.setup.plan import Plan
+from bot.setup.answers import Answers
 from runtime.protocol import StartupError
 
 
-class Files:
+class ConfigFiles:
     def __init__(self, path: Path | None, environ: Mapping[str, str]) -> None:
         """Raises `StartupError` for what would otherwise fail only after the last question."""
         named = path or environ.get("SAYSO_CONFIG", "").strip() or "config.toml"
@@ -41,17 +41,17 @@ class Files:
         ours = {*USUAL_VARIABLES.values(), *KEY_VARIABLES} - {"DATABASE_URL"}
         self._load("", "", {name: value for name, value in self.known.items() if name not in ours})
 
-    def rehearse(self, plan: Plan) -> BotSettings:
-        """What the bot would make of the plan, with the variables that are set now."""
-        environ = {name: value for name, value in self.environ.items() if name not in plan.secrets}
-        return self._load(plan.config_text(), self._env_text(plan), environ)
+    def trial_load(self, answers: Answers) -> BotSettings:
+        """What the bot would make of the answers, with the variables that are set now."""
+        environ = {name: value for name, value in self.environ.items() if name not in answers.secrets}
+        return self._load(answers.config_text(), self._env_text(answers), environ)
 
-    def write(self, plan: Plan) -> BotSettings:
-        settings = self.rehearse(plan)
+    def write(self, answers: Answers) -> BotSettings:
+        settings = self.trial_load(answers)
         if not self.existed and os.path.lexists(self.config):
             raise StartupError(f"{self.config} has appeared since set-up began, and is left as it is.")
         mode = stat.S_IMODE(self.config.stat().st_mode) if self.config.exists() else 0o644
-        contents = {self.env: (self._env_text(plan), 0o600), self.config: (plan.config_text(), mode)}
+        contents = {self.env: (self._env_text(answers), 0o600), self.config: (answers.config_text(), mode)}
         try:
             self.config.parent.mkdir(parents=True, exist_ok=True)
             _replace_together(contents)
@@ -59,9 +59,9 @@ class Files:
             raise StartupError(f"Cannot write in {self.config.parent}: {error.strerror}.") from None
         return settings
 
-    def _env_text(self, plan: Plan) -> str:
+    def _env_text(self, answers: Answers) -> str:
         before = self.env.read_bytes().decode("utf-8-sig") if self.env.exists() else ""
-        return with_values(before, plan.secrets)
+        return with_values(before, answers.secrets)
 
     def _load(self, config: str, env: str, environ: Mapping[str, str]) -> BotSettings:
         with tempfile.TemporaryDirectory() as name:

@@ -53,7 +53,7 @@ class ModelChoice:
 
 
 @dataclass
-class Plan:
+class Answers:
     api_urls: Mapping[str, str | None]  # by platform; None for its own
     platforms: list[str] = field(default_factory=list)
     model: ModelChoice | None = None

@@ -18,7 +18,7 @@ _DEFAULT_TIMEOUT = timedelta(minutes=10)
 Layer = tuple[Key, ApprovalKeys]
 
 
-def check_meaning(draft: Draft, settings: Settings) -> None:
+def check_across_keys(draft: Draft, settings: Settings) -> None:
     top: tuple[Key, PolicySettings] = (("policy",), settings.policy)
     _check_policy(draft, *top, settings)
     _check_escalations(draft, [top])

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import chain as joined
 
-from bot.doctor.report import counted
 from runtime.audit import chain
 from runtime.protocol import Finding
 from runtime.store.database import revisions
 from runtime.store.location import Location
+from runtime.util.text import counted
 
 
 def schema(where: Location, version: str | None, current: str, back_up: str) -> Finding:
