@@ -33,11 +33,11 @@ from runtime.store.transactions import Tx
 log = logging.getLogger(__name__)
 
 NOT_RENEWED = "it is signed in, but its access token is due for renewal, which only a running bot does"
-_OWNER = "sayso"  # the SDK's `user_id`: the tokens belong to the bot as a whole
+_OWNER = "sayso"  # This is the SDK's `user_id`. The tokens belong to the bot as a whole.
 
 
 class _Masking:
-    """An `OAuthStore` that makes a secret of each token that passes, before it can be sent anywhere."""
+    """An `OAuthStore` that registers each token for masking, before it can be sent anywhere."""
 
     def __init__(self, store: OAuthStore, server: str, secrets: Secrets) -> None:
         self._store, self._server, self._secrets = store, server, secrets
@@ -71,7 +71,7 @@ class Account:
         self._server, self._url, self._secrets, self._vault = server, url, secrets, vault
         self._settings = _for_sdk(settings)
         self.auth = self._auth(vault or InMemoryOAuthStore())
-        self.challenge: Challenge | None = None  # the server's last refusal, which names its metadata
+        self.challenge: Challenge | None = None  # The server's last refusal names its metadata.
 
     def _auth(self, store: OAuthStore, redirect_uri: str | None = None) -> UserAuth:
         app = OAuthApp(
@@ -83,7 +83,7 @@ class Account:
         return app.auth(self._url, user_id=_OWNER)
 
     async def begin(self, redirect_uri: str, browser: str) -> str:
-        """The authorization server's page, for that browser alone. Raises `OAuthError`."""
+        """Return the address of the sign-in page, which works in that browser alone. Raises `OAuthError`."""
         assert self._vault
         auth = self._auth(self._vault, redirect_uri)
         return (await auth.start_authorization(self.challenge, session_id=browser)).url
@@ -110,7 +110,7 @@ class Account:
         log.warning("MCP server %s: its tokens are deleted here, but were not revoked there", self._server)
 
     def explain(self, error: OAuthError) -> str:
-        """A clause that says what is wrong and what to do."""
+        """Return a clause that says what is wrong and what to do."""
         table, login = f"[mcp.{self._server}.oauth]", f"!mcp login {self._server}"
         if isinstance(error.__cause__, ReadOnly):
             return NOT_RENEWED

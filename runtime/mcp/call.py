@@ -1,4 +1,4 @@
-"""A call in flight: its deadline, which stands still while people are asked, and its line to the chat."""
+"""Tracks a call in flight: its progress, its questions, and a deadline that pauses while people answer."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -21,12 +21,12 @@ class Call:
         self._forms: list[asyncio.Task[ElicitResult]] = []
         self._one_form = asyncio.Lock()
         self._over = False
-        self.sent = False  # the server may have it
+        self.sent = False  # If true, the server may have received the call.
         self.missed_question = False
 
     @asynccontextmanager
     async def within(self, limit: timedelta) -> AsyncIterator[None]:
-        """Raises TimeoutError. No question outlives it."""
+        """Run the block under the deadline, and then withdraw any open question. Raises TimeoutError."""
         try:
             async with asyncio.timeout(limit.total_seconds()) as self._deadline:
                 yield
@@ -43,7 +43,7 @@ class Call:
             self._live.progress(f"{count} {brief(message or '', self._secrets, 500)}".rstrip() + "\n")
 
     async def elicit(self, message: str, schema: Mapping[str, Any]) -> ElicitResult:
-        # A task of its own is cancelled once. The SDK's is cancelled at every await, clean-up included.
+        # Use a separate task. The SDK cancels its own task at every await, which would break the clean-up.
         form = asyncio.create_task(self._fill(message, schema))
         self._forms.append(form)
         try:

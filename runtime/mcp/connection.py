@@ -1,4 +1,4 @@
-"""One session with one server: what became of each request, and whose question is whose."""
+"""Runs one session with a server. It tracks each request's outcome, and matches questions to calls."""
 
 import asyncio
 import logging
@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from mcp import ClientSession, types
+from mcp import ClientSession, ConnectionClosedError, MCPError, SessionNotFoundError, types
 from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from runtime.mcp import session, stdio
@@ -28,16 +27,16 @@ log = logging.getLogger(__name__)
 
 PING_TIME = 5.0
 _HEARTBEAT = 30.0
-_DRAIN = 2.0  # seconds for calls in flight to hear their own fate before we hang up
-_MOST_STRAYS = 20  # over HTTP, each may hold a socket
+_DRAIN = 2.0  # Calls in flight get this many seconds to receive their answers before we disconnect.
+_MOST_ABANDONED = 20  # Over HTTP, each abandoned call may keep a socket open.
 _MOST_PAGES = 100
-_MOST_ROUNDS = 20  # of one call that the server answers with a request for input
-_ROUND_WAIT = 0.25  # before a round for which it asked nothing
+_MOST_ROUNDS = 20  # A server may answer one call with a request for input this many times.
+_ROUND_WAIT = 0.25  # Wait this many seconds before a round for which the server asked nothing.
 _TURNED_AWAY = (401, 403)
 
 
 class Failed(Exception):
-    """The server said no. The text is a clause, and is not masked."""
+    """The request failed. The text is a clause, and is not masked."""
 
 
 class NotRun(Failed):
@@ -55,7 +54,7 @@ class Lost(Failed):
 @dataclass
 class _Request:
     call: Call | None = None
-    status: int = 0  # of its POST
+    status: int = 0  # This is the HTTP status of the request's POST.
     challenge: Challenge | None = None
 
 
@@ -63,7 +62,7 @@ class _Request:
 _request: ContextVar[_Request | None] = ContextVar("mcp_request", default=None)
 
 
-async def _hurry_goodbye(request: httpx2.Request) -> None:
+async def _limit_disconnect_time(request: httpx2.Request) -> None:
     if request.method == "DELETE":
         request.extensions["timeout"] = httpx2.Timeout(1).as_dict()
 
@@ -72,12 +71,12 @@ class Connection:
     def __init__(self, name: str, settings: McpSettings, account: Account | None) -> None:
         self._name, self._settings, self._account = name, settings, account
         self._calls: set[Call] = set()
-        self._strays = 0  # calls that we gave up on, which the server may still be running
-        self._asks_blindly = False  # it has asked a question without saying for which call
-        self._stale = self._doubted = self._retired = False
+        self._abandoned = 0  # We gave up on this many calls, which the server may still be running.
+        self._asks_blindly = False  # The server has asked a question without naming its call.
+        self._stale = self._needs_ping = self._retired = False
         self.exited_at_probe = False
         self._news = asyncio.Event()
-        self.ended = ""  # why it takes no more calls
+        self.ended = ""  # This says why the connection takes no more calls.
 
     @asynccontextmanager
     async def open(self, home: Path, environ: Mapping[str, str], chatter: OutputLog) -> AsyncIterator[None]:
@@ -95,7 +94,7 @@ class Connection:
                     auth=self._account.auth if self._account else None,
                     timeout=httpx2.Timeout(None, connect=10),
                     limits=httpx2.Limits(max_connections=None),
-                    event_hooks={"request": [_hurry_goodbye], "response": [self._note_status]},
+                    event_hooks={"request": [_limit_disconnect_time], "response": [self._note_status]},
                 )
                 transport = streamable_http_client(
                     settings.url or "",
@@ -137,7 +136,7 @@ class Connection:
             self._end("it is being reconnected")
 
     async def list_tools(self) -> list[Any]:
-        """Unchecked, because the SDK would refuse the whole list for one bad tool."""
+        """Return the tools unchecked, because the SDK would refuse the whole list for one bad tool."""
         self._stale = False
         tools: list[Any] = []
         cursor = None
@@ -153,12 +152,12 @@ class Connection:
         raise Failed(f"its list of tools is over {_MOST_PAGES} pages long")
 
     async def until_tools_change(self) -> None:
-        """Watches over the connection meanwhile. Raises `Failed` once it is of no more use."""
+        """Wait for the tools to change, and check the connection meanwhile. Raises `Failed` if it ends."""
         while not self.ended:
             if self._stale:
                 return
-            if self._doubted:
-                self._doubted = False
+            if self._needs_ping:
+                self._needs_ping = False
                 await self._ping()
                 continue
             self._news.clear()
@@ -166,7 +165,7 @@ class Connection:
                 async with asyncio.timeout(None if self._settings.command else _HEARTBEAT):
                     await self._news.wait()
             except TimeoutError:
-                self._doubted = True
+                self._needs_ping = True
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN):
                 await self.finish_calls(self.ended)
@@ -186,19 +185,19 @@ class Connection:
         try:
             return await self._rounds(tool, args, call)
         except Unauthorized:
-            call.sent, self._doubted = False, True
+            call.sent, self._needs_ping = False, True
             raise
         except NotRun as error:
             call.sent = False
             self._end(str(error))
             raise
         except (Lost, asyncio.CancelledError):
-            self._strays += 1
-            self._doubted = True
+            self._abandoned += 1
+            self._needs_ping = True
             raise
         finally:
             self._calls.remove(call)
-            if not self._calls and self._strays >= (1 if self._asks_blindly else _MOST_STRAYS):
+            if not self._calls and self._abandoned >= (1 if self._asks_blindly else _MOST_ABANDONED):
                 self._end("it is being reconnected, to be rid of calls that never ended")
             if self._retired:
                 self.retire()
@@ -215,7 +214,7 @@ class Connection:
                 async with self._sending(call):
                     result = await session.call_tool(self._session, tool, args, call, answers, state)
             except (NotRun, Unauthorized) as error:
-                if number:  # the server may have done part of the work in an earlier round
+                if number:  # The server may have done part of the work in an earlier round.
                     raise Lost(str(error)) from None
                 raise
             if result.get("resultType", "complete") == "complete" or not self._session.discover_result:
@@ -262,8 +261,8 @@ class Connection:
         except MCPError as error:
             # Many servers answer 400, not 404, to a session that they do not know.
             if call and request.status == 400:
-                if self._session.discover_result:  # which has no sessions, but the server may be older now
-                    self._doubted = True
+                if self._session.discover_result:  # This revision has no sessions, so check the server.
+                    self._needs_ping = True
                 elif not await self._ping():
                     raise NotRun(self.ended) from None
             raise self._explain(error, request) from None
@@ -307,7 +306,7 @@ class Connection:
         return "" if has_token else f"it answered HTTP 401. Give it a token in headers, or add {steps}"
 
     async def _ping(self) -> bool:
-        """False if the server turned us away. One that is busy with a call may be slow."""
+        """Return False if the server refused the ping. A slow answer is tolerated while a call runs."""
         request = _Request()
         token = _request.set(request)
         try:
@@ -315,7 +314,7 @@ class Connection:
                 await session.ping(self._session)
         except TimeoutError:
             if self._calls:
-                self._doubted = True
+                self._needs_ping = True
             else:
                 self._end("it has stopped answering")
         except OAuthError as error:
@@ -351,7 +350,7 @@ class Connection:
         call = request.call if request else None
         if not call:
             self._asks_blindly = True
-            if len(self._calls) == 1 and not self._strays:
+            if len(self._calls) == 1 and not self._abandoned:
                 (call,) = self._calls
             else:
                 for other in self._calls:

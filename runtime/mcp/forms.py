@@ -1,4 +1,4 @@
-"""A server's form (an elicitation), put to a person one field at a time."""
+"""Asks a person to fill in a server's form (an elicitation), one field at a time."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -58,7 +58,7 @@ class Form:
         return answer.strip()
 
     async def _field(self, question: str, field: Mapping[str, Any], optional: bool) -> Any:
-        """None if it was skipped."""
+        """Ask for one field, and return its value, or None if the person skipped it."""
         checker, choices = Checker(field, formats=True), self._choices(field)
         ways_out = [SKIP, DECLINE] if optional else [DECLINE]
         options = [*choices, *ways_out]
@@ -86,7 +86,7 @@ class Form:
         raise _Ended(declined=False)
 
     def _choices(self, field: Mapping[str, Any]) -> dict[str, Any]:
-        """Label to value. No two labels are alike, and none reads as a way out."""
+        """Map each choice's label to its value. Labels differ from each other, and from Skip and Decline."""
         if field.get("type") == "boolean":
             return {"Yes": True, "No": False}
         item = field.get("items") or field
@@ -104,7 +104,7 @@ class Form:
 
 
 def _value(answer: str, field: Mapping[str, Any], choices: Mapping[str, Any]) -> Any:
-    """What cannot be read stays text, for the check to refuse."""
+    """Convert an answer to the field's type. If that fails it stays text, which the check then refuses."""
     labelled = {label.casefold(): value for label, value in choices.items()}
     if field.get("type") == "array":
         parts = [answer] if answer.casefold() in labelled else map(str.strip, answer.split(","))

@@ -1,4 +1,4 @@
-"""Keeps one server connected, and its tools known."""
+"""Keeps one server connected, and keeps its list of tools up to date."""
 
 import asyncio
 import logging
@@ -22,11 +22,11 @@ from runtime.tools.process.piped import OutputLog
 
 log = logging.getLogger(__name__)
 
-START_TIME = 60.0  # npx and uvx may first have to download the server
+START_TIME = 60.0  # It is long because npx and uvx may first have to download the server.
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
-_CALL_WAIT = 15.0  # for a connection
+_CALL_WAIT = 15.0  # A call waits this many seconds for a connection.
 _GREETING = "server/discover or initialize"
-_RELIST_WAIT = 0.1  # some servers announce each tool by itself
+_RELIST_WAIT = 0.1  # Some servers announce each new tool separately.
 
 
 class Link:
@@ -36,11 +36,11 @@ class Link:
         self._name, self._settings, self._secrets, self._changed = name, settings, secrets, changed
         self._connection: Connection | None = None
         self._listed: list[Any] = []
-        self._wanted = asyncio.Event()  # a call is waiting, so the backoff is cut short
-        self._attempt = asyncio.Event()  # set, and replaced, as each attempt succeeds or fails
-        self._latest: Connection | None = None  # perhaps still connecting
-        self._at_once = False  # the next attempt does not wait
-        self._probe_kills = False  # the last process exited when asked for revision 2026-07-28
+        self._wanted = asyncio.Event()  # A waiting call sets this, which ends the backoff.
+        self._attempt = asyncio.Event()  # This is set and replaced when an attempt ends.
+        self._latest: Connection | None = None  # It may still be connecting.
+        self._at_once = False  # If true, the next attempt starts without a backoff.
+        self._probe_kills = False  # The last process exited when it was asked for revision 2026-07-28.
         self.tools: Mapping[str, McpTool] = {}
         self.health = f"it has not answered {_GREETING} yet"
         self.tried = False
@@ -55,11 +55,11 @@ class Link:
                     try:
                         await self._serve(connection)
                     except Exception as error:
-                        self._down(connection, error)  # now, since closing takes a moment
+                        self._down(connection, error)  # Report it now, since closing takes a moment.
             except Exception as error:
                 self._down(connection, error)
             if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError  # an error on the way out took its place
+                raise asyncio.CancelledError  # An error during clean-up replaced the cancellation.
             if self._at_once:
                 continue
             if self._connection is connection and time.monotonic() - began > LONGEST_WAIT:
@@ -70,7 +70,7 @@ class Link:
             wait = min(wait * 2, LONGEST_WAIT)
 
     def reconnect(self) -> None:
-        """As soon as no call is in flight."""
+        """Reconnect as soon as no call is in flight."""
         self._at_once = True
         self._wanted.set()
         if self._latest:
@@ -129,7 +129,7 @@ class Link:
 
     async def _adopt(self, listed: list[Any]) -> None:
         if listed != self._listed:
-            # Checking a hundred schemas would hold up every chat.
+            # Use a thread, because checking a hundred schemas would hold up every chat.
             self.tools, self._listed = await asyncio.to_thread(self._build, listed), listed
             self._changed()
 
@@ -140,7 +140,7 @@ class Link:
                 tool = McpTool(self._name, self._settings, entry, self._secrets, self._send)
                 if tools.setdefault(tool.spec.name, tool) is not tool:
                     raise Unusable("another tool has its name")
-            except Exception as error:  # however one entry is malformed, the others still work
+            except Exception as error:  # One malformed entry must not disable the other tools.
                 name = entry.get("name") if isinstance(entry, dict) else None
                 what = brief(f"{name!r} is skipped: {error}", self._secrets, 400)
                 log.warning("MCP server %s: the tool %s", self._name, what)

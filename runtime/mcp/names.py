@@ -1,4 +1,4 @@
-"""Names that every provider takes. Each depends on nothing but the original, so it never moves."""
+"""Makes names that every provider accepts. Each depends only on the original name, so it is stable."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ def _marked(plain: str, name: str, room: int) -> str:
 
 
 def prefix(server: str) -> str:
-    """Its only `__` is at the end, so one server cannot name a tool as another's."""
+    """Return the start of a server's tool names. Its only `__` is at the end, so no two servers share one."""
     plain = re.sub(r"[^A-Za-z0-9-]+", "_", server).rstrip("_")
     if server == plain and 0 < len(server) <= _LONGEST_SERVER:
         return f"{server}__"
@@ -30,5 +30,5 @@ def tool_name(server: str, tool: str) -> str:
 
 
 def argument_name(name: str) -> str:
-    """Anthropic refuses a whole request for one key such as `$filter`."""
+    """Return a safe name for an argument. Anthropic refuses a whole request for a key such as `$filter`."""
     return name if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) else _fit(name, _LONGEST)

@@ -1,4 +1,4 @@
-"""A server's JSON Schema, twice: whole, to check calls, and in a plain subset, to show to models."""
+"""Checks calls against a server's full JSON Schema, and simplifies that schema for models."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,7 +17,7 @@ Schema = dict[str, Any]
 
 _MOST_NODES, _LONGEST = 2_000, 40_000
 _KEPT = ("type", "enum", "const", "default")
-# Said in words, because llama.cpp compiles these into a grammar and fails on many that are valid.
+# These keywords move into the description, because llama.cpp fails on many valid uses of them.
 _TOLD = (
     *("format", "pattern", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
@@ -29,7 +29,7 @@ class Unusable(Exception):
 
 
 def _pattern(validator: object, pattern: str, value: object, schema: object) -> Iterator[ValidationError]:
-    """`regex` reads JavaScript's \\p{L} and named groups, and can be given a time limit."""
+    """Check a pattern with `regex`, which reads JavaScript's syntax and can be given a time limit."""
     if isinstance(value, str) and not regex.search(pattern, value, timeout=0.2):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
@@ -47,14 +47,14 @@ class Checker:
         self._validator = validators.extend(draft, {"pattern": _pattern})(  # type: ignore[no-untyped-call]
             # With $schema, a reference to the root would go back to the stock validator.
             {key: value for key, value in schema.items() if key != "$schema"},
-            registry=Registry(),  # the default one fetches remote references
+            registry=Registry(),  # The default registry would fetch remote references.
             format_checker=FormatChecker() if formats else None,
         )
 
     def fault(self, value: object) -> str:
         try:
             error = best_match(self._validator.iter_errors(value))
-        except Exception as failure:  # a server's schema can make the validator raise nearly anything
+        except Exception as failure:  # A server's schema can make the validator raise nearly anything.
             return f"the server's schema could not be applied ({type(failure).__name__}: {failure})"
         if not error:
             return ""
@@ -62,7 +62,7 @@ class Checker:
 
 
 def portable(schema: Schema, secrets: Secrets) -> Schema:
-    """Takes a schema that `Checker` took. Raises `Unusable`."""
+    """Simplify a schema that `Checker` accepted, so that every provider takes it. Raises `Unusable`."""
     top = _Simplifier(schema, secrets).simplify(schema, ("#",))
     kinds = top.get("type", "object")
     if "object" not in ([kinds] if isinstance(kinds, str) else kinds):
@@ -77,7 +77,7 @@ def portable(schema: Schema, secrets: Secrets) -> Schema:
 
 
 def _flatten(node: Schema) -> tuple[Schema, list[str]]:
-    """The fields of all its alternatives. One is required only if they all require it."""
+    """Merge the fields of a node's alternatives. A field is required only if they all require it."""
     branches = [_flatten(branch) for branch in node.get("anyOf", ())]
     forms: dict[str, list[Schema]] = {}
     for properties, _ in branches:
@@ -107,7 +107,7 @@ class _Simplifier:
         self._nodes = 0
 
     def simplify(self, node: object, inside: tuple[str, ...]) -> Schema:
-        """`inside` holds the references being followed. Where one recurs, any value is shown to fit."""
+        """Simplify one node. `inside` holds the references being followed. A repeat allows anything."""
         self._nodes += 1
         if self._nodes > _MOST_NODES:
             raise Unusable(f"its schema has over {_MOST_NODES:,} parts")
@@ -121,7 +121,7 @@ class _Simplifier:
         plain = _merge(plain, self._own(node, inside))
         kinds = plain.get("type", ())
         if "array" in kinds:
-            plain.setdefault("items", {})  # OpenAI insists
+            plain.setdefault("items", {})  # OpenAI refuses an array without `items`.
         return plain
 
     def _own(self, node: Schema, inside: tuple[str, ...]) -> Schema:

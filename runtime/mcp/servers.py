@@ -1,4 +1,4 @@
-"""Every configured MCP server, and the tools that they offer."""
+"""Connects to every configured MCP server, and collects the tools that they offer."""
 
 import asyncio
 import logging
@@ -34,7 +34,7 @@ class Servers:
         self._settled = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         self._started: dict[str, Link] = {}
-        self._patience: asyncio.Task[None] | None = None
+        self._settle_timer: asyncio.Task[None] | None = None
         self.signed_in_by_link: dict[str, Account] = {}
 
     def start(self) -> None:
@@ -47,7 +47,7 @@ class Servers:
                 self._connect(name, None)
             elif not own.oauth.signs_in:
                 self._connect(name, Account(name, own.url or "", own.oauth, self._secrets))
-        self._wait_afresh()
+        self._restart_settle_timer()
 
     def use_sign_ins(self, database: Store | Location) -> None:
         """Connects to the servers whose tokens are in the database, which a standby must not write."""
@@ -57,10 +57,10 @@ class Servers:
                 self.signed_in_by_link[name] = Account(name, own.url or "", own.oauth, self._secrets, vault)
                 self._connect(name, self.signed_in_by_link[name])
         if self.signed_in_by_link:
-            self._wait_afresh()
+            self._restart_settle_timer()
 
     def reconnect(self, name: str) -> None:
-        """Its account has changed, and with it perhaps its tools."""
+        """Reconnect to a server whose account has changed, since its tools may have changed too."""
         self._links[name].reconnect()
 
     def committed(self, effects: Effects) -> None:
@@ -72,24 +72,24 @@ class Servers:
         link = self._started[name] = self._links[name]
         self._tasks.append(asyncio.create_task(link.keep(self._home, self._environ, account)))
 
-    def _wait_afresh(self) -> None:
-        if self._patience:
-            self._patience.cancel()
-        self._patience = asyncio.create_task(self._stop_waiting())
-        self._tasks.append(self._patience)
+    def _restart_settle_timer(self) -> None:
+        if self._settle_timer:
+            self._settle_timer.cancel()
+        self._settle_timer = asyncio.create_task(self._stop_waiting())
+        self._tasks.append(self._settle_timer)
         self._settled.clear()
         self._changed()
 
     async def settled(self) -> None:
-        """Until each server's first attempt has ended, or `SETTLE_TIME` after the start."""
+        """Wait until each server's first attempt has ended, or for `SETTLE_TIME` at most."""
         await self._settled.wait()
 
     def tools(self) -> Mapping[str, Tool]:
-        """A snapshot that is replaced and never changed, so any thread may read it."""
+        """Return the current tools. The mapping is never changed in place, so any thread may read it."""
         return self._tools
 
     def server_of(self, tool_name: str) -> str | None:
-        """By the name alone, so the answer holds even if the tool has just gone."""
+        """Find a tool's server by the name alone, so that it works even if the tool has just gone."""
         return next((name for start, name in self._prefixes.items() if tool_name.startswith(start)), None)
 
     def health(self) -> Mapping[str, str]:

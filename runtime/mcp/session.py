@@ -1,4 +1,4 @@
-"""The SDK's session, on either kind of protocol revision, with answers as the server sent them.
+"""Drives the SDK's session on either kind of protocol revision, and returns the server's raw answers.
 
 Revision 2026-07-28 has no handshake and no ping, and tells of changes only on a stream that we open.
 """
@@ -9,16 +9,15 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
-from mcp import ClientSession, types
+from mcp import ClientSession, ConnectionClosedError, MCPError, types
 from mcp.client import MCPMessage, SendNext
 from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import SubscriptionLost, listen
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
 from runtime.mcp.call import Call
 
-PROBE_TIME = 3.0  # some older servers never answer a request that they do not know
+PROBE_TIME = 3.0  # Some older servers never answer a request that they do not know.
 _LISTEN_AGAIN, _LISTEN_AGAIN_AT_MOST = 1.0, 60.0
 
 _answer: ContextVar[dict[str, Any]] = ContextVar("mcp_answer")
@@ -56,9 +55,9 @@ async def discover(session: ClientSession) -> bool:
         async with asyncio.timeout(PROBE_TIME):
             await session.discover()
     except ConnectionClosedError as error:
-        if error.__cause__:  # a fault of the network says nothing of the server's revision
+        if error.__cause__:  # A network fault says nothing about the server's revision.
             raise
-    except (MCPError, TimeoutError, ValidationError, RuntimeError):  # the last: no revision in common
+    except (MCPError, TimeoutError, ValidationError, RuntimeError):  # RuntimeError: no common revision.
         pass
     return session.discover_result is not None
 
@@ -78,7 +77,7 @@ async def ping(session: ClientSession) -> None:
     if session.discover_result and session.protocol_version:
         await session.send_discover(session.protocol_version)
     else:
-        with suppress(ValidationError):  # any answer shows that it is alive
+        with suppress(ValidationError):  # Any answer shows that the server is alive.
             await session.send_ping()
 
 
@@ -113,7 +112,7 @@ async def watch_tools(session: ClientSession, changed: Callable[[], None]) -> No
     while tools and tools.list_changed:
         with suppress(MCPError, OAuthError, SubscriptionLost):
             async with listen(session, tools_list_changed=True) as changes:
-                changed()  # they may have changed while we were not listening
+                changed()  # The tools may have changed while we were not listening.
                 async for _ in changes:
                     wait = _LISTEN_AGAIN
                     changed()

@@ -28,7 +28,7 @@ LIFETIMES: dict[Step, timedelta] = {"link": timedelta(minutes=10), "browser": ti
 class Attempt:
     server: str
     by: Sender
-    place: Place  # the direct chat in which they asked
+    place: Place  # This is the direct chat in which they asked.
 
 
 _ATTEMPT = TypeAdapter(Attempt)
@@ -48,7 +48,7 @@ def issue(tx: Tx, step: Step, attempt: Attempt) -> str:
 
 
 def find(tx: Tx, server: str, step: Step, token: str, *, spend: bool) -> Attempt | None:
-    """None if the token is unknown, spent or too old, or if its owner is no longer an admin."""
+    """Returns None if the token is unknown, spent or too old, or if its owner is no longer an admin."""
     row = tx.db.get(SignIn, _key(server, step, token))
     if not row or not row.expires_at or row.expires_at <= tx.now:
         return None
@@ -69,7 +69,7 @@ def failed(tx: Tx, attempt: Attempt, reason: str) -> None:
 
 
 def sign_out(tx: Tx, attempt: Attempt) -> bool:
-    """Deletes the tokens, and any sign-in under way. False if no tokens were stored."""
+    """Deletes the tokens, and any sign-in under way. Returns False if no tokens were stored."""
     rows = tx.all(select(SignIn).where(col(SignIn.key).startswith(f"{attempt.server}/", autoescape=True)))
     # SQLite's LIKE ignores case, and two servers' names may differ in nothing else.
     rows = [row for row in rows if row.key.partition("/")[0] == attempt.server]

@@ -1,4 +1,4 @@
-"""A server as a child process. The SDK's own transport would leave it running if the bot were killed."""
+"""Runs a server as a child process. The SDK's own transport would leave it running if the bot were killed."""
 
 import asyncio
 import json
@@ -10,14 +10,14 @@ from pathlib import Path
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp import types
-from mcp.shared.message import SessionMessage
+from mcp.shared.message import SessionMessage  # A transport needs this, and no public module exports it.
 
 from runtime.tools.process.piped import OutputLog, piped
 
 LONGEST_MESSAGE = 16 << 20
 UNREAD = types.ErrorData(code=types.CONNECTION_CLOSED, message="it exited before reading the request")
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE")
-_GRACE = 1.0  # seconds to exit by itself once its input closes
+_GRACE = 1.0  # A server gets this many seconds to exit after its input closes.
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
 
@@ -34,7 +34,7 @@ def _message(line: bytes) -> types.JSONRPCMessage | None:
 
 
 def _unread(pipe: int) -> list[types.JSONRPCError]:
-    """A request that is still whole in a dead server's input certainly did not run."""
+    """Return an error for each request that a dead server never read. Those certainly did not run."""
     os.set_blocking(pipe, False)
     with suppress(BlockingIOError):
         left = map(_message, os.read(pipe, 1 << 20).split(b"\n"))

@@ -1,4 +1,4 @@
-"""What a server sends, as text."""
+"""Turns what a server sends into text."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from runtime.secrets import Secrets
 
 
 def brief(text: str, secrets: Secrets, limit: int) -> str:
-    """Masks before it cuts, since half a secret cannot be masked."""
+    """Mask the text and then shorten it. The order matters, because half a secret cannot be masked."""
     safe = secrets.mask(text.encode(errors="replace").decode().replace("\0", "\ufffd"))
     return safe if len(safe) <= limit else f"{safe[: limit - 1]}…"
 
@@ -19,7 +19,7 @@ def as_json(value: object, indent: int | None = None) -> str:
 
 
 def result_text(result: Mapping[str, Any]) -> str:
-    """Neither bounded nor masked."""
+    """Return all of a result's text. The caller must mask and shorten it."""
     content = result.get("content")
     parts = [_block(block) for block in content] if isinstance(content, list) else []
     structured = result.get("structuredContent")
@@ -29,7 +29,7 @@ def result_text(result: Mapping[str, Any]) -> str:
 
 
 def _repeats(text: str, structured: object) -> bool:
-    """Servers often send the same thing twice: as JSON text, or wrapped in an object of one key."""
+    """Whether the text repeats the structured result, as JSON or as the value of its only key."""
     same = [structured]
     if isinstance(structured, dict) and len(structured) == 1:
         same += structured.values()

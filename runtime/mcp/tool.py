@@ -1,4 +1,4 @@
-"""One of a server's tools, as the runtime sees it."""
+"""Presents one of a server's tools to the runtime as a `Tool`."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -47,7 +47,7 @@ class McpTool:
         self._own_keys: dict[str, str] = {names.argument_name(key): key for key in schema["properties"]}
         schema["properties"] = {names.argument_name(k): v for k, v in schema["properties"].items()}
         schema["required"] = [names.argument_name(key) for key in schema["required"]]
-        as_json(schema).encode()  # a lone surrogate would fail every request to the model
+        as_json(schema).encode()  # This raises on a lone surrogate, which would fail every model request.
         about = brief(str(listed.get("description") or listed.get("title") or self.own_name), secrets, 1_024)
         self.spec = ToolSpec(names.tool_name(server, self.own_name), about, schema)
         hinted = settings.trust_hints and (listed.get("annotations") or {}).get("readOnlyHint") is True

@@ -1,4 +1,4 @@
-"""A call's arguments: read from JSON or typed text, and checked against a built-in tool's schema."""
+"""Reads a call's arguments from JSON or typed text, and checks them against a built-in tool's schema."""
 
 import json
 import re
@@ -17,10 +17,10 @@ NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 @dataclass(frozen=True)
 class Param:
     description: str
-    default: str | int | None = None  # None makes it required; a number makes it a count
+    default: str | int | None = None  # With None it is required. With a number it takes a whole number.
 
     @property
-    def counts(self) -> bool:
+    def is_number(self) -> bool:
         return isinstance(self.default, int)
 
 
@@ -28,7 +28,7 @@ class Signature:
     def __init__(self, name: str, description: str, /, **params: Param) -> None:
         self._params = params
         properties = {
-            key: {"type": "integer" if param.counts else "string", "description": param.description}
+            key: {"type": "integer" if param.is_number else "string", "description": param.description}
             for key, param in params.items()
         }
         required = [key for key, param in params.items() if param.default is None]
@@ -42,7 +42,7 @@ class Signature:
             value = param.default if given.get(key) is None else given[key]
             if value is None:
                 raise BadCall(f"'{key}' is missing. {takes(self.spec.name, self._params)}")
-            if param.counts:
+            if param.is_number:
                 if type(value) is not int or value < 0:
                     raise BadCall(f"'{key}' must be a whole number, 0 or more.")
             elif not isinstance(value, str):
@@ -76,7 +76,7 @@ def refuse_unknown(given: Args, tool: str, names: Collection[str]) -> None:
 
 
 def from_text(tool: Tool, text: str) -> dict[str, Any]:
-    """What a person typed after a tool's name. A value that is not of its type stays text, for `parse`."""
+    """Read what a person typed after a tool's name. `parse` refuses a value of the wrong type later."""
     if tool.main:
         return {tool.main: text}
     try:
@@ -97,7 +97,7 @@ def from_text(tool: Tool, text: str) -> dict[str, Any]:
 
 
 def _if_short(word: str) -> str:
-    # A long one is left out, not cut: a secret that is cut can no longer be masked.
+    # A long word is left out and not shortened, because a shortened secret can no longer be masked.
     return f" {word!a}" if len(word) <= 60 else ""
 
 

@@ -1,4 +1,4 @@
-"""File access that follows no link.
+"""Opens, lists and writes files without following any symbolic link.
 
 A command may swap any folder for a link between our check of a path and our use of it. So each path is
 opened one name at a time, and a link anywhere in it is an error.
@@ -72,7 +72,7 @@ def reading(workspace: Workspace, path: Path) -> Iterator[IO[bytes]]:
             raise OSError(errno.EACCES, "It is another name for one of the bot's own files")
 
     with folder(path.parent) as parent:
-        # Checked before, since merely opening a device can act on it, and after, since it may be swapped.
+        # Check before opening, since opening a device can act on it. Check again after, in case of a swap.
         check(os.lstat(path.name or ".", dir_fd=parent))
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
         descriptor = os.open(path.name, flags, dir_fd=parent)
@@ -85,7 +85,7 @@ def reading(workspace: Workspace, path: Path) -> Iterator[IO[bytes]]:
 
 
 def replace(path: Path, content: IO[bytes]) -> None:
-    """Write all of it or nothing. A file that is there keeps its permissions and, if we may, its owner."""
+    """Replace the file atomically. An existing file keeps its permissions and, where possible, its owner."""
     with folder(path.parent, create=True) as parent:
         try:
             old = os.lstat(path.name, dir_fd=parent)
@@ -113,7 +113,7 @@ def replace(path: Path, content: IO[bytes]) -> None:
 
 
 def entries(workspace: Workspace, path: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    """What a folder holds within reach, by name."""
+    """Yield the entries of a folder that the workspace may read, sorted by name."""
     plain = wholly_readable(workspace, path)
     with folder(path) as here:
         for name in names(path):
@@ -126,7 +126,7 @@ def entries(workspace: Workspace, path: Path) -> Iterator[tuple[Path, os.stat_re
 def walk(
     workspace: Workspace, top: Path, skip: tuple[str, ...] = ()
 ) -> Iterator[tuple[Path, os.stat_result | None]]:
-    """Everything under `top`, in the order of `Path.parts`. A folder that cannot be read also gives None."""
+    """Yield everything under `top`, sorted by `Path.parts`. An unreadable folder comes again, with None."""
     open_folders = [(top, entries(workspace, top))]
     while open_folders:
         here, rest = open_folders[-1]
@@ -142,7 +142,7 @@ def walk(
                 continue
             yield path, found
             if stat.S_ISDIR(found.st_mode):
-                if len(open_folders) < 40:  # each level holds a descriptor
+                if len(open_folders) < 40:  # Each level keeps a file descriptor open.
                     open_folders.append((path, entries(workspace, path)))
                 else:
                     yield path, None

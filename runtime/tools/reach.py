@@ -1,4 +1,4 @@
-"""Which paths a channel's tools may touch. The nearest enclosing rule decides, and `hidden` wins a tie."""
+"""Decides which paths a channel's tools may touch. The nearest enclosing rule wins, or `hidden` in a tie."""
 
 import os
 import stat
@@ -9,12 +9,12 @@ from pathlib import Path
 
 from runtime.tools.contract import BadCall, Workspace
 
-OWN_FOLDER = ".sayso"  # in each channel's folder, for saved output
+OWN_FOLDER = ".sayso"  # Each channel's folder has one, which holds saved output.
 _ETC = Path("/etc")
 
 
 def nearest(path: Path, tops: Iterable[Path]) -> Path | None:
-    """The deepest of `tops` that is `path` or holds it."""
+    """Return the deepest of `tops` that is `path` or contains it."""
     parts = path.parts
     holders = (top for top in tops if parts[: len(top.parts)] == top.parts)
     return max(holders, key=lambda top: len(top.parts), default=None)
@@ -25,7 +25,7 @@ def _grant(workspace: Workspace, path: Path) -> Path | None:
     # /proc would show the bot's environment and open files.
     if grant is None or path.parts[1:2] == ("proc",):
         return None
-    if sys.platform == "darwin":  # its disks ignore case
+    if sys.platform == "darwin":  # Its file systems ignore case.
         hidden = nearest(Path(str(path).casefold()), (Path(str(h).casefold()) for h in workspace.hidden))
     else:
         hidden = nearest(path, workspace.hidden)
@@ -39,7 +39,7 @@ def _grant(workspace: Workspace, path: Path) -> Path | None:
 
 
 def closed_to_others(info: os.stat_result) -> bool:
-    """Root owns /etc/shadow and the like, so it could read them with no privilege at all."""
+    """Whether other users are denied this file. A bot that runs as root must not read /etc/shadow."""
     return not info.st_mode & (stat.S_IXOTH if stat.S_ISDIR(info.st_mode) else stat.S_IROTH)
 
 
@@ -48,7 +48,7 @@ def readable(workspace: Workspace, path: Path) -> bool:
 
 
 def wholly_readable(workspace: Workspace, folder: Path) -> bool:
-    """Whether no rule keeps back anything under this folder, so that its entries need no check each."""
+    """Whether all that is under this folder is readable, so that its entries need no separate checks."""
     top = Path(str(folder).casefold())
     fenced = (Path(str(path).casefold()) for path in (*workspace.hidden, _ETC))
     inside = any(path.is_relative_to(top) for path in fenced)
@@ -56,7 +56,7 @@ def wholly_readable(workspace: Workspace, folder: Path) -> bool:
 
 
 def locate(workspace: Workspace, name: str, *, write: bool = False) -> Path:
-    """Follow the links in a name. Open the answer through `disk`, which refuses any link put there since."""
+    """Resolve a name to a real path within reach. Open it with `disk`, which refuses links added since."""
     if name == "~" or name.startswith("~/"):
         raise BadCall("~ means nothing here. Give a path in the workspace, or an absolute one.")
     if len(name) > 4096:
@@ -74,6 +74,6 @@ def locate(workspace: Workspace, name: str, *, write: bool = False) -> Path:
 
 
 def shown(workspace: Workspace, path: Path) -> str:
-    """A path as people and the model see it: relative if it is in the channel's folder, and valid text."""
+    """Return a path as valid text for people and the model. It is relative if it is in the workspace."""
     name = path.relative_to(workspace.folder) if path.is_relative_to(workspace.folder) else path
     return os.fsencode(name).decode(errors="backslashreplace")

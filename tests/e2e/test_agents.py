@@ -403,7 +403,7 @@ async def test_a_login_that_cannot_be_made_says_what_to_set(telegram, flags, env
 async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
     monkeypatch.setattr(process, "MOST_OUTPUT", 1 << 18)
     monkeypatch.setattr(process, "LONGEST_MESSAGE", 1 << 16)
-    monkeypatch.setattr(task, "MOST_WORDS", 200)
+    monkeypatch.setattr(task, "MOST_CHARACTERS", 200)
     cases = {
         "missing": ({"command": ["no-such-agent"]}, [], "not found"),
         "login": (table("login"), [], "needs a login"),

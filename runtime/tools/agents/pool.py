@@ -1,4 +1,4 @@
-"""One agent's processes: one for each conversation, kept warm for a while, and only so many."""
+"""Keeps a limited number of one agent's processes running, at most one for each conversation."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -20,12 +20,12 @@ class Pool:
     def __init__(self, name: str, settings: AgentSettings, secrets: Secrets) -> None:
         self._name, self._settings, self._secrets = name, settings, secrets
         self._kept: dict[Place, Process] = {}
-        self._idle: dict[Place, asyncio.TimerHandle] = {}  # the longest idle first
+        self._idle: dict[Place, asyncio.TimerHandle] = {}  # The process that is idle longest comes first.
         self._ending: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def lease(self, place: Place, workspace: Workspace, session: str) -> AsyncIterator[Process]:
-        """The one that holds this session, or else a new one. Any exception ends it. Raises `AllBusy`."""
+        """Lend the process that holds this session, or a new one. An exception ends it. Raises `AllBusy`."""
         for where, kept in list(self._kept.items()):
             stale = where == place and (kept.session, kept.workspace) != (session, workspace)
             if where in self._idle and (kept.fault or stale):
@@ -57,7 +57,7 @@ class Pool:
             if place in self._idle:
                 self._drop(place, why)
             else:
-                process.end(why)  # its task fails, and drops it
+                process.end(why)  # Its task then fails, which removes it from the pool.
         if self._ending:
             await asyncio.wait(self._ending)
 

@@ -1,4 +1,4 @@
-"""One agent's process, in a channel's sandbox, and its side of the Agent Client Protocol."""
+"""Runs one agent's process in a channel's sandbox, and speaks the Agent Client Protocol with it."""
 
 import asyncio
 import json
@@ -21,10 +21,10 @@ from runtime.tools.workspace import sandbox
 M = TypeVar("M", bound=BaseModel)
 
 LONGEST_MESSAGE = 16 << 20
-MOST_OUTPUT = 256 << 20  # bytes from one task's start to the next's
-_LEAST_COST = 1 << 10  # of a message, since a flood of tiny ones takes as much of our time
-_MOST_GARBAGE = 20  # lines; some agents print a greeting
-_GRACE = 1.0  # seconds in which an idle agent may save its state
+MOST_OUTPUT = 256 << 20  # This many bytes may arrive between the starts of two tasks.
+_LEAST_COST = 1 << 10  # A message counts as at least this many bytes, since tiny ones also take time.
+_MOST_GARBAGE = 20  # This many lines may be something other than ACP, since some agents print a greeting.
+_GRACE = 1.0  # An idle agent gets this many seconds to save its state.
 _NEEDS_LOGIN = RequestError.auth_required().code
 # The ways to log in that take a key from the agent's environment, and the variables that each reads.
 # ACP does not say whether a method opens a browser, so no other is ever chosen. These are Codex's.
@@ -37,11 +37,11 @@ CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
 class Broken(Exception):
-    """The process is of no more use. The text says why, and starts with "it"."""
+    """The process can no longer be used. The text says why, and starts with "it"."""
 
 
 class Refusal(Broken):
-    """It answered a request with an error."""
+    """The agent answered a request with an error."""
 
 
 class NeedsLogin(Broken):
@@ -58,7 +58,7 @@ class Listener(Protocol):
 
 
 class Process:
-    """It is also the SDK's transport, since the SDK's own would read a line of any length."""
+    """An agent's process. It is also the SDK's transport, whose own would read a line of any length."""
 
     def __init__(
         self,
@@ -68,12 +68,12 @@ class Process:
         secrets: Secrets,
         after: set[asyncio.Task[None]],
     ) -> None:
-        """It starts `after` others have ended, which may hold its room or its session."""
+        """The process starts once those in `after` have ended, since they may hold its slot or session."""
         self._name, self._settings, self.workspace = name, settings, workspace
         self._chatter = OutputLog(f"Agent {name}", secrets)
         self.session = ""
-        self.listener: Listener | None = None  # with none, it gets no leave and its words are dropped
-        self.fault = ""  # why it has ended, or must
+        self.listener: Listener | None = None  # With none, requests are refused and text is dropped.
+        self.fault = ""  # This says why the process has ended or must end.
         self._output = self._garbage = 0
         self._gently = False
         self._up, self._down = asyncio.Event(), asyncio.Event()
@@ -82,7 +82,7 @@ class Process:
         self._life = asyncio.create_task(self._live(after))
 
     @property
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         return " | ".join(self._chatter.last)
 
     def end(self, why: str, *, gently: bool = False) -> None:
@@ -91,11 +91,11 @@ class Process:
             self._down.set()
 
     async def gone(self) -> None:
-        """Until it and all that it started have ended."""
+        """Wait until the process and all that it started have ended."""
         await asyncio.shield(self._life)
 
     async def open(self, session: str) -> None:
-        """Go on with that session if it can, or else begin one."""
+        """Resume that session if the agent can, or else begin a new one."""
         await self._up.wait()
         abilities = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
         hello = await self._ask(
@@ -141,7 +141,7 @@ class Process:
         self.session = fresh
 
     async def prompt(self, text: str, listener: Listener) -> str:
-        """Returns why it stopped. The listener hears nothing that comes after that answer."""
+        """Send a task, and return why the agent stopped. Later messages do not reach the listener."""
         self._output = self._garbage = 0
         self._chatter.last, self.listener = [], listener
         params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
@@ -204,7 +204,7 @@ class Process:
         return [], [], str(home)
 
     def _lost(self, how: str) -> None:
-        self.fault = self.fault or how  # its output is still to be read to the end
+        self.fault = self.fault or how  # Do not shut down yet: output may remain to be read.
 
     def _errors(self, data: bytes) -> None:
         self._count(data)
@@ -220,7 +220,7 @@ class Process:
         listener = self.listener if ours else None
         if is_notification:
             if listener and method == "session/update":
-                with suppress(ValidationError):  # of a kind that is newer than we are
+                with suppress(ValidationError):  # The update is of a kind that the SDK does not know.
                     listener.update(schema.SessionNotification.model_validate(params).update)
             return None
         if method != "session/request_permission":
@@ -231,7 +231,7 @@ class Process:
             raise RequestError.invalid_params() from None
         return await listener.decide(request) if listener else CANCELLED
 
-    # The SDK's `Transport`
+    # The methods below implement the SDK's `Transport`.
 
     async def send(self, message: dict[str, Any]) -> None:
         if not self._pipes.writer.is_closing():
@@ -239,7 +239,7 @@ class Process:
 
     async def receive(self) -> dict[str, Any] | None:
         while not self._down.is_set():
-            await asyncio.sleep(0)  # so that the last message takes effect first, and others get a turn
+            await asyncio.sleep(0)  # Let the previous message take effect, and let other tasks run.
             try:
                 line = await self._pipes.reader.readline()
             except ValueError:

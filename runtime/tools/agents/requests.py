@@ -1,4 +1,4 @@
-"""From an agent's permission request to what policy judges and people see.
+"""Turns an agent's permission request into a subcall that policy can judge and people can read.
 
 The request's kind is only a claim. It counts as a command, an edit or a read only if all of its input fits
 that. Anything else is opaque, and is still bound by the deny and ask rules for whatever it might be.
@@ -36,7 +36,7 @@ _KNOWN = {
 }
 _ON_FILES = ("read", "edit", "delete", "move")
 _WRITERS = ("write_file", "edit_file")
-_ANY_COMMAND = '"$unseen"'  # a line that rules cannot see into
+_ANY_COMMAND = '"$unseen"'  # Rules cannot tell what this line runs.
 
 
 def text_only(text: str) -> str:
@@ -63,11 +63,11 @@ class Request:
             and {key for key, _ in self._input} <= _KNOWN[self._kind] | _REMARKS
             and all(map(_is_text, named))
             and (self._kind == "edit" or not self._diffs)
-            and (self._kind != "read" or bool(raw))  # reads run unasked, so a bare claim is not enough
+            and (self._kind != "read" or bool(raw))  # Reads run unasked, so they must show input.
         )
 
     def subcall(self, problem: str = "") -> SubcallRequest:
-        """With a `problem`, or a path out of reach, it is a deed that the gate refuses and records."""
+        """Build the subcall. With a `problem`, or a path out of reach, the gate refuses and records it."""
         try:
             if problem:
                 raise BadCall(problem)
@@ -86,12 +86,14 @@ class Request:
 
     def _shell(self) -> SubcallRequest:
         subject = Subject("shell", "write", command=self._command)
-        return _deed((subject,), {"command": self._command}, self._command, self._command, self._command)
+        return _subcall((subject,), {"command": self._command}, self._command, self._command, self._command)
 
     def _read(self) -> SubcallRequest:
         subjects = self._files("read_file")
         names = _names(subjects)
-        return _deed(subjects, {"path": ", ".join(names)}, ", ".join(names), "\n".join(map(_one_line, names)))
+        return _subcall(
+            subjects, {"path": ", ".join(names)}, ", ".join(names), "\n".join(map(_one_line, names))
+        )
 
     def _edit(self) -> SubcallRequest:
         subjects = self._files("write_file")
@@ -99,7 +101,7 @@ class Request:
         args = {"path": ", ".join(names), "changes": self._changes(), "input": raw}
         rest = _as_json(raw) if raw else "(It does not say what it would change.)"
         shown = [*map(_one_line, names), *self._shown_diffs(), *([] if self._diffs_tell_all() else [rest])]
-        subcall = _deed(subjects, args, ", ".join(names), "\n".join(shown), self._naming_the_files())
+        subcall = _subcall(subjects, args, ", ".join(names), "\n".join(shown), self._naming_the_files())
         return replace(subcall, might_be=self._files("edit_file"))
 
     def _opaque(self, might_be: tuple[Subject, ...]) -> SubcallRequest:
@@ -110,7 +112,7 @@ class Request:
         subject = Subject(f"{self._agent}__{self._kind}", "write", pairs=pairs, needs_sandbox=True)
         facts = {"title": title, "input": raw} | ({"paths": self._paths} if self._paths else {})
         shown = "\n".join([_as_json(facts), *self._shown_diffs()])
-        subcall = _deed((subject,), facts | {"changes": self._changes()}, title, shown, self._command)
+        subcall = _subcall((subject,), facts | {"changes": self._changes()}, title, shown, self._command)
         return replace(subcall, might_be=(replace(subject, tool=self._agent), *might_be), opaque=True)
 
     def _might_be(self) -> tuple[Subject, ...]:
@@ -124,7 +126,7 @@ class Request:
                 found += self._files(tool) or [Subject(tool, "write")]
                 continue
             for path in self._paths:
-                with suppress(BadCall):  # it may be no file at all
+                with suppress(BadCall):  # The value may not be a file's path at all.
                     found.append(self._file(tool, path))
         return tuple(found)
 
@@ -137,7 +139,7 @@ class Request:
         return replace(ours.subject({"path": path}, self._workspace), tool=tool)
 
     def _line(self) -> str:
-        """The command as one shell line, or nothing if it cannot be read."""
+        """Return the command as one shell line, or an empty string if it cannot be read."""
         commands, folders = self._values({"command"}), self._values(_FOLDERS)
         line = commands[0] if len(commands) == 1 else None
         if isinstance(line, list) and all(map(_is_text, line)):
@@ -146,7 +148,7 @@ class Request:
         if not (isinstance(line, str) and _is_text(line) and all(map(_is_text, folders))):
             return ""
         for folder in (self._workspace.folder / name for name in folders):
-            if folder != self._workspace.folder:  # `link/..` is another folder
+            if folder != self._workspace.folder:  # Not normalised, since `link/..` may be elsewhere.
                 line = f"cd {shlex.quote(str(folder))}\n{line}"
         return line
 
@@ -154,7 +156,7 @@ class Request:
         return [value for key, value in self._input if key in keys and value is not None]
 
     def _raw(self) -> object:
-        """Without ids, which would make the same request another one each time."""
+        """Return the input without its ids, which would make equal requests look different."""
         raw = self._call.raw_input
         if isinstance(raw, dict):
             return {key: value for key, value in raw.items() if key not in ("call_id", "turn_id")}
@@ -164,7 +166,7 @@ class Request:
         return [{"path": each.path, "old": each.old_text, "new": each.new_text} for each in self._diffs]
 
     def _diffs_tell_all(self) -> bool:
-        """The agent acts on its input, and the diffs are only its account of that."""
+        """Whether the diffs show all that the input does. The agent acts on the input, not on the diffs."""
         sides = [(each.old_text or "", each.new_text) for each in self._diffs]
         swaps = product(self._values({"oldstring"}) or [""], self._values({"newstring"}))
         shown = _changed_lines("\n".join(self._shown_diffs()))
@@ -180,10 +182,10 @@ class Request:
         shown = []
         for each in self._diffs:
             name = _one_line(each.path.removeprefix(f"{self._workspace.folder}/"))
-            # Masked before it is split into lines, since a secret may span several.
+            # Mask each side before it is split into lines, because a secret may span several.
             old, new = (self._secrets.mask(side or "") for side in (each.old_text, each.new_text))
             was = name
-            if each.old_text is None:  # an agent may also say this of a file that it overwrites
+            if each.old_text is None:  # An agent may also omit the old text of a file that it overwrites.
                 exists = os.path.lexists(self._workspace.folder / each.path)
                 was = f"{name} (all that it holds now is replaced)" if exists else "/dev/null"
             shown.append(diff.unified(old, new, was, name).removesuffix("\n"))
@@ -193,10 +195,10 @@ class Request:
         return shlex.join(["cat", *(str(self._workspace.folder / path) for path in self._paths)])
 
 
-def _deed(
+def _subcall(
     subjects: tuple[Subject, ...], args: Mapping[str, Any], summary: str, shown: str, line: str = ""
 ) -> SubcallRequest:
-    """If a file that `line` names changes after the prompt, the deed is asked about again."""
+    """If a file that `line` names changes after the prompt, the subcall is asked about again."""
 
     async def preview(workspace: Workspace) -> Preview:
         return Preview(text_only(shown), await in_thread(file_fingerprints, line, workspace) if line else {})
@@ -209,7 +211,7 @@ def _names(subjects: Sequence[Subject]) -> list[str]:
 
 
 def _changed_lines(patch: str) -> set[tuple[str, str]]:
-    """Without their indentation, which some agents trim."""
+    """Return a patch's added and removed lines without their indentation, which some agents trim."""
     return set(re.findall(r"^(?!--- |\+\+\+ )([-+])[ \t]*(.*)", patch, re.MULTILINE))
 
 

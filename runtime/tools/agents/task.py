@@ -1,4 +1,4 @@
-"""One task in an agent's hands: its words go to the chat, and its permission requests to the gate."""
+"""Runs one task in an agent. Its text goes to the chat, and its permission requests go to the gate."""
 
 import asyncio
 import json
@@ -22,7 +22,7 @@ from runtime.util.tasks import cancel
 T = TypeVar("T")
 Report = schema.ToolCallUpdate | schema.ToolCallStart | schema.ToolCallProgress
 
-MOST_WORDS = 100_000  # characters
+MOST_CHARACTERS = 100_000
 MOST_REQUESTS = 500
 _DESCRIBING = ("kind", "title", "content", "locations", "raw_input")
 _CHANGED = "its request changed, so it was not told to go ahead"
@@ -32,14 +32,15 @@ _NO_ONCE = "It offered no way to allow this just once, and I never allow anythin
 class Task:
     def __init__(self, agent: str, process: Process, live: LiveHere, secrets: Secrets) -> None:
         self._agent, self._process, self._live, self._secrets = agent, process, live, secrets
-        self._calls: dict[str, schema.ToolCallUpdate] = {}  # as the agent has described them so far
-        self._open: dict[int, schema.ToolCallUpdate] = {}  # likewise, for each unanswered request
-        self._deeds: dict[str, list[SubcallRequest]] = {}  # by the agent's id for the call
+        # These hold what the agent has said so far about each call, and about each unanswered request.
+        self._calls: dict[str, schema.ToolCallUpdate] = {}
+        self._open: dict[int, schema.ToolCallUpdate] = {}
+        self._subcalls: dict[str, list[SubcallRequest]] = {}  # The key is the agent's id for the call.
         self._asking: set[asyncio.Task[Any]] = set()
         self._recording: set[asyncio.Task[Any]] = set()
         self._in_order = asyncio.Lock()
         self._written, self._requests = 0, count()
-        self._passage: list[str] = []  # what it has said since it last used a tool
+        self._passage: list[str] = []  # This is what the agent has said since it last used a tool.
         self._new_passage = False
 
     @property
@@ -83,7 +84,7 @@ class Task:
     async def decide(self, request: schema.RequestPermissionRequest) -> Mapping[str, Any]:
         self._new_passage = True
         ids = Counter(option.option_id for option in request.options)
-        # An id that stands for two options could be taken for the other one.
+        # Ignore an id that two options share, because the agent could take it for the other option.
         options = {each.kind: each.option_id for each in request.options if ids[each.option_id] == 1}
         call = _merged(self._calls.get(request.tool_call.tool_call_id), request.tool_call)
         allowed = await self._may(call, "" if "allow_once" in options else _NO_ONCE)
@@ -91,7 +92,7 @@ class Task:
         return CANCELLED if chosen is None else {"outcome": {"outcome": "selected", "optionId": chosen}}
 
     async def _may(self, call: schema.ToolCallUpdate, problem: str) -> bool:
-        """Leave is for the call as it was judged, so one that has changed meanwhile is judged again."""
+        """Whether the call may run. If it changes while it waits for approval, it is judged again."""
         while (number := next(self._requests)) < MOST_REQUESTS:
             self._open[number] = call
             try:
@@ -111,20 +112,20 @@ class Task:
             subcall = await in_thread(request.subcall, problem)
         if self._over:
             return None
-        self._deeds.setdefault(call.tool_call_id, []).append(subcall)
+        self._subcalls.setdefault(call.tool_call_id, []).append(subcall)
         asking = _spawn(self._asking, self._live.permit(subcall))
         try:
             await asyncio.wait([asking])
         except asyncio.CancelledError:
-            if not (self._over or self._process.fault):  # the agent took its request back
+            if not (self._over or self._process.fault):  # The agent withdrew its request.
                 _spawn(self._recording, self._live.ended(subcall, None))
             raise
         return subcall if not self._over and asking.result() else None
 
     def _say(self, text: str) -> None:
         self._written += len(text)
-        if self._written > MOST_WORDS:
-            return self._process.end(f"it wrote over {MOST_WORDS:,} characters in one task")
+        if self._written > MOST_CHARACTERS:
+            return self._process.end(f"it wrote over {MOST_CHARACTERS:,} characters in one task")
         if self._new_passage and text.strip():
             text = "\n\n" * bool(self._passage) + text
             self._passage, self._new_passage = [], False
@@ -133,20 +134,20 @@ class Task:
 
     def _ended(self, call: schema.ToolCallUpdate, report: Report) -> None:
         del self._calls[call.tool_call_id]
-        if not (deeds := self._deeds.pop(call.tool_call_id, [])):
+        if not (subcalls := self._subcalls.pop(call.tool_call_id, [])):
             title = self._secrets.mask(text_only(call.title or "a tool")).partition("\n")[0][:120]
             return self._live.progress(f"{title}\n")
         output = Excerpt(self._secrets, head=1_000, tail=1_000)
         output.feed(_output_of(report).encode(errors="replace"), last=True)
         result = Result(report.status == "completed", output.text("The agent has the rest."))
-        for subcall in deeds:
+        for subcall in subcalls:
             _spawn(self._recording, self._live.ended(subcall, result))
         return None
 
 
 def _merged(known: schema.ToolCallUpdate | None, report: Report) -> schema.ToolCallUpdate:
-    """A report leaves out what has not changed, and a request may hold only a part of the input."""
-    if not known or isinstance(report, schema.ToolCallStart):  # a new call may reuse an id
+    """Add a report to what is known of a call. A report may hold only the fields that have changed."""
+    if not known or isinstance(report, schema.ToolCallStart):  # A new call may reuse an id.
         known = schema.ToolCallUpdate(tool_call_id=report.tool_call_id)
     news = {name: value for name in _DESCRIBING if (value := getattr(report, name))}
     if isinstance(known.raw_input, dict) and isinstance(report.raw_input, dict):

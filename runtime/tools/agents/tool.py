@@ -19,7 +19,7 @@ from runtime.tools.process.output import Output
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace import changed_files
 
-START_UP = 60.0  # seconds, which include loading an earlier session
+START_UP = 60.0  # These seconds include the time to load an earlier session.
 
 _ABOUT = (
     "Hand a task to a coding agent that works in the workspace. It remembers its earlier tasks in this "
@@ -80,7 +80,7 @@ class AgentTool:
         return replace(result, changed=tuple(map(self._secrets.mask, changed)))
 
     async def _start(self, process: Process, session: str, live: LiveHere) -> str:
-        """Returns what the chat was told."""
+        """Open the agent's session. Returns the notice that the chat was given, if there was one."""
         try:
             async with asyncio.timeout(START_UP):
                 await process.open(session)
@@ -100,7 +100,7 @@ class AgentTool:
             return Result(not note, output.finish(call_id), note, said=bool(text))
 
     def _broke(self, process: Process, error: Broken, *, began: bool) -> Result:
-        printed = process.last_words and f" Its last output: {process.last_words.rstrip('.')}."
+        printed = process.last_output and f" Its last output: {process.last_output.rstrip('.')}."
         what = f"{self._name} failed: {error}.{printed}"
         if isinstance(error, NeedsLogin):
             home = process.workspace.homes / self._name
@@ -118,7 +118,7 @@ class AgentTool:
 
 
 class Agents:
-    """The configured agents. They outlast a reload, and so do their processes where nothing has changed."""
+    """The configured agents. Their processes keep running through a reload that does not affect them."""
 
     def __init__(self, settings: Mapping[str, AgentSettings], secrets: Secrets) -> None:
         self.tools = [AgentTool(name, table, secrets) for name, table in settings.items()]

@@ -1,4 +1,4 @@
-"""A unified diff that leaves nothing out."""
+"""Makes a unified diff that shows every changed line."""
 
 import io
 from collections.abc import Iterator

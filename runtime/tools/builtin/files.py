@@ -1,4 +1,4 @@
-"""read_file, list_files, write_file, edit_file and send_file."""
+"""The file tools: read_file, list_files, write_file, edit_file and send_file."""
 
 import hashlib
 import io
@@ -78,7 +78,7 @@ class _Reader(_FileTool):
     def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
         if path != workspace.folder or path.exists() or isinstance(self, ReadFile):
             next(iter(self._chunks(args, workspace, path)), None)
-        # Not the content: reading a log that grows must stay approvable.
+        # The fingerprint leaves out the content. Otherwise a read of a growing log could never be approved.
         text = _title(args, workspace, path) + (f" (offset {args['offset']})" if args.get("offset") else "")
         return Preview(text, {shown(workspace, path): _digest(path, None)})
 
@@ -134,7 +134,7 @@ class SendFile(_FileTool):
 
     def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
         data = self._read(args, workspace, path)
-        # This decoding gives back every byte, so all but the secrets stays as it is.
+        # This decoding is reversible, so every byte outside a secret stays as it is.
         masked = self._secrets.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         name = _one_line(self._secrets.mask(os.path.basename(shown(workspace, path))))
         text = f"{name} ({len(masked):,} bytes) is on its way to the chat."
@@ -150,7 +150,7 @@ class SendFile(_FileTool):
 
 class _Writer(_FileTool):
     risk: Risk = "write"
-    _one_at_a_time = threading.Lock()  # or two conversations' edits of one file could lose one of them
+    _one_at_a_time = threading.Lock()  # Two edits of one file at the same time could lose one of them.
 
     def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
         old, new = self._plan(args, workspace, path)
@@ -161,7 +161,7 @@ class _Writer(_FileTool):
         if old == new:
             lines.append("No change.")
         else:
-            # Masked before it is split into lines, since a secret may span several.
+            # Mask each side before it is split into lines, because a secret may span several.
             sides = (self._secrets.mask(side) for side in (before or "", new.decode()))
             hunks = diff.unified(next(sides), next(sides), "/dev/null" if old is None else name, name)
             lines.append(hunks.removesuffix("\n"))

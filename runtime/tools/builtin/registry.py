@@ -1,4 +1,4 @@
-"""The tools that work in a channel's workspace."""
+"""Lists the built-in tools."""
 
 from runtime.secrets import Secrets
 from runtime.tools.builtin.files import EditFile, ListFiles, ReadFile, SendFile, WriteFile
@@ -11,5 +11,5 @@ def builtin_tools(secrets: Secrets) -> list[Tool]:
 
 
 def builtin_names() -> list[str]:
-    """With the tools that the runtime adds, which need a conversation and no workspace."""
+    """Return the names of all built-in tools, including those that work on the database."""
     return [*(tool.spec.name for tool in builtin_tools(Secrets({}))), "ask_user", "remember", "schedule"]

@@ -1,4 +1,4 @@
-"""Text of any size, masked and cut to its head and tail in bounded memory."""
+"""Masks text of any size and cuts it to its head and tail, in bounded memory."""
 
 import codecs
 import io
@@ -27,7 +27,7 @@ def size_limit(count: int) -> str:
 
 
 class Excerpt:
-    """Counts in masked characters, so no offset can land inside a secret."""
+    """The head and tail of a stream. Offsets count masked characters, so none can land inside a secret."""
 
     def __init__(self, secrets: Secrets, offset: int = 0, *, head: int = HEAD, tail: int = TAIL) -> None:
         self._secrets = secrets
@@ -52,14 +52,14 @@ class Excerpt:
         return max(0, self.length - self._offset - self._head_size - self._tail_size)
 
     def text(self, rest: str) -> str:
-        """`rest` says how to get what was cut."""
+        """Return the excerpt. `rest` tells the reader how to get the part that was cut."""
         if not self.cut:
             return self._head + self._tail
         return f"{self._head}\n[{self.cut:,} characters cut. {rest}]\n{self._tail}"
 
 
 class Output:
-    """A command's output. The whole waits in a nameless file, where the command cannot get at it."""
+    """Collects a command's output. All of it is kept in an unnamed file, which the command cannot reach."""
 
     def __init__(self, secrets: Secrets, workspace: Workspace) -> None:
         self._excerpt = Excerpt(secrets)
@@ -83,7 +83,7 @@ class Output:
         return text
 
     def finish(self, call_id: str) -> str:
-        """Call it after the last `feed`."""
+        """Return the excerpt, and save the whole output if it was cut. Call this after the last `feed`."""
         return self._excerpt.text(self._save(call_id) if self._excerpt.cut else "")
 
     def close(self) -> None:
