@@ -131,11 +131,13 @@ def of_turn(tx: Tx, turn: Turn) -> list[Call]:
 
 def _audit(tx: Tx, call: Call, was: CallState | None) -> None:
     turn = tx.db.get_one(Turn, call.turn_id)
-    home = tx.conversation_of(turn)
-    facts = {"call": call.id, "turn": turn.id, "thread": home.thread, "from": was, "to": call.state}
+    conversation = tx.conversation_of(turn)
+    facts = {"call": call.id, "turn": turn.id, "thread": conversation.thread, "from": was, "to": call.state}
     facts |= {"tool": call.tool, "args": call.args, "note": call.note, "result": call.result}
     requester = audit_log.identity(tx, turn.sender)
-    audit_log.record(tx, f"call.{call.state}", home.channel, requester=requester, **facts, **call.evidence)
+    audit_log.record(
+        tx, f"call.{call.state}", conversation.channel, requester=requester, **facts, **call.evidence
+    )
     log.info("Call %s (%s) is %s", call.id, call.tool, call.state, extra={"turn": turn.id})
 
 

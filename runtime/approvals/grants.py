@@ -51,9 +51,9 @@ def needs_approvers(settings: Settings, channel: str, change: Change | Grant) ->
 
 
 def ceiling(settings: Settings, channel: str) -> str:
-    terms = requirements_for(settings, channel)
-    quorums = [[quorum.needed, *quorum.approvers] for quorum in terms.quorums]
-    return chain.digest([file_policy(settings, channel).mode, quorums, terms.self_approval])
+    requirements = requirements_for(settings, channel)
+    quorums = [[quorum.needed, *quorum.approvers] for quorum in requirements.quorums]
+    return chain.digest([file_policy(settings, channel).mode, quorums, requirements.self_approval])
 
 
 def _loosens(mode: Mode, change: Change | Grant) -> bool:
@@ -91,9 +91,9 @@ def _rule(grant: Grant) -> Rule:
     )
 
 
-def applies_to(grant: Grant, call: Call, witnesses: dict[str, str]) -> bool:
+def applies_to(grant: Grant, call: Call, fingerprints: dict[str, str]) -> bool:
     """A remembered call is the same arguments on the same files: a changed script is another call."""
-    return not grant.digest or (grant.digest == call.digest and witnesses.items() <= set(grant.witnesses))
+    return not grant.digest or (grant.digest == call.digest and fingerprints.items() <= set(grant.witnesses))
 
 
 def exact_rule(subject: Subject) -> Rule:

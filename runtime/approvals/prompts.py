@@ -44,15 +44,24 @@ _OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("
 _OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
 
 
-def ask(tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, why: str, can_remember: bool) -> None:
-    details = {"why": why, "veto": terms.veto, "can_remember": can_remember, "changed": tuple(call.changed)}
-    approval = _open(tx, call, terms, shown, **details)
+def ask(
+    tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, why: str, can_remember: bool
+) -> None:
+    details = {
+        "why": why,
+        "veto": requirements.veto,
+        "can_remember": can_remember,
+        "changed": tuple(call.changed),
+    }
+    approval = _open(tx, call, requirements, shown, **details)
     approval.live = bool(call.parent_id)
-    needs = [{"approvers": list(quorum.approvers), "quorum": quorum.needed} for quorum in terms.quorums]
-    facts = {"needs": needs, "self_approval": terms.self_approval, "veto": terms.veto}
-    facts["seconds"] = terms.timeout.total_seconds()
+    needs = [
+        {"approvers": list(quorum.approvers), "quorum": quorum.needed} for quorum in requirements.quorums
+    ]
+    facts = {"needs": needs, "self_approval": requirements.self_approval, "veto": requirements.veto}
+    facts["seconds"] = requirements.timeout.total_seconds()
     calls.move(tx, call, CallState.WAITING, code=approval.code, terms=facts)
-    for channel in terms.routes:
+    for channel in requirements.routes:
         _also_ask(tx, approval, channel)
 
 
@@ -60,33 +69,38 @@ def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: boo
     """Asked by a call that has started. Whoever asked for the turn, or could approve there, may answer."""
     usual = requirements_for(tx.app.settings, tx.conversation_of(tx.db.get_one(Turn, call.turn_id)).channel)
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
-    mask, terms = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
+    mask, requirements = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
     details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
-    _open(tx, call, terms, mask(text), **details).live = live
+    _open(tx, call, requirements, mask(text), **details).live = live
 
 
-def _open(tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, **details: Any) -> Approval:
+def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **details: Any) -> Approval:
     turn = tx.db.get_one(Turn, call.turn_id)
-    home = tx.conversation_of(turn)
+    conversation = tx.conversation_of(turn)
     prompt = Prompt(
         code=_new_code(tx),
         requester=turn.sender.name,
-        channel=home.channel,
+        channel=conversation.channel,
         tool=calls.label(call),
         call=shown,
         call_id=call.id,
-        quorums=terms.quorums,
-        self_approval=terms.self_approval,
-        expires_in=terms.timeout,
+        quorums=requirements.quorums,
+        self_approval=requirements.self_approval,
+        expires_in=requirements.timeout,
         requester_votes=not turn.sender.account.startswith(HOOK),
         **details,
     )
-    deadline = tx.now + terms.timeout  # for delivery; the clock starts again once it is delivered
+    deadline = tx.now + requirements.timeout  # for delivery; the clock starts again once it is delivered
     approval = Approval(
-        code=prompt.code, call_id=call.id, host=home.host, terms=terms, prompt=prompt, deadline=deadline
+        code=prompt.code,
+        call_id=call.id,
+        host=conversation.host,
+        terms=requirements,
+        prompt=prompt,
+        deadline=deadline,
     )
     _schedule(tx, tx.add(approval))
-    _show_in(tx, approval, home)
+    _show_in(tx, approval, conversation)
     return approval
 
 
@@ -131,7 +145,7 @@ def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
     return call, tx.db.get_one(Turn, call.turn_id)
 
 
-def panel(tx: Tx, approval: Approval) -> Approvers:
+def approvers_of(tx: Tx, approval: Approval) -> Approvers:
     turn = origin(tx, approval)[1]
     return Approvers(tx.app.access, approval.terms, turn.sender, tx.conversation_of(turn).channel)
 
@@ -194,7 +208,7 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: str = "", note: str 
     elif outcome in ("expired", "cancelled"):
         turn.ending = UNANSWERED
     if outcome == "approved":
-        valid = panel(tx, approval).valid(approval.votes)
+        valid = approvers_of(tx, approval).valid(approval.votes)
         call.evidence = call.evidence | {"cleared_by": [vote.sender.account for vote in valid] or "silence"}
     calls.move(tx, call, *_end_of_call(approval.prompt))
 

@@ -35,7 +35,7 @@ def requirements_for(
     routes = [own.route or shared.route, *(rule.route for rule in rules)]
     escalations = [own.escalate or shared.escalate, *(rule.escalate for rule in rules)]
     timeout = first_set(own.timeout, shared.timeout, default=_TIMEOUT)
-    terms = ApprovalRequirements(
+    requirements = ApprovalRequirements(
         quorums=tuple(Quorum(names, count) for names, count in needed.items()),
         self_approval=first_set(own.self_approval, shared.self_approval, default=True)
         and all(rule.self_approval is not False for rule in rules),
@@ -45,28 +45,38 @@ def requirements_for(
     )
     # Silence is nobody's vote, so it cannot stand in for a second person.
     veto = (
-        covered and bool(rules) and all(rule.on_timeout == "approve" for rule in rules) and not terms.guarded
+        covered
+        and bool(rules)
+        and all(rule.on_timeout == "approve" for rule in rules)
+        and not requirements.guarded
     )
     if veto:  # no rule's window is cut short by another's
-        return replace(terms, veto=True, timeout=max(rule.timeout or timeout for rule in rules))
-    return terms
+        return replace(requirements, veto=True, timeout=max(rule.timeout or timeout for rule in rules))
+    return requirements
 
 
 class Approvers:
     """The people who may decide one request."""
 
-    def __init__(self, access: Access, terms: ApprovalRequirements, requester: Sender, channel: str) -> None:
-        self._access, self._terms, self._requester, self._channel = access, terms, requester, channel
+    def __init__(
+        self, access: Access, requirements: ApprovalRequirements, requester: Sender, channel: str
+    ) -> None:
+        self._access, self._requirements, self._requester, self._channel = (
+            access,
+            requirements,
+            requester,
+            channel,
+        )
 
     def objection(self, voter: Sender, spoke_in: str, choice: int = Choice.APPROVE) -> RemarkKind | None:
         access = self._access
-        if choice != Choice.DENY and not self._terms.self_approval and self._is_requester(voter):
+        if choice != Choice.DENY and not self._requirements.self_approval and self._is_requester(voter):
             return "own_request"
         let_in = access.admits(voter, spoke_in) or access.admits(voter, self._channel, present=False)
-        if not let_in or not any(self._sits_on(q, voter, spoke_in) for q in self._terms.quorums):
+        if not let_in or not any(self._belongs_to(q, voter, spoke_in) for q in self._requirements.quorums):
             return "not_approver"
         elsewhere = host_of(voter.account) != host_of(self._channel)
-        if self._terms.guarded and elsewhere and not access.is_linked(voter):
+        if self._requirements.guarded and elsewhere and not access.is_linked(voter):
             return "unlinked_account"
         return None
 
@@ -77,8 +87,8 @@ class Approvers:
     def tally(self, votes: Sequence[Vote]) -> tuple[Quorum, ...]:
         valid = [(vote.sender, vote.place.channel) for vote in self.valid(votes)]
         return tuple(
-            replace(q, counted=len({self._access.person(v) for v, at in valid if self._sits_on(q, v, at)}))
-            for q in self._terms.quorums
+            replace(q, counted=len({self._access.person(v) for v, at in valid if self._belongs_to(q, v, at)}))
+            for q in self._requirements.quorums
         )
 
     def satisfied(self, votes: Sequence[Vote]) -> bool:
@@ -87,7 +97,7 @@ class Approvers:
     def _is_requester(self, voter: Sender) -> bool:
         return self._access.person(voter) == self._access.person(self._requester)
 
-    def _sits_on(self, quorum: Quorum, voter: Sender, spoke_in: str) -> bool:
+    def _belongs_to(self, quorum: Quorum, voter: Sender, spoke_in: str) -> bool:
         access, names = self._access, quorum.approvers
         return (
             access.among(voter, names)

@@ -1,4 +1,4 @@
-"""Refuses, at start-up, approval terms that nobody could meet."""
+"""Refuses, at start-up, approval requirements that nobody could meet."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -19,21 +19,21 @@ def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
     tables |= {f'channels."{channel}"': [channel] for channel in settings.channels}
     for key, channels in tables.items():
         for rule_key, rules in _rule_sets(settings, key, channels[0]):
-            terms = requirements_for(settings, channels[0], rules)
-            if not any(can_be_met(settings, terms, channel) for channel in channels):
+            requirements = requirements_for(settings, channels[0], rules)
+            if not any(can_be_met(settings, requirements, channel) for channel in channels):
                 raise StartupError(
-                    f"nobody could approve a call here: it needs {needs(terms)}. "
+                    f"nobody could approve a call here: it needs {needs(requirements)}. "
                     "Lower `quorum` or add `approvers`. Each approver must be a member or an admin and, "
                     "to vote from another platform than the request's, have a [people] entry.",
                     rule_key,
                 )
 
 
-def needs(terms: ApprovalRequirements) -> str:
+def needs(requirements: ApprovalRequirements) -> str:
     text = " and ".join(
-        f"{quorum.needed} of {', '.join(quorum.approvers) or 'nobody'}" for quorum in terms.quorums
+        f"{quorum.needed} of {', '.join(quorum.approvers) or 'nobody'}" for quorum in requirements.quorums
     )
-    return text if terms.self_approval else f"{text}, not counting the requester"
+    return text if requirements.self_approval else f"{text}, not counting the requester"
 
 
 def _rule_sets(settings: Settings, key: str, channel: str) -> Iterator[tuple[str, list[RuleSettings]]]:
@@ -46,24 +46,28 @@ def _rule_sets(settings: Settings, key: str, channel: str) -> Iterator[tuple[str
             yield f"{key}.rules.{number}", [rule]
 
 
-def _accounts(settings: Settings, channel: str, terms: ApprovalRequirements | None = None) -> set[str]:
+def _accounts(settings: Settings, channel: str, requirements: ApprovalRequirements | None = None) -> set[str]:
     names = [*settings.access.admins, *settings.access.members, *(settings.channel(channel).members or ())]
-    names += [name for quorum in (terms.quorums if terms else ()) for name in quorum.approvers]
+    names += [name for quorum in (requirements.quorums if requirements else ()) for name in quorum.approvers]
     names += [account for person in settings.people.values() for account in person.ids]
     return {name for name in names if ":" in name and host_of(name) != "group"}
 
 
 def can_be_met(
-    settings: Settings, terms: ApprovalRequirements, channel: str, requester: Sender | None = None
+    settings: Settings, requirements: ApprovalRequirements, channel: str, requester: Sender | None = None
 ) -> bool:
     """Whether this requester's call, or anyone's, would pass if everybody approved it."""
     hook = requester and requester.account.startswith(HOOK)
-    if not (terms.guarded or hook) and all("requester" in quorum.approvers for quorum in terms.quorums):
+    if not (requirements.guarded or hook) and all(
+        "requester" in quorum.approvers for quorum in requirements.quorums
+    ):
         return True  # even before anyone is let in: a new bot must start, to tell people their ids
-    access, accounts = Access(settings), _accounts(settings, channel, terms)
-    crowd = range(max(quorum.needed for quorum in terms.quorums) + 1)  # stands in for what `*` admits
+    access, accounts = Access(settings), _accounts(settings, channel, requirements)
+    anonymous = range(
+        max(quorum.needed for quorum in requirements.quorums) + 1
+    )  # stands in for what `*` admits
     people = [Sender(account, "", insider=True) for account in accounts if not account.endswith("*")]
-    people += [Sender(f"{host_of(channel)}:#{n}", "", insider=True) for n in crowd[:1000]]
+    people += [Sender(f"{host_of(channel)}:#{n}", "", insider=True) for n in anonymous[:1000]]
     people += [
         Sender(f"{host_of(channel)}:", "", person=n) for n, one in settings.people.items() if not one.ids
     ]
@@ -71,13 +75,13 @@ def can_be_met(
     votes = [
         Vote(person, Place(where), Choice.APPROVE, None, _WHENEVER)
         for person in people
-        for where in (channel, *terms.routes, *(to for _, to in terms.escalations))
+        for where in (channel, *requirements.routes, *(to for _, to in requirements.escalations))
         if where == channel or host_of(where) == host_of(person.account)
     ]
     askers = (
         who for who in people if host_of(who.account) == host_of(channel) and access.admits(who, channel)
     )
     return any(
-        Approvers(access, terms, who, channel).satisfied(votes)
+        Approvers(access, requirements, who, channel).satisfied(votes)
         for who in ([requester] if requester else askers)
     )

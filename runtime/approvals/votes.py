@@ -1,4 +1,4 @@
-"""What an answer settles. A button, a number and a command all arrive here as the same ballot."""
+"""What an answer settles. A button, a number and a command all arrive here as the same vote."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -23,105 +23,105 @@ _CLOSED = select(PromptCopy.approval_id).where(
 )
 
 
-def by_code(tx: Tx, ballot: Vote, code: str, *, verdict: bool) -> bool:
+def by_code(tx: Tx, vote: Vote, code: str, *, verdict: bool) -> bool:
     """Returns whether it was about a prompt at all. `verdict` says that they wrote "approve" or "deny"."""
     approval = prompts.by_code(tx, code)
-    if not (approval and _may_know(tx, approval, ballot)):
-        if not tx.app.access.admits(ballot.sender, ballot.place.channel):
+    if not (approval and _may_know(tx, approval, vote)):
+        if not tx.app.access.admits(vote.sender, vote.place.channel):
             return False
         if approval:
             prompts.record(
-                tx, approval, "vote.refused", voter=_evidence(tx, approval, ballot), why="not_approver"
+                tx, approval, "vote.refused", voter=_evidence(tx, approval, vote), why="not_approver"
             )
-        here = prompts.open_in(tx, ballot.place.channel, ballot.place.thread)
+        here = prompts.open_in(tx, vote.place.channel, vote.place.thread)
         # "2 t3micro" is an ordinary message, unless a prompt is waiting for something like it.
-        if not (verdict or not ballot.ref or any(not each.prompt.takes_text for each in here)):
+        if not (verdict or not vote.ref or any(not each.prompt.takes_text for each in here)):
             return False
-        _unplaced(tx, ballot, "no_such_code")
-    elif verdict and approval.due_at and (approval.prompt.options is not None or _has_conditions(ballot)):
-        _refuse(tx, approval, ballot, "has_conditions" if _has_conditions(ballot) else "not_offered")
+        _unplaced(tx, vote, "no_such_code")
+    elif verdict and approval.due_at and (approval.prompt.options is not None or _has_conditions(vote)):
+        _refuse(tx, approval, vote, "has_conditions" if _has_conditions(vote) else "not_offered")
     else:
-        cast(tx, approval, ballot)
+        cast(tx, approval, vote)
     return True
 
 
-def _has_conditions(ballot: Vote) -> bool:
-    return ballot.choice == Choice.APPROVE and bool(ballot.reason)
+def _has_conditions(vote: Vote) -> bool:
+    return vote.choice == Choice.APPROVE and bool(vote.reason)
 
 
-def _may_know(tx: Tx, approval: Approval, ballot: Vote) -> bool:
+def _may_know(tx: Tx, approval: Approval, vote: Vote) -> bool:
     """A guessed code must not reveal another channel's prompt."""
     shown_in = {tx.db.get_one(Conversation, c.conversation_id).channel for c in prompts.copies(tx, approval)}
-    objection = prompts.panel(tx, approval).objection(ballot.sender, ballot.place.channel)
-    return ballot.place.channel in shown_in or objection != "not_approver"
+    objection = prompts.approvers_of(tx, approval).objection(vote.sender, vote.place.channel)
+    return vote.place.channel in shown_in or objection != "not_approver"
 
 
-def by_number(tx: Tx, ballot: Vote, quotes: str, top_level: bool) -> bool:
+def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:
     """Returns whether it was about a prompt at all; if not, it is ordinary text."""
-    place = ballot.place
+    place = vote.place
     # Where a reply opens a thread, the thread's id is that of the message replied to.
     quotes = "" if quotes == place.thread else quotes
     quoted = prompts.by_slot(tx, outbox.slot_of(tx, place.channel, quotes or place.thread))
     thread = tx.find(place)
     if quoted and (quotes or quoted.due_at or not (thread and thread.joined)):
-        cast(tx, quoted, replace(ballot, bare=False))
+        cast(tx, quoted, replace(vote, bare=False))
         return True
     here = prompts.open_in(tx, place.channel, "" if top_level else place.thread)
     if not here:
         elsewhere = prompts.open_in(tx, place.channel) if top_level else []
         if elsewhere:
-            _unplaced(tx, ballot, "other_thread", *elsewhere)
+            _unplaced(tx, vote, "other_thread", *elsewhere)
         return bool(elsewhere)
     if quotes:
-        _unplaced(tx, ballot, "not_the_prompt", *here)
+        _unplaced(tx, vote, "not_the_prompt", *here)
     elif len(here) > 1:
-        _unplaced(tx, ballot, "which_one", *here)
+        _unplaced(tx, vote, "which_one", *here)
     else:
-        cast(tx, here[0], ballot)
+        cast(tx, here[0], vote)
     return True
 
 
-def in_words(tx: Tx, ballot: Vote) -> bool:
+def in_words(tx: Tx, vote: Vote) -> bool:
     """Returns whether it was taken as the answer to a question."""
-    for approval in prompts.open_in(tx, ballot.place.channel, ballot.place.thread):
-        copy = _copy_for(tx, approval, ballot.place)[0]
-        entitled = not prompts.panel(tx, approval).objection(ballot.sender, ballot.place.channel)
+    for approval in prompts.open_in(tx, vote.place.channel, vote.place.thread):
+        copy = _copy_for(tx, approval, vote.place)[0]
+        entitled = not prompts.approvers_of(tx, approval).objection(vote.sender, vote.place.channel)
         # Words typed before the question are a request, and must not be lost.
-        if copy.ref and ballot.ref:
-            before = ballot.ref.order < copy.ref.order
+        if copy.ref and vote.ref:
+            before = vote.ref.order < copy.ref.order
         else:
-            before = not outbox.posted(tx, ballot.place, prompts.slot_of(approval))
+            before = not outbox.posted(tx, vote.place, prompts.slot_of(approval))
         if approval.prompt.takes_text and entitled and not before and approval.deadline > tx.now:
-            cast(tx, approval, ballot)
+            cast(tx, approval, vote)
             return True
     return False
 
 
-def cast(tx: Tx, approval: Approval, ballot: Vote, *, was_early: bool = False) -> RemarkKind | None:
+def cast(tx: Tx, approval: Approval, vote: Vote, *, was_early: bool = False) -> RemarkKind | None:
     """Returns why it was refused, if it was."""
     if approval.due_at and approval.deadline <= tx.now:
         prompts.time_out(tx, approval)
     if not approval.due_at:
-        return _refuse(tx, approval, ballot, "settled")
-    panel = prompts.panel(tx, approval)
-    if objection := panel.objection(ballot.sender, ballot.place.channel, ballot.choice):
-        return _refuse(tx, approval, ballot, objection)
-    copy, nearby = _copy_for(tx, approval, ballot.place)
-    if not (copy.delivered_at or ballot.has_read):
+        return _refuse(tx, approval, vote, "settled")
+    approvers = prompts.approvers_of(tx, approval)
+    if objection := approvers.objection(vote.sender, vote.place.channel, vote.choice):
+        return _refuse(tx, approval, vote, objection)
+    copy, nearby = _copy_for(tx, approval, vote.place)
+    if not (copy.delivered_at or vote.has_read):
         # The platform may have shown it an instant ago, or just before a crash. Its order will tell.
-        copy.early = [*copy.early, ballot]
+        copy.early = [*copy.early, vote]
         return None
-    if not ballot.has_read and not (_could_have_read(tx, copy, ballot) if nearby else not was_early):
-        return _refuse(tx, approval, ballot, "unread")
+    if not vote.has_read and not (_could_have_read(tx, copy, vote) if nearby else not was_early):
+        return _refuse(tx, approval, vote, "unread")
     if approval.prompt.options is not None:
-        return _answer(tx, approval, ballot, nearby)
+        return _answer(tx, approval, vote, nearby)
     access = tx.app.access
-    most = Choice.REMEMBER if approval.prompt.can_remember and access.is_admin(ballot.sender) else Choice.DENY
-    if not Choice.APPROVE <= ballot.choice <= most:
-        return _refuse(tx, approval, ballot, "not_offered")
-    if ballot.choice != Choice.DENY and has_voted(tx, approval, ballot.sender):
-        return _refuse(tx, approval, ballot, "already_counted")
-    _count(tx, approval, ballot, nearby)
+    most = Choice.REMEMBER if approval.prompt.can_remember and access.is_admin(vote.sender) else Choice.DENY
+    if not Choice.APPROVE <= vote.choice <= most:
+        return _refuse(tx, approval, vote, "not_offered")
+    if vote.choice != Choice.DENY and has_voted(tx, approval, vote.sender):
+        return _refuse(tx, approval, vote, "already_counted")
+    _count(tx, approval, vote, nearby)
     return None
 
 
@@ -139,51 +139,51 @@ def answerable_at(tx: Tx, place: Place) -> float:
     return 0
 
 
-def _answer(tx: Tx, approval: Approval, ballot: Vote, nearby: bool) -> RemarkKind | None:
+def _answer(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> RemarkKind | None:
     options = approval.prompt.options or ()
-    if 0 < ballot.choice <= len(options):
-        answer = options[ballot.choice - 1]
-    elif approval.prompt.takes_text and not (ballot.choice and options):
-        answer = ballot.reason or str(ballot.choice)
+    if 0 < vote.choice <= len(options):
+        answer = options[vote.choice - 1]
+    elif approval.prompt.takes_text and not (vote.choice and options):
+        answer = vote.reason or str(vote.choice)
     else:
-        return _refuse(tx, approval, ballot, "not_offered")
-    prompts.record(tx, approval, "question.answered", by=audit_log.identity(tx, ballot.sender), answer=answer)
-    prompts.close(tx, approval, "answered", ballot.sender.name, answer)
+        return _refuse(tx, approval, vote, "not_offered")
+    prompts.record(tx, approval, "question.answered", by=audit_log.identity(tx, vote.sender), answer=answer)
+    prompts.close(tx, approval, "answered", vote.sender.name, answer)
     if not nearby:
-        _remark(tx, ballot, "settled", approval)
+        _remark(tx, vote, "settled", approval)
     return None
 
 
-def _count(tx: Tx, approval: Approval, ballot: Vote, nearby: bool) -> None:
+def _count(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> None:
     call = prompts.origin(tx, approval)[0]
-    vote = _evidence(tx, approval, ballot)
-    prompts.record(tx, approval, "vote.counted", voter=vote)
-    call.evidence = call.evidence | {"votes": [*call.evidence.get("votes", ()), vote]}
-    if ballot.choice == Choice.DENY:
-        prompts.close(tx, approval, "denied", ballot.sender.name, ballot.reason)
+    voter = _evidence(tx, approval, vote)
+    prompts.record(tx, approval, "vote.counted", voter=voter)
+    call.evidence = call.evidence | {"votes": [*call.evidence.get("votes", ()), voter]}
+    if vote.choice == Choice.DENY:
+        prompts.close(tx, approval, "denied", vote.sender.name, vote.reason)
     else:
-        approval.votes = [*approval.votes, ballot]
-        panel = prompts.panel(tx, approval)
-        names = tuple(vote.sender.name for vote in panel.valid(approval.votes))
-        approval.prompt = replace(approval.prompt, quorums=panel.tally(approval.votes), approved_by=names)
-        if not panel.satisfied(approval.votes):
+        approval.votes = [*approval.votes, vote]
+        approvers = prompts.approvers_of(tx, approval)
+        names = tuple(each.sender.name for each in approvers.valid(approval.votes))
+        approval.prompt = replace(approval.prompt, quorums=approvers.tally(approval.votes), approved_by=names)
+        if not approvers.satisfied(approval.votes):
             prompts.update(tx, approval)
-            return _remark(tx, ballot, "counted", approval)
-        prompts.close(tx, approval, "approved", ballot.sender.name)
-    if ballot.choice == Choice.REMEMBER:
-        _remember(tx, approval, ballot)
-    return None if nearby else _remark(tx, ballot, "settled", approval)
+            return _remark(tx, vote, "counted", approval)
+        prompts.close(tx, approval, "approved", vote.sender.name)
+    if vote.choice == Choice.REMEMBER:
+        _remember(tx, approval, vote)
+    return None if nearby else _remark(tx, vote, "settled", approval)
 
 
-def _remember(tx: Tx, approval: Approval, ballot: Vote) -> None:
+def _remember(tx: Tx, approval: Approval, vote: Vote) -> None:
     call, turn = prompts.origin(tx, approval)
     change = grants.Change(None, "allow", call.tool, call.evidence["subject"], grants.REMEMBERED_FOR)
     witnesses = list(call.witnesses.items())
     grant = grants.add(
-        tx, tx.conversation_of(turn).place, ballot.sender, change, digest=call.digest, witnesses=witnesses
+        tx, tx.conversation_of(turn).place, vote.sender, change, digest=call.digest, witnesses=witnesses
     )
     text = (
-        f"{ballot.sender.name} allowed exactly this call here for an hour. To undo: !policy remove {grant.id}"
+        f"{vote.sender.name} allowed exactly this call here for an hour. To undo: !policy remove {grant.id}"
     )
     outbox.post(tx, turn, Notice(text))
 
@@ -197,22 +197,22 @@ def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[PromptCopy, boo
     return max(copies, key=lambda copy: (bool(copy.delivered_at), not copy.closed_at)), False
 
 
-def _could_have_read(tx: Tx, copy: PromptCopy, ballot: Vote) -> bool:
+def _could_have_read(tx: Tx, copy: PromptCopy, vote: Vote) -> bool:
     assert copy.ref and copy.delivered_at
-    if not ballot.ref:
+    if not vote.ref:
         return True  # the buttons are on the last bubble
-    if ballot.ref.order <= copy.ref.order:
+    if vote.ref.order <= copy.ref.order:
         return False
-    if not ballot.bare:
+    if not vote.bare:
         return True
     # By both clocks: the platform's may be coarse, and ours knows nothing of a late delivery.
-    took = min(ballot.ref.at - copy.ref.at, ballot.received_at - copy.delivered_at)
+    took = min(vote.ref.at - copy.ref.at, vote.received_at - copy.delivered_at)
     if took < READING_TIME and _came_close_behind(tx, copy):
         return False
     # With two prompts open, it may have been typed for the one that someone else just closed.
     since = max(copy.delivered_at, copy.delivered_at + took - READING_TIME)
     closed = tx.all(_RIVALS, conversation=copy.conversation_id, since=since)
-    return all(rival.prompt.closed_by == ballot.sender.name for rival in closed)
+    return all(rival.prompt.closed_by == vote.sender.name for rival in closed)
 
 
 def _came_close_behind(tx: Tx, copy: PromptCopy) -> bool:
@@ -221,37 +221,37 @@ def _came_close_behind(tx: Tx, copy: PromptCopy) -> bool:
     return tx.flush_and_run(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
 
 
-def _refuse(tx: Tx, approval: Approval, ballot: Vote, why: RemarkKind) -> RemarkKind:
-    if why != "not_approver" or turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
-        prompts.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, ballot), why=why)
-        _remark(tx, ballot, why, approval)
+def _refuse(tx: Tx, approval: Approval, vote: Vote, why: RemarkKind) -> RemarkKind:
+    if why != "not_approver" or turn_queue.may_refuse_aloud(tx, vote.sender, vote.place):
+        prompts.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, vote), why=why)
+        _remark(tx, vote, why, approval)
     return why
 
 
-def _unplaced(tx: Tx, ballot: Vote, why: RemarkKind, *maybe: Approval) -> None:
+def _unplaced(tx: Tx, vote: Vote, why: RemarkKind, *maybe: Approval) -> None:
     """An answer that belongs to no one prompt."""
-    if turn_queue.may_refuse_aloud(tx, ballot.sender, ballot.place):
-        audit_log.record(tx, "vote.refused", ballot.place.channel, voter=_evidence(tx, None, ballot), why=why)
-        _remark(tx, ballot, why, *maybe)
+    if turn_queue.may_refuse_aloud(tx, vote.sender, vote.place):
+        audit_log.record(tx, "vote.refused", vote.place.channel, voter=_evidence(tx, None, vote), why=why)
+        _remark(tx, vote, why, *maybe)
 
 
-def _remark(tx: Tx, ballot: Vote, kind: RemarkKind, *about: Approval) -> None:
-    if ballot.has_read:
+def _remark(tx: Tx, vote: Vote, kind: RemarkKind, *about: Approval) -> None:
+    if vote.has_read:
         return  # they get their answer where they asked, at once
-    remark = Remark(kind, ballot.sender.name, tuple(approval.prompt for approval in about))
-    outbox.post(tx, tx.conversation(ballot.place), remark)
+    remark = Remark(kind, vote.sender.name, tuple(approval.prompt for approval in about))
+    outbox.post(tx, tx.conversation(vote.place), remark)
 
 
-def _evidence(tx: Tx, approval: Approval | None, ballot: Vote) -> dict[str, str]:
+def _evidence(tx: Tx, approval: Approval | None, vote: Vote) -> dict[str, str]:
     names = {
         int(choice): choice.name.lower()
         for choice in Choice
         if not approval or approval.prompt.options is None
     }
-    return audit_log.identity(tx, ballot.sender) | {
-        "choice": names.get(ballot.choice, str(ballot.choice)),
-        "reason": ballot.reason,
-        "in": ballot.place.channel,
-        "message": ballot.ref.id if ballot.ref else "button",
-        "at": ballot.received_at.isoformat(),
+    return audit_log.identity(tx, vote.sender) | {
+        "choice": names.get(vote.choice, str(vote.choice)),
+        "reason": vote.reason,
+        "in": vote.place.channel,
+        "message": vote.ref.id if vote.ref else "button",
+        "at": vote.received_at.isoformat(),
     }

@@ -33,7 +33,7 @@ _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("st
 @dataclass(frozen=True)
 class PolicyDecision:
     verdict: Verdict
-    terms: ApprovalRequirements
+    requirements: ApprovalRequirements
     grants: list[Grant]
     can_remember: bool
     evidence: dict[str, Any]
@@ -47,7 +47,7 @@ class _Caution:
 
 def decide(tx: Tx, turn: Turn, channel: str, call: Call, prepared: PreparedCall) -> PolicyDecision:
     settings = tx.app.settings
-    in_force = [g for g in grants.in_force(tx, channel) if grants.applies_to(g, call, prepared.witnesses)]
+    in_force = [g for g in grants.in_force(tx, channel) if grants.applies_to(g, call, prepared.fingerprints)]
     policy, exact = grants.policy_of(settings, channel, in_force), grants.exact_rule(prepared.subject)
     caution = _caution(tx, turn, channel, call, prepared)
     hides_from_rules = (
@@ -56,20 +56,20 @@ def decide(tx: Tx, turn: Turn, channel: str, call: Call, prepared: PreparedCall)
     if hides_from_rules and not caution.why:
         caution = _Caution(_OPAQUE)
     verdict = _weigh(prepared, policy, caution)
-    terms = requirements_for(
+    requirements = requirements_for(
         settings, channel, verdict.rules if verdict.effect == "ask" else (), verdict.covered
     )
     can_remember = (
         verdict.effect == "ask"
         and not settings.channel(channel).locked
-        and not terms.guarded
+        and not requirements.guarded
         and not grants.needs_approvers(settings, channel, grants.Change(effect="allow"))
         and not call.seals
         # Remembering it must be enough to let it run next time.
         and _weigh(prepared, replace(policy, rules=(*policy.rules, exact)), caution).effect == "allow"
     )
     evidence = grounds(tx, verdict, in_force) | {"subject": tx.app.secrets.mask(exact.match or "")}
-    return PolicyDecision(verdict, terms, in_force, can_remember, evidence)
+    return PolicyDecision(verdict, requirements, in_force, can_remember, evidence)
 
 
 def grounds(tx: Tx, verdict: Verdict, in_force: list[Grant]) -> dict[str, Any]:
@@ -131,7 +131,7 @@ def _judge(prepared: PreparedCall, policy: Policy, unattended: bool = False) -> 
 
 
 def _strictest(verdicts: list[Verdict]) -> Verdict:
-    """With the rules of all that are as strict, since the terms of each must be met."""
+    """With the rules of all that are as strict, since the requirements of each must be met."""
     effect = max((verdict.effect for verdict in verdicts), key=("allow", "ask", "deny").index)
     tied = [verdict for verdict in verdicts if verdict.effect == effect]
     rules = {rule.id: rule for verdict in tied for rule in verdict.rules}

@@ -23,7 +23,7 @@ _TIME_TO_START = timedelta(minutes=1)
 
 class Next(Enum):
     NOTHING = auto()
-    REHEARSE = auto()  # it is about to ask: run its preview, and come back
+    DRY_RUN = auto()  # it is about to ask: run its preview, and come back
     QUEUE = auto()  # it is `cleared`: find it a worker, and come back
     RUN = auto()  # it is `started`
 
@@ -52,13 +52,15 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     if prepared.problem:
         return refuse(tx, call, prepared.problem)
     if call.state == S.PROPOSED:
-        call.witnesses = prepared.witnesses
+        call.witnesses = prepared.fingerprints
         if decisions.denied_before(tx, call):
             return refuse(tx, call, "It was already denied in this turn.")
         if effect == "ask":
             return _ask(tx, call, prepared, decision)
         calls.move(tx, call, S.CLEARED)
-    elif changed := _drift(call, prepared) or lapsed(tx, call, decision.terms, decision.verdict):
+    elif changed := _changed_fingerprints(call, prepared) or lapsed(
+        tx, call, decision.requirements, decision.verdict
+    ):
         ask_again(tx, turn, call, changed)
         return Next.NOTHING
     if prepared.unclaimed:
@@ -83,14 +85,16 @@ def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
     return True
 
 
-def lapsed(tx: Tx, call: Call, terms: ApprovalRequirements, verdict: Verdict | None = None) -> list[str]:
+def lapsed(
+    tx: Tx, call: Call, requirements: ApprovalRequirements, verdict: Verdict | None = None
+) -> list[str]:
     """Names the policy if the votes that cleared a call would not clear it now."""
     if verdict and verdict.effect == "allow":
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
     if approval := prompts.of_call(tx, call):
-        panel = Approvers(tx.app.access, terms, turn.sender, tx.conversation_of(turn).channel)
-        if panel.satisfied(approval.votes) or (terms.veto and approval.terms.veto):
+        approvers = Approvers(tx.app.access, requirements, turn.sender, tx.conversation_of(turn).channel)
+        if approvers.satisfied(approval.votes) or (requirements.veto and approval.terms.veto):
             return []
     return ["who must approve it"]
 
@@ -113,7 +117,9 @@ def relearn(tx: Tx, channel: str, call: Call, prepared: PreparedCall | BadCall) 
         return
     # Anything else may be a script that someone edited while it ran.
     made = {
-        pair for pair in prepared.witnesses.items() if prepared.subject.paths or pair[0] not in call.witnesses
+        pair
+        for pair in prepared.fingerprints.items()
+        if prepared.subject.paths or pair[0] not in call.witnesses
     }
     for grant in grants.stored(tx, channel):
         if grant.digest and grants.applies_to(grant, call, call.witnesses):
@@ -121,26 +127,32 @@ def relearn(tx: Tx, channel: str, call: Call, prepared: PreparedCall | BadCall) 
 
 
 def _ask(tx: Tx, call: Call, prepared: PreparedCall, decision: PolicyDecision) -> Next:
-    if prepared.rehearsal is None:
-        return Next.REHEARSE
+    if prepared.dry_run_output is None:
+        return Next.DRY_RUN
     shown = prepared.shown + (
-        prepared.rehearsal and f"\n\nIts preview printed:\n{tx.app.secrets.mask(prepared.rehearsal)}"
+        prepared.dry_run_output
+        and f"\n\nIts preview printed:\n{tx.app.secrets.mask(prepared.dry_run_output)}"
     )
     most = tx.app.settings.limits.message_chars
     if len(shown) > most:
         return refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
-    return ask(tx, call, decision.terms, shown, decision.verdict.why, decision.can_remember)
+    return ask(tx, call, decision.requirements, shown, decision.verdict.why, decision.can_remember)
 
 
 def ask(
-    tx: Tx, call: Call, terms: ApprovalRequirements, shown: str, why: str, can_remember: bool = False
+    tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, why: str, can_remember: bool = False
 ) -> Next:
     turn = tx.db.get_one(Turn, call.turn_id)
-    if not (terms.veto or can_be_met(tx.app.settings, terms, tx.conversation_of(turn).channel, turn.sender)):
-        return refuse(tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(terms)}.")
-    prompts.ask(tx, call, terms, shown, why, can_remember)
+    if not (
+        requirements.veto
+        or can_be_met(tx.app.settings, requirements, tx.conversation_of(turn).channel, turn.sender)
+    ):
+        return refuse(
+            tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}."
+        )
+    prompts.ask(tx, call, requirements, shown, why, can_remember)
     return Next.NOTHING
 
 
-def _drift(call: Call, prepared: PreparedCall) -> list[str]:
-    return sorted({name for name, _ in call.witnesses.items() ^ prepared.witnesses.items()})
+def _changed_fingerprints(call: Call, prepared: PreparedCall) -> list[str]:
+    return sorted({name for name, _ in call.witnesses.items() ^ prepared.fingerprints.items()})

@@ -29,7 +29,7 @@ class LocalCall(CallProgress):
         self.place = place
         self._delivery_port, self._requester, self._tool = delivery_port, requester, tool
         self._draft: Draft | None = None
-        self._bubbles, self._sealing = count(), 0
+        self._bubbles, self._storing_words = count(), 0
         self._numbers: dict[SubcallRequest, int] = {}
         self._ended: set[SubcallRequest] = set()
         self._one_prompt = asyncio.Lock()
@@ -61,7 +61,7 @@ class LocalCall(CallProgress):
                 prepared = await preparation.prepare_subcall(
                     self._store.app, self.place.channel, self._tool, subcall
                 )
-                await self._seal()
+                await self._store_words()
                 if subcall in self._ended:
                     return False
                 with self._listening() as answer:
@@ -69,25 +69,25 @@ class LocalCall(CallProgress):
                         subcalls.advance, self._call_id, number, subcall, prepared
                     )
                     if state == S.WAITING:
-                        await self._hear(answer)
+                        await self._await_answer(answer)
         return state == S.STARTED
 
     async def ended(self, subcall: SubcallRequest, result: Result | None) -> None:
         self._ended.add(subcall)
-        await self._seal()
+        await self._store_words()
         await self._store.run_until_committed(
             subcalls.end, self._call_id, self._numbers.get(subcall, 0), result
         )
 
-    async def _seal(self) -> None:
+    async def _store_words(self) -> None:
         if words := self.take_words():
-            self._sealing += 1  # newer words must not overtake these
+            self._storing_words += 1  # newer words must not overtake these
             try:
                 # We hold the only copy, and the task may end or be stopped while the store is busy.
                 await asyncio.shield(self._store.run_until_committed(subcalls.say, self._call_id, *words))
             finally:
-                self._sealing -= 1
+                self._storing_words -= 1
             self._show()
 
     def _show(self) -> None:
-        self._delivery_port.draft(self.place, None if self._sealing else self._draft)
+        self._delivery_port.draft(self.place, None if self._storing_words else self._draft)

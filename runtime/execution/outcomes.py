@@ -15,14 +15,14 @@ from runtime.tools.contract import Result, Resumable
 
 S = CallState
 _CHECK_CHARS = 1000
-_PARTS_LISTED = 40
+_SUBCALLS_LISTED = 40
 _ENDED = "the call that asked it has ended"
 
 
 def finished(tx: Tx, call: Call, result: Result) -> None:
     if result.unknown:
         return unseen(tx, call, result.note or "the connection was lost", result.text, result.failure)
-    text = result.text + _close_up(tx, call)
+    text = result.text + _close_subcalls(tx, call)
     action, note = tx.app.settings.actions.get(call.tool), result.note
     if action and result.ok:
         call.unchecked = bool(action.verify)
@@ -41,18 +41,20 @@ def finished(tx: Tx, call: Call, result: Result) -> None:
 def stopped(tx: Tx, call: Call, output: str, remote: bool) -> None:
     if remote and call.risk == "write":
         return unseen(tx, call, "its server may not have stopped")
-    parts = _close_up(tx, call)
+    subcalls = _close_subcalls(tx, call)
     note = "it may have taken effect in part"
     result = f"Interrupted: it was stopped while it ran, and {note}." + (
         output and f" Its output ended:\n{output}"
     )
-    calls.move(tx, call, S.STOPPED, note, result + parts)
+    calls.move(tx, call, S.STOPPED, note, result + subcalls)
     return calls.show(tx, call, output) if output else None
 
 
 def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure | None = None) -> None:
     """It started, and we did not see it end. With no `why`, the bot itself was interrupted."""
-    parts = _close_up(tx, call, _ENDED if why else "I was interrupted, and the call that asked it has ended")
+    subcalls = _close_subcalls(
+        tx, call, _ENDED if why else "I was interrupted, and the call that asked it has ended"
+    )
     if not why:
         _mark_half_written(tx, call)
     cause = why or "I was interrupted while it ran"
@@ -64,7 +66,7 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
     call.unchecked = bool(action and action.verify)
     what = f"Outcome unknown for {call.tool}: {cause}, so it may have taken effect."
     advice = "Check before doing anything else. Running it again needs a person's approval."
-    calls.move(tx, call, S.UNKNOWN, "", f"{what} {advice}\n{output}".strip() + parts)
+    calls.move(tx, call, S.UNKNOWN, "", f"{what} {advice}\n{output}".strip() + subcalls)
     turn = tx.db.get_one(Turn, call.turn_id)
     checks = call.unchecked and not turn.stopped_by
     fix = "I will run its check." if checks else "Check before you approve running it again."
@@ -73,15 +75,15 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
     return _report(tx, call, failure or Failure("tool" if why else "runtime", what, fix))
 
 
-def abandoned(tx: Tx, part: Call, why: str) -> None:
-    """Settle a part of a call, wherever it stands, that will not be reported on."""
-    if part.state == S.WAITING and (approval := prompts.of_call(tx, part)):
+def abandoned(tx: Tx, subcall: Call, why: str) -> None:
+    """Settle a subcall of a call, wherever it stands, that will not be reported on."""
+    if subcall.state == S.WAITING and (approval := prompts.of_call(tx, subcall)):
         prompts.close(tx, approval, "cancelled", note=why)
-    elif part.state == S.STARTED:
-        to = S.FAILED if part.risk == "read" else S.UNKNOWN
-        calls.move(tx, part, to, f"{part.evidence['via']} did not say how it ended")
-    elif part.state in (S.PROPOSED, S.CLEARED):
-        calls.move(tx, part, S.REFUSED if part.state == S.PROPOSED else S.CANCELLED, why)
+    elif subcall.state == S.STARTED:
+        to = S.FAILED if subcall.risk == "read" else S.UNKNOWN
+        calls.move(tx, subcall, to, f"{subcall.evidence['via']} did not say how it ended")
+    elif subcall.state in (S.PROPOSED, S.CLEARED):
+        calls.move(tx, subcall, S.REFUSED if subcall.state == S.PROPOSED else S.CANCELLED, why)
 
 
 def checked(tx: Tx, call_id: str, result: Result | None) -> None:
@@ -112,22 +114,22 @@ def _report(tx: Tx, call: Call, failure: Failure) -> None:
     )
 
 
-def _close_up(tx: Tx, call: Call, why: str = _ENDED) -> str:
-    """Withdraw its question and settle its parts. Returns an account of those, for its result."""
+def _close_subcalls(tx: Tx, call: Call, why: str = _ENDED) -> str:
+    """Withdraw its question and settle its subcalls. Returns an account of those, for its result."""
     if (approval := prompts.of_call(tx, call)) and approval.live and approval.due_at:
         prompts.close(tx, approval, "cancelled", note=why)
     made = calls.of_turn(tx, tx.db.get_one(Turn, call.turn_id))
-    if not (parts := [each for each in made if each.parent_id == call.id]):
+    if not (subcalls := [each for each in made if each.parent_id == call.id]):
         return ""
-    for part in parts:
-        abandoned(tx, part, why)
+    for subcall in subcalls:
+        abandoned(tx, subcall, why)
     # Where there is no room for all, what went wrong matters most.
-    listed = sorted(parts, key=lambda part: part.state == S.OK)[:_PARTS_LISTED]
+    listed = sorted(subcalls, key=lambda subcall: subcall.state == S.OK)[:_SUBCALLS_LISTED]
     lines = ["\n\n[What it asked leave for, by the runtime's own record:]"]
-    for part in sorted(listed, key=lambda part: part.part):
-        said = calls.brief(part.result if part.state == S.DENIED else part.note)
-        lines.append(f"{part.state}: {part.tool}: {part.summary}" + (said and f" ({said})"))
-    return "\n".join(lines + [f"(and {len(parts) - len(listed)} more)"] * (len(parts) > len(listed)))
+    for subcall in sorted(listed, key=lambda subcall: subcall.part):
+        said = calls.brief(subcall.result if subcall.state == S.DENIED else subcall.note)
+        lines.append(f"{subcall.state}: {subcall.tool}: {subcall.summary}" + (said and f" ({said})"))
+    return "\n".join(lines + [f"(and {len(subcalls) - len(listed)} more)"] * (len(subcalls) > len(listed)))
 
 
 def _mark_half_written(tx: Tx, call: Call) -> None:

@@ -40,18 +40,20 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
     settings, place = tx.app.settings, tx.conversation_of(turn).place
     change = AS_JSON.validate_json(call.args)
     call.summary = grants.describe(change) + (f" for {write_duration(change.lasts)}" if change.lasts else "")
-    terms = requirements_for(settings, place.channel)
+    requirements = requirements_for(settings, place.channel)
     if grants.file_policy(settings, place.channel).mode == "read-only":
-        terms = replace(terms, self_approval=False)  # else one admin could lift the file's ceiling alone
+        requirements = replace(
+            requirements, self_approval=False
+        )  # else one admin could lift the file's ceiling alone
     if settings.channel(place.channel).locked or not tx.app.access.is_admin(turn.sender):
         gate.refuse(tx, call, f"{turn.sender.name} may no longer change the policy here.")
     elif call.state == CallState.PROPOSED:
         verdict = Verdict("ask", "it loosens this channel's policy.")
         call.evidence = call.evidence | decisions.grounds(tx, verdict, grants.in_force(tx, place.channel))
-        gate.ask(tx, call, terms, call.summary, verdict.why)
+        gate.ask(tx, call, requirements, call.summary, verdict.why)
     elif gate.went_stale(tx, turn, call):
         return
-    elif changed := gate.lapsed(tx, call, terms):
+    elif changed := gate.lapsed(tx, call, requirements):
         gate.ask_again(tx, turn, call, changed)
     else:
         calls.move(tx, call, CallState.STARTED)

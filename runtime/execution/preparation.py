@@ -18,8 +18,8 @@ class PreparedCall:
     workspace: Workspace
     subject: Subject
     shown: str
-    witnesses: dict[str, str]
-    rehearsal: str | None = ""  # its preview command's output; None until that has run
+    fingerprints: dict[str, str]
+    dry_run_output: str | None = ""  # its preview command's output; None until that has run
     problem: str = ""  # why it could only fail; told only if policy does not deny it
     unclaimed: bool = False  # it runs on a worker, and none is ready for it yet
     subcall: SubcallRequest | None = None  # set for a part of a running call, whose tool `tool` is
@@ -55,9 +55,14 @@ async def prepare_subcall(app: AppContext, channel: str, tool: Tool, subcall: Su
 
 def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> PreparedCall:
     tool, workspace = prepared.tool, prepared.workspace
-    witnesses = {app.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
-    witnesses["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
+    fingerprints = {app.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
+    fingerprints["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
-    witnesses["the workspace's settings"] = chain.digest(repr(reach))
-    rehearsal = None if isinstance(tool, Action) else ""
-    return replace(prepared, shown=app.secrets.mask(preview.text), witnesses=witnesses, rehearsal=rehearsal)
+    fingerprints["the workspace's settings"] = chain.digest(repr(reach))
+    dry_run_output = None if isinstance(tool, Action) else ""
+    return replace(
+        prepared,
+        shown=app.secrets.mask(preview.text),
+        fingerprints=fingerprints,
+        dry_run_output=dry_run_output,
+    )

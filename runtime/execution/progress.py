@@ -90,7 +90,7 @@ class CallProgress:
     async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
         with self._listening() as answer:
             await self._store.run_until_committed(_question, self._call_id, question, options)
-            return await self._hear(answer)
+            return await self._await_answer(answer)
 
     @contextmanager
     def _listening(self) -> Iterator[asyncio.Future[str | None]]:
@@ -101,7 +101,7 @@ class CallProgress:
         finally:
             self._waited, self._answer, self.asking = self.waited(), None, False
 
-    async def _hear(self, answer: asyncio.Future[str | None]) -> str | None:
+    async def _await_answer(self, answer: asyncio.Future[str | None]) -> str | None:
         self.asking = True
         return await answer
 

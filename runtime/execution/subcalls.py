@@ -1,4 +1,4 @@
-"""What a running call says, keeps and asks leave for. Each deed is a call of its own: a part of that one."""
+"""Stores the text, the saved state and the subcalls of a running call. A subcall is a call of its own."""
 
 import json
 
@@ -37,31 +37,31 @@ def keep(tx: Tx, call_id: str, memo: str) -> None:
     tx.db.get_one(Call, call_id).memo = tx.app.secrets.mask(memo)
 
 
-def advance(tx: Tx, call_id: str, number: int, subcall: SubcallRequest, prepared: PreparedCall) -> CallState:
-    """Take a part as far as it may go, proposing it first if it is new. Returns where it stands."""
+def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared: PreparedCall) -> CallState:
+    """Take a subcall as far as it may go, proposing it first if it is new. Returns where it stands."""
     parent, turn = _with_turn(tx, call_id)
     if parent.state != S.STARTED or turn.stopped_by or turn.ending:
         return S.CANCELLED
-    if not (part := _find(tx, parent, number)):
-        proposal = Proposal("", subcall.subjects[0].tool, json.dumps(subcall.args))
-        part = calls.propose(tx, turn, parent.position, proposal, parent, number)
-        part.summary = calls.brief(tx.app.secrets.mask(subcall.summary))
-    if gate.admit(tx, part.id, prepared) is Next.RUN:
-        calls.show(tx, part)
-    if part.state in (S.EXPIRED, S.CANCELLED):
+    if not (subcall := _find(tx, parent, number)):
+        proposal = Proposal("", request.subjects[0].tool, json.dumps(request.args))
+        subcall = calls.propose(tx, turn, parent.position, proposal, parent, number)
+        subcall.summary = calls.brief(tx.app.secrets.mask(request.summary))
+    if gate.admit(tx, subcall.id, prepared) is Next.RUN:
+        calls.show(tx, subcall)
+    if subcall.state in (S.EXPIRED, S.CANCELLED):
         turn.ending = turn.ending or prompts.UNANSWERED
         tx.effects.stopped.append(turn)
-    # It changed after its approval, and a fresh part has taken its number: the caller must come again.
-    return S.PROPOSED if part.replaced else S(part.state)
+    # It changed after its approval, and a fresh subcall has taken its number: the caller must come again.
+    return S.PROPOSED if subcall.replaced else S(subcall.state)
 
 
 def end(tx: Tx, call_id: str, number: int, result: Result | None) -> None:
-    if not (part := _find(tx, tx.db.get_one(Call, call_id), number)):
+    if not (subcall := _find(tx, tx.db.get_one(Call, call_id), number)):
         return
-    if result and part.state == S.STARTED:
-        outcomes.finished(tx, part, result)
+    if result and subcall.state == S.STARTED:
+        outcomes.finished(tx, subcall, result)
     else:
-        outcomes.abandoned(tx, part, f"{part.evidence['via']} no longer waits for this")
+        outcomes.abandoned(tx, subcall, f"{subcall.evidence['via']} no longer waits for this")
 
 
 def _with_turn(tx: Tx, call_id: str) -> tuple[Call, Turn]:

@@ -43,7 +43,7 @@ class ConsoleService:
         return [approval for approval in prompts.all_open(self.tx) if self._sees(approval)]
 
     def may(self, approval: Approval, choice: Choice) -> bool:
-        return not prompts.panel(self.tx, approval).objection(self.sender, self.channel, choice)
+        return not prompts.approvers_of(self.tx, approval).objection(self.sender, self.channel, choice)
 
     def has_voted(self, approval: Approval) -> bool:
         return votes.has_voted(self.tx, approval, self.sender)

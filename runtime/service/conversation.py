@@ -221,7 +221,7 @@ class ConversationService:
         everywhere = isinstance(self._arrival, Message) and self._arrival.direct
         found = {approval.id: approval for approval in prompts.open_in(tx, self.place.channel)}
         for approval in prompts.all_open(tx) if everywhere else ():
-            may_decide = not prompts.panel(tx, approval).objection(self.sender, self.place.channel)
+            may_decide = not prompts.approvers_of(tx, approval).objection(self.sender, self.place.channel)
             if may_decide or prompts.origin(tx, approval)[1].person == self.person:
                 found[approval.id] = approval
         return [prompts.as_it_stands(tx, approval) for approval in found.values()]

@@ -249,9 +249,8 @@ class Vote:
     received_at: datetime
     bare: bool = False  # nothing but the conversation says which prompt it is for
     reason: str = ""
-    has_read: bool = (
-        False  # they were shown the whole call where they answered, whatever became of its copies
-    )
+    # They were shown the whole call where they answered, so the delivery of its copies does not matter.
+    has_read: bool = False
 
 
 class Approval(SQLModel, table=True):

@@ -40,7 +40,9 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     if kind == TurnKind.SAY:
         more["joins_at"] = message.ref if joins else None
         more["earlier"] = attachments.quotable(tx, [message.quoted] if message.quoted else [])
-    _take_part(tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message)
+    _add_message_part(
+        tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message
+    )
     if message.ref.id:
         tx.effects.taken.append((message.place, message.ref))
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
@@ -52,8 +54,10 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
 def extend(tx: Tx, message: Message) -> bool:
     """Join a message to its sender's request that is waiting for more parts, if there is one."""
     for turn in tx.all(_GATHERING, person=tx.app.access.person(message.sender), now=tx.now):
-        home = tx.conversation_of(turn)
-        if home.place == message.place or (message.opens_thread and home.channel == message.place.channel):
+        conversation = tx.conversation_of(turn)
+        if conversation.place == message.place or (
+            message.opens_thread and conversation.channel == message.place.channel
+        ):
             break
     else:
         return False
@@ -66,11 +70,11 @@ def extend(tx: Tx, message: Message) -> bool:
         outbox.post(tx, turn, failure)
         turn.ending = failure.what  # it goes on taking parts, so that the rest start no turn of their own
     turn.text, turn.seals = tx.app.secrets.seal("" if turn.ending else text.strip("\n"))
-    _take_part(tx, turn, message)
+    _add_message_part(tx, turn, message)
     return True
 
 
-def _take_part(tx: Tx, turn: Turn, message: Message) -> None:
+def _add_message_part(tx: Tx, turn: Turn, message: Message) -> None:
     turn.files = [*turn.files, *message.files]
     turn.gather_until = tx.now + _GATHER if message.continues else None
 

@@ -93,8 +93,8 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
 
 
 def _begin(tx: Tx, turn: Turn) -> None:
-    home = tx.conversation_of(turn)
-    if turn.ending or not tx.app.access.admits(turn.sender, home.channel):
+    conversation = tx.conversation_of(turn)
+    if turn.ending or not tx.app.access.admits(turn.sender, conversation.channel):
         if not turn.ending:
             outbox.post(
                 tx, turn, Notice(f"{turn.sender.name} is no longer a member; I dropped their request.")
@@ -102,9 +102,9 @@ def _begin(tx: Tx, turn: Turn) -> None:
         return turn_queue.drop(tx, turn)
     turn.state, turn.began_at = TurnState.RUNNING, tx.now
     tx.measure_since("queue_wait", turn.created_at)
-    log.info("Turn began in %s for %s", home.channel, turn.sender.account, extra={"turn": turn.id})
+    log.info("Turn began in %s for %s", conversation.channel, turn.sender.account, extra={"turn": turn.id})
     if turn.kind == TurnKind.NEW:
-        home.history_after, home.summaries = turn.id, {}
+        conversation.history_after, conversation.summaries = turn.id, {}
         outbox.post(tx, turn, Notice("Starting afresh: I have forgotten this conversation so far."))
     elif turn.kind != TurnKind.SAY:
         args = tx.app.secrets.unseal(turn.text, turn.seals)
@@ -228,7 +228,7 @@ def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) ->
     """Gives every call its one result. `ending` says why, if the turn ends without an answer."""
     if ending:
         _withdraw(tx, turn, ending)
-        _write_off(tx, turn)
+        _settle_started_calls(tx, turn)
         made = calls.of_turn(tx, turn)
         for call in made:
             if call.unchecked:
@@ -250,7 +250,7 @@ def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) ->
     log.info("Turn ended: %s", ending or "done", extra={"turn": turn.id})
 
 
-def _write_off(tx: Tx, turn: Turn) -> None:
+def _settle_started_calls(tx: Tx, turn: Turn) -> None:
     """Settle calls that started but whose end we did not see."""
     for call in calls.of_turn(tx, turn):
         if call.state == S.STARTED:
@@ -267,12 +267,13 @@ def recover(tx: Tx, crashed: bool) -> None:
     for turn in tx.all(unfinished.order_by(col(Turn.id))):
         if tx.now - turn.created_at > intake.LATE and not turn.unattended:
             turn.unattended = "I was restarted, and the request is over 10 minutes old."
+        # A call that is with a worker goes on without this process.
         if turn.state == TurnState.RUNNING and not worker_jobs.of_turn(
             tx, turn
         ):  # a worker goes on without us
             turn.state = TurnState.PARKED
             turn.crashes += crashed
-            _write_off(tx, turn)
+            _settle_started_calls(tx, turn)
             if turn.crashes >= _MOST_CRASHES:
                 what = f"I crashed {turn.crashes} times during this turn, so I have given it up."
                 fail(tx, turn, Failure("runtime", what, "Check the bot's log before you ask again."))

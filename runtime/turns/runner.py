@@ -50,28 +50,30 @@ class Runner:
     def __init__(self, store: Store, models: ModelPool, delivery_port: DeliveryPort) -> None:
         self._store, self._models, self._delivery_port = store, models, delivery_port
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._nudged: set[int] = set()
+        self._woken: set[int] = set()
         self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
-        self._lines: dict[str, CallProgress] = {}  # by call
+        self._running: dict[str, CallProgress] = {}  # by call
         self._draining = False
         self.workers = JobMonitor(store)
         self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
 
     @property
     def busy(self) -> bool:
-        return self.workers.busy or len(self._tasks) > sum(line.asking for line in self._lines.values())
+        return self.workers.busy or len(self._tasks) > sum(
+            progress.asking for progress in self._running.values()
+        )
 
     def apply(self, effects: Effects) -> None:
         for conversation in effects.runnable:
-            self._nudged.add(conversation)
+            self._woken.add(conversation)
             if conversation not in self._tasks and not self._draining:
                 self._stops[conversation] = defaultdict(asyncio.Event)
                 self._tasks[conversation] = asyncio.create_task(self._drive(conversation))
         for turn in effects.stopped:
             if turn.conversation_id in self._stops:
                 self._stops[turn.conversation_id][turn.id].set()
-        for call in effects.answers.keys() & self._lines.keys():
-            self._lines[call].answered(effects.answers[call])
+        for call in effects.answers.keys() & self._running.keys():
+            self._running[call].answered(effects.answers[call])
 
     async def drain(self, grace: float) -> None:
         self._draining = True
@@ -82,14 +84,14 @@ class Runner:
 
     async def _drive(self, conversation: int) -> None:
         try:
-            while conversation in self._nudged:
-                self._nudged.discard(conversation)
+            while conversation in self._woken:
+                self._woken.discard(conversation)
                 try:
                     await self._work(conversation)
                 except Exception:
                     log.exception("A turn hit a bug")
                     if await self._store.run_until_committed(_abandon, conversation):
-                        self._nudged.add(conversation)
+                        self._woken.add(conversation)
         finally:
             del self._tasks[conversation], self._stops[conversation]
 
@@ -104,9 +106,9 @@ class Runner:
                 case FetchAttachments():
                     await self._fetch(work)
                 case AskModel():
-                    await self._think(work)
+                    await self._ask_model(work)
                 case RunCall():
-                    await self._act(work)
+                    await self._advance_call(work)
                 case Verify():
                     await self._verify(work)
                 case _:
@@ -118,7 +120,7 @@ class Runner:
         found = await self._until_stopped(work.turn, fetching)
         await self._store.run_until_committed(_fetched, work.turn.id, found, time.monotonic() - began)
 
-    async def _think(self, work: AskModel) -> None:
+    async def _ask_model(self, work: AskModel) -> None:
         await self._store.app.settled()
         app, began = self._store.app, time.monotonic()
         draft = Draft(
@@ -143,9 +145,9 @@ class Runner:
                 outcome = Failure("model", error.what, error.fix)
             finally:
                 show(work.place, None)
-        await self._store.run_until_committed(_thought, work, outcome, draft, time.monotonic() - began)
+        await self._store.run_until_committed(_model_answered, work, outcome, draft, time.monotonic() - began)
 
-    async def _act(self, work: RunCall) -> None:
+    async def _advance_call(self, work: RunCall) -> None:
         app, channel, call = self._store.app, work.place.channel, work.call
         prepared = await preparation.prepare(app, channel, call)
         if isinstance(prepared, BadCall):
@@ -161,16 +163,16 @@ class Runner:
 
     async def _pass_gate(self, work: RunCall, prepared: PreparedCall) -> Next:
         step = await self._store.run_until_committed(_admit, work.call.id, prepared)
-        if step is not Next.REHEARSE:
+        if step is not Next.DRY_RUN:
             return step
         assert isinstance(prepared.tool, Action)
         began = time.monotonic()
-        rehearsing = prepared.tool.dry_run(prepared.args, prepared.workspace, work.call.id)
-        prepared = replace(prepared, rehearsal=await self._until_stopped(work.turn, rehearsing))
-        return await self._store.run_until_committed(_rehearsed, work, prepared, time.monotonic() - began)
+        dry_run = prepared.tool.dry_run(prepared.args, prepared.workspace, work.call.id)
+        prepared = replace(prepared, dry_run_output=await self._until_stopped(work.turn, dry_run))
+        return await self._store.run_until_committed(_dry_run_ended, work, prepared, time.monotonic() - began)
 
     async def _run(self, work: RunCall, prepared: PreparedCall) -> tuple[Call, bool]:
-        line = LocalCall(
+        progress = LocalCall(
             self._store,
             self._delivery_port,
             work.call.id,
@@ -178,24 +180,24 @@ class Runner:
             work.turn.sender.account,
             prepared.tool,
         )
-        self._lines[work.call.id] = line
-        reporting, began = asyncio.create_task(line.report()), time.monotonic()
+        self._running[work.call.id] = progress
+        reporting, began = asyncio.create_task(progress.report()), time.monotonic()
         try:
-            running = prepared.tool.run(prepared.args, prepared.workspace, work.call.id, line)
-            result = await self._until_stopped(work.turn, running, line.waited)
+            running = prepared.tool.run(prepared.args, prepared.workspace, work.call.id, progress)
+            result = await self._until_stopped(work.turn, running, progress.waited)
         except BadCall as error:
             result = Result(False, str(error))
         finally:
             reporting.cancel()
-            del self._lines[work.call.id]
-            words = line.take_words()
+            del self._running[work.call.id]
+            words = progress.take_words()
         if words:
             await self._store.run_until_committed(subcalls.say, work.call.id, *words)
         if result and result.whole and work.turn.kind == TurnKind.TOOL:
             result = await asyncio.to_thread(_with_whole_output, result, prepared.workspace)
-        seconds = time.monotonic() - began - line.waited()
+        seconds = time.monotonic() - began - progress.waited()
         return await self._store.run_until_committed(
-            _ran, work.call.id, prepared, result or line.tail, seconds
+            _ran, work.call.id, prepared, result or progress.tail, seconds
         )
 
     async def _verify(self, work: Verify) -> None:
@@ -234,7 +236,7 @@ def _with_whole_output(result: Result, workspace: Workspace) -> Result:
         return result  # it still names the file
 
 
-def _charge(tx: Tx, turn_id: int, seconds: float) -> Turn:
+def _add_work_time(tx: Tx, turn_id: int, seconds: float) -> Turn:
     """If that uses up its time, `turns.next_work` ends the turn and says so."""
     turn = tx.db.get_one(Turn, turn_id)
     turn.worked += seconds
@@ -242,7 +244,7 @@ def _charge(tx: Tx, turn_id: int, seconds: float) -> Turn:
 
 
 def _fetched(tx: Tx, turn_id: int, found: attachments.Fetched | None, seconds: float) -> None:
-    turn = _charge(tx, turn_id, seconds)
+    turn = _add_work_time(tx, turn_id, seconds)
     if found and not attachments.store(tx, turn, found):
         turn.ending = "what came with it could not be read"
 
@@ -251,8 +253,10 @@ def _tell(tx: Tx, turn_id: int, text: str) -> None:
     outbox.post(tx, tx.db.get_one(Turn, turn_id), Notice(text))
 
 
-def _thought(tx: Tx, work: AskModel, outcome: Answer | Failure | None, draft: Draft, seconds: float) -> None:
-    turn = _charge(tx, work.turn.id, seconds)
+def _model_answered(
+    tx: Tx, work: AskModel, outcome: Answer | Failure | None, draft: Draft, seconds: float
+) -> None:
+    turn = _add_work_time(tx, work.turn.id, seconds)
     if draft.summaries:
         tx.conversation_of(turn).summaries = tx.conversation_of(turn).summaries | draft.summaries
     turn.thought += seconds
@@ -282,10 +286,10 @@ def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
     return Next.NOTHING
 
 
-def _rehearsed(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float) -> Next:
+def _dry_run_ended(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float) -> Next:
     """If the preview was cut short, the turn is about to end, so nobody is asked."""
-    _charge(tx, work.turn.id, seconds)
-    return Next.NOTHING if prepared.rehearsal is None else _admit(tx, work.call.id, prepared)
+    _add_work_time(tx, work.turn.id, seconds)
+    return Next.NOTHING if prepared.dry_run_output is None else _admit(tx, work.call.id, prepared)
 
 
 def _ran(
@@ -293,7 +297,7 @@ def _ran(
 ) -> tuple[Call, bool]:
     """A call that was stopped has no result, only the end of its output so far."""
     call = tx.db.get_one(Call, call_id)
-    turn = _charge(tx, call.turn_id, seconds)
+    turn = _add_work_time(tx, call.turn_id, seconds)
     tx.effects.measured.append(("tool_time", seconds))
     if isinstance(result, Result):
         outcomes.finished(tx, call, result)
@@ -305,7 +309,7 @@ def _ran(
 
 
 def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:
-    _charge(tx, work.turn.id, seconds)
+    _add_work_time(tx, work.turn.id, seconds)
     outcomes.checked(tx, work.call.id, result)
 
 

@@ -34,8 +34,8 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
         calls.show(tx, call)
     elif errand:
         worker_jobs.withdraw(tx, errand)
-    if step in (Next.REHEARSE, Next.QUEUE):
-        _send(tx, call, prepared, JobPhase.PREVIEW if step is Next.REHEARSE else JobPhase.COMMAND)
+    if step in (Next.DRY_RUN, Next.QUEUE):
+        _send(tx, call, prepared, JobPhase.PREVIEW if step is Next.DRY_RUN else JobPhase.COMMAND)
 
 
 def verify(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
@@ -47,11 +47,11 @@ def verify(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
 def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: WorkerJob | None) -> PreparedCall:
     earlier = {name: digest for name, digest in call.witnesses.items() if name.endswith(_THERE)}
     if not errand:
-        return replace(prepared, witnesses=prepared.witnesses | earlier, unclaimed=True)
+        return replace(prepared, fingerprints=prepared.fingerprints | earlier, unclaimed=True)
     mask, report = tx.app.secrets.mask, Report.read(errand.report)
     seen = {mask(name) + _THERE: digest for name, digest in report.witnesses.items()}
     prepared = replace(
-        prepared, witnesses=prepared.witnesses | seen, problem=prepared.problem or report.problem
+        prepared, fingerprints=prepared.fingerprints | seen, problem=prepared.problem or report.problem
     )
     if errand.part == JobPhase.COMMAND:
         call.evidence = call.evidence | {"worker": mask(errand.worker)}
@@ -61,7 +61,7 @@ def _with_report(tx: Tx, call: Call, prepared: PreparedCall, errand: WorkerJob |
     shown = f"{prepared.shown}\n\nIt runs on a worker of the queue {errand.queue}."
     if not seen:
         shown += " No worker answered, so there is no preview and the program was not inspected."
-    return replace(prepared, shown=shown, rehearsal=report.rehearsal, unclaimed=True)
+    return replace(prepared, shown=shown, dry_run_output=report.rehearsal, unclaimed=True)
 
 
 def _send(tx: Tx, call: Call, prepared: PreparedCall, part: JobPhase) -> None:
