@@ -1,6 +1,7 @@
-"""A call's life. Each move is one compare-and-set, stored with its audit entry before anything acts on it.
+"""The states of a call, and the moves between them.
 
-`started` commits before the tool runs and nothing leads back to it, so no call runs twice.
+Each move is one compare-and-set, stored with its audit entry before anything acts on it. `started` commits
+before the tool runs and no move leads back to it, so no call runs twice.
 """
 
 import json
@@ -83,7 +84,11 @@ def move(
     said: bool = False,
     **evidence: Any,
 ) -> None:
-    """`note` is for the status line. `result` is for the model, or whoever made the call unless `said`."""
+    """Move a call to another state, and audit the move.
+
+    `note` goes in the status line. `result` goes to the model. If a person made the call, they are shown it
+    too, unless `said` tells us that they have read it.
+    """
     was = S(call.state)
     if to not in MOVES.get(was, ()) or tx.run(_CLAIM, call=call.id, was=was, to=to).rowcount != 1:
         raise IllegalMove(f"call {call.id} cannot go from {was} to {to}")
@@ -121,7 +126,7 @@ def label(call: Call) -> str:
 
 
 def words_slot(call_id: str) -> str:
-    """How the slots of a call's own words begin."""
+    """Return the prefix of the slots that hold the text which a call streams to the chat."""
     return f"words:{call_id}:"
 
 
@@ -142,8 +147,9 @@ def _audit(tx: Tx, call: Call, was: CallState | None) -> None:
 
 
 def _normal_form(args: str) -> str:
-    """One spelling for equal arguments, in which an escape cannot hide a secret from masking."""
-    with suppress(ValueError, RecursionError):  # the tool refuses it, and the record keeps it as it came
+    """Spell equal arguments in one way, in which a JSON escape cannot hide a secret from masking."""
+    # The tool will refuse such text, and the record keeps it as it came.
+    with suppress(ValueError, RecursionError):
         args = json.dumps(json.loads(args), sort_keys=True, ensure_ascii=False)
     return args.encode(errors="backslashreplace").decode()
 

@@ -1,4 +1,4 @@
-"""A channel's policy as it stands: the file's, which is the ceiling, and the changes made in chat."""
+"""Combines the config file's policy with the changes made in chat, which are called grants."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ REMEMBERED_FOR = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Change:
-    """A mode, or else a rule."""
+    """A change asked for in chat. It sets a mode or adds a rule."""
 
     mode: Mode | None = None
     effect: Effect | None = None
@@ -44,7 +44,7 @@ def file_policy(settings: Settings, channel: str) -> Policy:
 
 
 def needs_approvers(settings: Settings, channel: str, change: Change | Grant) -> bool:
-    """Whether it loosens a channel that the file does not leave to one admin."""
+    """Whether the change loosens a channel in which one admin may not do that alone."""
     mode = file_policy(settings, channel).mode
     guarded = mode == "read-only" or requirements_for(settings, channel).guarded
     return guarded and _loosens(mode, change)
@@ -66,7 +66,7 @@ def stored(tx: Tx, channel: str) -> list[Grant]:
 
 
 def in_force(tx: Tx, channel: str) -> list[Grant]:
-    """The file may have been tightened since a grant was made, and then the file wins."""
+    """Return the grants that apply now. If the config file was tightened after a grant, the file wins."""
     settings = tx.app.settings
     grants = stored(tx, channel)
     if settings.channel(channel).locked:

@@ -1,4 +1,4 @@
-"""A prompt's life: asked, delivered, escalated and closed. It waits as rows, with no task behind it."""
+"""Opens, delivers, escalates and closes prompts. An open prompt is only rows, and no task waits for it."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -29,7 +29,8 @@ from runtime.store.transactions import Tx, param
 
 log = logging.getLogger(__name__)
 
-# No I, L, O, 0 or 1, which are misread. The digit in second place keeps a code from being a word.
+# Codes leave out I, L, O, 0 and 1, which are easily misread. A digit in second place keeps a code from being
+# a word.
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
 _SLOT = "prompt:"
 UNANSWERED = "a prompt timed out or was cancelled"
@@ -66,7 +67,7 @@ def ask(
 
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
-    """Asked by a call that has started. Whoever asked for the turn, or could approve there, may answer."""
+    """Open a question for a call that has started. The requester and the channel's approvers may answer."""
     usual = requirements_for(tx.app.settings, tx.conversation_of(tx.db.get_one(Turn, call.turn_id)).channel)
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
     mask, requirements = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
@@ -90,7 +91,8 @@ def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **
         requester_votes=not turn.sender.account.startswith(HOOK),
         **details,
     )
-    deadline = tx.now + requirements.timeout  # for delivery; the clock starts again once it is delivered
+    # This deadline is for delivery. The clock starts again once the prompt is delivered.
+    deadline = tx.now + requirements.timeout
     approval = Approval(
         code=prompt.code,
         call_id=call.id,
@@ -118,7 +120,7 @@ def by_slot(tx: Tx, slot: str | None) -> Approval | None:
 
 
 def of_call(tx: Tx, call: Call) -> Approval | None:
-    """Its latest prompt: an approval until it starts, and perhaps questions afterwards."""
+    """Return the call's latest prompt, which is its approval or a question that it asked while it ran."""
     return tx.first(_OF_CALL, call=call.id)
 
 
@@ -159,7 +161,7 @@ def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
 
 
 def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Vote]:
-    """Start the clock, and return the answers that were waiting on this."""
+    """Start the prompt's clock, and return the votes that came before we knew that it was delivered."""
     copy = tx.db.get(PromptCopy, (approval.id, where.id))
     if not copy or copy.delivered_at:
         return []
@@ -177,7 +179,7 @@ def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: s
 
 
 def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
-    """Without its own conversation a turn cannot report; a routed copy is only one way to ask."""
+    """Cancel a prompt that cannot be shown in its own conversation. For a copy elsewhere, close only that."""
     if origin(tx, approval)[1].conversation_id == where.id:
         close(tx, approval, "cancelled", note="the prompt could not be delivered")
     else:
@@ -214,7 +216,7 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: str = "", note: str 
 
 
 def _end_of_call(prompt: Prompt) -> tuple[CallState, str, str]:
-    """Its state, the note for the chat, and the result for the model."""
+    """Return the call's next state, the note for the chat, and the result for the model."""
     by, note = prompt.closed_by, prompt.note
     if prompt.outcome == "answered":
         return CallState.OK, f"answered by {by}", f"{by} answered: {note}"

@@ -1,4 +1,4 @@
-"""Who must approve a call, and whether they have. No I/O."""
+"""Works out who must approve a call, and whether they have. This module does no I/O."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,9 +22,9 @@ def first_set(*values: T | None, default: T) -> T:
 def requirements_for(
     settings: Settings, channel: str, rules: Sequence[RuleSettings] = (), covered: bool = False
 ) -> ApprovalRequirements:
-    """The channel's keys and those of every matching ask rule, all of which must be met.
+    """Combine the channel's requirements with those of every matching ask rule. All must be met.
 
-    `covered` says that those rules account for the whole call, so that theirs may be a veto window.
+    `covered` says that those rules account for the whole call, which a veto window needs.
     """
     own, shared = settings.channel(channel), settings.policy
     approvers = tuple(first_set(own.approvers, shared.approvers, default=_APPROVERS))
@@ -50,7 +50,7 @@ def requirements_for(
         and all(rule.on_timeout == "approve" for rule in rules)
         and not requirements.guarded
     )
-    if veto:  # no rule's window is cut short by another's
+    if veto:  # The longest window applies, so that no rule cuts another's short.
         return replace(requirements, veto=True, timeout=max(rule.timeout or timeout for rule in rules))
     return requirements
 
@@ -81,7 +81,7 @@ class Approvers:
         return None
 
     def valid(self, votes: Sequence[Vote]) -> list[Vote]:
-        """Judged afresh each time, so a vote lapses with its voter's rights."""
+        """Return the votes that count now. A vote stops counting when its voter loses the right to it."""
         return [vote for vote in votes if not self.objection(vote.sender, vote.place.channel)]
 
     def tally(self, votes: Sequence[Vote]) -> tuple[Quorum, ...]:

@@ -61,11 +61,11 @@ def can_be_met(
     if not (requirements.guarded or hook) and all(
         "requester" in quorum.approvers for quorum in requirements.quorums
     ):
-        return True  # even before anyone is let in: a new bot must start, to tell people their ids
+        return True  # This holds with no members too, because a new bot must start to tell people their ids.
     access, accounts = Access(settings), _accounts(settings, channel, requirements)
     anonymous = range(
         max(quorum.needed for quorum in requirements.quorums) + 1
-    )  # stands in for what `*` admits
+    )  # These stand in for the people whom `*` admits.
     people = [Sender(account, "", insider=True) for account in accounts if not account.endswith("*")]
     people += [Sender(f"{host_of(channel)}:#{n}", "", insider=True) for n in anonymous[:1000]]
     people += [

@@ -1,4 +1,4 @@
-"""What an answer settles. A button, a number and a command all arrive here as the same vote."""
+"""Decides what an answer settles. A button, a number and a command all arrive here as a `Vote`."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -12,7 +12,7 @@ from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
 from runtime.store.tables import Approval, Conversation, PromptCopy, Vote
 from runtime.store.transactions import Tx, param
 
-# A number typed for one prompt must not land on the next.
+# A bare number may have to wait this long, so that one meant for the last prompt cannot settle the next.
 READING_TIME = timedelta(seconds=2)
 _CLOSE_BEHIND = timedelta(seconds=10)
 
@@ -24,7 +24,10 @@ _CLOSED = select(PromptCopy.approval_id).where(
 
 
 def by_code(tx: Tx, vote: Vote, code: str, *, verdict: bool) -> bool:
-    """Returns whether it was about a prompt at all. `verdict` says that they wrote "approve" or "deny"."""
+    """Take an answer that names a code, and return whether it was about a prompt at all.
+
+    `verdict` says that the person wrote "approve" or "deny".
+    """
     approval = prompts.by_code(tx, code)
     if not (approval and _may_know(tx, approval, vote)):
         if not tx.app.access.admits(vote.sender, vote.place.channel):
@@ -50,14 +53,14 @@ def _has_conditions(vote: Vote) -> bool:
 
 
 def _may_know(tx: Tx, approval: Approval, vote: Vote) -> bool:
-    """A guessed code must not reveal another channel's prompt."""
+    """Whether the voter may learn of this prompt. A guessed code must not reveal another channel's."""
     shown_in = {tx.db.get_one(Conversation, c.conversation_id).channel for c in prompts.copies(tx, approval)}
     objection = prompts.approvers_of(tx, approval).objection(vote.sender, vote.place.channel)
     return vote.place.channel in shown_in or objection != "not_approver"
 
 
 def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:
-    """Returns whether it was about a prompt at all; if not, it is ordinary text."""
+    """Take a bare number, and return whether it was about a prompt. If not, it is ordinary text."""
     place = vote.place
     # Where a reply opens a thread, the thread's id is that of the message replied to.
     quotes = "" if quotes == place.thread else quotes
@@ -82,7 +85,7 @@ def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:
 
 
 def in_words(tx: Tx, vote: Vote) -> bool:
-    """Returns whether it was taken as the answer to a question."""
+    """Take text as the answer to an open question, and return whether there was one."""
     for approval in prompts.open_in(tx, vote.place.channel, vote.place.thread):
         copy = _copy_for(tx, approval, vote.place)[0]
         entitled = not prompts.approvers_of(tx, approval).objection(vote.sender, vote.place.channel)
@@ -98,7 +101,7 @@ def in_words(tx: Tx, vote: Vote) -> bool:
 
 
 def cast(tx: Tx, approval: Approval, vote: Vote, *, was_early: bool = False) -> RemarkKind | None:
-    """Returns why it was refused, if it was."""
+    """Count a vote, or refuse it and return the reason."""
     if approval.due_at and approval.deadline <= tx.now:
         prompts.time_out(tx, approval)
     if not approval.due_at:
@@ -108,7 +111,8 @@ def cast(tx: Tx, approval: Approval, vote: Vote, *, was_early: bool = False) -> 
         return _refuse(tx, approval, vote, objection)
     copy, nearby = _copy_for(tx, approval, vote.place)
     if not (copy.delivered_at or vote.has_read):
-        # The platform may have shown it an instant ago, or just before a crash. Its order will tell.
+        # The platform may have shown the prompt an instant ago, or just before a crash. Once the delivery is
+        # recorded, the order of the two messages tells which came first.
         copy.early = [*copy.early, vote]
         return None
     if not vote.has_read and not (_could_have_read(tx, copy, vote) if nearby else not was_early):
@@ -131,7 +135,7 @@ def has_voted(tx: Tx, approval: Approval, sender: Sender) -> bool:
 
 
 def answerable_at(tx: Tx, place: Place) -> float:
-    """Seconds until a bare number would count for the prompt that is open here."""
+    """Return the seconds until a bare number would count for the prompt that is open here."""
     for approval in prompts.open_in(tx, place.channel, place.thread):
         copy = _copy_for(tx, approval, place)[0]
         if copy.delivered_at and _came_close_behind(tx, copy):
@@ -189,7 +193,7 @@ def _remember(tx: Tx, approval: Approval, vote: Vote) -> None:
 
 
 def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[PromptCopy, bool]:
-    """The copy that this answer is to, and whether it is in the channel where they answered."""
+    """Return the copy that an answer refers to, and whether it is in the channel where they answered."""
     copies = prompts.copies(tx, approval)
     for copy in copies:
         if tx.db.get_one(Conversation, copy.conversation_id).channel == place.channel and not copy.closed_at:
@@ -200,12 +204,12 @@ def _copy_for(tx: Tx, approval: Approval, place: Place) -> tuple[PromptCopy, boo
 def _could_have_read(tx: Tx, copy: PromptCopy, vote: Vote) -> bool:
     assert copy.ref and copy.delivered_at
     if not vote.ref:
-        return True  # the buttons are on the last bubble
+        return True  # The buttons are on the prompt's last bubble, so a press follows all of it.
     if vote.ref.order <= copy.ref.order:
         return False
     if not vote.bare:
         return True
-    # By both clocks: the platform's may be coarse, and ours knows nothing of a late delivery.
+    # Use the shorter time of two clocks. The platform's may be coarse, and ours misses a late delivery.
     took = min(vote.ref.at - copy.ref.at, vote.received_at - copy.delivered_at)
     if took < READING_TIME and _came_close_behind(tx, copy):
         return False
@@ -229,7 +233,7 @@ def _refuse(tx: Tx, approval: Approval, vote: Vote, why: RemarkKind) -> RemarkKi
 
 
 def _unplaced(tx: Tx, vote: Vote, why: RemarkKind, *maybe: Approval) -> None:
-    """An answer that belongs to no one prompt."""
+    """Refuse an answer that cannot be matched to exactly one prompt."""
     if turn_queue.may_refuse_aloud(tx, vote.sender, vote.place):
         audit_log.record(tx, "vote.refused", vote.place.channel, voter=_evidence(tx, None, vote), why=why)
         _remark(tx, vote, why, *maybe)
@@ -237,7 +241,7 @@ def _unplaced(tx: Tx, vote: Vote, why: RemarkKind, *maybe: Approval) -> None:
 
 def _remark(tx: Tx, vote: Vote, kind: RemarkKind, *about: Approval) -> None:
     if vote.has_read:
-        return  # they get their answer where they asked, at once
+        return  # They voted through the API or the console, which answers them directly.
     remark = Remark(kind, vote.sender.name, tuple(approval.prompt for approval in about))
     outbox.post(tx, tx.conversation(vote.place), remark)
 

@@ -1,4 +1,4 @@
-"""What comes with a request: its files, and the messages before it. All of it reaches the model as data."""
+"""Fetches a request's files and the messages before it. The model gets all of them as data."""
 
 import re
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ def _unread(what: str, error: Unavailable) -> Failure:
 
 
 def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fetched) -> StoredAttachment:
-    """By content, since a name or a stated type can be anything."""
+    """Tell text from images by the content, because a file's name and stated type can be anything."""
     file.media_type = next((kind for magic, kind in _IMAGES.items() if re.match(magic, data, re.DOTALL)), "")
     if file.media_type:
         file.image = data
@@ -78,7 +78,7 @@ def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fetched) 
 
 
 def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
-    """Returns whether anything is left to ask the model about."""
+    """Store what was fetched, and return whether anything is left to ask the model about."""
     tx.db.add_all(found.files)
     turn.files, turn.joins_at, turn.earlier = [], None, [*quotable(tx, found.earlier), *turn.earlier]
     for remark in found.remarks:

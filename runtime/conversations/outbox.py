@@ -17,7 +17,7 @@ _HERE = select(Conversation.id).where(*AT_PLACE).scalar_subquery()
 _WAITING = select(Outgoing).filter_by(pending=True, conversation_id=_HERE).limit(1)
 _OLDEST = _WAITING.with_only_columns(col(Outgoing.slot)).order_by(col(Outgoing.id)).correlate(None)
 _NEXT = _WAITING.filter_by(slot=_OLDEST.scalar_subquery()).order_by(col(Outgoing.id).desc())
-# By when each began: an edit does not move a bubble to the end of the chat.
+# Slots are ordered by their first event, because an edit does not move a bubble to the end of the chat.
 _LATEST_SLOT = select(Outgoing.slot).filter_by(turn_id=param("turn")).group_by(col(Outgoing.slot))
 _LATEST_SLOT = _LATEST_SLOT.order_by(func.min(Outgoing.id).desc()).limit(1)
 _SETTLE_ALL = update(Outgoing).filter_by(pending=True, conversation_id=param("conversation"))
@@ -84,7 +84,7 @@ def record(tx: Tx, place: Place, slot: str, position: int, bubble: Posted | None
 
 
 def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:
-    """Take a parcel off the queue along with the versions that it replaced; or, with None, everything."""
+    """Take an item off the queue, with the versions that it replaced. With None, take everything off."""
     tx.effects.settled.add(conversation.place)
     if not item:
         tx.run(_SETTLE_ALL, conversation=conversation.id, now=tx.now)
@@ -97,7 +97,10 @@ def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:
 
 
 def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:
-    """Ids, slots and events, up to the first that still waits: a prompt's clock must be running when seen."""
+    """Return the id, slot and event of each item shown, up to the first that still waits.
+
+    It stops there because nobody may see a prompt before its clock is running.
+    """
     if not (conversation := tx.find(place)):
         return []
     rows = select(Outgoing).filter_by(conversation_id=conversation.id).where(Outgoing.id > after)
@@ -108,7 +111,7 @@ def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, 
 
 
 def transcript(tx: Tx, conversation: Conversation) -> list[tuple[str, Event]]:
-    """Each slot that has been shown, in order, with the last event that was."""
+    """Return each slot that has been shown, in order, with its latest event."""
     rows = select(Outgoing).filter_by(conversation_id=conversation.id, pending=False)
     latest = {row.slot: row for row in tx.all(rows.order_by(col(Outgoing.id)))}
     return [(slot, _KINDS[row.kind].validate_json(row.event)) for slot, row in latest.items()]

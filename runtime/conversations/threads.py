@@ -1,4 +1,7 @@
-"""Threads that we start ourselves. Until the first post lands, a stand-in holds their turns and events."""
+"""Opens threads that the bot starts itself.
+
+Until the first post is delivered, a stand-in conversation holds their turns and events.
+"""
 
 from secrets import token_hex
 
@@ -32,7 +35,7 @@ def opened(tx: Tx, channel: str, slot: str, thread: str) -> None:
 
 
 def not_opened(tx: Tx, top: Conversation, item: OutboxItem | None) -> None:
-    """Nobody could watch or approve what would run there. The next alert tries again."""
+    """Drop the turns of a thread that could not be opened, because nobody could watch or approve them."""
     query = select(Outgoing.slot).filter_by(pending=True, conversation_id=top.id)
     for slot in [item.slot] if item else tx.all(query):
         if slot.startswith(OPENING) and (stand_in := tx.find(Place(top.channel, slot))):

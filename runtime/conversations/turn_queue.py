@@ -16,7 +16,7 @@ _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.st
 def enqueue(
     tx: Tx, conversation: Conversation, sender: Sender, kind: TurnKind, text: str, tool: str = "", **more: Any
 ) -> Turn:
-    """For any kind but SAY, `text` is the call's arguments as JSON."""
+    """Add a turn to the queue. For any kind but SAY, `text` holds the call's arguments as JSON."""
     conversation.joined = True
     turn = Turn(
         conversation_id=conversation.id,
@@ -33,7 +33,7 @@ def enqueue(
 
 
 def is_new(tx: Tx, key: str, body: str = "") -> bool:
-    """True once for each key."""
+    """Record the key, and return True only the first time that it is seen."""
     if tx.run(_SEEN, key=key).first():
         return False
     tx.insert(Inbox, key=key, received_at=tx.now, body=body)
@@ -41,7 +41,7 @@ def is_new(tx: Tx, key: str, body: str = "") -> bool:
 
 
 def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
-    """An outsider gets a few answers and audit entries a minute, so that one cannot flood either."""
+    """Whether to answer and audit a refusal. An outsider gets only a few a minute, to prevent a flood."""
     if tx.app.access.admits(sender, place.channel):
         return True
     for count in range(_REFUSALS_A_MINUTE):

@@ -1,4 +1,7 @@
-"""Tools whose whole effect is rows. Each runs in the transaction that starts it, so none is ever in doubt."""
+"""Tools that only change the database.
+
+Each runs in the transaction that starts it, so its outcome is always known.
+"""
 
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
@@ -50,7 +53,7 @@ class DatabaseTool(ABC):
 
     @abstractmethod
     def apply(self, tx: Tx, turn: Turn, call: Call, args: Args) -> Result | None:
-        """None if the result comes later. Raises `BadCall`."""
+        """Make the change, and return the result, or None if that comes later. Raises `BadCall`."""
 
 
 class AskUser(DatabaseTool):

@@ -1,4 +1,8 @@
-"""Between a proposed call and a started one: refuse it or ask, and then check it all again."""
+"""Stands between a proposed call and its start.
+
+It refuses the call, clears it or asks people about it, and it checks an approved call again just before the
+start.
+"""
 
 from datetime import timedelta
 from enum import Enum, auto
@@ -23,9 +27,9 @@ _TIME_TO_START = timedelta(minutes=1)
 
 class Next(Enum):
     NOTHING = auto()
-    DRY_RUN = auto()  # it is about to ask: run its preview, and come back
-    QUEUE = auto()  # it is `cleared`: find it a worker, and come back
-    RUN = auto()  # it is `started`
+    DRY_RUN = auto()  # A prompt is about to open. Run the action's preview command and call `admit` again.
+    QUEUE = auto()  # The call is `cleared`. Find it a worker and call `admit` again.
+    RUN = auto()  # The call is `started`. Run it.
 
 
 def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
@@ -33,7 +37,8 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     call = tx.db.get_one(Call, call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
     channel = tx.conversation_of(turn).channel
-    if turn.stopped_by or call.state not in (S.PROPOSED, S.CLEARED):  # it may have expired in a queue
+    # It may have expired while it waited for a worker.
+    if turn.stopped_by or call.state not in (S.PROPOSED, S.CLEARED):
         return Next.NOTHING
     if isinstance(prepared, BadCall):
         return refuse(tx, call, str(prepared))
@@ -75,7 +80,7 @@ def refuse(tx: Tx, call: Call, why: str) -> Next:
 
 
 def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
-    """An approval given just before an outage is no say-so for whenever the bot comes back."""
+    """Expire an approved call that did not start in time, so that it cannot run after a long outage."""
     approval = prompts.of_call(tx, call) if call.state == S.CLEARED else None
     if not approval or tx.now - call.moved_at <= max(approval.terms.timeout, _TIME_TO_START):
         return False
@@ -88,7 +93,7 @@ def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
 def lapsed(
     tx: Tx, call: Call, requirements: ApprovalRequirements, verdict: Verdict | None = None
 ) -> list[str]:
-    """Names the policy if the votes that cleared a call would not clear it now."""
+    """Return what to list as changed if the votes that cleared a call would not clear it now."""
     if verdict and verdict.effect == "allow":
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
@@ -100,7 +105,7 @@ def lapsed(
 
 
 def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
-    """An approval belongs to one call, so what has changed is a new call."""
+    """Replace a call that changed after its approval with a fresh one, which needs its own approval."""
     call.replaced = True
     refuse(tx, call, f"Changed since it was approved: {', '.join(changed)}.")
     args = tx.app.secrets.unseal(call.args, call.seals)
@@ -112,10 +117,10 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
 
 
 def relearn(tx: Tx, channel: str, call: Call, prepared: PreparedCall | BadCall) -> None:
-    """A file that a remembered call created, or wrote as shown, does not make it another call."""
+    """Update a remembered call's fingerprints after it ran, so that its own writes do not make it ask."""
     if call.state != S.OK or isinstance(prepared, BadCall):
         return
-    # Anything else may be a script that someone edited while it ran.
+    # Only new files and a file tool's target count. Any other change may be an edit to a script.
     made = {
         pair
         for pair in prepared.fingerprints.items()

@@ -1,4 +1,4 @@
-"""The line of a call that runs in this process: its words, its memo, and its deeds' way to the gate."""
+"""Lets a tool in this process stream text, save state for its next call, and ask approval for subcalls."""
 
 import asyncio
 from itertools import count
@@ -14,7 +14,7 @@ S = CallState
 
 
 class LocalCall(CallProgress):
-    """A running call's `LiveHere`."""
+    """Implements `LiveHere` for one running call."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class LocalCall(CallProgress):
         self._draft.add(text)
 
     def take_words(self) -> tuple[str, str] | None:
-        """The slot and the text of what is half written, for the outbox."""
+        """End the bubble that is being streamed, and return its slot and text for the outbox."""
         draft, self._draft = self._draft, None
         if draft:
             self._show()
@@ -81,9 +81,9 @@ class LocalCall(CallProgress):
 
     async def _store_words(self) -> None:
         if words := self.take_words():
-            self._storing_words += 1  # newer words must not overtake these
+            self._storing_words += 1  # Newer text is held back meanwhile, so that it cannot appear first.
             try:
-                # We hold the only copy, and the task may end or be stopped while the store is busy.
+                # This is the only copy of the text, so the write must survive a cancellation of the task.
                 await asyncio.shield(self._store.run_until_committed(subcalls.say, self._call_id, *words))
             finally:
                 self._storing_words -= 1

@@ -1,4 +1,4 @@
-"""Recording how a started call ended, and what its action's check makes of that."""
+"""Records how a started call ended, and what its action's check found."""
 
 from pathlib import PurePath
 
@@ -51,7 +51,7 @@ def stopped(tx: Tx, call: Call, output: str, remote: bool) -> None:
 
 
 def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure | None = None) -> None:
-    """It started, and we did not see it end. With no `why`, the bot itself was interrupted."""
+    """Record that we did not see a started call end. With no `why`, the bot itself was interrupted."""
     subcalls = _close_subcalls(
         tx, call, _ENDED if why else "I was interrupted, and the call that asked it has ended"
     )
@@ -76,7 +76,7 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
 
 
 def abandoned(tx: Tx, subcall: Call, why: str) -> None:
-    """Settle a subcall of a call, wherever it stands, that will not be reported on."""
+    """Close a subcall whose end its parent will not report, whatever state it is in."""
     if subcall.state == S.WAITING and (approval := prompts.of_call(tx, subcall)):
         prompts.close(tx, approval, "cancelled", note=why)
     elif subcall.state == S.STARTED:
@@ -115,7 +115,7 @@ def _report(tx: Tx, call: Call, failure: Failure) -> None:
 
 
 def _close_subcalls(tx: Tx, call: Call, why: str = _ENDED) -> str:
-    """Withdraw its question and settle its subcalls. Returns an account of those, for its result."""
+    """Withdraw the call's open question and close its subcalls. Return a list of those for its result."""
     if (approval := prompts.of_call(tx, call)) and approval.live and approval.due_at:
         prompts.close(tx, approval, "cancelled", note=why)
     made = calls.of_turn(tx, tx.db.get_one(Turn, call.turn_id))
@@ -123,7 +123,7 @@ def _close_subcalls(tx: Tx, call: Call, why: str = _ENDED) -> str:
         return ""
     for subcall in subcalls:
         abandoned(tx, subcall, why)
-    # Where there is no room for all, what went wrong matters most.
+    # If there is no room for all of them, those that went wrong are kept.
     listed = sorted(subcalls, key=lambda subcall: subcall.state == S.OK)[:_SUBCALLS_LISTED]
     lines = ["\n\n[What it asked leave for, by the runtime's own record:]"]
     for subcall in sorted(listed, key=lambda subcall: subcall.part):

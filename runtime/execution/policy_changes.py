@@ -1,4 +1,4 @@
-"""Changing a channel's policy from chat. Loosening a guarded channel is a call for its approvers."""
+"""Checks policy changes made in chat. One that loosens a guarded channel is a call for its approvers."""
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -19,7 +19,7 @@ from runtime.store.tables import Call, Turn
 from runtime.store.transactions import Tx
 from runtime.util.durations import write_duration
 
-TOOL = "policy"  # a name for the prompt and the record; the model is never offered it
+TOOL = "policy"  # This name appears in the prompt and the records. The model is never offered it.
 AS_JSON = TypeAdapter(Change)
 
 
@@ -27,7 +27,7 @@ def check(app: AppContext, change: Change) -> None:
     """Raises ValueError for a rule that could not do what its author meant."""
     if not change.effect:
         return
-    # Names under these are not all known just now.
+    # The tools of an MCP server or a coding agent may not all be known yet.
     has_owner = change.tool.partition("__")[0] in (*app.settings.mcp, *app.settings.agents)
     if not (has_owner or any(fnmatchcase(name, change.tool) for name in app.tools)):
         raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(app.tools)}.")
@@ -44,7 +44,7 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
     if grants.file_policy(settings, place.channel).mode == "read-only":
         requirements = replace(
             requirements, self_approval=False
-        )  # else one admin could lift the file's ceiling alone
+        )  # Otherwise one admin could lift the config file's read-only mode alone.
     if settings.channel(place.channel).locked or not tx.app.access.is_admin(turn.sender):
         gate.refuse(tx, call, f"{turn.sender.name} may no longer change the policy here.")
     elif call.state == CallState.PROPOSED:

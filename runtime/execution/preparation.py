@@ -1,4 +1,4 @@
-"""What a call would do if it ran now. It may read the disk, so it is found outside any transaction."""
+"""Finds what a call would do if it ran now. This may read the disk, so it runs outside any transaction."""
 
 from dataclasses import dataclass, replace
 
@@ -19,10 +19,11 @@ class PreparedCall:
     subject: Subject
     shown: str
     fingerprints: dict[str, str]
-    dry_run_output: str | None = ""  # its preview command's output; None until that has run
-    problem: str = ""  # why it could only fail; told only if policy does not deny it
-    unclaimed: bool = False  # it runs on a worker, and none is ready for it yet
-    subcall: SubcallRequest | None = None  # set for a part of a running call, whose tool `tool` is
+    # This is what an action's preview command printed, or None until that has run.
+    dry_run_output: str | None = ""
+    problem: str = ""  # This says why the call could only fail. It is reported unless policy denies the call.
+    unclaimed: bool = False  # The call runs on a worker, and none is ready for it yet.
+    subcall: SubcallRequest | None = None  # This is set for a subcall, and `tool` is then its parent's.
 
 
 async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | BadCall:

@@ -1,4 +1,4 @@
-"""What exists only while the model writes or a tool runs."""
+"""Holds what exists only in memory: the model's streaming text, and a running call's latest output."""
 
 import asyncio
 import time
@@ -16,7 +16,8 @@ from runtime.store.tables import Call
 from runtime.store.transactions import Tx
 
 _TAIL_LINES, _TAIL_CHARS = 10, 800
-FIRST_PROGRESS, _SLOWEST_PROGRESS = 2.0, 30.0  # seconds; each update takes some of the chat's rate budget
+# These are seconds between updates. Each update uses some of the chat's rate limit.
+FIRST_PROGRESS, _SLOWEST_PROGRESS = 2.0, 30.0
 
 
 class Draft(Listener):
@@ -63,7 +64,7 @@ class Draft(Listener):
 
 
 class CallProgress:
-    """A running call's `Live`."""
+    """Implements `Live` for one running call."""
 
     def __init__(self, store: Store, call_id: str) -> None:
         self._store, self._call_id = store, call_id
@@ -76,11 +77,11 @@ class CallProgress:
         self.tail = (self.tail + text)[-_TAIL_CHARS:]
 
     async def report(self) -> None:
-        """Until cancelled."""
+        """Post the latest output at growing intervals, until this is cancelled."""
         shown, pause, shown_at = "", FIRST_PROGRESS, time.monotonic()
         while True:
             await asyncio.sleep(pause)
-            # Even with no news, since a host may have to close a stream that has grown old.
+            # Post now and then even if nothing is new, because a host may have to close an old stream.
             if self.tail != shown or time.monotonic() - shown_at >= _SLOWEST_PROGRESS:
                 shown, pause, shown_at = self.tail, min(pause * 1.5, _SLOWEST_PROGRESS), time.monotonic()
                 await self._store.run_until_committed(
@@ -94,7 +95,7 @@ class CallProgress:
 
     @contextmanager
     def _listening(self) -> Iterator[asyncio.Future[str | None]]:
-        """From before a prompt is stored, since its answer may come at once."""
+        """Listen for an answer. Enter this before the prompt is stored, as the answer may come at once."""
         self._answer, self._asked_at = asyncio.get_running_loop().create_future(), time.monotonic()
         try:
             yield self._answer
@@ -111,7 +112,7 @@ class CallProgress:
             self.asking = False
 
     def waited(self) -> float:
-        """Seconds spent waiting for people."""
+        """Return the seconds spent waiting for people."""
         return self._waited + (time.monotonic() - self._asked_at if self._answer else 0)
 
 

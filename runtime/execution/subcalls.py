@@ -38,7 +38,7 @@ def keep(tx: Tx, call_id: str, memo: str) -> None:
 
 
 def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared: PreparedCall) -> CallState:
-    """Take a subcall as far as it may go, proposing it first if it is new. Returns where it stands."""
+    """Take a subcall as far as it may go, proposing it first if it is new, and return its state."""
     parent, turn = _with_turn(tx, call_id)
     if parent.state != S.STARTED or turn.stopped_by or turn.ending:
         return S.CANCELLED
@@ -51,7 +51,7 @@ def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared
     if subcall.state in (S.EXPIRED, S.CANCELLED):
         turn.ending = turn.ending or prompts.UNANSWERED
         tx.effects.stopped.append(turn)
-    # It changed after its approval, and a fresh subcall has taken its number: the caller must come again.
+    # If it changed after its approval, a fresh subcall has its number, and the caller must try again.
     return S.PROPOSED if subcall.replaced else S(subcall.state)
 
 

@@ -24,7 +24,8 @@ def rename(tx: Tx, old: str, new: str) -> None:
         tx.db.exec(update(table).filter_by(channel=old).values(channel=new))
     for conversation in tx.all(select(Conversation).filter_by(channel=old)):
         if clash := tx.find(Place(new, conversation.thread)):
-            threads.merge(tx, clash, into=conversation)  # the new id was heard from before the move was
+            # A message came from the new id before the news of the move did.
+            threads.merge(tx, clash, into=conversation)
         conversation.channel = new
         # Messages keep neither their ids nor their order, so whatever is unfinished is posted afresh.
         tx.db.exec(delete(Bubble).where(col(Bubble.conversation_id) == conversation.id))
@@ -35,7 +36,7 @@ def rename(tx: Tx, old: str, new: str) -> None:
 
 
 def inherit_settings(tx: Tx) -> None:
-    """Until the file names the new id, the old one's table goes on applying."""
+    """Apply the old id's settings to the new id, until the config file names the new id itself."""
     channels = tx.app.settings.channels
     for moved in tx.all(select(Rename)):
         if moved.old in channels and moved.new not in channels:

@@ -1,4 +1,4 @@
-"""The rows. A change here needs a migration in `migrations/versions`."""
+"""The database's tables. A change here needs a migration in `migrations/versions`."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -52,10 +52,10 @@ class Inbox(SQLModel, table=True):
 
     key: str = Field(primary_key=True)
     received_at: datetime = Field(index=True)
-    body: str = ""  # an alert's, since a folded one is kept nowhere else
+    body: str = ""  # An alert's body is kept here, because an alert in a storm is stored nowhere else.
 
 
-OPENING = "opening:"  # stands in for the id of a thread whose first post is still on its way
+OPENING = "opening:"  # This stands in for the id of a thread whose first post is not delivered yet.
 
 
 class Conversation(SQLModel, table=True):
@@ -66,9 +66,10 @@ class Conversation(SQLModel, table=True):
     host: str
     channel: str
     thread: str
-    joined: bool = False  # follow-ups here are for us
-    history_after: int = 0  # the turn at which the history was last cleared
-    summaries: dict[str, Summary] = _json(dict[str, Summary], default={})  # Of trimmed history, by model.
+    joined: bool = False  # Follow-up messages here are meant for the bot.
+    history_after: int = 0  # This is the turn at which the history was last cleared.
+    # These summarise trimmed history, by model.
+    summaries: dict[str, Summary] = _json(dict[str, Summary], default={})
 
     @property
     def place(self) -> Place:
@@ -87,18 +88,18 @@ class Rename(SQLModel, table=True):
 
 
 class TurnKind(StrEnum):
-    SAY = "say"  # a request for the model
-    TOOL = "tool"  # one call, made by a person
-    GRANT = "grant"  # a policy change that needs the channel's approvers
-    NEW = "new"  # clear the history
+    SAY = "say"  # The turn is a request for the model.
+    TOOL = "tool"  # The turn is one call that a person made.
+    GRANT = "grant"  # The turn is a policy change that needs the channel's approvers.
+    NEW = "new"  # The turn clears the history.
 
 
 class TurnState(StrEnum):
     QUEUED = "queued"
-    RUNNING = "running"  # found at start-up with no errand, this means that we crashed during it
+    RUNNING = "running"  # At start-up, this means that we crashed during it, unless a worker has its call.
     PARKED = "parked"
     DONE = "done"
-    DROPPED = "dropped"  # never began
+    DROPPED = "dropped"  # The turn never began.
 
 
 class Turn(SQLModel, table=True):
@@ -120,23 +121,24 @@ class Turn(SQLModel, table=True):
     tool: str = ""
     text: str = ""
     seals: list[SecretRef] = _json(list[SecretRef], default=[])
-    unattended: str = ""  # why nobody may be watching, if so
+    unattended: str = ""  # If it is set, this says why nobody may be watching.
     schedule_id: int | None = None
-    files: list[Attachment] = _json(list[Attachment], default=[])  # still to be downloaded
-    joins_at: Ref | None = _json(Ref | None, default=None)  # the thread before this is still to be read
+    files: list[Attachment] = _json(list[Attachment], default=[])  # These are still to be downloaded.
+    # The thread before this message is still to be read.
+    joins_at: Ref | None = _json(Ref | None, default=None)
     earlier: list[Quote] = _json(list[Quote], default=[])
-    gather_until: datetime | None = None  # more parts of the message may come until then
+    gather_until: datetime | None = None  # More parts of the message may come until then.
     steps: int = 0
     cut_offs: int = 0
     crashes: int = 0
-    worked: float = 0  # seconds, not counting waits for people
-    thought: float = 0  # of those, the model's
-    context: str = ""  # what the model was last given, in a few words
+    worked: float = 0  # These are seconds, not counting waits for people.
+    thought: float = 0  # The model took this many of those seconds.
+    context: str = ""  # This says in a few words what the model was given.
     # What the model was told when the turn began. The instructions are kept only until it ends.
     instructions: dict[str, str] = _json(dict[str, str], default={})
     facts: dict[str, str] = _json(dict[str, str], default={})
     stopped_by: str = ""
-    ending: str = ""  # why it ended without an answer
+    ending: str = ""  # This tells people why it ended without an answer.
     created_at: datetime
     began_at: datetime | None = None
     ended_at: datetime | None = Field(default=None, index=True)
@@ -151,7 +153,7 @@ class StoredAttachment(SQLModel, table=True):
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)
     name: str
     text: str = ""
-    media_type: str = ""  # set for an image
+    media_type: str = ""  # This is set only for an image.
     image: bytes = b""
 
 
@@ -162,8 +164,9 @@ class Step(SQLModel, table=True):
     number: int = Field(primary_key=True)
     text: str
     response: Response | None = _json(Response | None, default=None)
-    facts: dict[str, str] = _json(dict[str, str], default={})  # What had changed when the model was asked.
-    seconds: float = 0  # that the model took
+    # These facts had changed when the model was asked.
+    facts: dict[str, str] = _json(dict[str, str], default={})
+    seconds: float = 0  # The model took this long.
     ended_at: datetime
 
 
@@ -174,32 +177,36 @@ class Call(SQLModel, table=True):
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)
     step: int
     position: int
-    parent_id: str = ""  # set if another call asked for this one while it ran; they share step and position
-    part: int = 0  # its number among those, from 1
-    memo: str = ""  # for its tool's next call in this conversation
+    parent_id: str = ""  # A subcall names the call that asked for it, and shares its step and position.
+    part: int = 0  # A subcall has its number here, counting from 1.
+    memo: str = ""  # The tool saved this for its next call in this conversation.
     provider_id: str
     tool: str
-    args: str  # JSON, with secrets masked
+    args: str  # This is JSON, with secrets masked.
     seals: list[SecretRef] = _json(list[SecretRef], default=[])
-    digest: str = Field(index=True)  # equal for the same tool and arguments
+    digest: str = Field(index=True)  # This is equal for the same tool and arguments.
     state: str = Field(index=True)
     summary: str = ""
     risk: str = "write"
     note: str = ""
     result: str = ""
-    slot: str = ""  # of the status that has its line
-    output: str = ""  # shown under that line
-    unchecked: bool = False  # its action's `verify` is still to run
-    check: str = ""  # what that said
-    replaced: bool = False  # a fresh call took its place, to be asked about again
-    changed: list[str] = _json(list[str], default=[])  # since the call that this one replaces
+    slot: str = ""  # The status message in this slot has the call's line.
+    output: str = ""  # This is shown under that line.
+    unchecked: bool = False  # The action's `verify` command is still to run.
+    check: str = ""  # This is the verdict of that command.
+    replaced: bool = False  # A fresh call took its place, to be asked about again.
+    # These things changed since the call that this one replaces was approved.
+    changed: list[str] = _json(list[str], default=[])
     witnesses: dict[str, str] = _json(dict[str, str], default={})
-    evidence: dict[str, Any] = _json(dict[str, Any], default={})  # repeated in each audit entry
+    evidence: dict[str, Any] = _json(dict[str, Any], default={})  # Each audit entry of the call repeats this.
     moved_at: datetime
 
 
 class WorkerJob(SQLModel, table=True):
-    """A part of a call that is with a worker, which sees no other table. See `runtime.workers.contract`."""
+    """One phase of a call that is with a worker, which sees no other table.
+
+    See `runtime.workers.contract`.
+    """
 
     __tablename__ = "errand"
 
@@ -210,19 +217,19 @@ class WorkerJob(SQLModel, table=True):
     queue: str
     action: str
     args: str
-    shown: str  # the command line by the bot's config
+    shown: str  # This is the command line according to the bot's config.
     risk: str
-    timeout: float  # seconds, unless the worker's config has its own
+    timeout: float  # This is in seconds. The worker's config may have its own.
     job_id: int = Field(default=0, sa_type=BigInteger)
-    waited: int = 0  # ticks since it was sent
-    told: bool = False  # the chat knows that no worker has taken it
-    due_at: datetime  # a command that has not started by then expires
+    waited: int = 0  # This counts the monitor's ticks since the job was sent.
+    told: bool = False  # The chat has been told that no worker has taken it.
+    due_at: datetime  # A command that has not started by then expires.
     # A worker writes only these.
     state: str = "queued"
-    worker: str = ""  # its machine, its process, and a token for this claim
+    worker: str = ""  # This names the machine, the process, and a token for this claim.
     report: str = ""
-    tail: str = ""  # of the output so far
-    silent: int = 0  # ticks since the worker's last beat
+    tail: str = ""  # This is the end of the output so far.
+    silent: int = 0  # This counts the monitor's ticks since the worker's last heartbeat.
 
 
 @dataclass(frozen=True)
@@ -231,7 +238,7 @@ class ApprovalRequirements:
     self_approval: bool
     timeout: timedelta
     routes: tuple[str, ...] = ()
-    escalations: tuple[tuple[timedelta, str], ...] = ()  # soonest first
+    escalations: tuple[tuple[timedelta, str], ...] = ()  # The soonest comes first.
     veto: bool = False
 
     @property
@@ -244,10 +251,10 @@ class ApprovalRequirements:
 class Vote:
     sender: Sender
     place: Place
-    choice: int  # 0 for an answer in their own words, which are in `reason`
-    ref: Ref | None  # None for a press
+    choice: int  # This is 0 for an answer in their own words, which are in `reason`.
+    ref: Ref | None  # This is None for a button press.
     received_at: datetime
-    bare: bool = False  # nothing but the conversation says which prompt it is for
+    bare: bool = False  # Only the conversation says which prompt it is for.
     reason: str = ""
     # They were shown the whole call where they answered, so the delivery of its copies does not matter.
     has_read: bool = False
@@ -260,15 +267,16 @@ class Approval(SQLModel, table=True):
     id: int = _serial()
     code: str = Field(unique=True)
     call_id: str = Field(foreign_key="call.id", ondelete="CASCADE", index=True)
-    live: bool = False  # a running tool waits for this answer, so it cannot outlast the process
+    live: bool = False  # A running tool waits for this answer, so the prompt cannot outlast the process.
     host: str
     terms: ApprovalRequirements = _json(ApprovalRequirements)
     prompt: Prompt = _json(Prompt)
     votes: list[Vote] = _json(list[Vote], default=[])
-    escalated: int = 0  # how many of the terms' escalations are done
+    escalated: int = 0  # This many of the escalations are done.
     delivered_at: datetime | None = None
     deadline: datetime
-    due_at: datetime | None = Field(default=None, index=True)  # escalation or deadline; None once closed
+    # This is the next escalation or the deadline, and None once the prompt is closed.
+    due_at: datetime | None = Field(default=None, index=True)
 
 
 class PromptCopy(SQLModel, table=True):
@@ -278,10 +286,10 @@ class PromptCopy(SQLModel, table=True):
 
     approval_id: int = Field(foreign_key="approval.id", ondelete="CASCADE", primary_key=True)
     conversation_id: int = Field(foreign_key="conversation.id", primary_key=True, index=True)
-    ref: Ref | None = _json(Ref | None, default=None)  # of its last bubble
+    ref: Ref | None = _json(Ref | None, default=None)  # This is the prompt's last bubble.
     delivered_at: datetime | None = None
     closed_at: datetime | None = None
-    early: list[Vote] = _json(list[Vote], default=[])  # came before we knew that it had landed
+    early: list[Vote] = _json(list[Vote], default=[])  # These came before we knew that it was delivered.
 
 
 class Grant(SQLModel, table=True):
@@ -293,21 +301,21 @@ class Grant(SQLModel, table=True):
     id: int = _serial()
     host: str
     channel: str = Field(index=True)
-    thread: str  # where its lapse is announced
+    thread: str  # Its expiry is announced in this thread.
     mode: str = ""
     effect: str = ""
     tool: str = ""
     match: str | None = None
-    digest: str = ""  # set if it covers one exact call
+    digest: str = ""  # This is set if the grant covers one exact call.
     witnesses: list[tuple[str, str]] = _json(list[tuple[str, str]], default=[])
-    approved_under: str = ""  # if the channel's approvers agreed to it: the file's ceiling at the time
+    approved_under: str = ""  # If approvers agreed to it, this is a digest of the file's requirements then.
     by: Sender = _json(Sender)
     uses: int = 0
     expires_at: datetime | None = Field(default=None, index=True)
 
 
 class Outgoing(SQLModel, table=True):
-    """The outbox."""
+    """One event in the outbox."""
 
     __tablename__ = "outgoing"
     __table_args__ = (Index("ix_outgoing_queue", "pending", "conversation_id", "id"), _NEVER_REUSE_IDS)
@@ -329,7 +337,7 @@ class Bubble(SQLModel, table=True):
     conversation_id: int = Field(foreign_key="conversation.id", primary_key=True)
     slot: str = Field(primary_key=True)
     position: int = Field(primary_key=True)
-    message: str = Field(index=True)  # the platform's id, to know what a reply quotes
+    message: str = Field(index=True)  # The platform's id tells us what a reply quotes.
     posted: Posted = _json(Posted)
     written_at: datetime = Field(index=True)
 
@@ -353,11 +361,11 @@ class Schedule(SQLModel, table=True):
     conversation_id: int = Field(foreign_key="conversation.id")
     by: Sender = _json(Sender)
     direct: bool
-    cron: str  # empty for a one-off
+    cron: str  # This is empty for a schedule that fires once.
     zone: str
-    tool: str  # set if it makes one call, with `text` as its arguments
+    tool: str  # This is set if it makes one call, with `text` as the arguments.
     text: str
-    shown: str  # what it does, as people wrote it
+    shown: str  # This is what it does, as people wrote it.
     due_at: datetime = Field(index=True)
 
 
@@ -371,11 +379,11 @@ class Incident(SQLModel, table=True):
     hook: str
     key: str
     conversation_id: int = Field(foreign_key="conversation.id", index=True)
-    folded: bool = False  # into a storm, whose thread this is
+    folded: bool = False  # The group is part of a storm, and shares the storm's thread.
     firing: bool = False
-    members: list[str] = _json(list[str], default=[])  # the alerts in it that are firing
+    members: list[str] = _json(list[str], default=[])  # These alerts in the group are firing.
     repeats: int = 0
-    titles: list[str] = _json(list[str], default=[])  # the latest few
+    titles: list[str] = _json(list[str], default=[])  # Only the latest few are kept.
     investigated_at: datetime | None = None
     opened_at: datetime
     seen_at: datetime = Field(index=True)
@@ -394,7 +402,7 @@ class Spend(SQLModel, table=True):
     output_tokens: int
     usd: float | None
     estimated: bool
-    cached_tokens: int = 0  # Of the input tokens, those that were read from the provider's cache.
+    cached_tokens: int = 0  # This many of the input tokens were read from the provider's cache.
 
 
 class ConsoleToken(SQLModel, table=True):
@@ -412,12 +420,12 @@ class SignIn(SQLModel, table=True):
     """An MCP server's OAuth tokens, or a sign-in under way. See `runtime.mcp.sign_ins`."""
 
     key: str = Field(primary_key=True)
-    value: str  # who began a sign-in, or a record that `runtime.tools.mcp.vault` has encrypted
+    value: str  # This is who began a sign-in, or a record that `runtime.mcp.vault` has encrypted.
     expires_at: datetime | None = None
 
 
 class Lease(SQLModel, table=True):
-    """Used on PostgreSQL alone; see `runtime.store.lease`."""
+    """Says which process leads. Only PostgreSQL uses it; see `runtime.store.lease`."""
 
     __tablename__ = "lease"
 
@@ -431,4 +439,4 @@ class AuditEntry(SQLModel, table=True):
     seq: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     event: str = Field(index=True)
     hash: str
-    line: str  # the entry exactly as it is exported
+    line: str  # This is the entry exactly as it is exported.

@@ -28,19 +28,20 @@ def wall_clock() -> datetime:
 
 @dataclass
 class Effects:
-    """Whom to nudge once a transaction has committed. A lost nudge is made up for at the next start."""
+    """What to wake or tell once a transaction has committed. The next start makes up for any that is lost."""
 
-    runnable: set[int] = field(default_factory=set)  # conversations
+    runnable: set[int] = field(default_factory=set)  # These conversations may have work to do.
     stopped: list[Turn] = field(default_factory=list)
     taken: list[tuple[Place, Ref]] = field(default_factory=list)
     posted: set[Place] = field(default_factory=set)
-    answers: dict[str, str | None] = field(default_factory=dict)  # to live questions, by call
+    answers: dict[str, str | None] = field(default_factory=dict)  # These answer running calls, by call id.
     due: list[datetime] = field(default_factory=list)
-    signed_out: dict[str, dict[str, str]] = field(default_factory=dict)  # token rows to revoke, by server
-    # For those who only watch.
-    adopted: bool = False  # access and policy were read again
+    # These tokens are to be revoked, by server.
+    signed_out: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The rest are only for observers, such as telemetry.
+    adopted: bool = False  # Access and policy were read again.
     settled: set[Place] = field(default_factory=set)
-    ended: list[int] = field(default_factory=list)  # turns
+    ended: list[int] = field(default_factory=list)  # These turns have ended.
     measured: list[tuple[Measure, float]] = field(default_factory=list)
 
 
@@ -70,7 +71,7 @@ class Tx:
         return row
 
     def insert(self, table: type[SQLModel], **values: Any) -> None:
-        """For a row that this transaction is done with."""
+        """Insert without the ORM, which is quicker for a row that this transaction will not read again."""
         self.run(_insert(table), **values)
 
     def first(self, query: SelectOfScalar[T], **params: Any) -> T | None:
@@ -86,7 +87,10 @@ class Tx:
         return list(self.db.exec(query))
 
     def run(self, statement: Executable, **params: Any) -> CursorResult[Any]:
-        """Past the ORM: it gives plain rows, and does not see changes to loaded ones until a flush."""
+        """Run a statement without the ORM.
+
+        It gives plain rows, and sees changed objects only after a flush.
+        """
         return self.db.connection().execute(statement, params)
 
     def flush_and_run(self, statement: Executable, **params: Any) -> CursorResult[Any]:

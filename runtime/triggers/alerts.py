@@ -1,4 +1,4 @@
-"""Alerts: one thread and one investigation for each group, however often it fires."""
+"""Gives each group of alerts one thread and one investigation, however often it fires."""
 
 from datetime import timedelta
 
@@ -11,10 +11,10 @@ from runtime.store.tables import Conversation, Incident, TurnKind
 from runtime.store.transactions import Tx, param
 from runtime.util.text import fenced, shortened, storable
 
-_SAME_INCIDENT = timedelta(days=1)  # of silence, after which a group gets a new thread
+_SAME_INCIDENT = timedelta(days=1)  # After this much silence, a group gets a new thread.
 _WINDOW = timedelta(minutes=10)
-_THREADS_A_WINDOW = 5  # for one hook; further groups are a storm
-_STORM = ""  # the key of the thread that they share
+_THREADS_A_WINDOW = 5  # This is for each hook. Further groups count as a storm.
+_STORM = ""  # This is the key of the thread that a storm's groups share.
 _TITLES = 10
 _BODY_CHARS = 20_000
 _STANDING = (
@@ -35,7 +35,7 @@ def receive(tx: Tx, alert: Alert) -> None:
     elif (incident and alert.resolved) or _opened_lately(tx, alert) >= _THREADS_A_WINDOW:
         incident = _fold(tx, incident, alert, title)
     else:
-        if incident:  # it has outlasted its storm
+        if incident:  # The storm is over, so this group now gets its own thread.
             tx.db.delete(incident)
         heading = f"{'Resolved alert' if alert.resolved else 'Alert'} from {alert.hook}:"
         incident = _add(tx, alert, alert.group, _open(tx, alert, Notice(heading, title)))
@@ -45,7 +45,7 @@ def receive(tx: Tx, alert: Alert) -> None:
 
 
 def standing(tx: Tx, conversation_id: int) -> list[Quote]:
-    """What has become of a conversation's alerts since their turns began, for the model."""
+    """Tell the model what has become of a conversation's alerts since their turns began."""
     latest = tx.run(_STANDING, conversation=conversation_id, since=tx.now - _SAME_INCIDENT)
     return [
         Quote(HOOK + i.hook, f"{'Still firing' if i.firing else 'Resolved'}: {i.titles[0]}") for i in latest
@@ -56,7 +56,7 @@ def _follow_up(tx: Tx, incident: Incident, alert: Alert, title: str) -> None:
     news = not alert.resolved and (not incident.firing or not set(alert.members) <= set(incident.members))
     incident.repeats += 1
     state = "Resolved" if alert.resolved else "Still firing" if incident.firing else "Firing again"
-    # One line a window, so that neither repeats nor flapping can flood the thread.
+    # Each window edits one line, so that neither repeats nor flapping can flood the thread.
     slot = f"alert:{incident.id}:{(tx.now - incident.opened_at) // _WINDOW}"
     outbox.post(
         tx,
@@ -113,14 +113,14 @@ def _investigate(tx: Tx, incident: Incident, alert: Alert) -> None:
 
 
 def _recent(tx: Tx, hook: str, key: str, within: timedelta) -> Incident | None:
-    """In the hook's channel as it is now: the config may have moved it."""
+    """Find the group's recent incident in the hook's current channel, which the config may have changed."""
     channel = tx.conversation(Place(tx.app.settings.hooks[hook].channel)).channel
     query = select(Incident).filter_by(hook=hook, key=key).where(Incident.seen_at > tx.now - within)
     return tx.first(query.join(Conversation).filter_by(channel=channel))
 
 
 def _opened_lately(tx: Tx, alert: Alert) -> int:
-    """Resolutions that we never saw fire have their own budget, so they cannot crowd out a real alert."""
+    """Count recent threads. Resolutions that we never saw fire count apart, so they crowd out no alert."""
     query = select(func.count()).select_from(Incident).filter_by(hook=alert.hook, folded=False)
     investigated = col(Incident.investigated_at)
     query = query.where(investigated.is_(None) if alert.resolved else investigated.is_not(None))

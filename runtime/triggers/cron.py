@@ -1,4 +1,4 @@
-"""When a schedule fires: cron as cron reads it, or one time. No I/O."""
+"""Works out when a schedule fires, from a cron line or a single time. This module does no I/O."""
 
 import re
 from dataclasses import dataclass
@@ -28,13 +28,13 @@ _SHORTHANDS = {
 
 @dataclass(frozen=True)
 class When:
-    cron: str  # empty for a one-off
+    cron: str  # This is empty for a schedule that fires once.
     zone: str
     first: datetime
 
 
 def parse_when(text: str, default_zone: str, now: datetime) -> When:
-    """Raises ValueError."""
+    """Read a time as a person or the model wrote it. Raises ValueError."""
     words, zone = text.split(), default_zone
     if words and (named := _zones().get(words[-1].lower())):
         zone, words = named, words[:-1]
@@ -49,7 +49,7 @@ def parse_when(text: str, default_zone: str, now: datetime) -> When:
         first = (
             now + parse_duration(words[1]) if words[:1] == ["in"] and len(words) == 2 else _time(words, zone)
         )
-        first.astimezone(ZoneInfo(zone))  # it must be a date there too
+        first.astimezone(ZoneInfo(zone))  # This raises if the date is out of range in that zone.
     except (ValueError, OverflowError) as error:
         raise ValueError(f"I cannot read that time: {error}. {FORMS}") from None
     if first <= now:

@@ -1,4 +1,4 @@
-"""Schedules. A firing and the move to the next one are one transaction, so each fires once."""
+"""Stores and fires schedules. One transaction fires a schedule and sets its next time, so it fires once."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -80,7 +80,7 @@ def _after(schedule: Schedule, time: datetime) -> datetime | None:
     try:
         return next_firing(schedule.cron, schedule.zone, time) if schedule.cron else None
     except ValueError:
-        return None  # one schedule must not hold up every other deadline
+        return None  # One unreadable schedule must not hold up every other deadline.
 
 
 def _fire(tx: Tx, schedule: Schedule, where: Conversation) -> None:

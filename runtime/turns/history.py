@@ -20,7 +20,7 @@ from runtime.util.text import fenced
 
 GO_ON = "go on"  # The name of the fact that follows an empty reply.
 _MOST_TURNS = MOST_TURNS + 10  # The model summarises older turns before they pass this limit.
-_MOST_WITH_IMAGES = 5  # only the last few turns' are worth their memory
+_MOST_WITH_IMAGES = 5  # Only this many recent turns keep their images, to save memory.
 
 _PAST = (
     col(Turn.conversation_id) == param("conversation"),
@@ -90,7 +90,7 @@ def model_input(tx: Tx, turn: Turn) -> ModelInput:
 
 
 def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
-    """The conversation so far, and the rows of the current turn's steps."""
+    """Return the conversation so far, and the rows of the current turn's steps."""
     past = {"conversation": current.conversation_id, "last": current.id}
     turns = tx.run(_TURNS, **past, first=tx.conversation_of(current).history_after).all()
     past["first"] = turns[-1].id

@@ -24,7 +24,7 @@ _GATHERING = select(Turn).where(
 
 
 def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str = "") -> bool:
-    """Returns whether it was taken. If not, the conversation is told why."""
+    """Queue a request, and return whether it was accepted. If it was not, the conversation is told why."""
     conversation = tx.conversation(message.place)
     if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.app.access.person(message.sender)):
         outbox.post(tx, conversation, failure)
@@ -68,7 +68,8 @@ def extend(tx: Tx, message: Message) -> bool:
         failure = Failure("host", what, "Send a shorter command.")
     if failure and not turn.ending:
         outbox.post(tx, turn, failure)
-        turn.ending = failure.what  # it goes on taking parts, so that the rest start no turn of their own
+        # The turn goes on collecting parts, so that the remaining ones start no turn of their own.
+        turn.ending = failure.what
     turn.text, turn.seals = tx.app.secrets.seal("" if turn.ending else text.strip("\n"))
     _add_message_part(tx, turn, message)
     return True

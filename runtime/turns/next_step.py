@@ -1,4 +1,7 @@
-"""What a conversation should do next, read from its rows. Starting, resuming and recovering all end here."""
+"""Reads from a conversation's rows what it should do next.
+
+New, resumed and recovered turns all take this one path.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -66,12 +69,15 @@ Work = AwaitMoreText | FetchAttachments | AskModel | RunCall | Verify
 
 
 def current(tx: Tx, conversation_id: int) -> Turn | None:
-    """The turn in hand or, failing that, the next in line."""
+    """Return the turn that is under way or, if there is none, the first in the queue."""
     return tx.first(_CURRENT, conversation=conversation_id)
 
 
 def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
-    """While `draining`, a turn may finish its answer but nothing new begins."""
+    """Return the conversation's next piece of work, or None if it has to wait.
+
+    During a shutdown (`draining`) a turn may finish its answer, but no turn or call begins.
+    """
     while turn := current(tx, conversation_id):
         if turn.state == TurnState.QUEUED:
             if draining or tx.conversation_of(turn).opening:
@@ -124,7 +130,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         return None
     elif unchecked := next((call for call in made if call.unchecked), None):
         return Verify(turn, place, unchecked)
-    elif call and call.state in (S.WAITING, S.STARTED):  # for an approval, or for an answer
+    elif call and call.state in (S.WAITING, S.STARTED):  # It waits for an approval or an answer.
         return None
     elif turn.worked >= limits.turn_time.total_seconds():
         _past_limit(tx, turn, f"limits.turn_time is {write_duration(limits.turn_time)}")
@@ -147,14 +153,17 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
 
 
 def text_slot(turn: Turn) -> str:
-    """A step that is asked again lands in the same slot, so it replaces what was half written."""
+    """Name the slot for the step's text. A repeated step reuses it, to replace a half-written answer."""
     return f"text:{turn.id}:{turn.steps}"
 
 
 def answered(
     tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float, facts: dict[str, str]
 ) -> None:
-    """Even no text must replace what an earlier attempt, `drafted` just now or before a crash, had shown."""
+    """Store and post the model's answer, and end the turn if the answer is final.
+
+    Empty text is posted too if an earlier attempt showed something, just now (`drafted`) or before a crash.
+    """
     if answer.text.strip() or drafted or outbox.posted(tx, tx.conversation_of(turn).place, text_slot(turn)):
         outbox.post(tx, turn, Text(tx.app.secrets.mask(answer.text)), text_slot(turn))
     made = _add_step(tx, turn, answer, seconds, facts)
@@ -190,7 +199,10 @@ def _add_step(
 
 
 def stop(tx: Tx, turn: Turn, by: str) -> None:
-    """Nothing starts or is approved after this commits. The runner ends what is in flight, then the turn."""
+    """Mark the turn as stopped, so that nothing more starts or is approved.
+
+    After the commit, the runner ends the work that is in flight and then ends the turn.
+    """
     turn.stopped_by = turn.stopped_by or by
     _withdraw(tx, turn, f"{by} stopped the turn")
     tx.effects.stopped.append(turn)
@@ -198,7 +210,7 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
 
 
 def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
-    """A script's `1` is meant for the script's own request, never for one from before this process began."""
+    """End the turns from before this process began, so that a script's `1` cannot approve one of them."""
     for waiting in turn_queue.queued(tx, conversation):
         if waiting.created_at < tx.app.started_at:
             turn_queue.drop(tx, waiting)
@@ -225,7 +237,7 @@ def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
 
 
 def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) -> None:
-    """Gives every call its one result. `ending` says why, if the turn ends without an answer."""
+    """End the turn, and give each open call a result. `ending` says why, if there is no answer."""
     if ending:
         _withdraw(tx, turn, ending)
         _settle_started_calls(tx, turn)
@@ -258,7 +270,7 @@ def _settle_started_calls(tx: Tx, turn: Turn) -> None:
 
 
 def recover(tx: Tx, crashed: bool) -> None:
-    """Put away what was in flight: at start-up after a crash, or at the end of a shutdown."""
+    """Settle the turns that were in flight, at start-up after a crash or at the end of a shutdown."""
     ours = col(Conversation.host).in_(tx.app.hosts)
     waiting = (
         select(Call.turn_id).join(Approval).filter_by(live=False).where(col(Approval.due_at).is_not(None))
@@ -268,9 +280,7 @@ def recover(tx: Tx, crashed: bool) -> None:
         if tx.now - turn.created_at > intake.LATE and not turn.unattended:
             turn.unattended = "I was restarted, and the request is over 10 minutes old."
         # A call that is with a worker goes on without this process.
-        if turn.state == TurnState.RUNNING and not worker_jobs.of_turn(
-            tx, turn
-        ):  # a worker goes on without us
+        if turn.state == TurnState.RUNNING and not worker_jobs.of_turn(tx, turn):
             turn.state = TurnState.PARKED
             turn.crashes += crashed
             _settle_started_calls(tx, turn)

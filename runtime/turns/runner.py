@@ -1,4 +1,4 @@
-"""The tool loop: one task for each conversation that has work, and none for one that waits."""
+"""Runs turns. A conversation has a task while it has work to do, and no task while it waits."""
 
 import asyncio
 import logging
@@ -51,8 +51,9 @@ class Runner:
         self._store, self._models, self._delivery_port = store, models, delivery_port
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._woken: set[int] = set()
-        self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}  # by conversation, then turn
-        self._running: dict[str, CallProgress] = {}  # by call
+        # The keys are a conversation's id and then a turn's.
+        self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}
+        self._running: dict[str, CallProgress] = {}  # The key is the call's id.
         self._draining = False
         self.workers = JobMonitor(store)
         self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
@@ -215,7 +216,10 @@ class Runner:
     async def _until_stopped(
         self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
     ) -> T | None:
-        """None if the turn was stopped or ran out of time. Either way, the work has fully ended."""
+        """Run the work and return its result, or None if the turn was stopped or ran out of time.
+
+        In every case the work has fully ended by the time this returns.
+        """
         deadline = time.monotonic() + self._store.app.settings.limits.turn_time.total_seconds() - turn.worked
         stop = asyncio.create_task(self._stops[turn.conversation_id][turn.id].wait())
         task = asyncio.create_task(work)
@@ -233,11 +237,11 @@ def _with_whole_output(result: Result, workspace: Workspace) -> Result:
         with disk.reading(workspace, result.whole) as file:
             return replace(result, upload=("output.txt", file.read(workspace.file_bytes)))
     except OSError:
-        return result  # it still names the file
+        return result  # The result's text still names the saved file.
 
 
 def _add_work_time(tx: Tx, turn_id: int, seconds: float) -> Turn:
-    """If that uses up its time, `turns.next_work` ends the turn and says so."""
+    """Add to the turn's working time. If that passes the limit, `next_work` will end the turn."""
     turn = tx.db.get_one(Turn, turn_id)
     turn.worked += seconds
     return turn
@@ -287,7 +291,7 @@ def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
 
 
 def _dry_run_ended(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float) -> Next:
-    """If the preview was cut short, the turn is about to end, so nobody is asked."""
+    """Return to the gate with the dry run's output. If it was cut short, the turn is about to end."""
     _add_work_time(tx, work.turn.id, seconds)
     return Next.NOTHING if prepared.dry_run_output is None else _admit(tx, work.call.id, prepared)
 
@@ -295,7 +299,10 @@ def _dry_run_ended(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float
 def _ran(
     tx: Tx, call_id: str, prepared: PreparedCall, result: Result | str, seconds: float
 ) -> tuple[Call, bool]:
-    """A call that was stopped has no result, only the end of its output so far."""
+    """Record a call's end. Return the call, and whether a grant remembers exactly this call.
+
+    For a call that was stopped, `result` is only the end of its output so far.
+    """
     call = tx.db.get_one(Call, call_id)
     turn = _add_work_time(tx, call.turn_id, seconds)
     tx.effects.measured.append(("tool_time", seconds))

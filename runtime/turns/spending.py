@@ -1,4 +1,4 @@
-"""Tokens and cost, by channel and UTC day."""
+"""Counts tokens and cost for each channel and UTC day."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -18,8 +18,8 @@ class Total:
     input_tokens: int
     output_tokens: int
     usd: float
-    unpriced: int  # requests that `usd` leaves out
-    estimated: int  # requests for which the provider gave no counts
+    unpriced: int  # These requests have no known price, so `usd` leaves them out.
+    estimated: int  # The provider gave no token counts for these requests.
     cached_tokens: int
 
 

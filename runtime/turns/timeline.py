@@ -1,4 +1,4 @@
-"""A turn as spans of time, by layer, from its records."""
+"""Rebuilds a turn from its records as spans of time, each of which belongs to one layer."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,13 +13,13 @@ from runtime.store.transactions import Tx
 @dataclass(frozen=True)
 class Stretch:
     layer: Literal["runtime", "model", "tool", "people", "host"]
-    name: str  # never anybody's words
+    name: str  # This is exported in traces, so it never holds anybody's words.
     start: datetime
     end: datetime
 
 
 def calls_of(tx: Tx, turn: Turn) -> list[Call]:
-    """Replaced ones too."""
+    """Return all of the turn's calls, including those that a fresh call replaced."""
     query = select(Call).filter_by(turn_id=turn.id)
     return tx.all(query.order_by(col(Call.step), col(Call.position), col(Call.moved_at)))
 

@@ -1,4 +1,4 @@
-"""Where a turn's time went, from its records."""
+"""Reports from a turn's records where its time and tokens went."""
 
 from dataclasses import dataclass
 
@@ -20,12 +20,12 @@ class Report:
 
     @property
     def input_tokens(self) -> int:
-        """Of the last model request."""
+        """The number of input tokens in the turn's last model request."""
         return self.spends[-1].input_tokens if self.spends else 0
 
 
 def report(tx: Tx, place: Place, person: str) -> Report | None:
-    """This conversation's last turn or, where it has none, that person's last in the channel."""
+    """Report on this conversation's last turn or, if it has none, on that person's last in the channel."""
     begun = select(Turn).where(col(Turn.began_at).is_not(None), Turn.kind != TurnKind.NEW)
     begun = begun.order_by(col(Turn.id).desc()).limit(1).join(Conversation).filter_by(channel=place.channel)
     turn = tx.first(begun.filter_by(thread=place.thread))
