@@ -1,4 +1,4 @@
-"""A running bot: the runtime, delivery and some hosts, from start-up to an orderly stop."""
+"""Runs a bot (the runtime, delivery and the hosts) from start-up to an orderly stop."""
 
 import asyncio
 import logging
@@ -33,18 +33,19 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Seconds. Together they fit the 30 that most platforms allow between SIGTERM and SIGKILL.
+# These seconds together fit in the 30 that most platforms allow between SIGTERM and SIGKILL.
 WORK_GRACE, FLUSH_GRACE = 15.0, 8.0
-_HANDOVER_WORK, _HANDOVER_FLUSH = 2.0, 1.0  # with a standby waiting, which must be serving within 5
-CUT_OFF = 20.0  # as long as PostgreSQL keeps a silent leader's lock
+# These shorter times apply when a standby is waiting, because it must be serving within 5 seconds.
+_HANDOVER_WORK, _HANDOVER_FLUSH = 2.0, 1.0
+CUT_OFF = 20.0  # PostgreSQL keeps a silent leader's lock for this many seconds.
 
 
 class StartOver(Exception):
-    """This `App` is spent, and the process should go on as if it had just started."""
+    """This `App` cannot go on, and the process should continue as if it had just started."""
 
 
 class EventDelivery(DeliveryPort, Protocol):
-    """What takes the runtime's events to people: `Delivery`, unless they are wanted as events."""
+    """Takes the runtime's events to people. This is `Delivery` for chat hosts, or an editor's session."""
 
     outbox: Outbox
 
@@ -52,7 +53,7 @@ class EventDelivery(DeliveryPort, Protocol):
     def busy(self) -> bool: ...
 
     async def watch(self) -> None:
-        """Runs from when the runtime has started until it is to stop."""
+        """Run from when the runtime has started until it is to stop."""
 
     def not_stored(self, place: Place, *, tell: bool) -> None: ...
 
@@ -77,7 +78,8 @@ class App:
     ) -> None:
         """`reopen` is a place whose screen starts blank, so its open prompt is shown again.
 
-        With an `delivery` in place of hosts, it serves that place alone, beside any others of its role.
+        With a `delivery` in place of hosts, the app serves only that place, and other apps of the same role
+        can serve other places.
         """
         self._config, self._hosts, self._role, self._admin, self._reopen = config, hosts, role, admin, reopen
         self.delivery: EventDelivery = delivery or Delivery(hosts)
@@ -86,14 +88,14 @@ class App:
         self.api: Api | None = None
 
     async def serve(self, stop: asyncio.Event, grace: float = WORK_GRACE) -> None:
-        """Until `stop` is set or a host's input ends. Raises `StartupError` or `StartOver`."""
+        """Serve until `stop` is set or a host's input ends. Raises `StartupError` or `StartOver`."""
         async with AsyncExitStack() as stack:
             await self._open(stack)
             if not await self._instance_lock.take(self._role):
                 await first_of(stop.wait(), self._stand_by())
                 if stop.is_set():
                     return
-            # It outlasts the wind-down, which still writes.
+            # Leadership is kept until after the shutdown, which still writes to the database.
             self._keeping_leadership = asyncio.create_task(self._keep_leadership())
             stack.push_async_callback(cancel, self._keeping_leadership)
             await first_of(stop.wait(), asyncio.wait([self._keeping_leadership]), self._lead(stack, grace))
@@ -107,7 +109,7 @@ class App:
         log.info("Standing by: another `sayso run` holds the platforms")
         async with wiring.standby_server(self._config.settings):
             await self._instance_lock.lease.wait_for_turn()
-        # The leader may have been reloaded meanwhile, and what it revoked must not come back.
+        # The leader may have been reloaded meanwhile, and rights that it revoked must not come back.
         if (fresh := await reloading.read_again(self._config)) and fresh.settings != self._config.settings:
             raise StartOver("The config has changed")
         log.info("Taking over")
@@ -117,7 +119,7 @@ class App:
 
     async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
         if self._servers:
-            # They close before the store does, since a token that is being renewed must still be saved.
+            # The servers close before the store, because a token that is being renewed must still be saved.
             stack.push_async_callback(self._servers.close)
             self._servers.use_sign_ins(self.runtime.store)
             self.runtime.watchers.append(self._servers.committed)
@@ -136,7 +138,7 @@ class App:
         await first_of(self.delivery.watch(), self._reload_when_asked(), *listening)
 
     async def _listen(self, host: Host) -> None:
-        """Not while we are cut off from the database, since another may lead by now."""
+        """Listen to a host, but pause while the database is unreachable: another process may lead by then."""
         if self._role != "run" or not self._instance_lock.lease or isinstance(host, Exclusive):
             return await host.listen(self.accept)
         while True:
@@ -157,7 +159,7 @@ class App:
             await self.reload()
 
     async def ready(self, place: Place) -> None:
-        """Wait until the bot is idle, or asking and able to take an answer."""
+        """Wait until the bot is idle, or has an open prompt that can take an answer."""
         while self.runtime.runner.busy or self.delivery.busy:
             await asyncio.sleep(0.02)
         await self.runtime.until_answerable(place)
@@ -218,7 +220,7 @@ class App:
         elif await self._instance_lock.is_wanted():
             log.info("A standby is waiting, so running work gets %g s", _HANDOVER_WORK)
             grace, flush = min(grace, _HANDOVER_WORK), _HANDOVER_FLUSH
-        with suppress(StoreUnavailable):  # the next start recovers in the same way
+        with suppress(StoreUnavailable):  # The next start recovers in the same way.
             await self.runtime.drain(grace)
         await self.delivery.close(flush)
 
@@ -226,7 +228,7 @@ class App:
         try:
             await self.runtime.receive(arrival, route)
         except LeadershipLost:
-            raise  # the platform offers it again, to whoever leads
+            raise  # The platform will offer the message again, to the new leader.
         except StoreUnavailable as error:
             log.error("Refused a message, unacknowledged: the database takes no writes (%s)", error)
             if isinstance(arrival, Message | Press):

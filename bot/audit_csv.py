@@ -1,4 +1,4 @@
-"""Audit entries as CSV that is safe to open."""
+"""Writes audit entries as CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -13,7 +13,8 @@ _COLUMNS = [
 
 
 def header() -> str:
-    return "\ufeff" + _line([*_COLUMNS, "other", "prev", "hash"])  # the mark tells Excel that it is UTF-8
+    # The byte order mark tells Excel that the file is UTF-8.
+    return "\ufeff" + _line([*_COLUMNS, "other", "prev", "hash"])
 
 
 def row(entry: Mapping[str, Any]) -> str:

@@ -1,7 +1,7 @@
-"""What stands behind `sayso acp`: one `App` for each open conversation.
+"""Connects `sayso acp` to the runtime, with one `App` for each open conversation.
 
-Each holds its conversation as `sayso chat` holds the terminal, so any number of processes can share a
-database, and none recovers, runs or delivers another's.
+Each app locks its own conversation. Any number of processes can therefore share a database, and none
+recovers, runs or delivers another's work.
 """
 
 import asyncio
@@ -56,7 +56,7 @@ _ABOUT = {
 
 class IdeBackend:
     def __init__(self, file: Path | None, user: Sender, log_level: str, unread_config: Path | None) -> None:
-        """`unread_config` is a config in the project's folder that nobody named."""
+        """`unread_config` is a config in the project's folder that the user did not name."""
         self.user, self._file, self._log_level, self._unread_config = user, file, log_level, unread_config
         self.commands: Mapping[str, tuple[str, str]] = {
             name: _ABOUT.get(name, ("See /help", "")) for name in (*COMMANDS, *VERDICTS)
@@ -106,7 +106,7 @@ class IdeBackend:
         ]
 
     def _config(self) -> Config:
-        """Read again whenever nothing is open, so that a fault can be fixed without restarting the editor."""
+        """Load the config again whenever nothing is open, so that a fix needs no restart of the editor."""
         if not (self._loaded and self._apps):
             self._loaded = load_config(self._file, os.environ)
             logs.configure(self._log_level, self._loaded.secrets, structured=False)
@@ -125,7 +125,7 @@ class IdeBackend:
 
 
 async def _wake_at_each_end(app: App, session: Session) -> None:
-    """A schedule's turn ends without an event, and a prompt may be waiting for that."""
+    """Wake the session when a turn ends, because a schedule's turn ends without an event."""
     await session.started.wait()
     app.runtime.watchers.append(lambda effects: session.wake(session.place) if effects.ended else None)
 

@@ -1,4 +1,4 @@
-"""One JSON object a line, with the layer and the turn, and without secrets."""
+"""Formats the log, with secrets masked. A structured line is a JSON object that names its layer and turn."""
 
 import json
 import logging

@@ -117,7 +117,7 @@ async def standby_server(settings: BotSettings) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def mcp_servers(config: Config, *, serving: bool = False) -> "AsyncIterator[McpServers | None]":
-    """A bot that is `serving` calls `use_sign_ins` once it leads. Others only read the stored sign-ins."""
+    """Start the servers. A `serving` bot calls `use_sign_ins` once it leads; others only read sign-ins."""
     if not config.settings.mcp:
         yield None
         return
@@ -134,7 +134,7 @@ async def mcp_servers(config: Config, *, serving: bool = False) -> "AsyncIterato
 
 
 def agents_of(config: Config) -> "Agents | None":
-    """No process starts until a task comes."""
+    """Return the coding agents. No process starts until a task comes."""
     if not config.settings.agents:
         return None
     from runtime.tools.agents.tool import Agents
@@ -155,7 +155,7 @@ def app_context_of(
     servers: Servers | None = None,
     agents: "Agents | None" = None,
 ) -> AppContext:
-    """`admin` is an account that is an admin whatever the file says: whoever sits at the terminal."""
+    """`admin` is the account at the terminal, which is an admin whatever the file says."""
     settings, private = config.settings, [*config.private, config.history.resolve()]
     if admin:
         access = settings.access.model_copy(update={"admins": [*settings.access.admins, admin]})

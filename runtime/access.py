@@ -1,11 +1,11 @@
-"""Who is who, and who gets in."""
+"""Maps accounts to people, and decides who is a member or an admin."""
 
 from collections.abc import Iterable
 
 from runtime.protocol import Sender
 from runtime.settings import Settings
 
-HOOK = "hook:"  # the accounts that alerts run as. No host reports one, so none can vote.
+HOOK = "hook:"  # Alerts run as accounts with this prefix. No host reports one, so none can vote.
 
 
 def host_of(name: str) -> str:
@@ -18,7 +18,7 @@ class Access:
         self._people = {account: name for name, person in settings.people.items() for account in person.ids}
 
     def person(self, sender: Sender) -> str:
-        """Their name in [people], else their account."""
+        """Return the sender's name in [people], or else their account."""
         account = sender.person or sender.account
         return self._people.get(account, account)
 
@@ -40,7 +40,7 @@ class Access:
         return self.among(sender, self._settings.access.admins)
 
     def knows(self, sender: Sender) -> bool:
-        """Whether the config names them as a member anywhere."""
+        """Return whether the config names the sender as a member anywhere."""
         return any(self.admits(sender, channel, present=False) for channel in ("", *self._settings.channels))
 
     def members(self, channel: str) -> list[str]:
@@ -48,7 +48,7 @@ class Access:
         return self._settings.access.members if own is None else own
 
     def admits(self, sender: Sender, channel: str, *, present: bool = True) -> bool:
-        """`present` says that they spoke in that channel, which is how we know that `*` covers them."""
+        """`present` means that the sender spoke in that channel, which is what a `*` member requires."""
         if sender.account.startswith(HOOK):
             return sender.account.removeprefix(HOOK) in self._settings.hooks
         members = self.members(channel)

@@ -1,4 +1,4 @@
-"""What a process knows without the database."""
+"""Holds what a process knows without the database: settings, access, secrets, tools and workspaces."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from runtime.tools.workspace.workspaces import Workspaces
 
 
 class Servers(Protocol):
-    """The MCP servers. A protocol, so that their SDK is imported only if there are any."""
+    """The MCP servers. This is a protocol so that their SDK is imported only if there are any."""
 
     async def settled(self) -> None: ...
 
@@ -34,8 +34,8 @@ class AppContext:
     fixed_tools: Mapping[str, Tool]
     servers: Servers | None
     workspaces: Workspaces
-    hosts: frozenset[str]  # this process touches only their conversations
-    version: str  # a digest of the file's access and policy, named in the audit log
+    hosts: frozenset[str]  # This process touches only the conversations of these hosts.
+    version: str  # This digest of the file's access and policy is named in the audit log.
     console_url: str = ""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
@@ -44,15 +44,18 @@ class AppContext:
         return {**self.fixed_tools, **self.servers.tools()} if self.servers else self.fixed_tools
 
     def only(self, place: Place) -> "AppContext":
-        """For a host that many processes serve at once: this one conversation then counts as a host."""
+        """Return a context that serves one conversation, so that other processes can serve the rest."""
         return replace(self, hosts=frozenset([_conversation_as_host(place)]))
 
     def host_for(self, place: Place) -> str:
-        """What goes in the `host` column of its rows, and so decides which process acts on them."""
+        """Return the value for the `host` column of this place's rows.
+
+        It decides which process acts on them.
+        """
         return _conversation_as_host(place) if _conversation_as_host(place) in self.hosts else place.host
 
     async def settled(self) -> None:
-        """Just after start-up, wait a bounded time for the servers' tools."""
+        """Wait a bounded time for the tools of MCP servers that have just been started."""
         if self.servers:
             await self.servers.settled()
 
@@ -66,7 +69,7 @@ class AppContext:
         }
 
     def still_offers(self, tool: str, place: Place, workspace: Workspace) -> bool:
-        """Whether the tool is offered there, and would get the same workspace."""
+        """Return whether the tool is offered there, and would get the same workspace."""
         return tool in self.tools_in(place.channel) and self.workspaces.of(place.channel) == workspace
 
     def _offered(self, name: str, channel: str) -> bool:

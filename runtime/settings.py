@@ -11,7 +11,7 @@ from runtime.util.durations import Duration
 
 Mode = Literal["ask", "read-only", "auto"]
 Effect = Literal["allow", "ask", "deny"]
-TextPath = Annotated[Path, Strict(False)]  # TOML has no path type
+TextPath = Annotated[Path, Strict(False)]  # TOML has no path type.
 
 
 class Table(BaseModel):
@@ -19,35 +19,35 @@ class Table(BaseModel):
 
 
 class Price(Table):
-    """US dollars for a million tokens."""
+    """Prices in US dollars for a million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-    cache_read: float | None = Field(default=None, ge=0)  # If unset, a tenth of `input`.
-    cache_write: float | None = Field(default=None, ge=0)  # If unset, 1.25 times `input`.
+    cache_read: float | None = Field(default=None, ge=0)  # If unset, it is a tenth of `input`.
+    cache_write: float | None = Field(default=None, ge=0)  # If unset, it is 1.25 times `input`.
 
 
 class Endpoint(Table):
-    name: str  # provider:model
+    name: str  # This is written as provider:model.
     base_url: str | None = None
     api_key: SecretStr | None = None
-    context_tokens: int | None = Field(default=None, gt=0)  # If unset, the model's own window.
-    max_tokens: int | None = Field(default=None, gt=0)  # of one answer
-    timeout: Duration = timedelta(minutes=2)  # of silence
+    context_tokens: int | None = Field(default=None, gt=0)  # If unset, the model's own window is used.
+    max_tokens: int | None = Field(default=None, gt=0)  # This limits one answer.
+    timeout: Duration = timedelta(minutes=2)  # This limits how long the server may stay silent.
     retries: int = Field(default=2, ge=0)
     price: Price | None = None
     instructions: str = ""
     settings: dict[str, Any] = {}  # These are passed on to the SDK.
-    region: str | None = None  # For Bedrock and Vertex AI.
-    project: str | None = None  # For Vertex AI.
-    credentials: TextPath | None = None  # For Vertex AI: a service account's key file.
+    region: str | None = None  # Bedrock and Vertex AI use this.
+    project: str | None = None  # Vertex AI uses this.
+    credentials: TextPath | None = None  # This is a service account's key file, for Vertex AI.
 
 
 class ModelSettings(Endpoint):
     fallbacks: list[Endpoint] = []
 
     def endpoints(self, key: str) -> dict[str, Endpoint]:
-        """The main model and then its fallbacks, each by its place in the config."""
+        """Return the main model and then its fallbacks, each by its place in the config."""
         return {key: self} | {f"{key}.fallbacks.{n}": other for n, other in enumerate(self.fallbacks)}
 
 
@@ -57,7 +57,7 @@ class Storage(Table):
 
 
 class Person(Table):
-    ids: list[str] = []  # none for someone who uses only the web
+    ids: list[str] = []  # This is empty for someone who uses only the web.
     groups: list[str] = []
 
 
@@ -107,12 +107,12 @@ class PolicySettings(ApprovalKeys):
 
 
 class ChannelSettings(PolicySettings):
-    members: list[str] | None = None  # replaces [access] members here
+    members: list[str] | None = None  # It replaces [access] members here.
     instructions: str = ""
-    tools: list[str] | None = None  # globs of the tools on offer
+    tools: list[str] | None = None  # These globs match the tools on offer.
     locked: bool = False
     model: ModelSettings | None = None  # It replaces [model] here.
-    workspace: WorkspaceSettings = WorkspaceSettings()  # only the keys that are set count
+    workspace: WorkspaceSettings = WorkspaceSettings()  # Only the keys that are set override [workspace].
 
 
 class Limits(Table):
@@ -128,11 +128,11 @@ class Limits(Table):
 
 
 class AuditSettings(Table):
-    head_channel: str | None = None  # where the chain's head is posted daily
+    head_channel: str | None = None  # The audit chain's head is posted there daily.
 
 
 def _plain(value: object) -> object:
-    """One message, where a union would give one for each of its types."""
+    """Check a value's type with one error message. A union would give one for each of its types."""
     if not isinstance(value, str | int | float) or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError('write "text", a finite number, true or false')
     return value
@@ -158,12 +158,12 @@ class ActionSettings(Table):
     preview: list[str] | None = Field(default=None, min_length=1)
     verify: list[str] | None = Field(default=None, min_length=1)
     env: dict[str, SecretStr] = {}
-    timeout: Duration | None = None  # else the channel's workspace.timeout
-    queue: str | None = None  # of the workers that run it, in place of the bot
+    timeout: Duration | None = None  # If unset, the channel's workspace.timeout applies.
+    queue: str | None = None  # If set, this queue's workers run the action instead of the bot.
 
     @property
     def argvs(self) -> dict[str, list[str]]:
-        """The argument lists that are set, by key."""
+        """The argument lists that are set, by their key."""
         named = {"command": self.command, "preview": self.preview, "verify": self.verify}
         return {key: argv for key, argv in named.items() if argv}
 
@@ -185,12 +185,12 @@ class McpSettings(Table):
     url: str | None = None
     headers: dict[str, SecretStr] = {}
     oauth: OAuthSettings | None = None
-    prefer_handshake: bool = False  # to revision 2026-07-28, if the server has both
+    prefer_handshake: bool = False  # Prefer it to revision 2026-07-28, if the server has both.
     env: dict[str, SecretStr] = {}
     channels: list[str] | None = None
     trust_hints: bool = False
-    read: list[str] = []  # globs of the server's own tool names that only read
-    timeout: Duration = timedelta(minutes=2)  # of one call, not counting waits for people
+    read: list[str] = []  # These globs match the server's own names of tools that only read.
+    timeout: Duration = timedelta(minutes=2)  # This limits one call, without the waits for people.
 
 
 class AgentSettings(Table):
@@ -198,9 +198,9 @@ class AgentSettings(Table):
     description: str = ""
     env: dict[str, SecretStr] = {}
     channels: list[str] | None = None
-    timeout: Duration = timedelta(minutes=20)  # of one task, not counting waits for people
-    idle: Duration = timedelta(minutes=10)  # how long a process is kept warm
-    processes: int = Field(default=4, gt=0)  # at most, over all conversations
+    timeout: Duration = timedelta(minutes=20)  # This limits one task, without the waits for people.
+    idle: Duration = timedelta(minutes=10)  # An unused process is kept for this long.
+    processes: int = Field(default=4, gt=0)  # This is the most for all conversations together.
 
 
 class HookSettings(Table):
@@ -210,7 +210,7 @@ class HookSettings(Table):
 
 
 class ScheduleSettings(Table):
-    timezone: str = "UTC"  # for times that name none
+    timezone: str = "UTC"  # It applies to times that name no zone.
 
 
 class Settings(Table):
@@ -236,7 +236,7 @@ class Settings(Table):
         return self.channel(channel).model or self.model
 
     def model_tables(self) -> dict[str, ModelSettings]:
-        """Every model table, by its place in the config."""
+        """Return every model table, by its place in the config."""
         tables = {f'channels."{name}".model': channel.model for name, channel in self.channels.items()}
         return {key: table for key, table in ({"model": self.model} | tables).items() if table}
 

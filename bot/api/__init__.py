@@ -1,4 +1,4 @@
-"""The HTTP API and the console's files, on the bot's own server."""
+"""Serves the HTTP API and the console's files on the bot's own server."""
 
 import asyncio
 import inspect
@@ -76,7 +76,7 @@ class Api:
         app.on_response_prepare.append(_secure)
         for route in self.routes:
             app.router.add_route(route.method, route.path, partial(self._serve, route))
-        # The console's files hold no data, and its sign-in page is one of them.
+        # These files need no sign-in: they hold no data, and the sign-in page is one of them.
         for file in (files("hosts.web") / "console").iterdir():
             serve = partial(_file, file.read_bytes(), _MEDIA[file.name.rpartition(".")[2]])
             for path in ("/", "/login") if file.name == "index.html" else (f"/console/{file.name}",):
@@ -173,7 +173,7 @@ class Api:
 
     async def _sign_in(self, request: web.Request, who: None, body: schemas.Link) -> web.Response:
         """Exchange a sign-in link's token for a session cookie."""
-        if request.content_type != "application/json":  # which another site's form cannot send
+        if request.content_type != "application/json":  # A form on another site cannot send JSON.
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         response = web.json_response({"detail": "Signed in."})
         await self._authenticator.sign_in(request, body.token, response)

@@ -1,4 +1,4 @@
-"""Who is calling: by bearer token, or by the console's cookie."""
+"""Identifies the caller of a request, by a bearer token or by the console's cookie."""
 
 import hashlib
 import time
@@ -13,8 +13,8 @@ from runtime.service import console_tokens
 from runtime.store.store import Store
 
 COOKIE = "sayso_session"
-# Failures a minute from one address, after which even the right secret is refused. Behind a proxy all
-# callers share an address, so the limit on tokens is loose; open sessions are never held to either.
+# After this many failures in a minute from one address, even the right secret is refused. Behind a proxy
+# all callers share an address, so the limit on tokens is loose. Neither limit applies to open sessions.
 _MOST_FAILURES = {"link": 10, "token": 100}
 
 
@@ -25,7 +25,7 @@ class Authenticator:
         self._failures: dict[tuple[str, str | None], int] = {}
 
     async def caller(self, request: web.Request) -> Sender:
-        """Asked afresh each time, so that a person who is removed is out at once."""
+        """Return the caller. Each request is checked afresh, so a removed person loses access at once."""
         if bearer(request):
             self._check_attempts("token", request)
             named = [person for person, token in self.tokens.items() if same(bearer(request), token)]
@@ -49,7 +49,8 @@ class Authenticator:
         if not (session := await self._store.run(console_tokens.redeem, link)):
             self._failed("link", request)
             raise _unauthorised("That link was already used or has expired. Send !login for a new one.")
-        secure = not self._store.app.console_url.startswith("http://")  # which only loopback may be
+        # The config allows plain HTTP only on loopback.
+        secure = not self._store.app.console_url.startswith("http://")
         seconds = int(console_tokens.SESSION.total_seconds())
         response.set_cookie(COOKIE, session, max_age=seconds, httponly=True, samesite="Strict", secure=secure)
 

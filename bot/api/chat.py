@@ -1,4 +1,4 @@
-"""A person's own conversations: messages in, events out."""
+"""The routes by which a person sends messages to their own conversations and reads the events."""
 
 import asyncio
 import json
@@ -85,7 +85,7 @@ class Chat:
                 try:
                     await asyncio.wait_for(watcher.nudge.wait(), _HEARTBEAT)
                 except TimeoutError:
-                    watcher.stored = True  # which also checks that they are still signed in
+                    watcher.stored = True  # Reading again also checks that the person is still signed in.
                     await response.write(b":\n\n")
         return response
 
@@ -99,7 +99,7 @@ class Chat:
     ) -> int:
         while watcher.stored:
             watcher.stored = False
-            # For each page, since access can end while the one before is being read.
+            # The caller is checked for each page, because access can end during the page before.
             place = self._place(await self._authenticator.caller(request), params)
             events = await self._store.run(outbox.shown_since, place, after, _PAGE)
             watcher.stored |= len(events) == _PAGE

@@ -22,7 +22,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-# The link's token follows the #, and is sent only on a click, so that no link preview can spend it.
+# The link's token follows the # and is sent only on a click, so a link preview cannot use it up.
 _SCRIPT = """\
 const token = location.hash.slice(1), button = document.querySelector("button");
 history.replaceState(null, "", location.pathname);
@@ -84,7 +84,7 @@ class SignInPages:
             path=f"/mcp/{server}/",
             secure=url.startswith("https:"),
             httponly=True,
-            samesite="Lax",  # the callback is a navigation from another site
+            samesite="Lax",  # The callback is a navigation from another site.
         )
         return response
 

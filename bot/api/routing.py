@@ -15,13 +15,13 @@ from bot.api import schemas
 class Route:
     method: str
     path: str
-    handler: Callable[..., Any]  # its docstring is the summary
-    gives: type[BaseModel] | str  # a model, or a media type
+    handler: Callable[..., Any]  # Its docstring is the route's summary.
+    gives: type[BaseModel] | str  # This is a model or a media type.
     params: type[schemas.Params] | None = None
     body: type[schemas.Given] | None = None
     status: int = 200
     who: Literal["anyone", "person", "admin"] = "person"
-    header: str = ""  # an optional one that the handler reads
+    header: str = ""  # This names an optional header that the handler reads.
 
 
 _HEADERS = {
@@ -77,7 +77,7 @@ def openapi(routes: list[Route]) -> dict[str, Any]:
 
 
 def _unlisted_routes(refused: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The routes that name no person, and so are not in the table."""
+    """Describe the routes that are not in the table, because they act for no person."""
 
     def answer(meaning: str) -> dict[str, Any]:
         flags = {"type": "object", "additionalProperties": {"type": "boolean"}}

@@ -17,7 +17,7 @@ class Given(BaseModel):
 
 
 class Params(BaseModel):
-    """From the path and the query."""
+    """Parameters that come from the path and the query."""
 
 
 class InConversation(Params):

@@ -13,9 +13,10 @@ from runtime.protocol import StartupError
 
 
 def main() -> int:
-    gc.set_threshold(20_000)  # at the usual 700, collections take a sixth of the SDKs' import time
+    # At the default of 700, garbage collection takes a sixth of the SDKs' import time.
+    gc.set_threshold(20_000)
     args = _parser().parse_args()
-    if args.does == "serve:run":  # a reload during the imports must not end it
+    if args.does == "serve:run":  # A reload signal that comes during the imports must not end the process.
         signal.signal(signal.SIGHUP, lambda *_: None)
     module, function = args.does.split(":")
     try:
@@ -27,7 +28,8 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else Python complains at exit
+        # Otherwise Python reports the broken pipe again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return code
 

@@ -1,4 +1,4 @@
-"""`sayso acp`."""
+"""`sayso acp` serves an editor on standard input and output."""
 
 import asyncio
 import os
@@ -25,7 +25,8 @@ def acp(args: Namespace) -> int:
             raise StartupError("`sayso acp` is for an editor to start, on pipes. To talk here: sayso chat")
     named = args.config or os.environ.get("SAYSO_CONFIG", "").strip()
     file, here = Path(os.path.expanduser(named)).absolute() if named else None, Path("config.toml").absolute()
-    # An editor starts us in the project, whose config.toml could be anyone's, and a config starts programs.
+    # An editor starts this process in the project's folder. Anyone could have written a config.toml there,
+    # and a config can start programs, so leave that folder.
     os.chdir(Path(__file__).parent)
     name = terminal_user().name
     backend = IdeBackend(
@@ -37,7 +38,7 @@ def acp(args: Namespace) -> int:
 
 async def _serve(agent: Agent) -> None:
     stop = stop_on_signals(signal.SIGHUP)
-    # Frames get a descriptor of their own, so that whatever else is printed goes to standard error.
+    # The protocol gets its own descriptor, so that anything else that is printed goes to standard error.
     sys.stdout = os.fdopen(os.dup(1), "w")
     reader, writer = await stdio_streams()
     os.dup2(2, 1)

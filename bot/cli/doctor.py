@@ -1,4 +1,4 @@
-"""`sayso doctor`."""
+"""`sayso doctor` checks the set-up and prints a fix for each fault."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from bot.doctor.run_checks import run_checks
 
 def doctor(args: Namespace) -> int:
     report = Report()
-    logging.disable()  # the report says the same, in order and without secrets
+    logging.disable()  # The report says the same things, in order and without secrets.
     try:
         asyncio.run(run_checks(args.config, os.environ, report))
     finally:

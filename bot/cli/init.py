@@ -1,4 +1,4 @@
-"""`sayso init`."""
+"""`sayso init` writes a first config file and its .env."""
 
 import logging
 import os
@@ -105,7 +105,7 @@ class _Warnings(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
-        # Leaving a message with the platform looks to a host like a failure to store it.
+        # Pairing leaves other messages unacknowledged on purpose, which a host logs as a failure.
         left = record.exc_info or "LeftWaiting" in text or "Unsuccessful Bolt" in text
         if record.name.startswith("hosts.") and not left and record.msg not in self._shown:
             self._shown.add(record.msg)

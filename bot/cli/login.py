@@ -1,4 +1,4 @@
-"""`sayso login`."""
+"""`sayso login` prints a link that signs a member in to the console."""
 
 import sys
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`sayso policy test`."""
+"""`sayso policy test` prints the verdict that a call would get."""
 
 import asyncio
 from argparse import Namespace
@@ -39,7 +39,7 @@ def test(args: Namespace) -> int:
 
 
 async def _listed(config: Config) -> Servers | None:
-    """Only a server can say which tools it has."""
+    """Connect to the MCP servers for a moment, because only they can say which tools they have."""
     async with wiring.mcp_servers(config) as servers:
         if servers:
             await servers.settled()

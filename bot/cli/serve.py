@@ -1,4 +1,4 @@
-"""`sayso run` and `sayso chat`."""
+"""`sayso run` serves the platforms, and `sayso chat` serves the terminal."""
 
 import asyncio
 import getpass
@@ -37,7 +37,7 @@ async def _run(args: Namespace) -> None:
             except StartOver as why:
                 log.warning("%s; starting over", why)
             except StartupError as error:
-                # A takeover comes when things are failing, and nobody is watching it start.
+                # A takeover happens during a failure, with nobody watching, so it is tried again.
                 if not (is_restarting or app.stood_by):
                     raise
                 log.error("Could not take over, and will try again: %s", config.explain(error))
@@ -50,7 +50,8 @@ def chat(args: Namespace) -> int:
     with loaded_config(args) as config:
         logs.configure(args.log_level, config.secrets, structured=False)
         user = terminal_user()
-        # Its own file object: a thread that is still reading sys.stdin would abort Python's exit.
+        # Read from a separate file object, because a thread that is still reading sys.stdin would abort
+        # Python's exit.
         source = os.dup(sys.stdin.fileno()) if sys.stdin else os.devnull
         lines = open(source, encoding="utf-8-sig", errors="replace")  # noqa: SIM115
         host, keys = TerminalHost(user, lines, sys.stdout, lambda: app.ready(PLACE)), "Ctrl-D ends."
@@ -82,7 +83,7 @@ def chat(args: Namespace) -> int:
 def terminal_user() -> Sender:
     try:
         name = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except (KeyError, OSError):  # A container's user may have no name.
         name = "user"
     return Sender(f"terminal:{name}", name)
 

@@ -1,4 +1,4 @@
-"""Loading the config for a subcommand."""
+"""Reads the options that several subcommands share: --config, --channel and --person."""
 
 import os
 from argparse import Namespace
@@ -13,7 +13,10 @@ from runtime.protocol import StartupError
 
 @contextmanager
 def loaded_config(args: Namespace) -> Iterator[Config]:
-    """A start-up fault that is found later is told like one found in loading: with its file and key."""
+    """Load the config.
+
+    A `StartupError` in the block is raised again with the file and key that it concerns.
+    """
     config = load_config(args.config, os.environ)
     try:
         yield config
@@ -29,7 +32,7 @@ def channel_flag(args: Namespace) -> str | None:
 
 
 def person_flag(args: Namespace, config: Config) -> set[str] | None:
-    """A name that has left [people] is still in the log, so any name is taken."""
+    """Return each name of that person. Any name is accepted, since the log keeps people who have left."""
     if args.person is None:
         return None
     try:

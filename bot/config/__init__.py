@@ -29,23 +29,24 @@ __all__ = ["BotSettings", "Config", "HttpSettings", "SlackSettings", "TelegramSe
 
 @dataclass(frozen=True)
 class Config:
-    settings: BotSettings = field(repr=False)  # a URL may hold a password
+    settings: BotSettings = field(repr=False)  # A URL in these may hold a password.
     file: Path | None
-    home: Path  # where relative paths start; it may not exist yet
-    environ: Mapping[str, str] = field(repr=False)  # with the .env's variables
+    home: Path  # Relative paths start at this folder, which may not exist yet.
+    environ: Mapping[str, str] = field(repr=False)  # This includes the .env's variables.
     secrets: Secrets
     database: Location
-    private: tuple[Path, ...]  # files that no tool may read or create, so the .env is here even if absent
+    # No tool may read or create these files, so the .env is listed even if it does not exist.
+    private: tuple[Path, ...]
     origins: Origins
 
     @property
     def history(self) -> Path:
-        """Of what was typed in `sayso chat`."""
+        """The file that keeps what was typed in `sayso chat`."""
         base = self.database if isinstance(self.database, Path) else self.home / "sayso"
         return base.with_name(f"{base.name}-history")
 
     def explain(self, error: StartupError) -> str:
-        """A fault that was found after loading, with the place where its key is set."""
+        """Describe a fault that was found after loading, and name the place where its key is set."""
         return self.secrets.mask(f"{self.origins.describe(error.key)}: {error}" if error.key else str(error))
 
 
@@ -68,7 +69,7 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
         check_agents(draft, settings)
     if draft.faults or not settings:
         raise draft.failure()
-    # Renamed last, so that faults name each table as it is written.
+    # The channels are renamed last, so that faults name each table as it is written.
     channels = {ids[name]: channel for name, channel in settings.channels.items()}
     return config_of(draft, settings.model_copy(update={"channels": channels}), home)
 

@@ -1,4 +1,4 @@
-"""Faults in [actions.NAME]."""
+"""Checks the [actions.NAME] tables."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def check_actions(draft: Draft, settings: Settings, home: Path, on_worker: bool 
             draft.fault(key, f"{name} is built in; give this action another name")
         elif server := next((server for server in settings.mcp if name.startswith(f"{server}__")), None):
             draft.fault(key, f"names that start with {server}__ are [mcp.{server}]'s; choose another")
-        # Procrastinate makes it part of a NOTIFY channel's name, which is short.
+        # Procrastinate puts the queue's name in a NOTIFY channel's name, which must be short.
         if action.queue is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", action.queue):
             draft.fault((*key, "queue"), "name it with a letter or digit, then up to 39 of those, - or _")
         here = on_worker or not action.queue
@@ -33,7 +33,8 @@ def check_actions(draft: Draft, settings: Settings, home: Path, on_worker: bool 
         for part, words in action.argvs.items():
             if not any(place[:3] == (*key, part) for place, _ in draft.faults):
                 _check_argv(draft, (*key, part), words, action, home if here else None)
-                if not on_worker:  # which has no tools. The bot checks all, as it may share the machine
+                # A worker has no tools. The bot checks every action, because a worker may share its machine.
+                if not on_worker:
                     _check_protected(draft, (*key, part), words, settings, home)
 
 
@@ -81,7 +82,10 @@ def _check_argv(draft: Draft, key: Key, words: list[str], action: ActionSettings
 
 
 def _check_protected(draft: Draft, key: Key, words: list[str], settings: Settings, home: Path) -> None:
-    """Covering the file would not do: a script loads its neighbours, and a link can be replaced."""
+    """Refuse an action whose code the tools could rewrite.
+
+    Protecting only the file would not be enough: a script loads its neighbours, and a link can be replaced.
+    """
     own = settings.actions[str(key[1])].env.get("PATH")
     search = own.get_secret_value() if own else draft.environ.get("PATH", os.defpath)
     # Writable folders are dropped from the bot's PATH, but the action's own is used as it is.

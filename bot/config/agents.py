@@ -1,4 +1,4 @@
-"""Faults in [agents.NAME]."""
+"""Checks the [agents.NAME] tables."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from runtime.tools.builtin.registry import builtin_names
 def check_agents(draft: Draft, settings: Settings) -> None:
     for name, agent in settings.agents.items():
         key = ("agents", name)
-        # Some of its requests are NAME__kind, which must split one way only.
+        # Some of its requests are named NAME__kind, which must split in only one way.
         if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9-])*", name) or len(name) > 32:
             draft.fault(key, "name it with a letter, then up to 31 letters, digits, - or single inner _")
         elif name in (*builtin_names(), "policy", *settings.actions, *settings.mcp):
@@ -29,7 +29,7 @@ def check_agents(draft: Draft, settings: Settings) -> None:
 
 
 def _check_command(draft: Draft, key: Key, agent: AgentSettings, settings: Settings) -> None:
-    """Whoever could rewrite the agent would get its secrets, and decide what it asks about."""
+    """Refuse an agent that tools could rewrite. New code would get its secrets and need not ask."""
     program = agent.command[0]
     if not program.strip():
         return draft.fault((*key, 0), "it is empty; name the program")
@@ -41,9 +41,10 @@ def _check_command(draft: Draft, key: Key, agent: AgentSettings, settings: Setti
         return draft.fault(
             (*key, 0), "it would prefer a package in the workspace; install the agent, and name it"
         )
-    folder = settings.workspace.path / "channel"  # stands for the one in which it starts
+    folder = settings.workspace.path / "channel"  # This stands for the folder in which the agent starts.
     search = draft.environ.get("PATH", os.defpath)
-    if "PATH" in agent.env:  # it replaces the workspace's, which leaves out folders that tools can write
+    # The agent's own PATH replaces the workspace's, which leaves out folders that tools can write.
+    if "PATH" in agent.env:
         search = agent.env["PATH"].get_secret_value()
         for entry in search.split(os.pathsep):
             if not os.path.isabs(entry) or writable_by(Path(entry), settings):

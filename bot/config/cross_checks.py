@@ -1,4 +1,4 @@
-"""Faults that need more than one key, or the runtime's own lists, to be seen."""
+"""Checks for faults that involve several keys, or the runtime's lists of tools and presets."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -56,7 +56,7 @@ def _check_rule(draft: Draft, key: Key, rule: RuleSettings, settings: Settings) 
 
 
 def _check_pairs(draft: Draft, key: Key, rule: RuleSettings, settings: Settings) -> None:
-    """A rule for actions alone must fit one of them, or it would silently never apply."""
+    """Check that a rule for actions fits the parameters of one of them. Otherwise it would never apply."""
     reached = _reached(rule.tool, settings)
     if rule.match is None or not set(reached) <= settings.actions.keys():
         return
@@ -69,7 +69,10 @@ def _check_pairs(draft: Draft, key: Key, rule: RuleSettings, settings: Settings)
 
 
 def _reached(glob: str, settings: Settings) -> list[str]:
-    """A server's tools are not known until it runs, so a glob need only be able to start as they do."""
+    """Return the tools that a glob could match.
+
+    An MCP server's tools are unknown until it runs, so a glob only has to be able to match their prefix.
+    """
     starts = [glob[:end] for end in range(len(glob) + 1) if end < len(glob) or glob.endswith("*")]
     known, owners = (*builtin_names(), *settings.actions, *settings.agents), (*settings.mcp, *settings.agents)
     return [name for name in known if fnmatchcase(name, glob)] + [
@@ -85,7 +88,7 @@ def _check_glob(draft: Draft, key: Key, glob: str, settings: Settings) -> None:
 
 
 def _check_escalations(draft: Draft, policies: Sequence[tuple[Key, PolicySettings]]) -> None:
-    """For one channel: `policies` runs from its own table to [policy], whose rules apply there too."""
+    """Check one channel. `policies` has its own table first and then [policy], whose rules also apply."""
     _check_escalation(draft, policies)
     for key, policy in policies:
         for index, rule in enumerate(policy.rules):

@@ -1,4 +1,4 @@
-"""The config while it is being read: plain data, where each value came from, and the faults so far."""
+"""Holds the config while it is being read: plain data, the source of each value, and the faults so far."""
 
 import difflib
 import json
@@ -15,7 +15,7 @@ Key = tuple[str | int, ...]
 
 
 def dotted(key: Key) -> str:
-    """A key as TOML writes it, with list positions in brackets."""
+    """Write a key as TOML does, with list positions in brackets."""
     parts = (
         f"[{part}]"
         if isinstance(part, int)
@@ -26,7 +26,7 @@ def dotted(key: Key) -> str:
 
 
 def quoted(text: str) -> str:
-    """Invisible characters are spelt out, since they may be the very fault."""
+    """Quote the text and spell out its invisible characters, because they may be the fault."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in json.dumps(text, ensure_ascii=False))
 
 
@@ -38,10 +38,11 @@ def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
 
 @dataclass
 class Origins:
-    """Where the operator must go to change a key."""
+    """Records where the operator must go to change each key."""
 
     file: Path | None
-    variables: dict[str, str] = field(default_factory=dict)  # dotted key -> the place to name in its stead
+    # For each dotted key that comes from a variable, this names the place to show instead of the file.
+    variables: dict[str, str] = field(default_factory=dict)
 
     def describe(self, key: str) -> str:
         key = re.sub(r"(?<=model\.fallbacks)\.([0-9]+)", r"[\1]", key)
@@ -56,14 +57,14 @@ class Draft:
     data: dict[str, Any]
     environ: dict[str, str]
     origins: Origins
-    references: dict[Key, list[str]] = field(default_factory=dict)  # the ${NAME}s in each value
+    references: dict[Key, list[str]] = field(default_factory=dict)  # These are the ${NAME}s in each value.
     secrets: dict[str, str] = field(default_factory=dict)
     faults: list[tuple[Key, str]] = field(default_factory=list)
 
     def find(self, *patterns: str) -> Iterator[tuple[Key, Any]]:
-        """The values at dotted patterns, where `*` is any table entry and `#` any list item.
+        """Yield the values at dotted patterns, where `*` is any table entry and `#` is any list item.
 
-        Data of another shape is passed over, for the schema to report.
+        Data of another shape is skipped, because validation reports it.
         """
         for pattern in patterns:
             found: list[tuple[Key, Any]] = [((), self.data)]
@@ -95,7 +96,7 @@ class Draft:
         return any(key == known for known, _ in self.faults)
 
     def fault(self, key: Key, problem: str) -> None:
-        # A variable may hold a secret wherever it is used, so its name stands in for its value.
+        # Any variable may hold a secret, so the message shows its name instead of its value.
         for name in self.references.get(key, ()):
             if value := self.environ.get(name, "").strip():
                 whole = rf"(?<![\w{{]){re.escape(value)}(?![\w}}])"

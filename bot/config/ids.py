@@ -1,4 +1,4 @@
-"""Ids and names as people type them, turned into the one form that hosts report."""
+"""Turns ids and names, as people type them, into the one form that hosts report."""
 
 import re
 from functools import partial
@@ -23,7 +23,7 @@ _ROUTES = [f"{table}.{key}" for table in _POLICIES for key in ("route", "escalat
     "hooks.*.channel",
 ]
 _OFFERS = ["actions.*.channels.#", "mcp.*.channels.#", "agents.*.channels.#"]
-# Each list of people, with what it takes besides people, groups and accounts.
+# These are the lists of people, each with what it accepts besides people, groups and accounts.
 _LISTS = [
     (["access.admins.#"], ()),
     (["access.members.#"], ("slack:*",)),
@@ -40,7 +40,7 @@ _MISPLACED = {
 def normalise_ids(draft: Draft) -> None:
     with_ids = ["people.*.ids.#", *_ROUTES, *_OFFERS, *(each for patterns, _ in _LISTS for each in patterns)]
     for key, value in draft.find(*with_ids):
-        if type(value) is int:  # so that a bare number gets the same advice with or without quotes
+        if type(value) is int:  # A bare number then gets the same advice with or without quotes.
             draft.put(key, str(value))
     _check_people(draft)
     people = _people(draft)
@@ -79,7 +79,7 @@ def _listed_account(text: str) -> str:
 
 
 def channel_ids(draft: Draft) -> dict[str, str]:
-    """Each channel table's id, by its name as written."""
+    """Map each channel table's name, as written, to its id."""
     written: dict[str, str] = {}
     for key, _ in draft.find("channels.*"):
         name = str(key[-1])
@@ -125,9 +125,8 @@ def _tidy(text: str) -> str:
 
 def _who(text: str, names: list[str], extras: tuple[str, ...]) -> str:
     who = _tidy(text)
-    if who.startswith("web:") and _NAME.fullmatch(
-        who[4:]
-    ):  # like any linked account, it stands for its person
+    # A web account stands for its person, as any linked account does.
+    if who.startswith("web:") and _NAME.fullmatch(who[4:]):
         who, extras = who[4:], ()
     if who in extras or who in names:
         return who

@@ -1,4 +1,4 @@
-"""The model tables: where they are, which key each is given, and which of their values are secret."""
+"""Checks the model tables, and finds each model's key and other secrets."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ MODEL_HEADERS = tuple(f"{endpoint}.settings.extra_headers.*" for endpoint in END
 
 KEY_VARIABLES = tuple(name for facts in PROVIDERS.values() for name in facts.key_variables)
 AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-# The keys that only some providers take, each with the prefixes of those providers.
+# Only some providers take these keys. Each is listed with the prefixes of those providers.
 CLOUD_KEYS = {"region": ("bedrock", "vertex"), "project": ("vertex",), "credentials": ("vertex",)}
 
 
@@ -35,7 +35,7 @@ def clean_model_name(text: str) -> str:
 
 
 def key_variables(name: object, base_url: object) -> tuple[str, ...]:
-    """The variables that may give this endpoint its key. Any address but the provider's own gets none."""
+    """Return the variables that may hold this endpoint's key. Only the provider's own address gets any."""
     prefix, _ = split_name(str(name))
     if prefix in PROVIDERS and isinstance(base_url, str | None) and is_own_address(prefix, base_url):
         return PROVIDERS[prefix].key_variables
@@ -43,7 +43,7 @@ def key_variables(name: object, base_url: object) -> tuple[str, ...]:
 
 
 def model_secrets(draft: Draft) -> dict[str, str]:
-    """What the models sign in with besides `api_key`, by the name of its key or variable."""
+    """Return the models' credentials other than `api_key`, by the name of their key or variable."""
     found: dict[str, str] = {}
     for key, value in draft.find(*MODEL_HEADERS):
         variables = {name: draft.environ[name].strip() for name in draft.references.get(key, ())}
@@ -59,7 +59,7 @@ def model_secrets(draft: Draft) -> dict[str, str]:
 
 
 def check_models(draft: Draft) -> None:
-    """It runs after the schema has passed, so each endpoint is a table with a name."""
+    """This runs after validation has passed, so each endpoint is a table with a name."""
     for key, _ in draft.find(*(f"{fallback}.instructions" for fallback in _FALLBACKS)):
         draft.fault(key, f"a fallback uses the instructions under [{dotted(key[:-3])}]; move them there")
     for key, endpoint in draft.find(*ENDPOINTS):
@@ -77,12 +77,12 @@ def check_models(draft: Draft) -> None:
 
 
 def all_endpoints(settings: Settings) -> Iterator[tuple[str, Endpoint]]:
-    """Every main model and fallback, each with its place in the config."""
+    """Yield every main model and fallback, each with its place in the config."""
     for key, table in settings.model_tables().items():
         yield from table.endpoints(key).items()
 
 
 def credential_files(endpoint: Endpoint, environ: Mapping[str, str]) -> list[Path]:
-    """The key file that this endpoint signs in with, if it has one."""
+    """Return the key file that this endpoint signs in with, if it has one."""
     file = endpoint.credentials or environ.get("GOOGLE_APPLICATION_CREDENTIALS")
     return [Path(file).absolute()] if file and split_name(endpoint.name)[0] == "vertex" else []

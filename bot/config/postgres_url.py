@@ -1,7 +1,7 @@
-"""A PostgreSQL URL as people paste it, rewritten so that libpq can read it only one way.
+"""Rewrites a PostgreSQL URL, as people paste it, so that libpq can read it in only one way.
 
-libpq quotes what it cannot parse, and takes the tail of a password with a raw `@` for the host. Either
-would show the password, so no message here quotes any of the URL.
+libpq quotes what it cannot parse, and takes the tail of a password with a raw `@` for the host. Either would
+show the password, so no message here quotes any of the URL.
 """
 
 import re
@@ -16,7 +16,7 @@ _ESCAPES = "write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25"
 
 
 def clean_postgres_url(text: str, password: str = "") -> str:
-    """`password` is for a URL that has none. Raises `ValueError`."""
+    """`password` is used if the URL has none. Raises `ValueError`."""
     text = text.strip()
     if not (scheme := SCHEME.match(text)):
         raise ValueError('write a URL such as "postgresql://user:password@host/database"')
@@ -39,7 +39,7 @@ def clean_postgres_url(text: str, password: str = "") -> str:
 
 
 def _could_end_early(login: str) -> bool:
-    """Whether the last @ could as well be in the database's name or in an option."""
+    """Return whether the last @ could just as well be in the database's name or in an option."""
     places = map(_PLACE.fullmatch, login.split("@"))
     return any(place and (place["name"] or "=" in (place["query"] or "")) for place in places)
 
@@ -59,7 +59,7 @@ def _options(query: str) -> dict[str, str]:
 def _check_hosts(hosts: str) -> None:
     try:
         for host in hosts.split(","):
-            if not host.startswith(("/", "@")):  # a socket
+            if not host.startswith(("/", "@")):  # The others are sockets.
                 host.encode("idna")
     except UnicodeError:
         raise ValueError("a part of its host's name is empty or too long; check the dots") from None

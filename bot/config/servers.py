@@ -1,4 +1,4 @@
-"""Faults in [mcp.NAME] and [hooks.NAME]."""
+"""Checks the [mcp.NAME] and [hooks.NAME] tables."""
 
 import re
 from urllib.parse import urlsplit
@@ -14,7 +14,7 @@ from runtime.tools.actions.argv import NAME
 def check_servers(draft: Draft, settings: BotSettings) -> None:
     for name, server in settings.mcp.items():
         key = ("mcp", name)
-        # Its tools are NAME__tool, which must split one way only and fit in 64 characters.
+        # Its tools are named NAME__tool, which must split in only one way and fit in 64 characters.
         if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9-])*", name) or len(name) > 32:
             draft.fault(key, "name it with a letter, then up to 31 letters, digits, - or single inner _")
         if (server.command is None) == (server.url is None):

@@ -31,14 +31,15 @@ _FILE_VARIABLES = ("SSL_CERT_FILE", "AWS_CA_BUNDLE", "GOOGLE_APPLICATION_CREDENT
 _ALTERNATIVE_KEYS: dict[str | int, str] = {"app_token": "signing_secret", "signing_secret": "app_token"}
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({_NAME})\}})?")
-_DEEPEST = 12  # well past any real key; the schema refuses what lies below
+_DEEPEST = 12  # No real key is nested this deeply, and validation refuses anything deeper.
 
 
 def locate(path: Path | None, environ: Mapping[str, str]) -> Path | None:
     named = path or environ.get("SAYSO_CONFIG", "").strip()
     given = Path(os.path.expanduser(named or "config.toml"))
     try:
-        # A link keeps its own folder, as mounted configs are links into folders that come and go.
+        # Only the folder is resolved. A mounted config is a link into a folder that is replaced at each
+        # update.
         file = Path(os.path.realpath(given.parent), given.name)
     except (OSError, ValueError) as error:
         raise StartupError(f"{given}: cannot look for it ({error}); give its full path") from None
@@ -51,7 +52,7 @@ def locate(path: Path | None, environ: Mapping[str, str]) -> Path | None:
 
 
 def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = None) -> Draft:
-    """With a `queue`, only what a worker of that queue needs."""
+    """Read the file and the variables. With a `queue`, keep only what a worker of that queue needs."""
     env_file = file.with_name(".env") if file else None
     # A folder named .env is someone's virtual environment.
     saved = (
@@ -65,7 +66,7 @@ def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = No
 
     if queue is not None:
         _keep_for_worker(draft, queue)
-    # The variables in a queued action's env are on its workers alone.
+    # The variables in a queued action's env are set only on its workers.
     elsewhere = [(*key[:2], "env") for key, _ in draft.find("actions.*.queue") if queue is None]
     _expand(draft, (), draft.data, elsewhere)
     for key, names in draft.references.items():
@@ -95,7 +96,7 @@ def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = No
 
 
 def saved_in_force(saved: Mapping[str, str], environ: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """The variables of the .env in `folder` that the environment does not override."""
+    """Return the variables of the .env in `folder` that the environment does not override."""
     # Many systems set SSL_CERT_FILE for every process, which must not hide the bot's own private CA.
     kept = {
         name: value
@@ -145,7 +146,7 @@ def _read_toml(file: Path) -> dict[str, Any]:
 
 
 def _toml_fix(problem: str, line: str) -> str:
-    """The line may hold a secret, so it is never shown."""
+    """Suggest a fix for a syntax error. The line is never shown, because it may hold a secret."""
     if odd := re.search(r"[“”‘’\x00\xa0\u200b\u3000\ufeff]", line):
         return f"retype the character U+{ord(odd[0]):04X} there as a plain quote or space, or remove it"
     if line.startswith("```"):
@@ -189,7 +190,7 @@ def _expand(draft: Draft, key: Key, value: object, skip: list[Key]) -> None:
             return text
         else:
             fix = "set it in the environment or in the .env beside this file"
-            # The bot token is no stand-in for the app token, however alike their names.
+            # Never suggest one of the usual tokens for another, however alike their names are.
             alike = draft.environ.keys() - {name} - (usual if name in usual else set())
             hint = suggest(name, alike, "")
             state = "empty" if name in draft.environ else "not set"

@@ -1,4 +1,4 @@
-"""The whole config file: the runtime's tables and the hosts'."""
+"""Defines the whole config file, which is the runtime's tables and the hosts' tables."""
 
 import re
 from collections.abc import Mapping
@@ -12,19 +12,19 @@ Form = Literal["token", "web_url", "socket_url"]
 
 
 class Platform(settings.Table):
-    """A chat platform's table, and all else that the config knows of it. A `SecretStr` key is masked."""
+    """A chat platform's table, with what the loader needs to know of it. `SecretStr` keys are masked."""
 
-    account_shape: ClassVar[str]  # of what follows "NAME:" in an id, as a regular expression
+    account_shape: ClassVar[str]  # These two regular expressions match what follows "NAME:" in an id.
     channel_shape: ClassVar[str]
-    no_wildcard: ClassVar[str] = ""  # why "NAME:*" is refused, or where
-    variables: ClassVar[Mapping[str, str]] = {}  # by key: the variable that fills it if it is left out
-    forms: ClassVar[Mapping[str, Form]] = {}  # by key: what it is cleaned and checked as
+    no_wildcard: ClassVar[str] = ""  # This says why, or where, "NAME:*" is refused.
+    variables: ClassVar[Mapping[str, str]] = {}  # These variables fill the keys that are left out.
+    forms: ClassVar[Mapping[str, Form]] = {}  # This says how each key is cleaned and checked.
 
 
 class SlackSettings(Platform):
     bot_token: SecretStr
-    app_token: SecretStr | None = None  # Socket Mode; exactly one of these two is set
-    signing_secret: SecretStr | None = None  # events over HTTP
+    app_token: SecretStr | None = None  # This is for Socket Mode. Exactly one of these two is set.
+    signing_secret: SecretStr | None = None  # This is for events over HTTP.
     api_url: str = "https://slack.com/api/"
 
     account_shape = r"[UW][A-Z0-9]+"
@@ -33,7 +33,7 @@ class SlackSettings(Platform):
     variables: ClassVar = {
         "bot_token": "SLACK_BOT_TOKEN",
         "app_token": "SLACK_APP_TOKEN",
-        "signing_secret": "SLACK_SIGNING_SECRET",  # after the app token, so that Socket Mode wins
+        "signing_secret": "SLACK_SIGNING_SECRET",  # It comes last, so that Socket Mode wins.
     }
     forms: ClassVar = {"api_url": "web_url"}
 
@@ -41,8 +41,8 @@ class SlackSettings(Platform):
 class TelegramSettings(Platform):
     token: SecretStr
     api_url: str = "https://api.telegram.org"
-    sends_per_second: int = Field(default=30, gt=0)  # in all chats together
-    webhook_url: str | None = None  # both or neither; with neither, it polls
+    sends_per_second: int = Field(default=30, gt=0)  # This counts all chats together.
+    webhook_url: str | None = None  # Set both of these, or neither to poll.
     webhook_secret: SecretStr | None = None
 
     account_shape = r"[1-9][0-9]*"
@@ -59,7 +59,7 @@ class TelegramSettings(Platform):
 class WeComSettings(Platform):
     bot_id: str
     secret: SecretStr
-    name: str = ""  # the robot's, as people @mention it
+    name: str = ""  # This is the robot's name, as people @mention it.
     api_url: str = "wss://openws.work.weixin.qq.com"
 
     account_shape = r"[\w@.=-]+"
@@ -72,7 +72,7 @@ class WeComSettings(Platform):
 class HttpSettings(settings.Table):
     listen: str = "127.0.0.1:8080"
     public_url: str | None = None
-    tokens: dict[str, SecretStr] = Field(default={})  # by person
+    tokens: dict[str, SecretStr] = Field(default={})  # Each key is a person's name.
 
     @field_validator("listen")
     @classmethod
@@ -88,7 +88,7 @@ class HttpSettings(settings.Table):
 
     @property
     def url(self) -> str:
-        """Where browsers reach us; empty if that cannot be known."""
+        """The address at which browsers reach the bot, or "" if it cannot be known."""
         local = self.host in ("127.0.0.1", "::1", "localhost")
         return (self.public_url or (f"http://{self.listen}" if local else "")).rstrip("/")
 
@@ -105,7 +105,7 @@ class BotSettings(settings.Settings):
 
     @property
     def hosts(self) -> list[str]:
-        """The names of those that `sayso run` serves."""
+        """The names of the hosts that `sayso run` serves."""
         return [name for name in PLATFORMS if getattr(self, name)] + (["web"] if self.http else [])
 
 

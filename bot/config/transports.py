@@ -1,4 +1,4 @@
-"""Faults in how each platform's messages reach us: over a connection of ours, or by HTTP."""
+"""Checks how each platform's messages reach the bot: over a connection that it opens, or by HTTP."""
 
 import ipaddress
 import re

@@ -10,7 +10,7 @@ from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.sources import USUAL_VARIABLES
 from bot.config.tables import BotSettings
 
-_NAMED = ("people", "channels", "actions", "mcp", "agents", "hooks")  # tables of tables
+_NAMED = ("people", "channels", "actions", "mcp", "agents", "hooks")  # Each of these holds named tables.
 _FIXES = {
     "bool_type": "write true or false, without quotes",
     "int_type": "write a whole number, without quotes",
@@ -30,7 +30,7 @@ def validate(draft: Draft) -> BotSettings | None:
     except ValidationError as invalid:
         for error in invalid.errors():
             if error["type"] == "extra_forbidden":
-                # What is wrong inside a key that does not exist is beside the point.
+                # The key does not exist, so faults inside it are dropped.
                 depth = len(error["loc"])
                 draft.faults = [fault for fault in draft.faults if fault[0][:depth] != error["loc"]]
             if not draft.is_faulty(error["loc"]):
@@ -92,7 +92,7 @@ def _table_at(key: Key) -> type[BaseModel] | None:
             return None
         annotation: Any = table.model_fields[part].annotation
         if getattr(annotation, "__origin__", None) is dict:
-            next(parts, None)  # the entry's own name
+            next(parts, None)  # Skip the entry's own name.
         kinds = (annotation, *get_args(annotation))
         table = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
     return table

@@ -1,4 +1,4 @@
-"""Tokens, URLs, model names and paths: cleaned, or refused with the form to use."""
+"""Collects the secrets, and cleans tokens, URLs, model names and paths or says which form to use."""
 
 import os
 import re
@@ -26,7 +26,7 @@ from runtime.tools.actions.params import looks_secret
 # Teams pass AWS and Google keys on to commands, so those are the bot's own only while a model uses them.
 _MODEL_VARIABLES = tuple(name for name in KEY_VARIABLES if name != "GOOGLE_API_KEY")
 SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *_MODEL_VARIABLES, "PGPASSWORD", KEY_VARIABLE)
-_OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # which the operator makes up
+_OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # The operator makes these up.
 TOKENS = [*map(dotted, PLATFORM_SECRETS), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
 TOKENS += ["mcp.*.oauth.client_secret"]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
@@ -56,7 +56,7 @@ _PATHS = [
 
 
 def collect_secrets(draft: Draft) -> None:
-    """Each is named for its key or variable, so a record sealed today opens after a restart."""
+    """Name each secret for its key or variable, so that a stored reference to it survives a restart."""
     tokens = {dotted(key): value for key, value in draft.find(*TOKENS) if not draft.is_faulty(key)}
     tokens = {name: draft.environ.get(name) for name in (*SECRET_VARIABLES, *OTLP_HEADERS)} | tokens
     draft.secrets |= {name: value.strip() for name, value in tokens.items() if isinstance(value, str)}
@@ -72,7 +72,7 @@ def collect_secrets(draft: Draft) -> None:
 
 def _passwords(name: str, url: str) -> dict[str, str]:
     written = [*re.findall(r"://[^/:]*:(.+)@", url), *re.findall(r"[?&](?:ssl)?password=([^&]+)", url)]
-    # A short password is not masked, but the URL that holds it can be, and is then kept from commands.
+    # A short password is not masked. Masking its whole URL still keeps that URL from commands.
     found = {f"{name}/whole": url} if written and name in ("DATABASE_URL", "storage.url") else {}
     for number, password in enumerate(written):
         end = number or ""
@@ -95,7 +95,7 @@ def _collect_tool_secrets(draft: Draft) -> None:
     before = ""
     for key, word in draft.find(*_ARGV, "mcp.*.url"):
         for name, value in variables(key).items():
-            # What it is given as: `--token X`, `--token=X`, `?key=X`, `Bearer X` or `user:X@host`.
+            # Find what introduces it: `--token X`, `--token=X`, `?key=X`, `Bearer X` or `user:X@host`.
             lead, _, rest = str(word).partition(value)
             label = re.split(r"[?&/]", lead)[-1] if lead else before
             if looks_secret(name) or looks_secret(label) or (lead.endswith(":") and rest.startswith("@")):
@@ -106,7 +106,7 @@ def _collect_tool_secrets(draft: Draft) -> None:
 
 
 def clean_values(draft: Draft, home: Path) -> None:
-    # These two defaults are relative paths, so they go the way of written ones.
+    # These two defaults are relative paths, so they are resolved like written ones.
     for table, key, default in (
         ("workspace", "path", WorkspaceSettings().path),
         ("storage", "url", Storage().url),
@@ -182,7 +182,8 @@ def _path(home: Path, text: str) -> Path:
 
 def _database_url(home: Path, password: str, text: str) -> str:
     if SCHEME.match(text.strip()):
-        return clean_postgres_url(text, password)  # libpq would not see a PGPASSWORD in the .env
+        # The password goes in the URL, because libpq would not see a PGPASSWORD in the .env.
+        return clean_postgres_url(text, password)
     found = re.fullmatch(rf"{SQLITE}(?!:memory:|file:)([^?]*[^?/])", text.strip(), re.IGNORECASE)
     if not found:
         raise ValueError(

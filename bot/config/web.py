@@ -1,4 +1,4 @@
-"""Faults in [http]: people's tokens, and the address at which browsers reach us."""
+"""Checks the [http] table: people's tokens, and the address at which browsers reach the bot."""
 
 from urllib.parse import urlsplit
 

@@ -1,4 +1,4 @@
-"""The config as a worker reads it: the database, and the actions of one queue."""
+"""Loads the part of the config that a worker reads: the database, and the actions of one queue."""
 
 from collections.abc import Mapping
 from pathlib import Path

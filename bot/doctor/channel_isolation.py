@@ -1,4 +1,7 @@
-"""A strict channel guards nothing that a looser one can reach too. "" stands for all that follow [policy]."""
+"""Warns when a channel with a loose policy can reach what a strict channel is meant to guard.
+
+The channel "" stands for all the channels that follow [policy].
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,7 +26,7 @@ def offers(settings: Settings, channel: str, tool: str, only: Sequence[str] | No
 
 
 def _meet(tool: str, glob: str) -> bool:
-    """`tool` may be `server__*`, for all of a server's."""
+    """Return whether the two overlap. `tool` may be `server__*`, which means all of a server's tools."""
     return fnmatchcase(tool, glob) or fnmatchcase(glob, tool)
 
 
@@ -75,7 +78,7 @@ def _names(channels: Sequence[str]) -> str:
 
 
 def _stricter(settings: Settings, strict: str, loose: str, tool: str) -> bool:
-    """Whether some call of this tool has a harder time in `strict`."""
+    """Return whether some call of this tool is harder to get approved in `strict`."""
     high, low = (_MODES.index(file_policy(settings, channel).mode) for channel in (strict, loose))
     if high > low or _MODES[low] == "read-only":
         return high > low

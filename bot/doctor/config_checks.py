@@ -1,4 +1,4 @@
-"""The config itself: whether it loads, who gets in, and the HTTP port."""
+"""Checks that the config loads, that someone has access, and that the HTTP port is free."""
 
 import errno
 import re
@@ -17,7 +17,7 @@ _CORRECT = "Correct that, then run this again."
 
 
 def unloaded(error: StartupError) -> list[Finding]:
-    """The loader writes a line for each fault: its place, then the fix, or the problem and the fix."""
+    """Turn the loader's error into findings. Each line has a place, then a fix or a problem and a fix."""
     found = []
     for line in str(error).splitlines():
         text, _, fix = line.partition("; ")
@@ -33,7 +33,7 @@ def _sentence(text: str) -> str:
 
 
 def refused(error: StartupError) -> Finding:
-    """What would stop a start. Its first sentence is the fault, and the rest is the fix."""
+    """Turn a start-up error into a finding. Its first sentence is the fault, and the rest is the fix."""
     text, *fix = re.split(r"(?<=\.) (?=[A-Z])", str(error), maxsplit=1)
     return Finding("fault", f"{error.key}: {text}" if error.key else text, "".join(fix) or _CORRECT)
 
@@ -57,7 +57,7 @@ def findings(config: Config) -> list[Finding]:
             fix = "Add a name from [people] to admins under [access]."
         found.append(Finding("warning", "Nobody is an admin, except at the terminal.", fix))
     try:
-        if not hosts:  # as `sayso chat` sees it, where whoever types is an admin
+        if not hosts:  # Check it as `sayso chat` would, where whoever types is an admin.
             access = settings.access.model_copy(update={"admins": [*settings.access.admins, "terminal:you"]})
             settings = settings.model_copy(update={"access": access})
         check_satisfiable(settings, frozenset(hosts or ["terminal"]))
@@ -90,7 +90,7 @@ def port(config: Config, running: bool) -> list[Finding]:
         for family, kind, _, _, address in socket.getaddrinfo(http.host, http.port, type=socket.SOCK_STREAM):
             with socket.socket(family, kind) as probe:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                probe.bind(address)  # it never listens, so it takes nobody's request
+                probe.bind(address)  # The socket never listens, so it takes nobody's request.
     except OSError as error:
         if running and error.errno == errno.EADDRINUSE:
             return [Finding("ok", f"{http.listen} is in use, as expected while the bot runs.")]

@@ -1,4 +1,4 @@
-"""A model's window: how large it is, who says so, and whether a conversation fits in it."""
+"""Reports the size of a model's window, the source of that size, and whether a conversation fits."""
 
 from typing import TYPE_CHECKING
 

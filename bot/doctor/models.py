@@ -22,10 +22,10 @@ MOST_REQUESTS = 6  # A round trip takes three, unless the model repeats its call
 
 @dataclass(frozen=True)
 class Configured:
-    key: str  # Its place in the config.
-    label: str  # What the report calls it.
+    key: str  # This is its place in the config.
+    label: str  # The report calls it this.
     endpoint: Endpoint
-    table: ModelSettings  # The table whose main model or fallback it is.
+    table: ModelSettings  # It is this table's main model or one of its fallbacks.
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ def absent() -> list[Finding]:
 def openings(
     settings: Settings, app_context: AppContext, offered: Mapping[str, Sequence[ToolSpec]]
 ) -> list[Opening]:
-    """One for each channel that the config names, and one for all the others."""
+    """Return one opening for each channel that the config names, and one for all the others."""
     named = [channel for own in settings.mcp.values() for channel in own.channels or ()]
     named += [channel for own in settings.actions.values() for channel in own.channels or ()]
     engine, found = create_engine("sqlite://"), []
     SQLModel.metadata.create_all(engine)
     with Session(engine) as db:
-        # The stand-in for the site has no policy and no channel's model, and the model is told of both.
+        # The read-only context has no policy and no channel models, but the instructions mention both.
         tx = Tx(db, wall_clock(), replace(app_context, settings=settings))
         for channel in {"", *settings.channels, *named}:
             specs = [tool.spec for tool in app_context.tools_in(channel).values()]

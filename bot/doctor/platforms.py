@@ -1,4 +1,4 @@
-"""Each host examines itself. This tells it which channels matter."""
+"""Asks each host to check its own connection, and tells it which channels the config names."""
 
 from bot import wiring
 from bot.config import BotSettings, Config
@@ -20,7 +20,7 @@ def channels(settings: BotSettings, host: str) -> list[str]:
 
 
 def unserved(config: Config) -> list[Finding]:
-    """Where the bot must post, but cannot."""
+    """Report the channels in which the bot must post, but whose platform is not set up."""
     served = config.settings.hosts
     return [
         Finding(
@@ -33,7 +33,7 @@ def unserved(config: Config) -> list[Finding]:
 
 async def findings(config: Config, name: str, running: bool) -> list[Finding]:
     settings = config.settings
-    # Without the keys that `unserved` reports, which would keep every host from being built.
+    # Leave out the keys that `unserved` reports, because they would stop every host from being built.
     plain = {
         "policy": PolicySettings(approvers=settings.policy.approvers),
         "channels": {

@@ -1,4 +1,4 @@
-"""Settings that are valid, but let more run unasked than their author may think."""
+"""Warns of settings that are valid, but let more run unasked than their author may think."""
 
 import shlex
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def _too_wide(rule: RuleSettings) -> str:
         if shell:
             return "lets any command run without asking"
         return "lets all of a server's tools run without asking" if rule.tool.endswith("__*") else ""
-    with suppress(ValueError):  # a pattern in another tool's form
+    with suppress(ValueError):  # The pattern may be in another tool's form.
         words = commands.parse(rule.match, allow=True)
         if shell and any("*" in word.bare for word in words):
             seen = wrappers.see(shlex.join(_ANYTHING if word.bare == "*" else word.text for word in words))

@@ -1,4 +1,4 @@
-"""The tools and workspaces that the bot would have, built without touching its folders."""
+"""Builds the tools and workspaces that the bot would have, without creating its folders."""
 
 import os
 from dataclasses import replace
@@ -11,11 +11,11 @@ from runtime.settings import ChannelSettings, PolicySettings, WorkspaceSettings
 
 
 def read_only_context(config: Config, scratch: Path) -> AppContext:
-    """It has no policy and no sandbox. Either can refuse a start, so each has a check of its own."""
+    """The context has no policy and no sandbox. Either can refuse a start, so each has its own check."""
 
     def harmless(table: WorkspaceSettings, has_path: bool) -> WorkspaceSettings:
         changes: dict[str, object] = {"sandbox": "off"}
-        if has_path and not os.path.isdir(table.path):  # a start would make it
+        if has_path and not os.path.isdir(table.path):  # A real start would create the folder.
             changes["path"] = scratch / os.path.realpath(table.path).lstrip("/")
         return table.model_copy(update=changes)
 

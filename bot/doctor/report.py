@@ -1,4 +1,4 @@
-"""Prints findings, a layer at a time."""
+"""Prints the doctor's findings, one section at a time."""
 
 import shutil
 import sys
@@ -38,7 +38,7 @@ class Report:
         print(f"{found}, {counted(warnings, 'warning')}." if warnings else f"{found}.")
 
     def _line(self, start: str, text: str) -> None:
-        # Servers wrote some of it, and must not steer the terminal.
+        # Servers wrote some of this text, so control characters are removed.
         text = "".join(c if c.isprintable() else " " for c in self.secrets.mask(text))
         # In a pipe, each finding stays on one line, for grep.
         width = min(shutil.get_terminal_size().columns, _WIDEST) if sys.stdout.isatty() else sys.maxsize

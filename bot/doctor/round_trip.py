@@ -60,7 +60,7 @@ class _Trip:
     def __init__(self, provider: Provider, label: str) -> None:
         self._provider, self._label = provider, label
         self._history = [Exchange(CALL)]
-        self._pieces = 0  # How many pieces the last answer came in.
+        self._pieces = 0  # The last answer came in this many pieces.
         self.stage = ""  # It follows the model's name in the sentence about a failure.
         self.abilities = ["answers"]
         self.found: list[Finding] = []

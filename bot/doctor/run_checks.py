@@ -14,7 +14,7 @@ from runtime.maintenance import postgres_checks, sqlite_checks
 from runtime.protocol import Finding, StartupError
 from runtime.store.location import Location
 
-SECONDS = 60.0  # for any one check; a model also gets its own timeout for each request
+SECONDS = 60.0  # This limits each check. A model also gets its own timeout for each request.
 
 Check = asyncio.Task[list[Finding]]
 

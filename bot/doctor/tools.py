@@ -1,4 +1,4 @@
-"""What tools need: their folders, the sandbox, MCP servers and actions' programs. No action is run."""
+"""Checks what tools need: folders, the sandbox, MCP servers and programs. It runs no action."""
 
 import os
 import shlex
@@ -26,7 +26,7 @@ _INSTALL = "Install bubblewrap (apt-get install bubblewrap). It needs Linux with
 
 
 def tables(settings: Settings, key: str) -> Iterator[tuple[str, WorkspaceSettings]]:
-    """Each workspace table that decides this key, and the key's full name there."""
+    """Yield each workspace table that decides this key, with the key's full name there."""
     yield f"workspace.{key}", settings.workspace
     for name, own in settings.channels.items():
         if key in own.workspace.model_fields_set:
@@ -51,7 +51,7 @@ def folders(settings: Settings) -> list[Finding]:
 def sandbox(config: Config, app_context: AppContext) -> list[Finding]:
     wishes = {key: table.sandbox for key, table in tables(config.settings, "sandbox")}
     if set(wishes.values()) == {"off"}:
-        return []  # a choice, which the policy check reports
+        return []  # That is the operator's choice, which the policy check reports.
     with TemporaryDirectory(prefix="sayso-probe-") as folder:
         bare = replace(
             app_context.workspaces.of(""), folder=Path(folder).resolve(), read=(), write=(), hidden=()
@@ -66,7 +66,7 @@ def sandbox(config: Config, app_context: AppContext) -> list[Finding]:
 
 
 async def servers(config: Config) -> tuple[list[Finding], dict[str, list[ToolSpec]]]:
-    """Also each server's tools, which take up room in the model's window."""
+    """Return the findings and each server's tools, which take up room in the model's window."""
     async with wiring.mcp_servers(config) as running:
         if not running:
             return [], {}
@@ -87,7 +87,8 @@ def _server(config: Config, name: str, health: str, tools: int) -> Finding:
         return Finding("warning", text, "Start the bot, and send it !mcp.")
     if health != "ok":
         fix = f"Check url and headers under [mcp.{name}], and that the server is up."
-        if "!mcp log" in health or f"[mcp.{name}.oauth]" in health:  # its last sentence says what to do
+        # The last sentence of the status says what to do.
+        if "!mcp log" in health or f"[mcp.{name}.oauth]" in health:
             health, _, advice = health.rpartition(". ")
             fix = f"{advice}."
         if command := config.settings.mcp[name].command:
@@ -108,7 +109,7 @@ def actions(config: Config, app_context: AppContext) -> list[Finding]:
         what, _, fix = str(error).partition(". ")
         faults.append(Finding("fault", f"{error.key}: {what}.", fix))
     for name, action in config.settings.actions.items():
-        if action.queue:  # its programs are on another machine
+        if action.queue:  # Its programs are on another machine.
             continue
         env = _env_of(action, app_context)
         found = [
@@ -149,7 +150,8 @@ def _unrunnable(words: list[str], home: Path, env: Mapping[str, str]) -> Iterato
         yield f"{path} is not executable", f"chmod +x {shlex.quote(str(path))}"
     else:
         yield from _first_line(path, search)
-    # What an interpreter or a wrapper is given. A bare word there may be a module or a subcommand.
+    # Check the scripts that an interpreter or a wrapper is given. A bare word may be a module or a
+    # subcommand.
     for at in set(argv.programs(words)[1:]) - set(argv.script_texts(words)):
         if ("/" in words[at] or words[at].endswith((".sh", ".py"))) and not os.path.exists(home / words[at]):
             yield f"there is no file {home / words[at]}", missing

@@ -13,7 +13,7 @@ from runtime.util.tasks import cancel
 
 DEADLINE = 600.0
 TRIES_EACH, TRIES_IN_ALL = 5, 20
-LINGER = 1.0  # a host acknowledges only after `accept` has returned
+LINGER = 1.0  # Wait this long, because a host acknowledges a message only after `accept` has returned.
 
 _WELCOME = "Code accepted. Finish set-up in the terminal and start me. You will be my admin."
 
@@ -31,7 +31,7 @@ class Pairing:
         self._host, self._tell = host, tell
         self._digits = f"{secrets.randbelow(10**8):08}"
         self.code = f"{self._digits[:4]} {self._digits[4:]}"
-        self.dropped = 0  # messages for the bot that had to be taken to reach the code
+        self.dropped = 0  # This many messages for the bot had to be skipped to reach the code.
         self._seen: set[str] = set()
         self._wrong: Counter[str] = Counter()
         self._winner: Message | None = None
@@ -75,7 +75,8 @@ class Pairing:
         elif self._host.name != "telegram":
             raise LeftWaiting
         # Telegram's queue is strictly in order: the code cannot be reached past a message left waiting.
-        elif message and message.to == "bot" and message.text != "/help":  # which is also its Start button
+        # Telegram's Start button also arrives as /help.
+        elif message and message.to == "bot" and message.text != "/help":
             self.dropped += 1
         self._seen.add(arrival.key)
 
@@ -94,6 +95,6 @@ class Pairing:
 
 
 def _digits(text: str) -> str:
-    """Of something that is meant as a code, however it is spaced or styled."""
+    """Return the digits of a message that is meant as a code, however it is spaced or styled."""
     bare = re.sub(r"[\s`*_.-]", "", unicodedata.normalize("NFKC", text))
     return bare if re.fullmatch(r"[0-9]{6,10}", bare) else ""

@@ -1,4 +1,4 @@
-"""What set-up has learnt so far, and the config file that says it."""
+"""Holds the answers that `sayso init` has so far, and writes the config file's text from them."""
 
 import json
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ sandbox = "auto"                  # auto | required | off
 class ModelChoice:
     name: str
     base_url: str | None = None
-    cloud: Mapping[str, str] = field(default_factory=dict)  # Any of region, project and credentials.
+    cloud: Mapping[str, str] = field(default_factory=dict)  # This may hold region, project and credentials.
     variable: str | None = None  # It holds the key, if the model has one.
 
     @property
@@ -41,27 +41,27 @@ class ModelChoice:
         return self.prefix == "azure" or (bool(usual) and self.prefix != "bedrock")
 
     def key_variable(self, known: Mapping[str, str]) -> str | None:
-        """Where to look for its key. A provider's usual variable is only for its own address."""
+        """Return the variable for its key. A provider's usual variable is only for its own address."""
         if not is_own_address(self.prefix, self.base_url):
             return OWN_KEY
         usual = PROVIDERS[self.prefix].key_variables
         return next((name for name in usual if name in known), usual[0] if usual else None)
 
     def table(self) -> dict[str, str]:
-        """The keys of [model], but for `api_key`."""
+        """Return the keys of [model], except `api_key`."""
         return {"name": self.name, **({"base_url": self.base_url} if self.base_url else {}), **self.cloud}
 
 
 @dataclass
 class Answers:
-    api_urls: Mapping[str, str | None]  # by platform; None for its own
+    api_urls: Mapping[str, str | None]  # None means the platform's own address.
     platforms: list[str] = field(default_factory=list)
     model: ModelChoice | None = None
     admins: list[str] = field(default_factory=list)
-    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # by variable, for the .env
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # These are the variables for the .env.
 
     def table(self, platform: str) -> dict[str, str]:
-        """With the tokens themselves, as far as they are known."""
+        """Return a platform's table, with the real tokens as far as they are known."""
         variables = {key: TOKEN_VARIABLES[platform, key] for key in TOKEN_KEYS[platform]}
         tokens = {key: self.secrets[name] for key, name in variables.items() if name in self.secrets}
         return tokens | ({"api_url": url} if (url := self.api_urls[platform]) else {})

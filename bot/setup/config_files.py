@@ -1,4 +1,4 @@
-"""The config file and its .env: tried out elsewhere first, then replaced whole."""
+"""Writes the config file and its .env, after checking in a temporary folder that they load."""
 
 import io
 import os
@@ -35,14 +35,13 @@ class ConfigFiles:
         self.existed = os.path.lexists(self.config)
         saved = read_env(self.env) if self.env.exists() else {}
         self.saved = {name: value.strip() for name, value in saved.items() if value.strip()}
-        self.known = self.environ | saved_in_force(
-            self.saved, self.environ, given.parent
-        )  # as the bot reads them
+        # These are the variables as the bot will read them.
+        self.known = self.environ | saved_in_force(self.saved, self.environ, given.parent)
         ours = {*USUAL_VARIABLES.values(), *KEY_VARIABLES} - {"DATABASE_URL"}
         self._load("", "", {name: value for name, value in self.known.items() if name not in ours})
 
     def trial_load(self, answers: Answers) -> BotSettings:
-        """What the bot would make of the answers, with the variables that are set now."""
+        """Load the answers as the bot would, with the variables that are set now."""
         environ = {name: value for name, value in self.environ.items() if name not in answers.secrets}
         return self._load(answers.config_text(), self._env_text(answers), environ)
 
@@ -75,7 +74,7 @@ class ConfigFiles:
 
 
 def with_values(text: str, values: Mapping[str, str]) -> str:
-    """A .env with these variables set, each where it stood, and every other line as it was."""
+    """Set these variables in the text of a .env, each where it stood, and keep every other line."""
     end = "\r\n" if "\r\n" in text else "\n"
     kept, missing = "", dict(values)
     for entry in parse_stream(io.StringIO(text)):
@@ -97,12 +96,12 @@ def _quoted(value: str) -> str:
 
 
 def _replace_together(contents: Mapping[Path, tuple[str, int]]) -> None:
-    """Both are on disk before either is replaced, and a signal waits until both are."""
+    """Write both files to disk before replacing either, and hold back signals until both are replaced."""
     staged: dict[Path, Path] = {}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
     try:
         for path, (text, mode) in contents.items():
-            target = path.resolve()  # a link stays a link
+            target = path.resolve()  # If the file is a link, the link is kept.
             staged[target] = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
             with open(os.open(staged[target], os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 file.write(text.encode())

@@ -1,4 +1,4 @@
-"""Tries a token or a model for real. Each raises `StartupError` with the cause."""
+"""Tries a token or a model against its service. Each check raises `StartupError` with the cause."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -26,7 +26,7 @@ async def connected(answers: Answers, platform: str) -> AsyncIterator[Host]:
 
 
 async def slack_bot(answers: Answers) -> str:
-    """The bot's name. The host checks both tokens at once, and the second has not been pasted yet."""
+    """Return the bot's name. The host cannot check this token, because it needs the app token too."""
     from slack_sdk.web.async_client import AsyncWebClient
 
     from hosts.slack import errors
@@ -52,7 +52,7 @@ async def slack_app(answers: Answers) -> str:
 
 
 async def telegram_bot(answers: Answers) -> str:
-    """The bot's name."""
+    """Return the bot's name."""
     from telegram import Bot
     from telegram.error import TelegramError
 
@@ -61,12 +61,12 @@ async def telegram_bot(answers: Answers) -> str:
         try:
             async with Bot(telegram.token.get_secret_value(), f"{telegram.api_url.rstrip('/')}/bot") as bot:
                 return f"@{bot.username}"
-        except TelegramError as error:  # whose text may hold the token
+        except TelegramError as error:  # The error's text may hold the token.
             raise StartupError(f"Telegram stopped answering ({type(error).__name__}). Try again.") from None
 
 
 async def model(choice: ModelChoice, key: str | None, environ: Mapping[str, str]) -> list[str]:
-    """The lines to show. A model that answers but is poor at calls is accepted, with a warning."""
+    """Return the lines to show. A model that answers but is poor at calls is accepted, with a warning."""
     from bot.doctor.round_trip import round_trip
     from runtime.model.providers import connect
 

@@ -1,4 +1,4 @@
-"""The questions of `sayso init`, in order."""
+"""Asks the questions of `sayso init`, in order."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -23,7 +23,7 @@ _PLATFORMS = {
 class Guide:
     def __init__(self, files: ConfigFiles, answers: Answers) -> None:
         self._files, self._answers = files, answers
-        self._bots: dict[str, str] = {}  # each platform's name for the bot
+        self._bots: dict[str, str] = {}  # This is the bot's name on each platform.
 
     def platforms(self) -> None:
         chosen = terminal_input.choose("Where will people talk to it?", list(_PLATFORMS))
@@ -61,7 +61,7 @@ class Guide:
                     return found
 
     def _secret(self, label: str, variable: str, *, optional: bool = False) -> str:
-        """Puts it in the answers, unless it is optional and left out."""
+        """Ask for a secret and add it to the answers, unless it is optional and left out."""
         while True:
             if last := self._answers.secrets.get(variable, ""):
                 on_enter = "tries the same again"

@@ -11,7 +11,7 @@ from runtime.model.catalog import PROVIDERS, split_name
 
 
 def offers() -> dict[str, ModelChoice | None]:
-    """By title, each with the answers that Enter gives. The first is the default."""
+    """Return the models by title, each with the answers that Enter gives. The first is the default."""
     hosted = {facts.title: ModelChoice(f"{prefix}:{facts.example}") for prefix, facts in PROVIDERS.items()}
     return {
         **hosted,

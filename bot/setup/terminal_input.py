@@ -1,15 +1,16 @@
-"""Questions at a terminal. The end of input raises `EOFError`."""
+"""Asks questions at a terminal. The end of input raises `EOFError`."""
 
 import getpass
 from collections.abc import Callable, Sequence
 
 
 def tell(text: str) -> None:
-    print(f"  {''.join(c if c.isprintable() else ' ' for c in text)}", flush=True)  # it may hold a name
+    # The text may hold a name from a chat, so control characters are removed.
+    print(f"  {''.join(c if c.isprintable() else ' ' for c in text)}", flush=True)
 
 
 def choose(question: str, options: Sequence[str], default: int = 0) -> int:
-    """The option's position. Its number or its first word picks it."""
+    """Return the position of the option that is picked, by its number or its first word."""
     print(f"\n{question}")
     for number, option in enumerate(options, 1):
         print(f"  {number} {option}")
@@ -44,6 +45,6 @@ def optional_line(label: str, on_enter: str) -> str:
 
 
 def secret(label: str, variable: str, on_enter: str) -> str:
-    """A whole line of a .env, or a value in quotes, is taken for the value."""
+    """Ask for a secret. If a whole .env line or a quoted value is pasted, return just the value."""
     pasted = getpass.getpass(f"{label} (hidden{f'; Enter {on_enter}' if on_enter else ''}): ")
     return pasted.strip().removeprefix("export ").removeprefix(f"{variable}=").strip("\"'`")

@@ -1,4 +1,4 @@
-"""`sayso init` from flags and variables alone. The first fault ends it."""
+"""Answers the questions of `sayso init` from flags and variables alone. The first fault ends it."""
 
 import asyncio
 from collections.abc import Callable, Sequence

@@ -37,7 +37,7 @@ class Metrics:
 
     def committed(self, effects: Effects) -> None:
         for name, value in effects.measured:
-            self._recorders[name](max(value, 0))  # the clock can be set back
+            self._recorders[name](max(value, 0))  # The clock can be set back.
 
     def text(self, outbox_depth: int) -> bytes:
         self._depth.set(outbox_depth)

@@ -19,18 +19,18 @@ from bot.config.values import OTLP_HEADERS
 if TYPE_CHECKING:
     from bot.telemetry.traces import Trace
 
-CLOSE_WAIT = 1.0  # seconds that a stop waits for the collector
+CLOSE_WAIT = 1.0  # A stop waits this many seconds for the collector.
 
 
 class Exporter:
-    """Sends from a thread of its own, out of a bounded queue, so the collector holds nothing up."""
+    """Sends traces from its own thread and a bounded queue, so a slow collector delays nothing."""
 
     def __init__(self, url: str, environ: Mapping[str, str]) -> None:
-        # Passed on by hand, since the SDK does not see the .env.
+        # The headers are passed on here, because the SDK does not see the .env.
         headers = parse_env_headers(next(filter(None, map(environ.get, OTLP_HEADERS)), ""), liberal=True)
         service = environ.get("OTEL_SERVICE_NAME") or "sayso"
         resource = Resource.create({"service.name": service, "service.version": version("sayso")})
-        # Never the global provider: libraries would add their own spans to it, with content.
+        # This is not the global provider, because libraries would add their own spans to that, with content.
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url, headers=dict(headers))))
         self._tracer = self._provider.get_tracer("sayso")

@@ -1,4 +1,4 @@
-"""Each ended turn as one trace, built from its records. A trace holds nobody's words."""
+"""Exports each ended turn as one trace, which is built from its records and holds nobody's words."""
 
 import asyncio
 import time
@@ -21,7 +21,7 @@ from runtime.util.tasks import cancel
 if TYPE_CHECKING:
     from bot.telemetry.otlp import Exporter
 
-# Seconds. A turn ends before its last words are delivered, and their delivery belongs in its trace.
+# A turn ends before its last words are delivered, so its trace waits some seconds for the delivery.
 _DELIVERY_WAIT, _EXPORT_INTERVAL = 30, 0.5
 _ENDPOINTS = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "", "OTEL_EXPORTER_OTLP_ENDPOINT": "/v1/traces"}
 
@@ -33,7 +33,7 @@ class Trace:
 
 
 def exporter_for(environ: Mapping[str, str]) -> "Exporter | None":
-    """Raises `StartupError`."""
+    """Return an exporter if the environment asks for one. Raises `StartupError`."""
     name = next((name for name in _ENDPOINTS if environ.get(name, "").strip()), None)
     if not name or environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return None
@@ -65,7 +65,7 @@ async def tracing(runtime: Runtime, exporter: "Exporter") -> AsyncIterator[None]
 class _Tracer:
     def __init__(self, store: Store, exporter: "Exporter") -> None:
         self._store, self._exporter = store, exporter
-        self._ended: dict[int, float] = {}  # until when each turn's deliveries are waited for
+        self._ended: dict[int, float] = {}  # Each turn's deliveries are waited for until this time.
 
     def committed(self, effects: Effects) -> None:
         self._ended |= dict.fromkeys(effects.ended, time.monotonic() + _DELIVERY_WAIT)
@@ -76,7 +76,7 @@ class _Tracer:
             await self.export()
 
     async def export(self, *, last: bool = False) -> None:
-        with suppress(StoreUnavailable):  # they are still there at the next look
+        with suppress(StoreUnavailable):  # The turns are tried again in the next round.
             for number, until in list(self._ended.items()):
                 patient = not last and time.monotonic() < until
                 if patient and await self._store.run(_undelivered, number):
@@ -99,7 +99,7 @@ def _trace(tx: Tx, number: int) -> Trace | None:
             "sayso.turn": turn.id,
             "sayso.kind": str(turn.kind),
             "sayso.host": tx.conversation_of(turn).host,
-            "sayso.answered": not turn.ending,  # the ending itself can name a person
+            "sayso.answered": not turn.ending,  # The ending itself is left out, because it can name a person.
         },
         [
             replace(each, name="unknown") if each.layer == "tool" and each.name not in tools else each

@@ -1,4 +1,4 @@
-"""A PostgreSQL database and those who use it. Nothing here writes, or takes a lock of the bot's."""
+"""Checks a PostgreSQL database for `sayso doctor`. Nothing here writes, or takes one of the bot's locks."""
 
 import time
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _CRASHES = {"fsync": "a power cut", "synchronous_commit": "a crash of the server
 
 
 def held(where: Postgres) -> bool:
-    """Whether a `sayso run` leads. If we cannot see, one may, and must not be disturbed."""
+    """Return whether a `sayso run` leads. If that cannot be seen, assume so, in order not to disturb it."""
     try:
         with as_it_is(where) as engine, engine.connect() as connection:
             return _is_led(connection)

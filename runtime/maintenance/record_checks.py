@@ -1,4 +1,4 @@
-"""What is checked alike in either kind of database: the schema's version and the audit chain."""
+"""Checks the schema's version and the audit chain, in either kind of database, for `sayso doctor`."""
 
 from collections.abc import Iterator
 from itertools import chain as joined
@@ -11,7 +11,7 @@ from runtime.util.text import counted
 
 
 def schema(where: Location, version: str | None, current: str, back_up: str) -> Finding:
-    """`current` describes one that is not behind, and `back_up` says how to take a backup."""
+    """`current` describes a database that is up to date, and `back_up` says how to take a backup."""
     known = revisions()
     if version == known[0]:
         return Finding("ok", f"The database {where} is {current}.")

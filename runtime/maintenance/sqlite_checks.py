@@ -1,4 +1,4 @@
-"""A SQLite database and its audit chain, opened read-only."""
+"""Checks a SQLite database for `sayso doctor`, and opens it read-only."""
 
 import fcntl
 import os
@@ -17,12 +17,12 @@ from runtime.store.database import version_of
 from runtime.store.sqlite import lock_file
 
 SECONDS = 45.0
-_FULL, _LOW = 10 * 2**20, 200 * 2**20  # bytes free
+_FULL, _LOW = 10 * 2**20, 200 * 2**20  # These are bytes of free disk space.
 _RESTORE = "Stop the bot, keep a copy of the file, and restore a backup."
 
 
 def held(database: Path) -> bool:
-    """Whether a `sayso run` is using it."""
+    """Return whether a `sayso run` is using the database."""
     try:
         with lock_file(Path(os.path.realpath(database)), "run").open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -32,7 +32,7 @@ def held(database: Path) -> bool:
 
 
 def obstacle(folder: Path) -> str:
-    """Why files could not be made in this folder, which a start creates if need be."""
+    """Return why files could not be made in this folder, or "". A start creates a missing folder."""
     nearest = _existing(folder)
     if not os.path.isdir(nearest):
         return f"{nearest} is not a folder"
@@ -65,7 +65,7 @@ def findings(database: Path, running: bool) -> list[Finding]:
 
 def _read_only(path: Path) -> Engine:
     deadline = time.monotonic() + SECONDS
-    # With no log beside it nobody has it open, and a plain reader would leave -wal and -shm files behind.
+    # Without a -wal file nobody has it open, and an ordinary reader would leave -wal and -shm files behind.
     mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
 
     def connect() -> sqlite3.Connection:

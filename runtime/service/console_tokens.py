@@ -1,4 +1,4 @@
-"""Signing in to the console: a short-lived link that can be exchanged, once, for a session."""
+"""Signs people in to the console, with a short-lived link that can be exchanged once for a session."""
 
 from datetime import timedelta
 from secrets import token_urlsafe
@@ -22,7 +22,7 @@ def link(tx: Tx, url: str, sender: Sender, by: Sender) -> str:
 
 
 def end_for_non_members(tx: Tx) -> None:
-    """Or letting someone back in would revive a session that was meant to end."""
+    """Delete their links and sessions, so that adding them again does not revive an old session."""
     for each in tx.all(select(ConsoleToken)):
         if not tx.app.access.knows(each.sender):
             tx.db.delete(each)

@@ -1,4 +1,4 @@
-"""All that a person can ask of the runtime, each checked against who they are."""
+"""Everything that a person can ask for in a conversation, with a check of their rights for each."""
 
 import json
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ from runtime.turns.runner import NO_MODEL
 
 
 class Refused(Exception):
-    """The text is for the person who asked."""
+    """A request was refused. The message is written for the person who asked."""
 
 
 class Forbidden(Refused):
@@ -55,7 +55,7 @@ class PolicyView:
     requirements: ApprovalRequirements
     locked: bool
     grants: list[Grant]
-    idle: list[Grant]  # made in chat, but ruled out by the file as it is now
+    idle: list[Grant]  # These were made in chat, but the file now rules them out.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Status:
     model: str | None
     sandboxed: bool
     sandbox_missing: bool
-    servers: Mapping[str, str]  # each MCP server's health
+    servers: Mapping[str, str]  # This is each MCP server's health.
 
 
 class ConversationService:
@@ -96,7 +96,7 @@ class ConversationService:
             self._tx, event, self.place.channel, by=audit_log.identity(self._tx, self.sender), **facts
         )
 
-    # Answers. Who may decide is the prompt's own matter.
+    # Anyone may answer, because each prompt decides whose vote counts.
 
     def answer(self, choice: int, code: str, reason: str = "", *, verdict: bool = False) -> bool:
         return votes.by_code(self._tx, self._vote(choice, reason=reason), code, verdict=verdict)
@@ -113,7 +113,7 @@ class ConversationService:
         ref = self._arrival.ref if isinstance(self._arrival, Message) else None
         return Vote(self.sender, self.place, choice, ref, self.now, bare, self._tx.app.secrets.mask(reason))
 
-    # For members
+    # Only members may use the following methods.
 
     def say(self, text: str) -> None:
         if self._tx.app.settings.model_for(self.place.channel):
@@ -165,7 +165,7 @@ class ConversationService:
         return schedules.of(self._members_only(), self.place.channel)
 
     def schedule(self, when: str, shown: str, call: tuple[str, str] | None) -> Schedule:
-        """`call` is a tool and its arguments as typed; without one, `shown` is a request for the model."""
+        """`call` is a tool and its arguments as typed. Without one, `shown` is a request for the model."""
         tx, direct = self._members_only(), isinstance(self._arrival, Message) and self._arrival.direct
         if not (call or tx.app.settings.model_for(self.place.channel)):
             raise Refused("No model is set up, so a schedule can only hold !sh or !run.")
@@ -182,7 +182,7 @@ class ConversationService:
         url = self._members_only().app.console_url
         if not (isinstance(self._arrival, Message) and self._arrival.direct):
             raise Refused("Send !login in a direct chat with me, since the link signs in whoever opens it.")
-        if self.sender.person:  # or a token could mint access that outlives it
+        if self.sender.person:  # An API token must not create access that outlives it.
             raise Refused("You are signed in already. For a link, send !login in a chat app.")
         if not url:
             raise Refused("The console is off. An admin can turn it on with [http] and its public_url.")
@@ -192,7 +192,7 @@ class ConversationService:
         self._submit(TurnKind.NEW)
 
     def stop(self) -> tuple[bool, int]:
-        """Whether a turn was in hand, and how many of the sender's waiting requests were dropped."""
+        """Return whether a turn was stopped, and how many of the sender's waiting requests were dropped."""
         conversation = self._members_only().conversation(self.place)
         own = [turn for turn in turn_queue.queued(self._tx, conversation) if turn.person == self.person]
         for waiting in own:
@@ -216,7 +216,10 @@ class ConversationService:
         )
 
     def pending(self) -> list[Prompt]:
-        """This channel's open prompts and, in private, others that the sender asked for or may decide."""
+        """Return this channel's open prompts.
+
+        In a direct chat, add any that the sender asked for or may decide.
+        """
         tx = self._members_only()
         everywhere = isinstance(self._arrival, Message) and self._arrival.direct
         found = {approval.id: approval for approval in prompts.open_in(tx, self.place.channel)}
@@ -240,10 +243,10 @@ class ConversationService:
     def test(self, tool: str, text: str) -> Verdict:
         return explain(self._members_only(), self.place.channel, tool, text)
 
-    # For admins
+    # Only admins may use the following methods.
 
     def change(self, change: Change) -> Grant | None:
-        """None if it was put to the channel's approvers."""
+        """Return the new grant, or None if the change was put to the channel's approvers."""
         tx = self._policy_admins_only()
         try:
             policy_changes.check(tx.app, change)
@@ -258,7 +261,7 @@ class ConversationService:
         return None
 
     def remove(self, name: str | None) -> list[Grant]:
-        """One change made in chat or, with None, all of them."""
+        """Remove one change that was made in chat or, with None, all of them."""
         tx, channel = self._policy_admins_only(), self.place.channel
         if any(rule.id == name for rule in grants.file_policy(tx.app.settings, channel).rules):
             raise self._refusal(f"Rule {name} is in the config file, and chat cannot remove it.")
@@ -273,7 +276,7 @@ class ConversationService:
         attempt, app = self._sign_in_attempt(server), self._tx.app
         if not (isinstance(self._arrival, Message) and self._arrival.direct):
             raise Refused(f"The link is for you alone, so send !mcp login {server} in a direct chat with me.")
-        # An API token must not mint access that outlives it, and only `sayso run` serves the pages.
+        # An API token must not create access that outlives it, and only `sayso run` serves the pages.
         if self.sender.person or "web" not in app.hosts:
             raise Refused(f"Send !mcp login {server} in a direct chat with me on Slack, Telegram or WeCom.")
         return sign_ins.link(self._tx, attempt)

@@ -1,4 +1,4 @@
-"""Sorts what arrives: an answer, a command, a request, or not for us."""
+"""Decides whether an arrival is an answer, a command, a request, or not meant for the bot."""
 
 import logging
 import re
@@ -30,7 +30,7 @@ def _route_message(service: ConversationService, message: Message) -> None:
     command = _COMMAND.fullmatch(message.text.strip()) if own_words else None
     name = command[2].lower() if command else ""
     known = name in COMMANDS or name in VERDICTS
-    # `/stop@another_bot` is not ours, but `!stop` is, whomever it replies to.
+    # `/stop@another_bot` is for that bot, but `!stop` is for this one, whomever it replies to.
     if command and command[1] == "/" and message.to == "other":
         return
     if not known and own_words and service.extend(message):
@@ -52,7 +52,8 @@ def _route_message(service: ConversationService, message: Message) -> None:
         _refuse_outsider(service, message)
     elif command and known:
         COMMANDS[name](service, command[3] or "")
-    elif command and (command[1] == "!" or not command[3]):  # `/tmp is full` is a sentence
+    # `/tmp is full` is a sentence, and not a command.
+    elif command and (command[1] == "!" or not command[3]):
         if command[1] == "!" or not service.answer_in_words(message.text):
             raise Refused(f"There is no command {command[1]}{command[2][:40]}. !help lists them.")
     else:

@@ -1,4 +1,4 @@
-"""The runtime as one object: arrivals go in, and events come out through the outbox."""
+"""The runtime as one object. Arrivals go in, and events come out through the outbox."""
 
 import asyncio
 import logging
@@ -61,7 +61,7 @@ def make_app_context(
     hosts: Iterable[str],
     private: Sequence[Path],
     environ: Mapping[str, str],
-    home: Path,
+    config_folder: Path,
     servers: Servers | None = None,
     more_tools: Iterable[Tool] = (),
 ) -> AppContext:
@@ -69,7 +69,7 @@ def make_app_context(
     tools = [
         *builtin_tools(secrets),
         *database_tools(settings),
-        *action_tools(settings.actions, home, secrets),
+        *action_tools(settings.actions, config_folder, secrets),
     ]
     return AppContext(
         settings=settings,
@@ -112,7 +112,7 @@ class Runtime:
         await self.housekeeper.start()
 
     async def receive(self, arrival: Arrival, route: Route) -> None:
-        """Store it and act on it in one transaction, and only once. Raises `StoreUnavailable`."""
+        """Store an arrival and act on it, once, in one transaction. Raises `StoreUnavailable`."""
         if isinstance(arrival, Message):
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
             arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
@@ -121,15 +121,16 @@ class Runtime:
         except StoreUnavailable:
             raise
         except Exception:
-            # Left unacknowledged, it would come again for ever, and on some hosts hold up all the rest.
+            # If it stayed unacknowledged it would be sent again for ever, and on some hosts block all later
+            # messages.
             log.exception("A message hit a bug")
             if isinstance(arrival, Alert):
-                raise  # its sender gets an error, and nothing waits behind it
-            if not isinstance(arrival, Moved):  # the next send learns of a move too
+                raise  # Its sender gets an error, and nothing waits behind it.
+            if not isinstance(arrival, Moved):  # A move is noticed again at the next send.
                 await self.store.run(_receive, arrival, _report_bug)
 
     async def adopt(self, app: AppContext) -> None:
-        """Go on under other access and policy, which is on record before it applies."""
+        """Switch to new settings. The change is written to the audit log before it applies."""
         await self.store.run(_adopt, replace(app, started_at=self.store.app.started_at))
 
     async def can_write(self) -> bool:
@@ -204,7 +205,7 @@ def _report_bug(service: ConversationService, arrival: Message | Press) -> None:
 
 
 class StoredOutbox:
-    """The `Outbox` port."""
+    """Implements the `Outbox` port on the database."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

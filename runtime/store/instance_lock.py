@@ -1,4 +1,4 @@
-"""Being the one `sayso run`, the one `sayso chat`, or the one server of a conversation, on a database."""
+"""Makes a process the only `sayso run`, `sayso chat` or server of one conversation on a database."""
 
 import asyncio
 from collections.abc import Iterator
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class InstanceLock:
     engine: Engine
-    lease: "Lease | None" = None  # on PostgreSQL, where a seat can be waited for and lost
+    lease: "Lease | None" = None  # Only PostgreSQL has one. There, the lock can be waited for and lost.
 
     async def take(self, role: str) -> bool:
-        """False if another `sayso run` has it for now."""
+        """Take the lock. Returns False if another `sayso run` has it for now."""
         if not self.lease or await asyncio.to_thread(self.lease.take):
             return True
         if role != "run":
@@ -38,15 +38,16 @@ class InstanceLock:
 
 
 @contextmanager
-def instance_lock_at(where: Location, role: str, part: str = "") -> Iterator[InstanceLock]:
+def instance_lock_at(where: Location, role: str, conversation: str = "") -> Iterator[InstanceLock]:
     if isinstance(where, Path):
-        with sqlite.claim_part(where, part) if part else sqlite.claim(where, role), _opened(where) as engine:
+        claim = sqlite.claim_part(where, conversation) if conversation else sqlite.claim(where, role)
+        with claim, _opened(where) as engine:
             yield InstanceLock(engine)
         return
     where.require_driver()
     from runtime.store.lease import Lease
 
-    lease = Lease(where, role, part)
+    lease = Lease(where, role, conversation)
     try:
         yield InstanceLock(lease.engine, lease)
     finally:
@@ -55,7 +56,7 @@ def instance_lock_at(where: Location, role: str, part: str = "") -> Iterator[Ins
 
 @contextmanager
 def exclusive_transaction(where: Location) -> Iterator[Session]:
-    """One transaction, with every seat taken. Raises `StartupError`."""
+    """Run one transaction while every other sayso process is kept out. Raises `StartupError`."""
     if isinstance(where, Path):
         with sqlite.keep_others_out(where), _opened(where) as engine, Session(engine) as db, db.begin():
             yield db

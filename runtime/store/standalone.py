@@ -1,4 +1,4 @@
-"""The bot's database, for a subcommand that runs beside the bot."""
+"""Opens the bot's database for a subcommand that runs outside the bot."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ def require(where: Location, fix: str = "Start `sayso run` first, or pass the bo
 
 @contextmanager
 def opened(where: Location, then: str = "Run this again.") -> Iterator[Engine]:
-    """`then` is what to do if the database fails midway."""
+    """`then` tells the user what to do if the database fails midway."""
     engine = open_database(where)
     try:
         yield engine

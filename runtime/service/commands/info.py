@@ -1,4 +1,4 @@
-"""Commands that only tell."""
+"""Commands that show information and change nothing."""
 
 from runtime.calls import label
 from runtime.protocol import Notice, Remark

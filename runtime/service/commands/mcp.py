@@ -1,4 +1,4 @@
-"""Signing the bot in to MCP servers, and out of them."""
+"""`!mcp` lists the MCP servers, and signs the bot in to them or out of them."""
 
 from runtime.protocol import Notice
 from runtime.service.conversation import ConversationService, Refused

@@ -1,4 +1,4 @@
-"""`!policy`: show, test and change this channel's policy."""
+"""`!policy` shows, tests and changes this channel's policy."""
 
 import json
 import shlex

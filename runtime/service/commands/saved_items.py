@@ -1,4 +1,4 @@
-"""`!memory` and `!schedule`: what a channel keeps beyond one conversation."""
+"""`!memory` and `!schedule` manage what a channel keeps beyond one conversation."""
 
 import re
 
@@ -31,7 +31,7 @@ def memory(service: ConversationService, text: str) -> None:
 
 
 def schedule(service: ConversationService, text: str) -> None:
-    # Only the time's quotes are straightened: the rest may be a command.
+    # Only the quotes around the time are straightened, because the rest may be a command.
     adding = re.match(r"""add\s+(["'])(.+?)\1\s+(?=\S)""", text.translate(STRAIGHT), re.IGNORECASE)
     if (number := _to_remove(text)) is not None:
         service.reply(Notice("Removed." if service.unschedule(number) else "No schedule here has that id."))

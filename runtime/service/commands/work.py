@@ -7,7 +7,7 @@ from runtime.protocol import Choice, Notice
 from runtime.service.conversation import ConversationService, Refused
 
 VERDICTS = {"approve": Choice.APPROVE, "deny": Choice.DENY}
-STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')  # chat apps curl quotes as people type
+STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')  # Chat apps curl quotes as people type.
 # People put commands in code formatting, which bash would read as a substitution.
 _AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
 
