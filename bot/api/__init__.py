@@ -85,13 +85,13 @@ class Api:
     def accept_only(self, tokens: Mapping[str, str]) -> None:
         """Streams that were opened with any other token end too."""
         self._authenticator.tokens = tokens
-        self._web.stir()
+        self._web.wake_all()
 
     def _committed(self, effects: Effects) -> None:
         for place in effects.settled:
             self._web.stored(place)
         if effects.adopted:
-            self._web.stir()
+            self._web.wake_all()
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:
         who = None if route.who == "anyone" else await self._authenticator.caller(request)
@@ -183,7 +183,7 @@ class Api:
         """End this session."""
         response = web.json_response({"detail": "Signed out."})
         await self._authenticator.sign_out(request, response)
-        self._web.stir()
+        self._web.wake_all()
         return response
 
     async def _scrape(self, request: web.Request, who: Sender) -> web.Response:

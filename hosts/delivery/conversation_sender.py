@@ -60,7 +60,7 @@ class ConversationSender:
                 if self._stored:
                     await self._deliver_next()
                 elif self._draft_streamer.draft:
-                    await self._rest(await self._draft_streamer.step(self._draft_streamer.draft))
+                    await self._sleep_or_wake(await self._draft_streamer.step(self._draft_streamer.draft))
                 backoff = bubble_sender.FIRST_BACKOFF
             except RateLimited as error:
                 self._bubble_sender.log("was rate limited", error)
@@ -80,7 +80,7 @@ class ConversationSender:
             return None
         self._stored, self._bubble_sender.turn = True, item.turn
         if (wait := _time_to_finish(item)) and not self._draft_streamer.has_words:
-            return await self._rest(wait)
+            return await self._sleep_or_wake(wait)
         traits, bubbles, last = self._host.traits(self._place), [], None
         try:
             if isinstance(item.event, Upload) and traits.can_upload:
@@ -125,7 +125,7 @@ class ConversationSender:
             last = ref if position < len(bubbles) else last
         return last
 
-    async def _rest(self, seconds: float) -> None:
+    async def _sleep_or_wake(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._nudge.wait()

@@ -12,8 +12,8 @@ from hosts.delivery.pacing import Pacer, Pauses
 from hosts.formatting import wording
 from runtime.protocol import Attachment, Draft, Failure, Outbox, Place, Quote, Ref
 
-_GLANCE = 0.25  # seconds between looks at whether each host is listening
-_FROZEN = 5.0  # a gap this long between looks means that we ourselves were not
+_CHECK_EVERY = 0.25  # seconds between looks at whether each host is listening
+_LONGEST_GAP = 5.0  # a gap this long between looks means that we ourselves were not
 _WARN_EVERY = 60.0
 _NO_STORE = Failure(
     "runtime",
@@ -28,10 +28,10 @@ class Delivery:
     def __init__(self, hosts: Sequence[Host]) -> None:
         self._hosts = {host.name: host for host in hosts}
         self._pacers = {host.name: Pacer() for host in hosts}
-        self._lanes: dict[Place, ConversationSender] = {}
+        self._senders: dict[Place, ConversationSender] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._since: dict[str, datetime | None] = {}
-        self._glanced = 0.0
+        self._checked_at = 0.0
         self._warned = Pauses()
         self._closed = False
 
@@ -40,19 +40,19 @@ class Delivery:
         return bool(self._tasks)
 
     def wake(self, place: Place) -> None:
-        if lane := self._lane(place):
-            lane.wake()
+        if sender := self._sender_for(place):
+            sender.wake()
 
     def draft(self, place: Place, draft: Draft | None) -> None:
-        if lane := self._lane(place):
-            lane.draft(draft)
+        if sender := self._sender_for(place):
+            sender.draft(draft)
 
     def taken(self, place: Place, message: Ref) -> None:
         if not self._closed and not self._pacers[place.host].delay(place.channel, ()):
             self._spawn(self._acknowledge(place, message))
 
     def listening_since(self, host: str) -> datetime | None:
-        return self._since.get(host) if time.time() - self._glanced < _FROZEN else None
+        return self._since.get(host) if time.time() - self._checked_at < _LONGEST_GAP else None
 
     async def download(self, place: Place, file: Attachment, most: int) -> bytes:
         return await self._hosts[place.host].download(file, most)
@@ -66,8 +66,8 @@ class Delivery:
                 self._since[name] = (
                     (self.listening_since(name) or datetime.now(UTC)) if host.listening else None
                 )
-            self._glanced = time.time()
-            await asyncio.sleep(_GLANCE)
+            self._checked_at = time.time()
+            await asyncio.sleep(_CHECK_EVERY)
 
     def not_stored(self, place: Place, *, tell: bool) -> None:
         """An arrival was refused. Saying so cannot go through the outbox, which is in the same database."""
@@ -87,13 +87,13 @@ class Delivery:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _lane(self, place: Place) -> ConversationSender | None:
-        if place not in self._lanes and place.host in self._hosts and not self._closed:
-            self._lanes[place] = ConversationSender(
+    def _sender_for(self, place: Place) -> ConversationSender | None:
+        if place not in self._senders and place.host in self._hosts and not self._closed:
+            self._senders[place] = ConversationSender(
                 self._hosts[place.host], place, self.outbox, self._pacers[place.host]
             )
             self._spawn(self._run(place))
-        return self._lanes.get(place)
+        return self._senders.get(place)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -102,9 +102,9 @@ class Delivery:
 
     async def _run(self, place: Place) -> None:
         try:
-            await self._lanes[place].run()
+            await self._senders[place].run()
         finally:
-            del self._lanes[place]
+            del self._senders[place]
 
     async def _acknowledge(self, place: Place, message: Ref) -> None:
         with suppress(DeliveryError):

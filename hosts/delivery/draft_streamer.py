@@ -14,7 +14,7 @@ from runtime.protocol import Draft, Outbox, Place, Posted
 
 _SHARE = 0.5  # of each budget; the rest is kept for prompts and final text
 _MOST_FAILURES, _AFTER_FAILURE = 3, 3.0  # for one draft; seconds
-_GLANCE = 4.0  # seconds; even unchanged text needs care, as streams age and previews fade
+_CHECK_EVERY = 4.0  # seconds; even unchanged text needs care, as streams age and previews fade
 _AT_ONCE = 0.01
 
 
@@ -25,11 +25,11 @@ class DraftStreamer:
         place: Place,
         outbox: Outbox,
         pacer: Pacer,
-        courier: BubbleSender,
+        bubble_sender: BubbleSender,
         presenter: Presenter,
     ) -> None:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
-        self._bubble_sender, self._presenter = courier, presenter
+        self._bubble_sender, self._presenter = bubble_sender, presenter
         self.draft: Draft | None = None
         self.muted = False  # this draft could not be shown
         self.next_at = 0.0  # until then, new text need not wake anybody
@@ -61,7 +61,9 @@ class DraftStreamer:
             if draft is self.draft:
                 self.next_at = time.monotonic() + pause
         wait = self.next_at - time.monotonic()
-        return min(wait if wait > 0 else _GLANCE, self._bubble_sender.traits.typing_interval or _GLANCE)
+        return min(
+            wait if wait > 0 else _CHECK_EVERY, self._bubble_sender.traits.typing_interval or _CHECK_EVERY
+        )
 
     async def _catch_up(self, draft: Draft, text: str) -> float:
         traits, posted = self._bubble_sender.traits, await self._outbox.posted(self._place, draft.slot)
@@ -97,7 +99,7 @@ class DraftStreamer:
         # Only drafts open streams, so none of that budget need be kept back.
         shared = (limits | finishing) - set(traits.streams.open_limits if traits.streams else ())
         if delay := self._pacer.delay(self._place.channel, shared, _SHARE):
-            return min(delay, _GLANCE)
+            return min(delay, _CHECK_EVERY)
         self._pacer.spend(finishing)
         await self._bubble_sender.put(draft.slot, position, bubble, known)
         return traits.edit_interval

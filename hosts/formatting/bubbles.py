@@ -41,7 +41,7 @@ class Splitter:
         self._start_again()
 
     def _start_again(self) -> None:
-        self._sealed: list[Markdown] = []
+        self._final: list[Markdown] = []
         self._seen = ""  # all the text that the sealed bubbles' cuts depend on
         self._lead, self._at = Lead(), 0
 
@@ -54,7 +54,7 @@ class Splitter:
         if not text.startswith(self._seen) or stopped != self._stops:
             self._stops = stopped
             self._start_again()
-        bubbles, lead, at, seen = list(self._sealed), self._lead, self._at, len(self._seen)
+        bubbles, lead, at, seen = list(self._final), self._lead, self._at, len(self._seen)
         while at < len(text):
             if at < (stop := stopped.get(len(bubbles), 0)) <= len(text):
                 bubble, lead, at, horizon = self._cut_short(text[:stop], lead, at)
@@ -63,7 +63,7 @@ class Splitter:
             bubbles += [Markdown(bubble)] if bubble else []
             seen = max(seen, horizon)
             if seen < len(text):
-                self._sealed, self._lead, self._at, self._seen = list(bubbles), lead, at, text[: seen + 1]
+                self._final, self._lead, self._at, self._seen = list(bubbles), lead, at, text[: seen + 1]
         return bubbles
 
     def _cut_short(self, text: str, lead: Lead, at: int) -> tuple[str, Lead, int, int]:

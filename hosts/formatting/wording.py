@@ -19,9 +19,9 @@ from runtime.protocol import (
     Remark,
     Stopped,
 )
-from runtime.util.durations import span_of
+from runtime.util.durations import format_duration
 from runtime.util.replies import button_value
-from runtime.util.text import approvers, joined
+from runtime.util.text import describe_approvers, list_in_words
 
 _STATES = {
     CallState.STARTED: "⏳ Running",
@@ -119,7 +119,9 @@ def prompt(event: Prompt, place: Place, traits: Traits) -> Card:
     press = "press a button, or " if traits.has_buttons else ""
     gesture = f"{press}{traits.gesture} with 1 or 2" if traits.gesture else "reply 1 or 2"
     ending = "Runs in {} unless denied." if event.veto else "Expires in {}."
-    lines.append(f"{_sentence(_deciders(event))} can {gesture}. {ending.format(span_of(event.expires_in))}")
+    lines.append(
+        f"{_sentence(_deciders(event))} can {gesture}. {ending.format(format_duration(event.expires_in))}"
+    )
     return Card((*spans, Span("\n".join(lines))), tuple(buttons) if traits.has_buttons else ())
 
 
@@ -132,7 +134,7 @@ def _question(event: Prompt, options: Sequence[str], traits: Traits) -> Card:
         return Card((*spans, Span(outcome(event))))
     ways = ["a number"] * bool(options) + ["an answer in words"] * event.takes_text
     gesture = f"{traits.gesture or 'reply'} with {' or '.join(ways)}"
-    last = f"{_sentence(_deciders(event))} can {gesture}. Expires in {span_of(event.expires_in)}."
+    last = f"{_sentence(_deciders(event))} can {gesture}. Expires in {format_duration(event.expires_in)}."
     buttons = [Button(str(n), button_value(n, event.code)) for n in range(1, len(options) + 1)]
     return Card((*spans, Span(last)), tuple(buttons) if traits.has_buttons else ())
 
@@ -143,7 +145,7 @@ def outcome(event: Prompt) -> str:
         case "approved" if note:
             return f"Approved by default: {note}."
         case "approved":
-            return f"Approved by {joined([one_line(name) for name in event.approved_by], 'and')}."
+            return f"Approved by {list_in_words([one_line(name) for name in event.approved_by], 'and')}."
         case "denied":
             return f"Denied by {one_line(event.closed_by)}" + (f": {note}" if note else ".")
         case "answered":
@@ -187,7 +189,7 @@ def remark(event: Remark) -> Card:
         call = without_heading(one_line(each.call))
         spans.append(Span(f"\n{each.code}, asked by {one_line(each.requester)}, {each.tool}: "))
         spans.append(Span(call if len(call) <= 80 else f"{call[:80]} …", "code"))
-        spans += [Span(f" ({span_of(each.expires_in)} left)")] if event.kind == "pending" else []
+        spans += [Span(f" ({format_duration(each.expires_in)} left)")] if event.kind == "pending" else []
     if len(listed) > _MOST_LISTED:
         spans.append(Span(f"\nand {len(listed) - _MOST_LISTED} more"))
     return Card(tuple(spans))
@@ -196,7 +198,7 @@ def remark(event: Remark) -> Card:
 def _progress(event: Prompt) -> str:
     def part(quorum: Quorum) -> str:
         whose = (
-            f" from {approvers(quorum.approvers, one_line(event.requester))}"
+            f" from {describe_approvers(quorum.approvers, one_line(event.requester))}"
             if len(event.quorums) > 1
             else ""
         )
@@ -209,8 +211,11 @@ def _progress(event: Prompt) -> str:
 def _deciders(event: Prompt) -> str:
     names = list(dict.fromkeys(name for quorum in event.quorums for name in quorum.approvers))
     if event.self_approval and event.requester_votes:
-        return approvers(names, one_line(event.requester))
-    others = approvers([name for name in names if name != "requester"], one_line(event.requester)) or "nobody"
+        return describe_approvers(names, one_line(event.requester))
+    others = (
+        describe_approvers([name for name in names if name != "requester"], one_line(event.requester))
+        or "nobody"
+    )
     return f"{others} other than {one_line(event.requester)}" if event.requester_votes else others
 
 

@@ -13,7 +13,7 @@ from acp import schema
 from hosts.contract import Card, Span, Traits
 from hosts.formatting import wording
 from hosts.formatting.safety import one_line, visible
-from hosts.ide.inert import closing_fence, continuing, decided, inert
+from hosts.ide.safe_markdown import closing_fence, safe_continuation, stable_prefix, without_fetches
 from runtime.protocol import (
     Activity,
     CallState,
@@ -32,7 +32,7 @@ from runtime.protocol import (
     Text,
     Upload,
 )
-from runtime.util.durations import span_of
+from runtime.util.durations import format_duration
 
 Update = schema.UserMessageChunk | schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 IN_WORDS, STOP = "words", "stop"  # the options of a question that are no answer
@@ -91,7 +91,7 @@ class Screen:
                 assert_never(event)
 
     def grow(self, slot: str, draft: str) -> Iterator[Update]:
-        return self._write(slot, decided(draft))
+        return self._write(slot, stable_prefix(draft))
 
     def _write(self, slot: str, text: str) -> Iterator[Update]:
         """A retried request is silent while it repeats what was sent, and marked once it differs."""
@@ -103,12 +103,12 @@ class Screen:
             sent = ""
         more = text[len(sent) :]
         if sent and slot == self._growing:
-            self._sent[slot], more = text, continuing(self._message, more)
+            self._sent[slot], more = text, safe_continuation(self._message, more)
             self._message += more
             yield _chunk(more)
         elif more := more.lstrip():  # indented, it could join a list that came before, and be read otherwise
             self._sent[slot] = text
-            yield self._begin(continuing("", more), slot)
+            yield self._begin(safe_continuation("", more), slot)
 
     def say(self, card: Card) -> Update:
         return self._begin(markdown(card))
@@ -133,7 +133,7 @@ class Screen:
     def _status(self, call: CallStatus, result: str) -> Iterator[Update]:
         if self._calls.get(call.id) != call:
             line = wording.status([replace(call, output=call.output or result)])
-            title = inert(one_line(f"{call.tool}: {call.summary}"))
+            title = without_fetches(one_line(f"{call.tool}: {call.summary}"))
             status = _STATUS.get(call.state, "failed")
             yield self._call(call.id, call, title, _KINDS.get(call.tool, "other"), status, line)
 
@@ -183,7 +183,9 @@ def dialog(event: Prompt) -> tuple[schema.ToolCallUpdate, list[schema.Permission
             schema.PermissionOption(option_id=str(Choice.DENY), name="Deny", kind="reject_once"),
         ]
     options = [
-        schema.PermissionOption(option_id=str(number), name=inert(one_line(option)), kind="allow_once")
+        schema.PermissionOption(
+            option_id=str(number), name=without_fetches(one_line(option)), kind="allow_once"
+        )
         for number, option in enumerate(event.options, 1)
     ]
     way_out, name = (IN_WORDS, "Type an answer") if event.takes_text else (STOP, "Stop")
@@ -197,13 +199,13 @@ def as_shown(event: Prompt) -> str:
 
 def _title(event: Prompt) -> str:
     """The whole call, as a client may show nothing else. Some read a title as Markdown."""
-    return inert(f"{event.tool}: {visible(event.call)}")
+    return without_fetches(f"{event.tool}: {visible(event.call)}")
 
 
 def _card(event: Prompt) -> Card:
     """The usual prompt, less its instructions to reply with a number."""
     *spans, last = wording.prompt(event, Place(event.channel), Traits()).spans
-    left = span_of(event.expires_in)
+    left = format_duration(event.expires_in)
     ending = f"Runs in {left} unless denied." if event.veto else f"Expires in {left}."
     return Card((*spans, last if event.outcome else Span(ending)))
 

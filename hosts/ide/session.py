@@ -243,7 +243,9 @@ class Session:
     async def _vote(self, prompt: Prompt, choice: int) -> None:
         # Until its delivery is on record a vote is only put by, and we could not tell whether it counted.
         await self._all_shown()
-        await self._insist(Press(_key(), self.place, self._user, button_value(choice, prompt.code)))
+        await self._accept_until_stored(
+            Press(_key(), self.place, self._user, button_value(choice, prompt.code))
+        )
         if (await self.records.standing()).asks == prompt.code:
             self._since = None
             await self._all_shown()  # the runtime's own reason comes first
@@ -262,9 +264,9 @@ class Session:
     async def _stop(self) -> None:
         if not self._stopping:
             self._stopping = True
-            await asyncio.shield(self._insist(self._message("!stop")))
+            await asyncio.shield(self._accept_until_stored(self._message("!stop")))
 
-    async def _insist(self, arrival: Arrival) -> None:
+    async def _accept_until_stored(self, arrival: Arrival) -> None:
         """An editor does not send a click again."""
         while True:
             with suppress(StoreUnavailable):

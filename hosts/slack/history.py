@@ -8,7 +8,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from hosts.contract import DeliveryError
 from hosts.slack import errors, parse
-from hosts.slack.people import People
+from hosts.slack.users import UserDirectory
 from runtime.protocol import Quote, Ref, Unavailable
 
 DEADLINE = 15.0
@@ -20,7 +20,7 @@ _CUT_SHORT = Quote("sayso", "[The thread is too long to read to its end. Later m
 
 
 async def earlier(
-    client: AsyncWebClient, people: People, channel: str, thread: str, before: Ref, most: int
+    client: AsyncWebClient, users: UserDirectory, channel: str, thread: str, before: Ref, most: int
 ) -> list[Quote]:
     if thread in ("", before.id) or most < 1:
         return []
@@ -31,7 +31,7 @@ async def earlier(
     said = [(each, text) for each in messages if each.get("subtype") in _SPOKEN and (text := words(each))]
     notes = [_CUT_SHORT] if not whole and most > 1 else []
     del said[1 : max(1, len(said) - (most - len(notes)) + 1)]
-    authors = await asyncio.gather(*(_author(message, people) for message, _ in said))
+    authors = await asyncio.gather(*(_author(message, users) for message, _ in said))
     return [Quote(author, text) for author, (_, text) in zip(authors, said, strict=True)] + notes
 
 
@@ -51,11 +51,11 @@ async def _pages(
     return [found[order] for order in sorted(found) if order < before.order], not cursor
 
 
-async def _author(message: parse.Json, people: People) -> str:
+async def _author(message: parse.Json, users: UserDirectory) -> str:
     if message.get("bot_id") or not message.get("user"):
         name = message.get("username") or message.get("bot_profile", {}).get("name")
         return f"{name} (bot)" if name else "A bot"
-    return await people.name(message["user"])
+    return await users.name(message["user"])
 
 
 def words(message: parse.Json) -> str:

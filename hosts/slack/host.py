@@ -24,7 +24,7 @@ from hosts.contract import (
 )
 from hosts.slack import checks, errors, events, files, history, manifest, parse, render, streams
 from hosts.slack.inbound import Inbound
-from hosts.slack.people import People
+from hosts.slack.users import UserDirectory
 from runtime.protocol import Attachment, Finding, Place, Quote, Ref, StartupError
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class SlackHost(Host):
         self._reacted: deque[float] = deque(maxlen=REACTIONS_A_MINUTE)
         self._react_from = float("-inf")
         self._us: parse.Identity | None = None
-        self._people: People | None = None
+        self._users: UserDirectory | None = None
         self._inbound: Inbound | None = None
         self._listener: asyncio.Task[None] | None = None
 
@@ -83,11 +83,11 @@ class SlackHost(Host):
             self._react_from = float("inf")
         self._writer.is_agent = "assistant:write" in scopes
         self._us = parse.Identity(user=us["user_id"], bot=us["bot_id"], team=us["team_id"])
-        self._people = People(self._client, self._us, self._insiders_matter)
+        self._users = UserDirectory(self._client, self._us, self._insiders_matter)
 
     async def listen(self, accept: Accept) -> None:
-        assert self._people is not None, "connect() comes first"
-        self._inbound = Inbound(self._client, self._app_token, self._identity(), self._people, accept)
+        assert self._users is not None, "connect() comes first"
+        self._inbound = Inbound(self._client, self._app_token, self._identity(), self._users, accept)
         self._listener = asyncio.create_task(self._inbound.run())
         await self._listener
 
@@ -108,8 +108,8 @@ class SlackHost(Host):
         if self._listener:
             self._listener.cancel()
             await asyncio.wait([self._listener])
-        if self._people:
-            await self._people.close()
+        if self._users:
+            await self._users.close()
         await self._writer.close()
 
     def traits(self, place: Place) -> Traits:
@@ -210,12 +210,12 @@ class SlackHost(Host):
         return await files.download(self._client, file.id, most)
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        assert self._people is not None, "connect() comes first"
-        return await history.earlier(self._client, self._people, _channel(place), place.thread, before, most)
+        assert self._users is not None, "connect() comes first"
+        return await history.earlier(self._client, self._users, _channel(place), place.thread, before, most)
 
     def _team_of(self, account: str) -> str:
-        assert self._people is not None, "connect() comes first"
-        return self._people.team(account)
+        assert self._users is not None, "connect() comes first"
+        return self._users.team(account)
 
     def _identity(self) -> parse.Identity:
         assert self._us is not None, "connect() comes first"

@@ -14,7 +14,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from hosts.contract import Accept, RateLimited
 from hosts.slack import errors, parse
-from hosts.slack.people import People
+from hosts.slack.users import UserDirectory
 from runtime.protocol import Message, Press, Sender, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _WATCH_EVERY = 0.2
 
 class Inbound:
     def __init__(
-        self, client: AsyncWebClient, app_token: str, us: parse.Identity, people: People, accept: Accept
+        self, client: AsyncWebClient, app_token: str, us: parse.Identity, users: UserDirectory, accept: Accept
     ) -> None:
         """With no `app_token` it opens no socket, and `take` is the only way in."""
         self._running = False
@@ -36,9 +36,9 @@ class Inbound:
         self._app_token = app_token
         self._us = us
         self._accept = accept
-        self._people = people
-        self._put_off: dict[str, Message] = {}  # by key: not acknowledged, until we know who sent them
-        self._line = asyncio.Lock()  # first come, first served
+        self._users = users
+        self._postponed: dict[str, Message] = {}  # by key: not acknowledged, until we know who sent them
+        self._in_order = asyncio.Lock()  # first come, first served
         self._storing: set[asyncio.Task[bool]] = set()
         self._greeted: SocketModeClient | None = None
 
@@ -71,7 +71,7 @@ class Inbound:
             for task in self._storing:
                 task.cancel()
             await asyncio.gather(*self._storing, return_exceptions=True)
-            await self._people.close()
+            await self._users.close()
 
     def take(self, payload: parse.Json, retries: int) -> asyncio.Task[bool]:
         """The task says whether to acknowledge. Payloads are stored in the order of these calls."""
@@ -136,9 +136,9 @@ class Inbound:
             return True
         # Slack never delivers a press again.
         last_chance = isinstance(arrival, Press) or retries >= REDELIVERIES
-        sender = asyncio.create_task(self._people.identify(arrival.sender))
+        sender = asyncio.create_task(self._users.identify(arrival.sender))
         try:
-            async with self._line:
+            async with self._in_order:
                 return await self._pass_on(arrival, await sender, last_chance)
         except StoreUnavailable:
             return False
@@ -151,25 +151,25 @@ class Inbound:
     async def _pass_on(self, arrival: Message | Press, sender: Sender | None, last_chance: bool) -> bool:
         """Returns whether it is stored. Messages that were put off go first, if we now know their senders."""
         account = arrival.sender.account
-        sender = sender or self._people.recall(account)  # the answer may have come while it stood in line
+        sender = sender or self._users.recall(account)  # the answer may have come while it stood in line
         if isinstance(arrival, Message):
             if sender is None and not last_chance:
                 log.warning("Slack has not said who %s is, so %s waits for a retry", account, arrival.key)
-                self._put_off[arrival.key] = arrival
+                self._postponed[arrival.key] = arrival
                 return False
-            self._put_off.pop(arrival.key, None)
+            self._postponed.pop(arrival.key, None)
         if sender is None:
             log.warning("Slack did not say who %s is, so slack:* does not admit them this time", account)
-        waiting = sorted(self._put_off.values(), key=lambda message: message.ref.order)
+        waiting = sorted(self._postponed.values(), key=lambda message: message.ref.order)
         older = [each for each in waiting if isinstance(arrival, Press) or each.ref.order < arrival.ref.order]
         await self._catch_up(older)
-        await self._accept(replace(arrival, sender=sender or self._people.unconfirmed(arrival.sender)))
+        await self._accept(replace(arrival, sender=sender or self._users.unconfirmed(arrival.sender)))
         await self._catch_up(waiting[len(older) :])
         return True
 
     async def _catch_up(self, messages: list[Message]) -> None:
         """Slack still delivers these again, and their keys then show that they are repeats."""
         for message in messages:
-            if sender := self._people.recall(message.sender.account):
+            if sender := self._users.recall(message.sender.account):
                 await self._accept(replace(message, sender=sender))
-                del self._put_off[message.key]
+                del self._postponed[message.key]

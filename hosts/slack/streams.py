@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 SECONDS = 240.0  # Slack ends a stream after about 300
 BYTES = 9_000  # and refuses to add to one near 11,000
-REST = 3600.0  # without streams, after a refusal
+PAUSE_SECONDS = 3600.0  # without streams, after a refusal
 FORGET_AFTER = 3600.0  # a stream that nobody came back to close
 _CLOSE_SECONDS = 2.0
 
@@ -80,10 +80,10 @@ class Writer:
         self._team_of = team_of
         self._timeout = timeout
         self._open: dict[tuple[str, str], _Stream] = {}  # by channel and ts
-        self._resting = Pauses()  # by channel; "" is every channel
+        self._paused = Pauses()  # by channel; "" is every channel
 
     def can_stream(self, channel: str, thread: str) -> bool:
-        return bool(thread) and not (self._resting.left("") or self._resting.left(channel))
+        return bool(thread) and not (self._paused.left("") or self._paused.left(channel))
 
     def key_of(self, channel: str, ts: str) -> str | None:
         stream = self._open.get((channel, ts))
@@ -154,10 +154,10 @@ class Writer:
                 )
             )
         except _REFUSALS as error:
-            self._rest(channel, error)
+            self._pause_streaming(channel, error)
             return None
         except RateLimited as error:  # each method has a limit of its own, so a plain post need not wait
-            self._resting.start("", error.retry_after)
+            self._paused.start("", error.retry_after)
             return None
         stream.took(first)
         self._open = {at: old for at, old in self._open.items() if stream.opened - old.opened < FORGET_AFTER}
@@ -183,7 +183,7 @@ class Writer:
         except errors.NotStreaming:
             return False
         except _REFUSALS as error:
-            self._rest(channel, error)
+            self._pause_streaming(channel, error)
             return False
         except (RateLimited, NotSent):
             stream.sure = True
@@ -210,10 +210,10 @@ class Writer:
     async def _attempt(self, call: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
         return await errors.attempt(call, self._timeout)
 
-    def _rest(self, channel: str, error: DeliveryError) -> None:
+    def _pause_streaming(self, channel: str, error: DeliveryError) -> None:
         if not isinstance(error, BadContent):  # which is about this bubble alone
-            log.info("No native streams for %g minutes: %s. Answers grow by edits", REST / 60, error)
-            self._resting.start(channel if isinstance(error, errors.NotHere) else "", REST)
+            log.info("No native streams for %g minutes: %s. Answers grow by edits", PAUSE_SECONDS / 60, error)
+            self._paused.start(channel if isinstance(error, errors.NotHere) else "", PAUSE_SECONDS)
 
 
 def _metadata(key: str) -> Json:

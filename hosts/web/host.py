@@ -49,7 +49,7 @@ class WebHost(Host):
             watcher.stored, watcher.draft = True, None
             watcher.nudge.set()
 
-    def stir(self) -> None:
+    def wake_all(self) -> None:
         """Make every stream check whether it may go on."""
         for place in self._watchers:
             self.stored(place)
@@ -66,7 +66,7 @@ class WebHost(Host):
             await asyncio.Event().wait()
         finally:
             self.listening = False
-            self.stir()
+            self.wake_all()
 
     def traits(self, place: Place) -> Traits:
         return _TRAITS

@@ -53,7 +53,7 @@ class Connection:
         self.leading: Callable[[], Awaitable[bool]] | None = None
         self._refs, self._evicted = Refs(), False
         self._link: _Link | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     @property
     def up(self) -> bool:
@@ -62,13 +62,13 @@ class Connection:
     async def open(self) -> None:
         """Raises if the first try fails. After that it stays connected until `close`, or an eviction."""
         first: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._keeper = asyncio.create_task(self._keep(first))
+        self._task = asyncio.create_task(self._stay_connected(first))
         await first
 
     async def close(self) -> None:
-        if self._keeper:
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper])
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
 
     async def reach(self) -> None:
         """Without subscribing, which would evict whoever is connected and take their messages."""
@@ -110,7 +110,7 @@ class Connection:
             raise Refused(code, str(reply.get("errmsg")).replace(self._secret, "[secret]")[:200])
         return ref
 
-    async def _keep(self, first: "asyncio.Future[None]") -> None:
+    async def _stay_connected(self, first: "asyncio.Future[None]") -> None:
         backoff, clock = FIRST_BACKOFF, asyncio.get_running_loop().time
         while True:
             began = clock()

@@ -55,7 +55,7 @@ class WeComHost(Host):
         self._connection = Connection(api_url, bot_id, secret, self._heard)
         self._robot, self._files = name, Files(api_url)
         self._held: asyncio.Queue[Message] = asyncio.Queue(MOST_HELD)
-        self._in_hand, self._passing_on = 0, False
+        self._unstored, self._passing_on = 0, False
         self._latest: dict[Place, tuple[str, float]] = {}  # a req_id to reply to, and until when
         self._open: set[str] = set()  # streams, each as "STREAM_ID REQ_ID"
         self._doubtful: dict[tuple[Place, str], str] = {}  # streams that may have opened, by their key
@@ -86,7 +86,7 @@ class WeComHost(Host):
             log.warning("If the WeCom robot's name has a space in it, set wecom.name to that name")
         try:
             self._held.put_nowait(message)
-            self._in_hand += 1
+            self._unstored += 1
         except asyncio.QueueFull:
             log.error("Lost a message in %s: %d already wait to be stored", message.place.channel, MOST_HELD)
 
@@ -95,7 +95,7 @@ class WeComHost(Host):
             while True:
                 self._passing_on = True
                 await self._offer(await self._held.get(), accept)
-                self._in_hand -= 1
+                self._unstored -= 1
         finally:
             self._passing_on = False
 
@@ -118,8 +118,8 @@ class WeComHost(Host):
 
     async def close(self) -> None:
         await self._connection.close()
-        if self._in_hand:
-            log.error("Stopped with %d WeCom message(s) not stored; they must be sent again", self._in_hand)
+        if self._unstored:
+            log.error("Stopped with %d WeCom message(s) not stored; they must be sent again", self._unstored)
 
     def traits(self, place: Place) -> Traits:
         limits = (Limit(place.channel, 30, 60), Limit(place.channel, 1000, 3600))

@@ -31,7 +31,7 @@ def write_duration(duration: timedelta) -> str:
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
-def span_of(duration: timedelta) -> str:
+def format_duration(duration: timedelta) -> str:
     seconds = round(duration.total_seconds())
     seconds = round(seconds / 60) * 60 if seconds >= 300 else seconds
     parts = []

@@ -21,7 +21,7 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def approvers(names: Sequence[str], requester: str) -> str:
+def describe_approvers(names: Sequence[str], requester: str) -> str:
     words = {"requester": requester, "admins": "an admin", "members": "any member"}
 
     def word(name: str) -> str:
@@ -29,10 +29,10 @@ def approvers(names: Sequence[str], requester: str) -> str:
             return f"anyone in {name.removeprefix('group:')}"
         return f"any full member on {name[:-2]}" if name.endswith(":*") else words.get(name, name)
 
-    return joined([word(name) for name in names], "or")
+    return list_in_words([word(name) for name in names], "or")
 
 
-def joined(words: Sequence[str], last: str) -> str:
+def list_in_words(words: Sequence[str], last: str) -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 

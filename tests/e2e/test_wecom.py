@@ -83,7 +83,7 @@ async def test_streams_are_sealed_for_size_and_age_with_nothing_lost_or_repeated
     await s.sees("第2199项")
     assert len(s.texts()) == 2 and s.chat.spinning == s.chat.posts[1:] and len(s.chat.posts[0].versions) > 2
     s.query("update bubble set posted = json_set(posted, '$.tried_at', '2020-01-01T00:00:00Z')")
-    s.app.delivery._lanes[s.place]._nudge.set()  # in place of its next glance
+    s.app.delivery._senders[s.place]._nudge.set()  # This stands in for its next periodic check.
     await until(lambda: len(s.texts()) == 3)
     assert s.chat.spinning == s.chat.posts[2:]
     written.set()

@@ -1,20 +1,20 @@
 // Open approvals from every host. New cards join at the end and closed ones stay until they are cleared,
 // so another request's Approve never slides under the pointer.
 
-import { ballot } from "./ballot.js";
+import { approvalCard } from "./approval_card.js";
 import { h } from "./dom.js";
-import { button, empty, page } from "./parts.js";
+import { button, empty, page } from "./widgets.js";
 
 export function approvalsPage({ pending, signal }) {
-  const ballots = new Map();
+  const cards = new Map();
   const list = h("div.stack");
   const none = empty("Nothing is waiting", "Requests that you made or may decide appear here, from any chat.");
   const clear = button("Clear closed requests", clearClosed, "more");
 
   function clearClosed() {
-    for (const [code, each] of ballots) {
+    for (const [code, each] of cards) {
       if (!each.isClosed()) each.guard();
-      else if (ballots.delete(code)) each.node.remove();
+      else if (cards.delete(code)) each.node.remove();
     }
     update();
   }
@@ -22,13 +22,13 @@ export function approvalsPage({ pending, signal }) {
   function update() {
     const open = new Map(pending.approvals?.map((approval) => [approval.code, approval]));
     for (const [code, approval] of open) {
-      if (ballots.has(code)) continue;
-      ballots.set(code, ballot(approval, pending, signal));
-      list.append(ballots.get(code).node);
+      if (cards.has(code)) continue;
+      cards.set(code, approvalCard(approval, pending, signal));
+      list.append(cards.get(code).node);
     }
-    for (const [code, each] of ballots) each.update(open.get(code));
-    none.hidden = !pending.approvals || ballots.size > 0;
-    clear.hidden = ballots.size === open.size;
+    for (const [code, each] of cards) each.update(open.get(code));
+    none.hidden = !pending.approvals || cards.size > 0;
+    clear.hidden = cards.size === open.size;
   }
 
   pending.watch(update, signal);

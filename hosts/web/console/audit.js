@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { moment } from "./format.js";
-import { badge, empty, load, page, paged } from "./parts.js";
+import { badge, empty, load, page, paged } from "./widgets.js";
 
 const TONES = { ok: "good", counted: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn" };
 

@@ -4,7 +4,7 @@ import { api, get, randomId } from "./api.js";
 import { approvalDialog } from "./dialog.js";
 import { h, write } from "./dom.js";
 import { moment } from "./format.js";
-import { action, alertLine, button, empty, load } from "./parts.js";
+import { action, alertLine, button, empty, load } from "./widgets.js";
 import { Transcript } from "./transcript.js";
 
 const unsent = new Map(); // by person and conversation, so that a look at another page loses nothing

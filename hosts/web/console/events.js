@@ -1,7 +1,7 @@
 // One event of a conversation as an element.
 
 import { h } from "./dom.js";
-import { badge, button, callBlock } from "./parts.js";
+import { badge, button, callBlock } from "./widgets.js";
 
 const ours = (event) => h("div.ours", event.spans.map(span));
 

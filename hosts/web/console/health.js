@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { badge, load, page } from "./parts.js";
+import { badge, load, page } from "./widgets.js";
 
 const KINDS = { host: "Host", model: "Model", runtime: "Runtime", tool: "MCP server" };
 

@@ -3,7 +3,7 @@
 import { api, get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { duration, moment } from "./format.js";
-import { action, alertLine, badge, button, card, facts, field, load, page, select, table } from "./parts.js";
+import { action, alertLine, badge, button, card, facts, field, load, page, select, table } from "./widgets.js";
 
 const MODES = ["ask", "read-only", "auto"];
 const EFFECTS = ["allow", "ask", "deny"];

@@ -6,7 +6,7 @@ import { auditPage } from "./audit.js";
 import { chatPage } from "./chat.js";
 import { fill, h, svg, write } from "./dom.js";
 import { healthPage } from "./health.js";
-import { action, alertLine, brand, button, empty } from "./parts.js";
+import { action, alertLine, brand, button, empty } from "./widgets.js";
 import { Pending } from "./pending.js";
 import { policyPage } from "./policy.js";
 import { turnsPage } from "./turns.js";

@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { fill, h } from "./dom.js";
-import { action, alertLine, brand, button } from "./parts.js";
+import { action, alertLine, brand, button } from "./widgets.js";
 
 const door = (title, ...body) => h("main.door", h("div.card", brand(), h("h1", title), ...body));
 

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { dollars, duration, moment, number } from "./format.js";
-import { badge, card, empty, facts, load, page, paged, stats } from "./parts.js";
+import { badge, card, empty, facts, load, page, paged, stats } from "./widgets.js";
 
 const LAYERS = { runtime: "Runtime", model: "Model", people: "People", tool: "Tool", host: "Host" };
 

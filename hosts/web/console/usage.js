@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { compact, day, dollars, duration, number } from "./format.js";
-import { card, field, load, page, select, stats, table } from "./parts.js";
+import { card, field, load, page, select, stats, table } from "./widgets.js";
 import { plot } from "./plot.js";
 
 const COUNTS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();

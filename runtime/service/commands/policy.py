@@ -13,8 +13,8 @@ from runtime.service.commands.work import STRAIGHT, first_word, unformat
 from runtime.service.conversation import ConversationService, PolicyView, Refused
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
-from runtime.util.durations import parse_duration, span_of
-from runtime.util.text import approvers
+from runtime.util.durations import parse_duration, format_duration
+from runtime.util.text import describe_approvers
 
 _USAGE = """That is not a form of !policy that I know. These are:
 !policy
@@ -64,7 +64,7 @@ def _unquote(text: str) -> str:
 
 
 def _changed(service: ConversationService, grant: Grant) -> None:
-    lasts = f" for {span_of(grant.expires_at - service.now)}" if grant.expires_at else ""
+    lasts = f" for {format_duration(grant.expires_at - service.now)}" if grant.expires_at else ""
     text = f"Policy changed in this channel{lasts}. To undo: !policy remove {grant.id}"
     if grant.effect == "allow" and service.policy().policy.mode == "read-only":
         text += "\nIt allows no write while the mode is read-only."
@@ -80,15 +80,15 @@ def _removed(service: ConversationService, removed: list[Grant]) -> None:
 
 def _show(service: ConversationService, view: PolicyView) -> None:
     requirements, quorum = view.requirements, view.requirements.quorums[0]
-    who = approvers(quorum.approvers, "the requester") + (
+    who = describe_approvers(quorum.approvers, "the requester") + (
         "" if requirements.self_approval else ", never the requester"
     )
     lines = [
         f"Policy for {service.place.channel}{', locked' if view.locked else ''}",
         f"Mode: {view.policy.mode}",
-        f"Approvers: {who}; {quorum.needed} needed within {span_of(requirements.timeout)}",
+        f"Approvers: {who}; {quorum.needed} needed within {format_duration(requirements.timeout)}",
         *(f"Also asks in {route}" for route in requirements.routes),
-        *(f"After {span_of(after)}, asks in {to}" for after, to in requirements.escalations),
+        *(f"After {format_duration(after)}, asks in {to}" for after, to in requirements.escalations),
         f"Presets: {', '.join(view.policy.presets) or 'none'}",
     ]
     rules = [_file_rule(rule) for rule in view.policy.rules if rule.from_file]
@@ -108,5 +108,7 @@ def _file_rule(rule: Rule) -> str:
 def _grant(grant: Grant, now: datetime) -> str:
     until = ""
     if grant.expires_at:
-        until = f" until {grant.expires_at:%Y-%m-%d %H:%M} UTC ({span_of(grant.expires_at - now)} left)"
+        until = (
+            f" until {grant.expires_at:%Y-%m-%d %H:%M} UTC ({format_duration(grant.expires_at - now)} left)"
+        )
     return f"{grant.id}: {grants.describe(grant)}, by {grant.by.name}{until}, {grants.uses(grant)}"

@@ -7,7 +7,7 @@ import pytest
 
 from hosts import contract
 from hosts.contract import Button, Card, Markdown, Span
-from hosts.slack import people
+from hosts.slack import users
 from hosts.slack.host import SlackHost
 from runtime.protocol import Place, Sender, StartupError, StoreUnavailable
 from tests.fakes.chat import until
@@ -167,16 +167,16 @@ async def test_a_slow_lookup_loses_no_message_and_keeps_their_order(
     place, slack.redeliver_after = slack.thread(), 600
     await slack.say(place, "ben", "known")
     await settled(slack)
-    monkeypatch.setattr(people, "PATIENCE", 0.02)
+    monkeypatch.setattr(users, "LOOKUP_TIMEOUT", 0.02)
     release = hold(slack, "users.info")
     waiting = [await slack.say(place, "ana", text) for text in "12"]
     await slack.say(place, "ben", "not held up")
     await until(lambda: len(inbox) == 2 and slack.unacked == 2)
     assert not any(said.acked for said in waiting)
 
-    monkeypatch.setattr(people, "PATIENCE", 10)
+    monkeypatch.setattr(users, "LOOKUP_TIMEOUT", 10)
     release.set()
-    await until(lambda: host._people.recall(slack.account("ana")))
+    await until(lambda: host._users.recall(slack.account("ana")))
     await slack.redeliver(waiting[1]) if next_comes == "a retry" else await slack.say(place, next_comes, "3")
     expected = ["1", "2"] if next_comes == "a retry" else ["1", "2", "3"]
     await until(lambda: len(inbox) == 2 + len(expected))
@@ -212,12 +212,12 @@ async def test_membership_is_checked_again_once_stale(slack, inbox, monkeypatch)
         await settled(slack)
         return inbox[-1].sender.name, inbox[-1].sender.insider
 
-    monkeypatch.setattr(people, "FRESH_FOR", 0)
+    monkeypatch.setattr(users, "FRESH_FOR", 0)
     assert await eve() == ("Eve", True)
     slack.errors["users.info"] = "internal_error"
     assert await eve() == ("Eve", True)
     with monkeypatch.context() as an_hour_on:
-        an_hour_on.setattr(people, "USABLE_FOR", 0)
+        an_hour_on.setattr(users, "USABLE_FOR", 0)
         slack.errors["users.info"] = "user_not_found"
         assert await eve() == ("Eve", False)
     slack.errors, slack.guests = {}, {"eve"}

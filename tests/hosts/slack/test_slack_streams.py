@@ -124,7 +124,7 @@ async def test_a_stream_needs_a_thread_and_in_a_channel_a_person(slack, host):
 
 async def test_a_stream_names_the_team_of_someone_from_outside(slack, host):
     slack.strangers.add("ana")
-    await host._people.name("U0000ANA")
+    await host._users.name("U0000ANA")
     await opened(slack, host)
     assert slack.open_streams[0].raw["recipient_team_id"] == "T0000AWAY"
 

@@ -14,16 +14,16 @@ _UNDECIDED = re.compile(r"(?:<[\w-]*|(?:```|~~~)[^\r\n]*)\Z")
 _OUTLINE = MarkdownIt("commonmark", {"html": False}).disable("inline")
 
 
-def decided(text: str) -> str:
+def stable_prefix(text: str) -> str:
     """Half-written text, less an ending that may yet become a tag, or open fenced code."""
     return _UNDECIDED.sub("", text)
 
 
-def inert(text: str) -> str:
+def without_fetches(text: str) -> str:
     return _LIVE.sub(_BREAK, text)
 
 
-def continuing(sent: str, more: str) -> str:
+def safe_continuation(sent: str, more: str) -> str:
     """`more`, made safe to follow `sent` in one message. Fenced code stays as it is."""
     text = sent + more
     live = [found.start() for found in _LIVE.finditer(text, len(sent))]

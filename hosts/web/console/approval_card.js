@@ -4,12 +4,12 @@
 import { api, now } from "./api.js";
 import { h, write } from "./dom.js";
 import { duration } from "./format.js";
-import { action, alertLine, button, callBlock, facts } from "./parts.js";
+import { action, alertLine, button, callBlock, facts } from "./widgets.js";
 
 // So that a click or key meant for what was there before cannot approve.
 const GUARD = 1000;
 
-export function ballot(approval, pending, signal) {
+export function approvalCard(approval, pending, signal) {
   let closed = "";
   let guarded = true;
   const [clock, votes, standing, alert] = [h("span.badge"), h("span"), h("p.muted.clip.standing"), alertLine()];
@@ -30,7 +30,7 @@ export function ballot(approval, pending, signal) {
   const approve = button("Approve", decide("approve"), "primary");
   const deny = button("Deny", decide("deny"), "danger");
   const node = h(
-    "article.ballot",
+    "article.approval-card",
     { "aria-label": `Approval ${approval.code}` },
     h("header", h("h2", approval.tool, " ", h("span.muted", approval.code)), clock),
     callBlock(approval.call),

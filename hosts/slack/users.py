@@ -11,12 +11,12 @@ from runtime.protocol import Sender
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 1.5  # of the 3 s that Slack allows for the acknowledgement
+LOOKUP_TIMEOUT = 1.5  # of the 3 s that Slack allows for the acknowledgement
 FRESH_FOR = 300.0
 USABLE_FOR = 3600.0  # while Slack gives no newer answer
 
 
-class People:
+class UserDirectory:
     def __init__(self, client: AsyncWebClient, us: parse.Identity, insiders_matter: bool) -> None:
         self._insiders_matter = insiders_matter
         self._client = client
@@ -32,7 +32,7 @@ class People:
         if bare.account not in self._asking:
             self._asking[bare.account] = asyncio.create_task(self._ask(bare.account))
         lookup = self._asking[bare.account]
-        await asyncio.wait([lookup], timeout=PATIENCE)
+        await asyncio.wait([lookup], timeout=LOOKUP_TIMEOUT)
         refused = lookup.done() and not lookup.cancelled() and lookup.result()
         worth_waiting = self._insiders_matter and not refused
         return self.recall(bare.account) or (None if worth_waiting else self.unconfirmed(bare))
