@@ -30,10 +30,11 @@ from hosts.delivery.pacing import Pacer
 from hosts.formatting.bubbles import split_card
 from hosts.formatting.presenter import INTERRUPTED, RESENT, resent, unformatted
 from runtime.protocol import Outbox, OutboxItem, Place, Posted, Ref, Upload
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 30.0
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 30.0
 
 
 class BubbleSender:
@@ -167,7 +168,7 @@ class BubbleSender:
 
     async def _send_piece(self, piece: Bubble, key: str) -> Ref:
         """Retried here, since starting the bubble again would repeat the pieces before it."""
-        backoff, marked = FIRST_BACKOFF, False
+        backoff, marked = Backoff(FIRST_BACKOFF, LONGEST_BACKOFF), False
         while True:
             await self._pacer.take(self._place.channel, self.traits.send_limits)
             try:
@@ -176,12 +177,12 @@ class BubbleSender:
                 self._pacer.pause(self._place.channel, error.retry_after)
             except (NotSent, Doubtful) as error:
                 marked = marked or isinstance(error, Doubtful)
-                backoff = await self.back_off(backoff, error)
+                await self.back_off(backoff, error)
 
-    async def back_off(self, seconds: float, error: DeliveryError) -> float:
+    async def back_off(self, backoff: Backoff, error: DeliveryError) -> None:
+        seconds = backoff.next()
         self.log(f"failed, and is tried again in {seconds:g} s", error)
         await asyncio.sleep(seconds)
-        return min(seconds * 2, _LONGEST_BACKOFF)
 
     async def _edit(self, ref: Ref, bubble: Bubble, skippable: bool) -> None:
         try:

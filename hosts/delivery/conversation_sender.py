@@ -25,6 +25,7 @@ from runtime.protocol import (
     Ref,
     Upload,
 )
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class ConversationSender:
 
     async def run(self) -> None:
         """Returns when nothing is left to show."""
-        backoff = bubble_sender.FIRST_BACKOFF
+        backoff = Backoff(bubble_sender.FIRST_BACKOFF, bubble_sender.LONGEST_BACKOFF)
         while self._stored or self._draft_streamer.draft:
             try:
                 self._nudge.clear()
@@ -61,7 +62,7 @@ class ConversationSender:
                     await self._deliver_next()
                 elif self._draft_streamer.draft:
                     await self._sleep_or_wake(await self._draft_streamer.step(self._draft_streamer.draft))
-                backoff = bubble_sender.FIRST_BACKOFF
+                backoff.reset()
             except RateLimited as error:
                 self._bubble_sender.log("was rate limited", error)
                 self._pacer.pause(self._place.channel, error.retry_after)
@@ -72,7 +73,7 @@ class ConversationSender:
                 self._stored, self._draft_streamer.muted = False, True
                 await self._outbox.give_up(self._place, str(error))
             except DeliveryError as error:
-                backoff = await self._bubble_sender.back_off(backoff, error)
+                await self._bubble_sender.back_off(backoff, error)
 
     async def _deliver_next(self) -> None:
         self._stored = False

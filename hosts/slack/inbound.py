@@ -16,6 +16,7 @@ from hosts.contract import Accept, RateLimited
 from hosts.slack import errors, parse
 from hosts.slack.users import UserDirectory
 from runtime.protocol import Message, Press, Sender, StoreUnavailable
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -81,18 +82,18 @@ class Inbound:
         return task
 
     async def _hold_sockets(self) -> None:
-        delay = FIRST_RETRY
+        backoff = Backoff(FIRST_RETRY, LAST_RETRY)
         while True:
             try:
                 if await self._hold_a_socket():
-                    delay = FIRST_RETRY
+                    backoff.reset()
+                delay = backoff.next()
                 log.info("The connection to Slack closed; opening another")
             except errors.FAILURES as error:
                 why = errors.delivery_error(error)
-                delay = max(delay, why.retry_after) if isinstance(why, RateLimited) else delay
+                delay = backoff.next(why.retry_after if isinstance(why, RateLimited) else 0)
                 log.warning("Not connected to Slack: %s. Trying again in %g s", why, delay)
             await asyncio.sleep(delay)
-            delay = min(delay * 2, LAST_RETRY)
 
     async def _hold_a_socket(self) -> bool:
         """Until it closes. Returns whether Slack greeted us on it."""

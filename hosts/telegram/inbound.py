@@ -12,6 +12,7 @@ from telegram.error import BadRequest, Conflict, InvalidToken
 
 from hosts.telegram import failures
 from hosts.telegram.parse import UPDATES, Json
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Poller:
 
     async def run(self, bot: Bot, take: Take) -> None:
         offset: int | None = None
-        backoff = FIRST_BACKOFF
+        backoff = Backoff(FIRST_BACKOFF, MAX_BACKOFF)
         try:
             while True:
                 try:
@@ -44,10 +45,10 @@ class Poller:
                         offset = update["update_id"] + 1
                 except Exception as error:
                     self.listening = False
-                    backoff = await back_off(doing, error, self._why, backoff)
+                    await back_off(doing, error, self._why, backoff)
                 else:
                     if self.listening:  # a rival poller lets our short polls through, so they prove little
-                        backoff = FIRST_BACKOFF
+                        backoff.reset()
                     self.listening = True
         finally:
             self.listening = False
@@ -61,11 +62,10 @@ class Poller:
             return list(await bot.do_api_request("getUpdates", asked))
 
 
-async def back_off(doing: str, error: Exception, why: Why, backoff: float) -> float:
-    wait = max(backoff, failures.retry_after(error))
+async def back_off(doing: str, error: Exception, why: Why, backoff: Backoff) -> None:
+    wait = backoff.next(failures.retry_after(error))
     log.warning("%s failed: %s Trying again in %g s.", doing, _meaning(error, why(error)), wait)
     await asyncio.sleep(wait)
-    return min(2 * backoff, MAX_BACKOFF)
 
 
 def _meaning(error: Exception, why: str) -> str:

@@ -9,9 +9,10 @@ import re
 from aiohttp import web
 from telegram import Bot
 
-from hosts.telegram.inbound import FIRST_BACKOFF, POLL_SECONDS, Take, Why, back_off
+from hosts.telegram.inbound import FIRST_BACKOFF, MAX_BACKOFF, POLL_SECONDS, Take, Why, back_off
 from hosts.telegram.parse import UPDATES
 from runtime.protocol import StartupError
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Webhook:
             raise StartupError(problem, "telegram.webhook_secret")
 
     async def run(self, bot: Bot, take: Take) -> None:
-        self._take, backoff = take, FIRST_BACKOFF
+        self._take, backoff = take, Backoff(FIRST_BACKOFF, MAX_BACKOFF)
         try:
             while not self.listening:
                 try:
@@ -51,7 +52,7 @@ class Webhook:
                         )
                     self.listening = True
                 except Exception as error:
-                    backoff = await back_off("Registering the Telegram webhook", error, self._why, backoff)
+                    await back_off("Registering the Telegram webhook", error, self._why, backoff)
             await asyncio.Future()
         finally:
             self._take, self.listening = None, False

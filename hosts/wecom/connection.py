@@ -14,6 +14,7 @@ import aiohttp
 from hosts.contract import DeliveryError, Doubtful, NotSent
 from hosts.delivery.refs import Refs
 from runtime.protocol import Ref
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,7 @@ class Connection:
         return ref
 
     async def _stay_connected(self, first: "asyncio.Future[None]") -> None:
-        backoff, clock = FIRST_BACKOFF, asyncio.get_running_loop().time
+        backoff, clock = Backoff(FIRST_BACKOFF, _LONGEST_BACKOFF), asyncio.get_running_loop().time
         while True:
             began = clock()
             try:
@@ -123,15 +124,16 @@ class Connection:
                 if not first.done():
                     return first.set_exception(error)
                 if not self._evicted:
-                    backoff = FIRST_BACKOFF if clock() - began > _LONGEST_BACKOFF else backoff
-                    log.warning("Not connected to WeCom, and trying again in %g s: %s", backoff, error)
+                    if clock() - began > _LONGEST_BACKOFF:
+                        backoff.reset()
+                    wait = backoff.next()
+                    log.warning("Not connected to WeCom, and trying again in %g s: %s", wait, error)
+                    await asyncio.sleep(wait)
             if self._evicted:
                 return log.error(
                     "Another connection took over this WeCom robot, so this process will not reconnect. "
                     "Stop the other program or give it a robot of its own, then restart sayso."
                 )
-            await asyncio.sleep(backoff)
-            backoff = min(backoff * 2, _LONGEST_BACKOFF)
 
     async def _serve(self, first: "asyncio.Future[None]") -> None:
         """One socket's life, which ends in an error that says why."""

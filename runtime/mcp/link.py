@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,6 +18,7 @@ from runtime.secrets import Secrets
 from runtime.settings import McpSettings
 from runtime.tools.contract import Args
 from runtime.tools.process.piped import OutputLog
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,8 @@ class Link:
         self.tried = False
 
     async def keep(self, home: Path, environ: Mapping[str, str], account: Account | None) -> None:
-        chatter, wait = OutputLog(f"MCP server {self._name}", self._secrets), FIRST_WAIT
+        chatter = OutputLog(f"MCP server {self._name}", self._secrets)
+        backoff = Backoff(FIRST_WAIT, LONGEST_WAIT, jitter=True)
         while True:
             connection, began = Connection(self._name, self._settings, account), time.monotonic()
             self._latest, self._at_once = connection, False
@@ -63,11 +64,10 @@ class Link:
             if self._at_once:
                 continue
             if self._connection is connection and time.monotonic() - began > LONGEST_WAIT:
-                wait = FIRST_WAIT
+                backoff.reset()
             with suppress(TimeoutError):
-                async with asyncio.timeout(wait * random.uniform(0.5, 1)):
+                async with asyncio.timeout(backoff.next()):
                     await self._wanted.wait()
-            wait = min(wait * 2, LONGEST_WAIT)
 
     def reconnect(self) -> None:
         """Reconnect as soon as no call is in flight."""

@@ -16,6 +16,7 @@ from mcp.client.subscriptions import SubscriptionLost, listen
 from pydantic import ValidationError
 
 from runtime.mcp.call import Call
+from runtime.util.backoff import Backoff
 
 PROBE_TIME = 3.0  # Some older servers never answer a request that they do not know.
 _LISTEN_AGAIN, _LISTEN_AGAIN_AT_MOST = 1.0, 60.0
@@ -108,13 +109,12 @@ async def call_tool(
 async def watch_tools(session: ClientSession, changed: Callable[[], None]) -> None:
     """Runs until it is cancelled, if the server announces changes on a stream."""
     tools = session.discover_result and session.discover_result.capabilities.tools
-    wait = _LISTEN_AGAIN
+    backoff = Backoff(_LISTEN_AGAIN, _LISTEN_AGAIN_AT_MOST)
     while tools and tools.list_changed:
         with suppress(MCPError, OAuthError, SubscriptionLost):
             async with listen(session, tools_list_changed=True) as changes:
                 changed()  # The tools may have changed while we were not listening.
                 async for _ in changes:
-                    wait = _LISTEN_AGAIN
+                    backoff.reset()
                     changed()
-        await asyncio.sleep(wait)
-        wait = min(wait * 2, _LISTEN_AGAIN_AT_MOST)
+        await asyncio.sleep(backoff.next())

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from runtime.model.faults import Fault
 from runtime.model.messages import tidy
 from runtime.model.providers import Provider, connect
 from runtime.settings import ModelSettings
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +100,7 @@ class _Request:
         self._instructions, self._tools = many_tools.within_limit(instructions, tools, provider.most_tools)
         self._history = images.within_limits(tidy(window.after(history, summary), provider), self._name)
         self._room = self._sent = self._retries = 0
+        self._backoff = Backoff(FIRST_WAIT, SHORT_WAIT, jitter=True)
         self._reminder, self._left_text = "", False
         self.fault: Fault = faults.TooLong()  # If no attempt is ever made, this is why.
         self.ready_at, self.can_wait = 0.0, False
@@ -193,9 +194,8 @@ class _Request:
                 return self._forget_responses()
             case faults.CallAsText():
                 self._reminder = _CALL_PROPERLY
-        backoff = min(FIRST_WAIT * 2 ** min(self._retries, 8), SHORT_WAIT) * random.uniform(0.5, 1)
         self._retries += 1
-        self.ready_at = time.monotonic() + max(fault.wait, backoff)
+        self.ready_at = time.monotonic() + self._backoff.next(fault.wait)
         return fault.retry and self._retries <= self._provider.settings.retries
 
     def _forget_responses(self) -> bool:

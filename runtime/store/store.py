@@ -16,6 +16,7 @@ from sqlmodel import Session
 from runtime.app_context import AppContext
 from runtime.protocol import LeadershipLost, StoreUnavailable
 from runtime.store.transactions import Clock, Effects, Tx
+from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -87,7 +88,7 @@ class Store:
         self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For work in hand, which has nobody to refuse: wait until the database is back, and do it once."""
-        delay = 0.25
+        backoff = Backoff(0.25, 5)
         while True:
             try:
                 result = await self.run(change, *args, **kwargs)
@@ -101,8 +102,7 @@ class Store:
                 await asyncio.Future()  # `hold` ends the process's term, and cancels this
             except StoreUnavailable as error:
                 log.error("The database takes no writes (%s); work waits until it does", error)
-            await asyncio.sleep(delay)
-            delay = min(delay * 2, 5)
+            await asyncio.sleep(backoff.next())
         # We may have been frozen since the commit, and the caller is about to act on it.
         if change is not _nothing and self.silence > 2 * _HEARTBEAT:
             await self.run_until_committed(_nothing)
