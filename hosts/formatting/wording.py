@@ -119,9 +119,7 @@ def prompt(event: Prompt, place: Place, traits: Traits) -> Card:
     press = "press a button, or " if traits.has_buttons else ""
     gesture = f"{press}{traits.gesture} with 1 or 2" if traits.gesture else "reply 1 or 2"
     ending = "Runs in {} unless denied." if event.veto else "Expires in {}."
-    lines.append(
-        f"{_sentence(_deciders(event))} can {gesture}. {ending.format(format_duration(event.expires_in))}"
-    )
+    lines.append(f"{_sentence(_deciders(event))} can {gesture}. {ending.format(time_left(event))}")
     return Card((*spans, Span("\n".join(lines))), tuple(buttons) if traits.has_buttons else ())
 
 
@@ -134,9 +132,13 @@ def _question(event: Prompt, options: Sequence[str], traits: Traits) -> Card:
         return Card((*spans, Span(outcome(event))))
     ways = ["a number"] * bool(options) + ["an answer in words"] * event.takes_text
     gesture = f"{traits.gesture or 'reply'} with {' or '.join(ways)}"
-    last = f"{_sentence(_deciders(event))} can {gesture}. Expires in {format_duration(event.expires_in)}."
+    last = f"{_sentence(_deciders(event))} can {gesture}. Expires in {time_left(event)}."
     buttons = [Button(str(n), button_value(n, event.code)) for n in range(1, len(options) + 1)]
     return Card((*spans, Span(last)), tuple(buttons) if traits.has_buttons else ())
+
+
+def time_left(event: Prompt) -> str:
+    return format_duration(event.expires_in, rounded=True)
 
 
 def outcome(event: Prompt) -> str:
@@ -189,7 +191,7 @@ def remark(event: Remark) -> Card:
         call = without_heading(one_line(each.call))
         spans.append(Span(f"\n{each.code}, asked by {one_line(each.requester)}, {each.tool}: "))
         spans.append(Span(call if len(call) <= 80 else f"{call[:80]} …", "code"))
-        spans += [Span(f" ({format_duration(each.expires_in)} left)")] if event.kind == "pending" else []
+        spans += [Span(f" ({time_left(each)} left)")] if event.kind == "pending" else []
     if len(listed) > _MOST_LISTED:
         spans.append(Span(f"\nand {len(listed) - _MOST_LISTED} more"))
     return Card(tuple(spans))

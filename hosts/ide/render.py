@@ -32,7 +32,6 @@ from runtime.protocol import (
     Text,
     Upload,
 )
-from runtime.util.durations import format_duration
 
 Update = schema.UserMessageChunk | schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
 IN_WORDS, STOP = "words", "stop"  # the options of a question that are no answer
@@ -205,7 +204,7 @@ def _title(event: Prompt) -> str:
 def _card(event: Prompt) -> Card:
     """The usual prompt, less its instructions to reply with a number."""
     *spans, last = wording.prompt(event, Place(event.channel), Traits()).spans
-    left = format_duration(event.expires_in)
+    left = wording.time_left(event)
     ending = f"Runs in {left} unless denied." if event.veto else f"Expires in {left}."
     return Card((*spans, last if event.outcome else Span(ending)))
 

@@ -17,7 +17,7 @@ from runtime.protocol import CallState
 from runtime.settings import RuleSettings
 from runtime.store.tables import Call, Turn
 from runtime.store.transactions import Tx
-from runtime.util.durations import write_duration
+from runtime.util.durations import format_duration
 
 TOOL = "policy"  # This name appears in the prompt and the records. The model is never offered it.
 AS_JSON = TypeAdapter(Change)
@@ -39,7 +39,7 @@ def check(app: AppContext, change: Change) -> None:
 def advance(tx: Tx, turn: Turn, call: Call) -> None:
     settings, place = tx.app.settings, tx.conversation_of(turn).place
     change = AS_JSON.validate_json(call.args)
-    call.summary = grants.describe(change) + (f" for {write_duration(change.lasts)}" if change.lasts else "")
+    call.summary = grants.describe(change) + (f" for {format_duration(change.lasts)}" if change.lasts else "")
     requirements = requirements_for(settings, place.channel)
     if grants.file_policy(settings, place.channel).mode == "read-only":
         requirements = replace(

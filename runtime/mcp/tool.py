@@ -18,7 +18,7 @@ from runtime.settings import McpSettings
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
 from runtime.tools.process.output import Output
 from runtime.tools.waiting import in_thread
-from runtime.util.durations import write_duration
+from runtime.util.durations import format_duration
 
 Send = Callable[["McpTool", Args, Call], Awaitable[Mapping[str, Any]]]
 
@@ -83,7 +83,7 @@ class McpTool:
             async with call.within(self._timeout):
                 answer = await self._send(self, args, call)
         except TimeoutError:
-            note = f"timed out after {write_duration(self._timeout)}"
+            note = f"timed out after {format_duration(self._timeout)}"
             return self._failure(call, note, f"the call {note} (mcp.{self._server}.timeout)", unseen=True)
         except Lost as error:
             return self._failure(call, "no answer from the server", str(error), unseen=True)

@@ -15,7 +15,7 @@ from runtime.policy.contract import Policy, Rule
 from runtime.store.tables import Turn
 from runtime.store.transactions import Tx
 from runtime.triggers import alerts
-from runtime.util.durations import write_duration
+from runtime.util.durations import format_duration
 
 TIME = "time"
 CLOCK_UPDATES = timedelta(minutes=5)  # A step that comes this long after the last is told the time again.
@@ -55,8 +55,8 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
         "policy": f"This channel is {channel}. {_describe(policy)}",
         "paths": paths,
         "network": f"Commands {'can' if has_network else 'cannot'} reach the network.",
-        "limits": f"A command is stopped after {write_duration(workspace.timeout)}. A turn has at most "
-        f"{limits.steps} steps and {write_duration(limits.turn_time)} of work.",
+        "limits": f"A command is stopped after {format_duration(workspace.timeout)}. A turn has at most "
+        f"{limits.steps} steps and {format_duration(limits.turn_time)} of work.",
         "model": model.instructions if model else "",
         "channel": settings.channel(channel).instructions,
         "notes": "\n".join([_NOTES, *notes]) if notes else "",

@@ -19,7 +19,7 @@ from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, 
 from runtime.store.tables import Approval, Call, Conversation, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 from runtime.turns import history, intake, spending
-from runtime.util.durations import write_duration
+from runtime.util.durations import format_duration
 from runtime.workers import worker_jobs
 
 log = logging.getLogger(__name__)
@@ -133,7 +133,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif call and call.state in (S.WAITING, S.STARTED):  # It waits for an approval or an answer.
         return None
     elif turn.worked >= limits.turn_time.total_seconds():
-        _past_limit(tx, turn, f"limits.turn_time is {write_duration(limits.turn_time)}")
+        _past_limit(tx, turn, f"limits.turn_time is {format_duration(limits.turn_time)}")
     elif not call and turn.kind != TurnKind.SAY:
         end(tx, turn)
     elif call and turn.kind == TurnKind.GRANT:

@@ -22,20 +22,20 @@ def parse_duration(value: object) -> timedelta:
     return duration
 
 
-def write_duration(duration: timedelta) -> str:
-    seconds = duration.total_seconds()
-    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
-    return f"{seconds / _SECONDS[unit]:g}{unit}"
-
-
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
-def format_duration(duration: timedelta) -> str:
-    seconds = round(duration.total_seconds())
-    seconds = round(seconds / 60) * 60 if seconds >= 300 else seconds
+def format_duration(duration: timedelta, *, rounded: bool = False) -> str:
+    """Write a duration for people, such as "1 h 30 min".
+
+    `rounded` suits a countdown: it keeps two units, and drops the seconds from five minutes up.
+    """
+    seconds = max(0, duration.total_seconds())
+    if rounded:
+        seconds = round(seconds / 60) * 60 if seconds >= 300 else round(seconds)
     parts = []
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         count, seconds = divmod(seconds, size)
-        parts += [f"{count} {unit}"] if count else []
-    return " ".join(parts[:2]) or "0 s"
+        parts += [f"{count:g} {unit}"] if count else []
+    parts += [f"{seconds:g} s"] if seconds or not parts else []
+    return " ".join(parts[:2] if rounded else parts)

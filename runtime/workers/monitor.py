@@ -24,7 +24,7 @@ from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, WorkerJob
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result
-from runtime.util.durations import write_duration
+from runtime.util.durations import format_duration
 from runtime.util.tasks import cancel
 from runtime.workers import handshake, worker_jobs
 from runtime.workers.contract import TO_BOT, JobPhase, Report, State
@@ -190,7 +190,7 @@ def _running(tx: Tx, turn: Turn, call: Call, errand: WorkerJob) -> bool:
 
 def _tell(tx: Tx, turn: Turn, errand: WorkerJob) -> None:
     errand.told, seconds = True, (errand.due_at - tx.now).total_seconds()
-    left = write_duration(timedelta(seconds=round(seconds / 60) * 60 if seconds > 60 else int(seconds) + 1))
+    left = format_duration(timedelta(seconds=seconds), rounded=True)
     what = f"No worker has taken {errand.action} from the queue {errand.queue} yet: none is running, or all"
     fix = f"It expires unless `sayso worker --queue {errand.queue}` takes it within {left}."
     outbox.post(tx, turn, Notice(f"{what} are busy. {fix}"))

@@ -142,7 +142,7 @@ async def test_an_admin_edits_policy_within_the_files_ceiling(slack, api):
     assert (await at(s.place, "POST", "/grants", change)).json == {"id": 1} and await verdict(
         s.place
     ) == "allow"
-    await s.sees("dee changed this channel's policy for 45m", s.chat.group())
+    await s.sees("dee changed this channel's policy for 45 min", s.chat.group())
     assert (await at(s.place, "GET")).json["grants"][0]["change"] == 'allow shell "ls *"'
     assert (await at(s.place, "DELETE", "/grants/1")).status == 200 and await verdict(s.place) == "ask"
     assert (await at(guarded, "POST", "/grants", change)).json == {"id": None} and await verdict(

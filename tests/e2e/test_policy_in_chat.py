@@ -205,7 +205,7 @@ async def test_a_guarded_channel_puts_a_grant_to_its_approvers(each):
     s = each
     s.channel |= {"approvers": ["ana", "ben"], "quorum": 2}
     assert "Policy changed" in await told(s, '!policy deny shell "rm *"')
-    assert 'allow shell "touch *" for 45m' in await told(s, '!policy allow shell "touch *" for 45m')
+    assert 'allow shell "touch *" for 45 min' in await told(s, '!policy allow shell "touch *" for 45m')
     await told(s, "1", "ana")
     assert await verdict(s, "touch m") == "ask"
     await told(s, "1", "ben")

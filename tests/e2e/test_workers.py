@@ -156,7 +156,7 @@ async def test_with_no_worker_the_chat_is_told_and_the_call_expires_unless_one_c
         prompt = await s.prompt(count=count)
         assert "the program was not inspected" in prompt.text
         await s.answer(prompt, 1)
-        assert "within 10m" in (await s.sees("No worker has taken deploy", count=count)).text
+        assert "within 10 min" in (await s.sees("No worker has taken deploy", count=count)).text
         if service == "expires":
             s.query("update errand set due_at = now()")
             await s.sees("no worker of the queue prod started it in time")

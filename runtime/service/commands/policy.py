@@ -64,7 +64,9 @@ def _unquote(text: str) -> str:
 
 
 def _changed(service: ConversationService, grant: Grant) -> None:
-    lasts = f" for {format_duration(grant.expires_at - service.now)}" if grant.expires_at else ""
+    lasts = (
+        f" for {format_duration(grant.expires_at - service.now, rounded=True)}" if grant.expires_at else ""
+    )
     text = f"Policy changed in this channel{lasts}. To undo: !policy remove {grant.id}"
     if grant.effect == "allow" and service.policy().policy.mode == "read-only":
         text += "\nIt allows no write while the mode is read-only."
@@ -108,7 +110,6 @@ def _file_rule(rule: Rule) -> str:
 def _grant(grant: Grant, now: datetime) -> str:
     until = ""
     if grant.expires_at:
-        until = (
-            f" until {grant.expires_at:%Y-%m-%d %H:%M} UTC ({format_duration(grant.expires_at - now)} left)"
-        )
+        left = format_duration(grant.expires_at - now, rounded=True)
+        until = f" until {grant.expires_at:%Y-%m-%d %H:%M} UTC ({left} left)"
     return f"{grant.id}: {grants.describe(grant)}, by {grant.by.name}{until}, {grants.uses(grant)}"

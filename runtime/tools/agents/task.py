@@ -16,7 +16,7 @@ from runtime.tools.agents.requests import Request, text_only
 from runtime.tools.contract import LiveHere, Result, SubcallRequest
 from runtime.tools.process.output import Excerpt
 from runtime.tools.waiting import in_thread, to_the_end
-from runtime.util.durations import write_duration
+from runtime.util.durations import format_duration
 from runtime.util.tasks import cancel
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Task:
         try:
             while not answer.done():
                 if (left := deadline + waited() - clock()) <= 0:
-                    raise Broken(f"it ran past agents.{self._agent}.timeout ({write_duration(limit)})")
+                    raise Broken(f"it ran past agents.{self._agent}.timeout ({format_duration(limit)})")
                 await asyncio.wait([answer], timeout=max(left, 0.1))
             await asyncio.gather(*self._recording)
             return answer.result()

@@ -10,6 +10,7 @@ from runtime.tools.contract import Result, Workspace
 from runtime.tools.process.launch import run_process
 from runtime.tools.process.output import Output
 from runtime.tools.waiting import in_thread
+from runtime.util.durations import format_duration
 
 
 async def run_command(
@@ -56,8 +57,7 @@ def not_started(error: OSError, folder: Path, secrets: Secrets) -> Result:
 
 def ending(code: int | None, timeout: timedelta) -> str:
     if code is None:
-        seconds = timeout.total_seconds()
-        return f"timed out after {seconds:g}s" if seconds % 60 else f"timed out after {seconds / 60:g}m"
+        return f"timed out after {format_duration(timeout)}"
     if code < 0:
         return "its supervisor was killed, so it may still be running"
     return f"exit {code}" if code else ""

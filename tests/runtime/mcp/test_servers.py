@@ -60,7 +60,7 @@ async def test_a_server_that_was_mute_at_first_is_tried_again(mcp, monkeypatch):
 async def test_a_call_that_never_returns_ends_at_its_deadline(mcp, transport, read):
     await mcp.start(s=mcp.fake(transport, timeout="0.5s", read=read))
     hung, other = await asyncio.gather(mcp.run("s__hang"), mcp.run("s__echo"))
-    assert (hung.ok, hung.unknown, hung.note, other.ok) == (False, not read, "timed out after 0.5s", True)
+    assert (hung.ok, hung.unknown, hung.note, other.ok) == (False, not read, "timed out after 0.5 s", True)
     await until(lambda: mcp.received("notifications/cancelled"))
     assert (await mcp.run("s__echo")).ok
     assert mcp.calls().count("hang") == len(mcp.received("initialize")) == 1

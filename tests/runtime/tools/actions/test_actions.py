@@ -155,8 +155,8 @@ async def test_a_write_that_times_out_may_have_taken_effect(action, run):
         *(run(action(["sleep", "30"], timeout="1s", risk=r)) for r in ("write", "read"))
     )
     assert [(r.note, r.unknown) for r in results] == [
-        ("timed out after 1s", True),
-        ("timed out after 1s", False),
+        ("timed out after 1 s", True),
+        ("timed out after 1 s", False),
     ]
 
 

@@ -63,7 +63,7 @@ async def test_background_children_end_with_the_command_and_never_hold_the_call(
 
 async def test_a_timeout_ends_every_descendant_and_keeps_the_output(contained, family):
     result = await contained(timeout="1s").sh(f"echo begun; {family.command}; sleep 30 | cat")
-    assert (result.ok, result.note) == (False, "timed out after 1s")
+    assert (result.ok, result.note) == (False, "timed out after 1 s")
     assert result.text.startswith("begun\n") and "up0" in result.changed
     assert not family.alive()
 
