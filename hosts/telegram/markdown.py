@@ -12,8 +12,7 @@ from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-from markdown_it.rules_block.table import escapedSplit, getLine, table
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
@@ -89,8 +88,10 @@ def _whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     for token in tokens:
         if token.type == "tr_open" and token.map:
             cells = [inner for inner in _inside(token, tokens) if inner.type == "inline"]
-            written = escapedSplit(getLine(state, token.map[0]).strip().removeprefix("|"))
-            cells[-1].content = "|".join(written[len(cells) - 1 :]).removesuffix("|").strip()
+            row = state.getLines(token.map[0], token.map[0] + 1, state.blkIndent, False)
+            written = re.split(r"(?<!\\)\|", row.strip().removeprefix("|"))
+            surplus = "|".join(written[len(cells) - 1 :]).replace("\\|", "|")
+            cells[-1].content = surplus.removesuffix("|").strip()
     return matched
 
 
