@@ -348,8 +348,8 @@ class Outbox(Protocol):
 
     async def delivered(
         self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
-    ) -> None:
-        """`thread` is the one in which a follow-up to it belongs."""
+    ) -> OutboxItem | None:
+        """Mark the item as shown, and return what `next` would. A follow-up to it belongs in `thread`."""
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         """Drop one parcel, or all that waits there, and cancel the prompts among them."""

@@ -40,9 +40,10 @@ class ConversationSender:
         self._draft_streamer = DraftStreamer(host, place, outbox, pacer, self._bubble_sender, self._presenter)
         self._nudge = asyncio.Event()
         self._stored = False  # the outbox may hold something for us
+        self._next_item: OutboxItem | None = None  # The last delivery read this, which saves a transaction.
 
     def wake(self) -> None:
-        self._stored = True
+        self._stored, self._next_item = True, None
         self._nudge.set()
 
     def draft(self, draft: Draft | None) -> None:
@@ -76,8 +77,8 @@ class ConversationSender:
                 await self._bubble_sender.back_off(backoff, error)
 
     async def _deliver_next(self) -> None:
-        self._stored = False
-        if not (item := await self._outbox.next(self._place)):
+        item, self._next_item, self._stored = self._next_item, None, False
+        if not (item := item or await self._outbox.next(self._place)):
             return None
         self._stored, self._bubble_sender.turn = True, item.turn
         if (wait := _time_to_finish(item)) and not self._draft_streamer.has_words:
@@ -97,7 +98,11 @@ class ConversationSender:
             log.exception("A message hit a bug", extra={"turn": item.turn})
             return await self._drop(item, "a message hit a bug in sayso")
         thread = last.id if last and traits.opens_threads else self._place.thread
-        return await self._outbox.delivered(self._place, item, last, "\n".join(map(text_of, bubbles)), thread)
+        self._stored, text = False, "\n".join(map(text_of, bubbles))
+        following = await self._outbox.delivered(self._place, item, last, text, thread)
+        if not self._stored:  # After a wake-up in the meantime, `following` could be out of date.
+            self._stored, self._next_item = following is not None, following
+        return None
 
     async def _drop(self, item: OutboxItem, why: str) -> None:
         await self._outbox.give_up(self._place, why, item)

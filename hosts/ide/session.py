@@ -183,8 +183,9 @@ class Session:
 
     async def _catch_up(self) -> None:
         self._stored = False
-        while item := await self.outbox.next(self.place):
-            await self._deliver(item)
+        item = await self.outbox.next(self.place)
+        while item:
+            item = await self._deliver(item)
         standing = await self.records.standing()
         if self._stored or self._arriving:
             return  # `standing` may be ahead of what has been shown, or out of date
@@ -195,7 +196,7 @@ class Session:
                     ended.set_result(self._reason)
             self._reason = "end_turn"
 
-    async def _deliver(self, item: OutboxItem) -> None:
+    async def _deliver(self, item: OutboxItem) -> OutboxItem | None:
         event, shown = item.event, ""
         if not isinstance(event, Said):  # the editor has shown that itself
             await self._send(self._screen.show(item.slot, event, await self._results(event)))
@@ -204,7 +205,7 @@ class Session:
         if isinstance(event, Prompt):
             shown = render.as_shown(event)
             self._follow(event)
-        await self.outbox.delivered(self.place, item, self._refs.next(), shown, self.place.thread)
+        return await self.outbox.delivered(self.place, item, self._refs.next(), shown, self.place.thread)
 
     def _follow(self, prompt: Prompt) -> None:
         if prompt.outcome:

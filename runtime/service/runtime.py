@@ -221,8 +221,8 @@ class StoredOutbox:
 
     async def delivered(
         self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
-    ) -> None:
-        await self._store.run_until_committed(_delivered, place, item, last, text, thread)
+    ) -> OutboxItem | None:
+        return await self._store.run_until_committed(_delivered, place, item, last, text, thread)
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
@@ -232,14 +232,17 @@ class StoredOutbox:
         await self._store.run_until_committed(channel_moves.rename, old, new)
 
 
-def _delivered(tx: Tx, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str) -> None:
+def _delivered(
+    tx: Tx, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
+) -> OutboxItem | None:
     if not (conversation := tx.find(place)):
-        return
+        return None
     outbox.settle(tx, conversation, item)
     threads.opened(tx, conversation.channel, item.slot, thread)
     if last and (approval := prompts.by_slot(tx, item.slot)):
         for vote in prompts.delivered(tx, approval, conversation, last, text):
             votes.cast(tx, approval, vote, was_early=True)
+    return outbox.next_item(tx, place)
 
 
 def _give_up(tx: Tx, place: Place, item: OutboxItem | None) -> None:

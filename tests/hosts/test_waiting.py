@@ -30,7 +30,7 @@ async def test_a_running_calls_words_do_not_wait_behind_its_status_line(monkeypa
     running = Activity((CallStatus("coder", "fix it", CallState.STARTED),), "web:ana")
     item, outbox = OutboxItem(1, "status", running, 1, datetime.now(UTC), []), AsyncMock()
     outbox.next.side_effect = lambda place: None if outbox.delivered.called else item
-    outbox.posted.return_value = []
+    outbox.posted.return_value, outbox.delivered.return_value = [], None
     host, place = WebHost(), Place("web:ana")
     way_out = conversation_sender.ConversationSender(host, place, outbox, pacing.Pacer())
     way_out.wake()
