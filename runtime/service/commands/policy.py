@@ -13,7 +13,7 @@ from runtime.service.commands.work import STRAIGHT, first_word, unformat
 from runtime.service.conversation import ConversationService, PolicyView, Refused
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
-from runtime.util.durations import parse_duration, format_duration
+from runtime.util.durations import format_duration, parse_duration
 from runtime.util.text import describe_approvers
 
 _USAGE = """That is not a form of !policy that I know. These are:
