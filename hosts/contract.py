@@ -1,4 +1,8 @@
-"""What a host must do. It only translates: wording, splitting, pacing and retries are in `hosts.shared`."""
+"""The interface that every host implements.
+
+A host only translates. Wording and splitting are in `hosts.formatting`, and pacing and retries are in
+`hosts.delivery`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -12,7 +16,7 @@ from runtime.protocol import Arrival, Attachment, Finding, Place, Quote, Ref, Un
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
 
-# Returns once the arrival is stored, or was before. If it raises, the host must not acknowledge.
+# This returns once the arrival is stored, now or earlier. If it raises, the host must not acknowledge.
 Accept = Callable[[Arrival], Awaitable[None]]
 
 
@@ -28,13 +32,13 @@ class Growing:
     one never changes, and a host that cannot open one raises.
     """
 
-    requester: str  # their account, or a hook's
+    requester: str  # This is the account id of a person or a hook.
 
 
 @dataclass(frozen=True)
 class Task:
     id: str
-    title: str  # literal
+    title: str  # The title is plain text, not markup.
     state: Literal["running", "done", "failed"]
 
 
@@ -57,18 +61,18 @@ class Span:
 @dataclass(frozen=True)
 class Button:
     label: str
-    value: str  # at most 64 bytes; comes back in `Press.value`
+    value: str  # The value has at most 64 bytes, and comes back in `Press.value`.
     style: Literal["approve", "deny", "plain"] = "plain"
 
 
 @dataclass(frozen=True)
 class Card:
-    """Our own words. No part of a card is read as markup, and none pings or unfurls."""
+    """A message that sayso itself wrote. No part of a card is read as markup, pings or unfurls."""
 
     spans: tuple[Span, ...]
     buttons: tuple[Button, ...] = ()
     growing: Growing | None = None
-    tasks: tuple[Task, ...] = ()  # the same news as `spans`, for a native stream
+    tasks: tuple[Task, ...] = ()  # These say the same as `spans`, in the form that a native stream takes.
 
 
 Bubble = Markdown | Card
@@ -76,7 +80,7 @@ Bubble = Markdown | Card
 
 @dataclass(frozen=True)
 class Limit:
-    """At most `calls` in any `seconds`, among everything that names the same `scope`."""
+    """A rate limit of `calls` in any `seconds`, shared by everything that names the same `scope`."""
 
     scope: str
     calls: int
@@ -85,15 +89,15 @@ class Limit:
 
 @dataclass(frozen=True)
 class Streams:
-    seconds: float  # after this long it is closed, and the text goes on by edits or in a new stream
-    open_limits: Sequence[Limit]  # opening and closing count as one
+    seconds: float  # A stream is closed after this long, and the text continues by edits or in a new stream.
+    open_limits: Sequence[Limit]  # Opening and closing a stream count as one call.
     append_limits: Sequence[Limit]
-    is_open: Callable[[str], bool]  # whether this message is a stream that can still be added to
+    is_open: Callable[[str], bool]  # This tells whether a message is a stream that can still be added to.
 
 
 @dataclass(frozen=True)
 class Previews:
-    seconds: float  # one is shown again after this long, before it fades
+    seconds: float  # A preview is sent again after this long, before it fades.
     limits: Sequence[Limit] = ()
 
 
@@ -104,11 +108,13 @@ class Traits:
     can_edit: bool = False
     has_buttons: bool = False
     can_upload: bool = False
-    opens_threads: bool = False  # a post here can start a thread, whose id is the post's
-    can_find: bool = False  # `find` can tell whether a send landed
-    gesture: str = ""  # what an answer takes where a bare number would not reach us, as in "reply to this"
-    edit_interval: float = 1.0  # seconds between updates of a growing bubble
-    typing_interval: float | None = None  # seconds that `typing` lasts; None where there is no indicator
+    opens_threads: bool = False  # A post here can start a thread, whose id is the post's id.
+    can_find: bool = False  # `find` can tell whether a sent message arrived.
+    # Where a bare number would not reach the bot, this says how to answer, as in "reply to this".
+    gesture: str = ""
+    edit_interval: float = 1.0  # A growing bubble is updated at most once in this many seconds.
+    # The typing indicator lasts this many seconds. None means that there is no indicator.
+    typing_interval: float | None = None
     send_limits: Sequence[Limit] = ()
     edit_limits: Sequence[Limit] = ()
     # A host takes these away, at least for a while, once the platform has refused one.
@@ -117,7 +123,7 @@ class Traits:
 
 
 class DeliveryError(Exception):
-    """Whatever posts, edits or finds raises only the kinds below. The text never holds a token."""
+    """Methods that post, edit or find raise only subclasses of this. The text never holds a token."""
 
 
 class RateLimited(DeliveryError):
@@ -127,11 +133,11 @@ class RateLimited(DeliveryError):
 
 
 class NotSent(DeliveryError):
-    """It did not land and may work later: a refused connection, or a token that stopped working."""
+    """The message did not arrive, but a retry may work, as after a refused connection or a rejected token."""
 
 
 class Doubtful(DeliveryError):
-    """It may have landed: a timeout, a dropped connection or a server error."""
+    """The message may have arrived, as after a timeout, a dropped connection or a server error."""
 
 
 class BadContent(DeliveryError):
@@ -160,9 +166,9 @@ class Exclusive(Protocol):
 
 
 class Host(ABC):
-    """Each default suits a platform that lacks the thing, as does each default in `Traits`."""
+    """A chat platform. The defaults here and in `Traits` suit a platform that lacks the feature."""
 
-    name: str  # the prefix of its channel and account ids
+    name: str  # The name is the prefix of the host's channel and account ids.
 
     @property
     @abstractmethod
@@ -173,7 +179,7 @@ class Host(ABC):
     async def listen(self, accept: Accept) -> None:
         """Pass on arrivals in the platform's order, through any outage, until cancelled.
 
-        Where the platform would not offer a refused one again, the host does.
+        If `accept` raises and the platform would not deliver the arrival again, the host must retry it.
         """
 
     @abstractmethod
@@ -182,24 +188,25 @@ class Host(ABC):
 
     @abstractmethod
     async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
-        """One attempt. `key` names this bubble for `find`."""
+        """Make one attempt to post. `find` can later look the bubble up by `key`."""
 
     async def connect(self) -> None:
         """Check the credentials. Raises `StartupError` with the key at fault and the fix."""
         return
 
     async def close(self) -> None:
-        """Safe to call whether or not `connect` worked."""
+        """Release the connection. This is safe to call whether or not `connect` worked."""
         return
 
     def routes(self) -> Mapping[str, "Handler"]:
-        """Paths at which the platform posts to us. They answer 503 unless `listen` is running."""
+        """Return the paths to which the platform posts. They answer 503 unless `listen` is running."""
         return {}
 
     async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
-        """For `sayso doctor`, in place of `connect`. It posts nothing, changes nothing and takes no message.
+        """Check the set-up for `sayso doctor`, without posting, changing or consuming anything.
 
-        `running` says that our own bot is connected, which is no fault and must not be disturbed.
+        This is called in place of `connect`. `running` says that our own bot is connected, which is not a
+        fault and must not be disturbed.
         """
         return []
 
@@ -207,33 +214,39 @@ class Host(ABC):
         return Traits()
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
-        """One attempt to replace a message, buttons included. No change counts as success."""
+        """Make one attempt to replace a message and its buttons.
+
+        An edit that changes nothing is a success.
+        """
         raise MessageGone(f"{self.name} cannot edit")
 
     async def find(self, place: Place, key: str, since: datetime) -> Ref | None:
-        """What was sent with `key` after `since`, if it landed. Raises `BadContent` if we cannot tell."""
+        """Find the message sent with `key` after `since`. Raises `BadContent` if the platform cannot tell."""
         return None
 
     async def typing(self, place: Place) -> None:
         return None
 
     async def acknowledge(self, place: Place, message: str) -> None:
-        """Show at once that this request was taken. It keeps to its own budget, by doing nothing."""
+        """Show at once that this request was accepted. If its rate limit is used up, do nothing."""
         with suppress(DeliveryError):
             await self.typing(place)
 
     async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
-        """Where `Traits.previews` is set: show unfinished text, which is no message and ends at our next."""
+        """Show unfinished text until our next message. This is called only if `Traits.previews` is set."""
         raise BadContent(f"{self.name} has no drafts")
 
     async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
-        """One attempt. The caption is literal. `BadContent` means that this file will never be taken."""
+        """Make one attempt to post a file with a plain caption.
+
+        `BadContent` means that a retry cannot work.
+        """
         raise BadContent(f"sayso sends no files on {self.name}")
 
     async def download(self, file: Attachment, most: int) -> bytes:
-        """Raises `Unavailable`, also if it is over `most` bytes. Ends by a deadline of its own."""
+        """Fetch a file within the host's own deadline. Raises `Unavailable`, also for over `most` bytes."""
         raise Unavailable(f"sayso reads no files on {self.name}")
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        """The thread so far, oldest first: its opening and latest messages. Raises `Unavailable`."""
+        """Return the thread's first and latest messages, oldest first. Raises `Unavailable`."""
         return []

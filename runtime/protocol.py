@@ -1,4 +1,4 @@
-"""What crosses between the runtime and its hosts. Hosts import nothing else of the runtime."""
+"""The values that pass between the runtime and its hosts. Hosts import only this and `runtime.util`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,15 +18,15 @@ class StartupError(Exception):
 
 
 class InUse(StartupError):
-    """Another process serves what this one was to serve."""
+    """Another process is already serving this database or conversation."""
 
 
 class StoreUnavailable(Exception):
-    """The database took nothing, so the host must acknowledge nothing."""
+    """The database stored nothing, so the host must not acknowledge the message."""
 
 
 class LeadershipLost(StoreUnavailable):
-    """Another process has led since this one last wrote, so it may never write again."""
+    """Another process has become the leader, so this one must never write again."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,16 @@ class Place:
 
 @dataclass(frozen=True)
 class Sender:
-    account: str  # such as `slack:U01`
+    account: str  # An account id looks like `slack:U01`.
     name: str
-    insider: bool = False  # a full member of the host's own organisation, whom `HOST:*` admits
-    person: str = ""  # from a host that signs people in: their name in [people], or their account elsewhere
+    insider: bool = False  # True for a full member of the host's organisation, whom `HOST:*` admits.
+    # A host that signs people in sets this to their name in [people], or to their account elsewhere.
+    person: str = ""
 
 
 @dataclass(frozen=True)
 class Ref:
-    """A message on a platform. `order` and `at` are the platform's, and compare within one chat."""
+    """Identifies a message on a platform. `order` and `at` can be compared only within one chat."""
 
     id: str
     order: int
@@ -72,9 +73,9 @@ class Ref:
 
 @dataclass(frozen=True)
 class Attachment:
-    id: str  # whatever the host needs to download it; stored, so never a token
+    id: str  # The host downloads the file by this id. It is stored, so it must not hold a token.
     name: str
-    size: int = 0  # in bytes, as the platform claims; 0 if unknown
+    size: int = 0  # This is the size in bytes that the platform reports, or 0 if it reports none.
 
 
 @dataclass(frozen=True)
@@ -86,28 +87,33 @@ class Quote:
 
 
 class Unavailable(Exception):
-    """The platform would not give it. The text is short, for people, and holds no token."""
+    """The platform did not give a file or a thread. The text is shown to people, so it holds no token."""
 
 
 @dataclass(frozen=True)
 class Message:
-    key: str  # equal for every delivery of this message, and unique across hosts
-    place: Place  # where the answer goes
+    key: str  # Every delivery of one message has the same key, which is unique across hosts.
+    place: Place  # The answer goes here.
     sender: Sender
-    text: str  # as typed, less the mention of the bot
+    text: str  # This is the text as it was typed, without the mention of the bot.
     ref: Ref
     direct: bool = False
-    # bot: a mention or a reply. thread: a follow-up, ours if we take part there. other: for someone else.
+    # "bot" is a mention of the bot or a reply to it. "thread" is a follow-up, which is for the bot if it
+    # takes part in that thread. "other" is addressed to someone else.
     to: Literal["bot", "thread", "other", "nobody"] = "nobody"
-    quotes: str = ""  # the id of the message that this replies to
-    opens_thread: bool = False  # posted at channel level; `place` is the thread that an answer would open
-    echo: bool = False  # its host keeps no transcript, so the events must include it and its turn's end
-    scripted: bool = False  # written in advance, by someone who cannot see what is open
-    forwarded: bool = False  # someone else's words: never a command or an answer
-    continues: bool = False  # looks like one part of a paste or album that the client split
-    files: tuple[Attachment, ...] = ()  # documents and pictures
-    attachment: str = ""  # what else came with it, which we cannot read, such as "voice clip"
-    quoted: Quote | None = None  # the message that this replies to, where the platform sends it along
+    quotes: str = ""  # This is the id of the message that it replies to.
+    # It was posted at channel level, and `place` is the thread that an answer would open.
+    opens_thread: bool = False
+    # Its host keeps no transcript, so the events must include this message and the end of its turn.
+    echo: bool = False
+    scripted: bool = False  # It was written in advance, by someone who cannot see which prompts are open.
+    # It holds someone else's words, so it is never a command or an answer to a prompt.
+    forwarded: bool = False
+    continues: bool = False  # It looks like one part of a paste or an album that the client split.
+    files: tuple[Attachment, ...] = ()
+    # This names anything else that came with it and cannot be read, such as "voice clip".
+    attachment: str = ""
+    quoted: Quote | None = None  # This is the message that it replies to, if the platform sends that along.
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,7 @@ class Press:
     key: str
     place: Place
     sender: Sender
-    value: str  # the button's value as the client sent it, which may be no button of ours
+    value: str  # The client sends this value, so it may match none of our buttons.
 
 
 @dataclass(frozen=True)
@@ -133,11 +139,11 @@ class Alert:
 
     key: str
     hook: str
-    group: str  # equal for the repeats and the resolution of one problem
+    group: str  # The repeats and the resolution of one problem have the same group.
     title: str
     resolved: bool
-    body: str  # JSON
-    members: tuple[str, ...] = ()  # names the single alerts in the group that are firing
+    body: str  # The body is JSON text.
+    members: tuple[str, ...] = ()  # These identify the single alerts in the group that are firing.
 
 
 Arrival = Message | Press | Moved | Alert
@@ -164,7 +170,7 @@ class CallState(StrEnum):
 class Choice(IntEnum):
     APPROVE = 1
     DENY = 2
-    REMEMBER = 3  # approve, and allow exactly this call here for an hour
+    REMEMBER = 3  # This approves, and also allows exactly this call here for an hour.
 
 
 Outcome = Literal["approved", "denied", "answered", "expired", "cancelled"]
@@ -184,7 +190,9 @@ class CallStatus:
     summary: str
     state: CallState
     note: str = ""
-    output: str = ""  # its latest while it runs; afterwards, only for a call that a person made directly
+    # A running call has its latest output here. A finished call has it only if a person made the call
+    # directly.
+    output: str = ""
     id: str = ""
 
 
@@ -193,12 +201,12 @@ class Activity:
     """Calls that followed one another with nothing said in between."""
 
     calls: tuple[CallStatus, ...]
-    requester: str  # their account
+    requester: str  # This is an account id.
 
 
 @dataclass(frozen=True)
 class Checked:
-    """What an action's own check says of a call, whatever the model says."""
+    """The result of an action's own check on a call. It does not depend on what the model says."""
 
     tool: str
     summary: str
@@ -216,34 +224,37 @@ class Upload:
 
 @dataclass(frozen=True)
 class Quorum:
-    approvers: tuple[str, ...]  # as the config names them
+    approvers: tuple[str, ...]  # These are written as in the config.
     needed: int
     counted: int = 0
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """An approval, built from the stored call and never from the model's words; or a question."""
+    """An approval request or a question.
+
+    An approval is built from the stored call, never from the model's words.
+    """
 
     code: str
     requester: str
-    channel: str  # where it was requested
+    channel: str  # The request was made in this channel.
     tool: str
-    call: str  # the whole of it, with secrets masked; or the question
+    call: str  # This is the whole call with secrets masked, or the text of the question.
     why: str
-    quorums: tuple[Quorum, ...]  # all must be met
+    quorums: tuple[Quorum, ...]  # Every quorum must be met.
     self_approval: bool
     expires_in: timedelta
-    requester_votes: bool = True  # not if it is a hook
-    veto: bool = False  # silence approves
+    requester_votes: bool = True  # This is false if the requester is an alert hook.
+    veto: bool = False  # If set, the call runs unless someone denies it in time.
     can_remember: bool = False
-    changed: tuple[str, ...] = ()  # what changed since it was last approved
+    changed: tuple[str, ...] = ()  # This lists what has changed since the call was last approved.
     approved_by: tuple[str, ...] = ()
     outcome: Outcome | None = None
     closed_by: str = ""
-    note: str = ""  # why it closed, or the answer
-    options: tuple[str, ...] | None = None  # set for a question, whose answer authorises nothing
-    takes_text: bool = False  # a question that can be answered in one's own words
+    note: str = ""  # This says why the prompt closed, or holds the answer to a question.
+    options: tuple[str, ...] | None = None  # Only a question has options. Its answer authorises nothing.
+    takes_text: bool = False  # The question can be answered in free text.
     call_id: str = ""
 
 
@@ -268,7 +279,7 @@ RemarkKind = Literal[
 
 @dataclass(frozen=True)
 class Remark:
-    """What became of something that a person said about prompts."""
+    """Tells a person what happened to their answer to a prompt, or lists open prompts."""
 
     kind: RemarkKind
     person: str
@@ -278,7 +289,7 @@ class Remark:
 @dataclass(frozen=True)
 class Stopped:
     by: str
-    ran: tuple[CallStatus, ...]  # calls that had started
+    ran: tuple[CallStatus, ...]  # These calls had already started.
 
 
 @dataclass(frozen=True)
@@ -286,13 +297,13 @@ class Failure:
     layer: Layer
     what: str
     fix: str
-    limit: Literal["steps", "output"] | None = None  # set if the turn ran into one of these
+    limit: Literal["steps", "output"] | None = None  # This is set if the turn ran into one of these limits.
 
 
 @dataclass(frozen=True)
 class Notice:
     text: str
-    block: str = ""  # shown below it in fixed width
+    block: str = ""  # This is shown below the text in fixed width.
 
 
 @dataclass(frozen=True)
@@ -303,7 +314,7 @@ class Said:
 @dataclass(frozen=True)
 class Ended:
     turn: int
-    ending: str  # why, if it ended without an answer
+    ending: str  # This says why, if the turn ended without an answer.
 
 
 Event = Said | Ended | Text | Activity | Checked | Upload | Prompt | Remark | Stopped | Failure | Notice
@@ -314,14 +325,14 @@ Event = Said | Ended | Text | Activity | Checked | Upload | Prompt | Remark | St
 
 @dataclass(frozen=True)
 class Posted:
-    """One bubble of a slot, as far as we know."""
+    """What we know about one bubble that we tried to send for a slot."""
 
     tried_at: datetime
-    ref: Ref | None = None  # None while we do not know whether it landed
-    digest: str = ""  # of its content
+    ref: Ref | None = None  # This is None while we do not know whether the bubble arrived.
+    digest: str = ""  # This is a hash of the bubble's content.
     resent: bool = False
-    growing: bool = False  # it went as a stream, which nothing has closed
-    stop: int = 0  # if set, it was sealed when its slot's text had this many characters
+    growing: bool = False  # It was sent as a native stream that is still open.
+    stop: int = 0  # If set, the bubble ends within this many characters of its slot's text.
 
 
 @dataclass(frozen=True)
@@ -337,10 +348,10 @@ class OutboxItem:
 
 
 class Outbox(Protocol):
-    """Each method waits for the database through an outage."""
+    """The stored events that wait to be shown. During a database outage, each method waits and retries."""
 
     async def next(self, place: Place) -> OutboxItem | None:
-        """The newest event of the slot that has waited longest."""
+        """Return the newest event of the slot that has waited longest."""
 
     async def posted(self, place: Place, slot: str) -> list[Posted]: ...
 
@@ -352,13 +363,16 @@ class Outbox(Protocol):
         """Mark the item as shown, and return what `next` would. A follow-up to it belongs in `thread`."""
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
-        """Drop one parcel, or all that waits there, and cancel the prompts among them."""
+        """Drop one item, or all that wait for this place, and cancel any prompts among them."""
 
     async def move(self, old: str, new: str) -> None: ...
 
 
 class Draft(Protocol):
-    """The model's text while it streams. It lives in memory only: after a crash the step is asked again."""
+    """The model's text while it streams.
+
+    It is kept only in memory, so after a crash the model is asked again.
+    """
 
     slot: str
     requester: str
@@ -368,16 +382,16 @@ class Draft(Protocol):
 
 class DeliveryPort(Protocol):
     def wake(self, place: Place) -> None:
-        """The outbox holds something for this place."""
+        """Report that the outbox holds something for this place."""
 
     def draft(self, place: Place, draft: Draft | None) -> None:
-        """The model began or wrote more; or, with None, it has ended."""
+        """Report that the model has written more. None means that it has finished."""
 
     def taken(self, place: Place, message: Ref) -> None:
-        """This message has become a request."""
+        """Report that this message has been accepted as a request."""
 
     def listening_since(self, host: str) -> datetime | None:
-        """Since when we have heard this host without a gap."""
+        """Return the time since which this host has been listening without a gap."""
 
     async def download(self, place: Place, file: Attachment, most: int) -> bytes:
         """Raises `Unavailable`."""

@@ -1,7 +1,7 @@
-"""Gets one bubble into the chat, or changes it there.
+"""Posts or edits one bubble.
 
-A bubble is recorded as tried before it is sent. So a retry and a restart are the same thing: read
-what is posted, and go on from there.
+A bubble is recorded as tried before it is sent. A retry and a restart therefore work the same way: both read
+what was recorded and continue from there.
 """
 
 import asyncio
@@ -40,14 +40,14 @@ FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 30.0
 class BubbleSender:
     def __init__(self, host: Host, place: Place, outbox: Outbox, pacer: Pacer) -> None:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
-        self.turn: int | None = None  # for the log
+        self.turn: int | None = None  # The turn's id is added to log lines.
 
     @property
     def traits(self) -> Traits:
         return self._host.traits(self._place)
 
     def plan(self, bubble: Bubble, known: Posted | None) -> tuple[Bubble, Sequence[Limit]]:
-        """A growing bubble as it would go out now, natively or not, and the budgets that this would take."""
+        """Return the bubble as it would be sent now, streamed or not, and the rate limits that apply."""
         traits, plain = self.traits, replace(bubble, growing=None)
         streams = traits.streams if bubble.growing else None
         if known and self._can_change(known):
@@ -70,11 +70,11 @@ class BubbleSender:
         return bool(streams and (datetime.now(UTC) - known.tried_at).total_seconds() >= streams.seconds)
 
     def must_close(self, known: Posted) -> bool:
-        """Whether it is a stream that no edit can put right later."""
+        """Whether the bubble is an open stream on a host that cannot edit it once it is closed."""
         return bool(known.ref and known.growing and not self.traits.can_edit)
 
     async def abandon(self, slot: str, position: int, known: Posted, last_words: Bubble) -> Posted:
-        """Close a stream, perhaps an earlier process's, in place of its text."""
+        """Close a stream, perhaps one from an earlier process, and replace its text with `last_words`."""
         assert known.ref
         await self._pacer.take(self._place.channel, self.traits.edit_limits)
         left = replace(known, growing=False, digest="")
@@ -82,7 +82,7 @@ class BubbleSender:
             await self._host.edit(self._place, known.ref.id, last_words)
         except (MessageGone, BadContent) as error:
             self.log("could not close a stream", error)
-            left = replace(left, ref=None)  # so what repeats it is marked
+            left = replace(left, ref=None)  # The next send of this text is then marked as resent.
         await self._outbox.record(self._place, slot, position, left)
         return left
 
@@ -97,7 +97,7 @@ class BubbleSender:
         if known and self.must_close(known) and not self._is_open(known):
             known = await self.abandon(slot, position, known, INTERRUPTED)
         going, limits = self.plan(bubble, known)
-        # Half-written text is not worth a fallback, whose pieces could not grow.
+        # Unfinished text gets no plain-text fallback, because the fallback's pieces could not grow.
         skippable = isinstance(bubble, Markdown) and bool(bubble.growing)
         if known and known.ref and self._can_change(known):
             await self._pacer.take(self._place.channel, limits)
@@ -109,7 +109,8 @@ class BubbleSender:
             except MessageGone as error:
                 self.log("found its message gone, and posts anew", error)
                 going, limits = self.plan(bubble, None)
-                if self.must_close(known):  # its text stays, so what repeats it is marked
+                if self.must_close(known):
+                    # The old text stays in the chat, so the new message is marked as resent.
                     known = replace(known, ref=None, growing=False)
                     await self._outbox.record(self._place, slot, position, known)
                     if bubble.growing and not going.growing:
@@ -129,7 +130,7 @@ class BubbleSender:
         return ref
 
     async def upload(self, item: OutboxItem, file: Upload) -> None:
-        """No platform can look one up, so a repeat is always marked."""
+        """Post a file. No platform can look an upload up, so a second attempt is always marked as resent."""
         await self._pacer.take(self._place.channel, self.traits.send_limits)
         await self._outbox.record(self._place, item.slot, 0, Posted(datetime.now(UTC)))
         try:
@@ -140,7 +141,11 @@ class BubbleSender:
             raise
 
     async def _settle_doubt(self, slot: str, position: int, tried: Posted) -> Posted | None:
-        """None if it surely did not land. Where nobody can tell, a marked repeat beats a gap."""
+        """Find out whether a doubtful send arrived, and return None if it did not.
+
+        If the platform cannot tell, the bubble is sent again with a mark, because a repeat is better than a
+        gap.
+        """
         if not self.traits.can_find:
             return tried
         await self._pacer.take(self._place.channel, ())
@@ -160,14 +165,17 @@ class BubbleSender:
             if skippable:
                 raise
             self.log("was refused, and goes as plain text", error)
-        # Plain text may have a lower size limit. Only the last piece takes the key, as proof of the whole.
+        # Plain text may have a lower size limit. Only the last piece gets the key, so finding it proves that
+        # all arrived.
         *first, last = split_card(unformatted(bubble), lambda piece: self._host.fits(resent(piece)))
         for piece in first:
             await self._send_piece(piece, f"{key}:part")
         return await self._send_piece(last, key)
 
     async def _send_piece(self, piece: Bubble, key: str) -> Ref:
-        """Retried here, since starting the bubble again would repeat the pieces before it."""
+        """Send one piece and retry it here, because starting the bubble again would repeat the earlier
+        pieces.
+        """
         backoff, marked = Backoff(FIRST_BACKOFF, LONGEST_BACKOFF), False
         while True:
             await self._pacer.take(self._place.channel, self.traits.send_limits)

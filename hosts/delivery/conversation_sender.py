@@ -1,4 +1,4 @@
-"""One conversation's way out: one request at a time, until the chat matches the outbox."""
+"""Sends one conversation's outbox, one request at a time, until the chat matches it."""
 
 import asyncio
 import logging
@@ -29,7 +29,8 @@ from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-_QUICK_CALL = 0.7  # seconds; a call that ends within this is shown once, unless words wait behind it
+# A call that ends within this many seconds is shown only once, unless the model's text is waiting.
+_QUICK_CALL = 0.7
 
 
 class ConversationSender:
@@ -39,7 +40,7 @@ class ConversationSender:
         self._bubble_sender = bubble_sender.BubbleSender(host, place, outbox, pacer)
         self._draft_streamer = DraftStreamer(host, place, outbox, pacer, self._bubble_sender, self._presenter)
         self._nudge = asyncio.Event()
-        self._stored = False  # the outbox may hold something for us
+        self._stored = False  # This is true while the outbox may hold something to send.
         self._next_item: OutboxItem | None = None  # The last delivery read this, which saves a transaction.
 
     def wake(self) -> None:
@@ -48,13 +49,11 @@ class ConversationSender:
 
     def draft(self, draft: Draft | None) -> None:
         self._draft_streamer.follow(draft)
-        if (
-            time.monotonic() >= self._draft_streamer.next_at
-        ):  # else the lane wakes by itself, and deltas cost nothing
+        if time.monotonic() >= self._draft_streamer.next_at:
             self._nudge.set()
 
     async def run(self) -> None:
-        """Returns when nothing is left to show."""
+        """Deliver until nothing is left to show."""
         backoff = Backoff(bubble_sender.FIRST_BACKOFF, bubble_sender.LONGEST_BACKOFF)
         while self._stored or self._draft_streamer.draft:
             try:
@@ -111,7 +110,7 @@ class ConversationSender:
             await self._host.send(self._place, _missing(why), f"{item.slot}:lost")
 
     async def _reconcile(self, item: OutboxItem, bubbles: Sequence[Bubble]) -> Ref | None:
-        """Returns the last bubble's ref."""
+        """Post and edit until the slot shows these bubbles. Return the last bubble's ref."""
         slot, posted, last = item.slot, item.posted, None
         spare = len(posted) - len(bubbles) if self._host.traits(self._place).can_edit else 0
         for position, left in enumerate(posted):
@@ -123,7 +122,7 @@ class ConversationSender:
                 ref = await self._bubble_sender.put(slot, position, bubble, known)
             except BadContent as error:
                 if isinstance(item.event, Prompt) and not item.event.outcome:
-                    raise  # nobody may approve what they could not see whole
+                    raise  # Nobody may approve a call that they could not see in full.
                 self._bubble_sender.log("was refused in every form", error)
                 ref = await self._bubble_sender.put(
                     slot, position, _missing("the platform refused it"), known

@@ -1,4 +1,4 @@
-"""The runtime's audience: a lane for each conversation that has something to show."""
+"""Implements `DeliveryPort`, with one sender for each conversation that has something to show."""
 
 import asyncio
 import time
@@ -12,8 +12,9 @@ from hosts.delivery.pacing import Pacer, Pauses
 from hosts.formatting import wording
 from runtime.protocol import Attachment, Draft, Failure, Outbox, Place, Quote, Ref
 
-_CHECK_EVERY = 0.25  # seconds between looks at whether each host is listening
-_LONGEST_GAP = 5.0  # a gap this long between looks means that we ourselves were not
+_CHECK_EVERY = 0.25  # Whether each host is listening is checked this often, in seconds.
+# A longer gap between checks means that this process was frozen, and so was not listening.
+_LONGEST_GAP = 5.0
 _WARN_EVERY = 60.0
 _NO_STORE = Failure(
     "runtime",
@@ -23,7 +24,7 @@ _NO_STORE = Failure(
 
 
 class Delivery:
-    outbox: Outbox  # set once the runtime exists, which itself needs this object
+    outbox: Outbox  # This is set after the runtime is built, because the runtime needs this object first.
 
     def __init__(self, hosts: Sequence[Host]) -> None:
         self._hosts = {host.name: host for host in hosts}
@@ -70,7 +71,10 @@ class Delivery:
             await asyncio.sleep(_CHECK_EVERY)
 
     def not_stored(self, place: Place, *, tell: bool) -> None:
-        """An arrival was refused. Saying so cannot go through the outbox, which is in the same database."""
+        """Warn that an arrival could not be stored.
+
+        This bypasses the outbox, which is in the same database.
+        """
         self._since[place.host] = None
         if tell and not self._warned.left(place):
             self._warned.start(place, _WARN_EVERY)

@@ -1,4 +1,7 @@
-"""Shows the model's text as it is written. All of this may be skipped: the whole follows from the outbox."""
+"""Shows the model's text while it is written.
+
+Any of this may fail, since the full text follows from the outbox.
+"""
 
 import asyncio
 import time
@@ -12,9 +15,11 @@ from hosts.formatting.bubbles import extent
 from hosts.formatting.presenter import Presenter
 from runtime.protocol import Draft, Outbox, Place, Posted
 
-_SHARE = 0.5  # of each budget; the rest is kept for prompts and final text
-_MOST_FAILURES, _AFTER_FAILURE = 3, 3.0  # for one draft; seconds
-_CHECK_EVERY = 4.0  # seconds; even unchanged text needs care, as streams age and previews fade
+_SHARE = 0.5  # Drafts use this share of each rate limit, and leave the rest for prompts and final text.
+# A draft is given up after this many failures, this many seconds apart.
+_MOST_FAILURES, _AFTER_FAILURE = 3, 3.0
+# Even unchanged text is checked this often, in seconds, because streams age and previews fade.
+_CHECK_EVERY = 4.0
 _AT_ONCE = 0.01
 
 
@@ -31,8 +36,8 @@ class DraftStreamer:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
         self._bubble_sender, self._presenter = bubble_sender, presenter
         self.draft: Draft | None = None
-        self.muted = False  # this draft could not be shown
-        self.next_at = 0.0  # until then, new text need not wake anybody
+        self.muted = False  # This is set once the current draft could not be shown.
+        self.next_at = 0.0  # Until this time, new text does not wake the sender, which wakes by itself.
         self._previewed, self._previewed_at = "", 0.0
         self._next_typing, self._failures = 0.0, 0
         self._typing: asyncio.Task[None] | None = None
@@ -47,7 +52,7 @@ class DraftStreamer:
             self._failures = 0
 
     async def step(self, draft: Draft) -> float:
-        """At most one request, since a prompt may be next. Returns the seconds until its next look."""
+        """Make at most one request, since a prompt may be waiting. Return the seconds until the next step."""
         self._show_typing()
         if not self.muted and time.monotonic() >= self.next_at and (text := draft.text()).strip():
             try:
@@ -73,15 +78,13 @@ class DraftStreamer:
             last = position == len(bubbles) - 1
             if known and self._bubble_sender.must_close(known):
                 if not known.stop and (not last or self._bubble_sender.is_overdue(known)):
-                    # Stored first, so that every later split of this text has the same cut.
+                    # The cut is stored first, so that every later split of this text cuts at the same place.
                     await self._outbox.record(
                         self._place, draft.slot, position, replace(known, stop=extent(text))
                     )
                     return _AT_ONCE
                 if 0 < known.stop <= extent(text):
-                    await self._bubble_sender.put(
-                        draft.slot, position, bubble, known
-                    )  # with any of the budget
+                    await self._bubble_sender.put(draft.slot, position, bubble, known)
                     return _AT_ONCE
             if last:
                 if traits.previews and not known:
@@ -95,8 +98,9 @@ class DraftStreamer:
 
     async def _put(self, draft: Draft, position: int, bubble: Markdown, known: Posted | None) -> float:
         traits, limits = self._bubble_sender.traits, set(self._bubble_sender.plan(bubble, known)[1])
-        finishing = set() if known else set(traits.edit_limits) - limits  # the edit that it will need
-        # Only drafts open streams, so none of that budget need be kept back.
+        # A new bubble will need one more edit to finish it.
+        finishing = set() if known else set(traits.edit_limits) - limits
+        # Only drafts open streams, so they may use all of that limit.
         shared = (limits | finishing) - set(traits.streams.open_limits if traits.streams else ())
         if delay := self._pacer.delay(self._place.channel, shared, _SHARE):
             return min(delay, _CHECK_EVERY)
@@ -117,7 +121,7 @@ class DraftStreamer:
         except DeliveryError:
             if self._bubble_sender.traits.previews:
                 raise
-            return _AT_ONCE  # the host has given them up, so the next look edits
+            return _AT_ONCE  # The host has turned previews off, so the next step edits a message.
         self._previewed, self._previewed_at = bubble.text, time.monotonic()
         return traits.edit_interval
 

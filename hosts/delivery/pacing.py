@@ -1,4 +1,4 @@
-"""Spends a host's rate budgets, so that we wait before the platform tells us to."""
+"""Tracks a host's rate limits, so that we wait before the platform tells us to."""
 
 import asyncio
 import time
@@ -7,12 +7,12 @@ from collections.abc import Hashable, Iterable
 
 from hosts.contract import Limit
 
-_SLACK = 1.05  # the platform counts arrivals, which bunch up a little on the way
-_FIRST_SWEEP = 1024  # budgets
+_SLACK = 1.05  # The platform counts requests when they arrive, and they bunch up a little on the way.
+_FIRST_SWEEP = 1024  # Idle limits are first forgotten when this many are tracked.
 
 
 class Pauses:
-    """How long each thing must still rest. Starting a pause, which is rare, forgets those that are over."""
+    """Tracks how long each thing stays paused. Starting a pause also forgets the pauses that are over."""
 
     def __init__(self) -> None:
         self._until: dict[Hashable, float] = {}
@@ -35,7 +35,7 @@ class Pacer:
         self._paused.start(channel, seconds)
 
     def delay(self, channel: str, limits: Iterable[Limit], share: float = 1) -> float:
-        """Seconds until a call fits within `share` of each budget."""
+        """Return the seconds until a call fits within `share` of each limit."""
         now = time.monotonic()
         free_at = now + self._paused.left(channel)
         for limit in limits:
@@ -52,7 +52,7 @@ class Pacer:
             spent.append(time.monotonic())
 
     def _forget_idle(self) -> None:
-        """Only once the budgets have doubled, so that the cost for each stays flat."""
+        """Forget idle limits each time their number has doubled, which keeps the cost per call constant."""
         if len(self._spent) >= self._sweep_at:
             now = time.monotonic()
             self._spent = {

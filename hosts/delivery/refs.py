@@ -11,5 +11,5 @@ class Refs:
         self._order = 0
 
     def next(self) -> Ref:
-        self._order = max(self._order + 1, time.time_ns())  # by the clock, so order outlasts a restart
+        self._order = max(self._order + 1, time.time_ns())  # Using the clock keeps the order across restarts.
         return Ref(str(self._order), self._order, datetime.now(UTC))

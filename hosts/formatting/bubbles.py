@@ -16,8 +16,9 @@ Fits = Callable[[Bubble], bool]
 _SIZES = (2048, 4096, 8192, 16384, 32768)
 _LOOKAHEAD = 512
 _SHORT_SPAN = 1000
-_LOOKS = 200  # for a sound cut of each kind; a line of nothing but markup has none
-_TRIES = 3  # of each kind of cut, since a shorter text now and then renders longer
+# At most this many cuts of each kind are checked, because a line of pure markup has no safe one.
+_LOOKS = 200
+_TRIES = 3  # This many cuts of each kind are tried, because a shorter text sometimes renders longer.
 
 _LINE = re.compile(r"\n")
 _SENTENCE = re.compile(r"[.!?…][\"'”’)\]*_`]*[ \t]+|[。！？]+[」』）”*_]*")
@@ -42,13 +43,13 @@ class Splitter:
 
     def _start_again(self) -> None:
         self._final: list[Markdown] = []
-        self._seen = ""  # all the text that the sealed bubbles' cuts depend on
+        self._seen = ""  # The cuts of the final bubbles depend only on this text.
         self._lead, self._at = Lead(), 0
 
     def update(self, text: str, stops: Sequence[int] = ()) -> list[Markdown]:
-        """The bubbles of the whole text so far.
+        """Return the bubbles of the whole text so far.
 
-        A bubble with a stop, which is an `extent` of the text, ends by there whatever comes after.
+        A bubble that has a stop, which is an `extent` of the text, ends there at the latest.
         """
         text, stopped = _with_plain_ends(text), {n: stop for n, stop in enumerate(stops) if stop}
         if not text.startswith(self._seen) or stopped != self._stops:
@@ -67,7 +68,7 @@ class Splitter:
         return bubbles
 
     def _cut_short(self, text: str, lead: Lead, at: int) -> tuple[str, Lead, int, int]:
-        """Like `_next`, for a text that goes on, perhaps in the middle of a word."""
+        """Do what `_next` does, for a text that will continue, perhaps in the middle of a word."""
         if (full := self._next(text, lead, at))[2] < len(text):
             return *full[:3], len(text)
         page = Page(lead, text[at:])
@@ -80,7 +81,7 @@ class Splitter:
         return page.before(cut), lead, at + resume - page.start, len(text)
 
     def _next(self, text: str, lead: Lead, at: int) -> tuple[str, Lead, int, int]:
-        """One bubble, the lead and start of the next, and how far into the text we looked."""
+        """Return one bubble, the lead and start of the next, and how far into the text we looked."""
 
         def fits(cut: int) -> bool:
             bubble = page.before(min(cut, len(page.text)), last=cut >= len(page.text))
@@ -106,11 +107,11 @@ class Splitter:
 
 
 def _markdown_cuts(page: Page, most: int) -> Iterator[Iterable[int]]:
-    """Kinds of cut from best to worst, each from the furthest back."""
+    """Yield the kinds of cut from best to worst. Within a kind, the latest cut comes first."""
     room = most - page.start
     inside = bytearray(len(page.text) + 1)
     for start, end in page.wholes():
-        if end - start <= room:  # a longer one must be cut anyway
+        if end - start <= room:  # A longer stretch must be cut anyway.
             inside[start + 1 : end] = b"\1" * (end - start - 1)
     characters = _characters(page.text, page.start, most)
     whole = set(characters)
@@ -131,10 +132,10 @@ def _markdown_cuts(page: Page, most: int) -> Iterator[Iterable[int]]:
 
 
 def split_card(card: Card, fits: Fits) -> list[Card]:
-    """Raises ValueError if `fits` refuses even one character.
+    """Split a card into cards that fit. Raises ValueError if `fits` refuses even one character.
 
-    The cuts before a short last span do not depend on that span or on the buttons. They decide only
-    whether it shares the last card or gets one of its own.
+    A short last span and the buttons do not move the earlier cuts. They decide only whether that span shares
+    the last card or gets its own.
     """
     text = "".join(span.text for span in card.spans)
     if not text or (len(text) <= _SIZES[-1] and fits(card)):
@@ -192,7 +193,7 @@ def _card_cut(
 
 
 def _furthest(good: int, bad: int, fits: Callable[[int], bool]) -> int:
-    """Unlike `bisect`, it returns only `good` or a cut that was seen to fit."""
+    """Find the furthest cut that fits. Unlike `bisect`, return only `good` or a cut that was tested."""
     while bad - good > 1:
         middle = (good + bad) // 2
         good, bad = (middle, bad) if fits(middle) else (good, middle)
@@ -210,6 +211,6 @@ def _ends(pattern: re.Pattern[str], text: str, start: int, most: int) -> list[in
 
 
 def _characters(text: str, start: int, most: int) -> list[int]:
-    """The ends of what readers see as one character, such as a flag or a letter with its accents."""
+    """Return where each visible character ends. A flag or an accented letter counts as one."""
     ends = (start + found.end() for found in regex.finditer(r"\X", text[start : most + 1]))
     return [end for end in ends if end <= most]

@@ -38,7 +38,7 @@ def _parser() -> MarkdownIt:
 @dataclass(frozen=True)
 class Lead:
     text: str = ""
-    dummy: bool = False  # whether its first line only reopens quotes and list items
+    dummy: bool = False  # If set, the first line only reopens quotes and list items.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class _Box:
 class _Leaf:
     kind: str = ""
     first: int = 0
-    end: int = 0  # the line after it; for a fence, the closing line
+    end: int = 0  # This is the line after the block or, for a fence, its closing line.
     fence: str = ""
     language: str = ""
 
@@ -77,7 +77,8 @@ class Page:
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
         self._boxes: list[tuple[_Box, ...]] = [()] * len(self._lines)
         self._leaves = [_Leaf()] * len(self._lines)
-        self._depths: dict[int, int] = {}  # how deep the outermost block that starts on a line lies
+        # This maps a line to the nesting depth of the outermost block that starts on it.
+        self._depths: dict[int, int] = {}
         for token in _parser().parse(self.text + "\n"):
             self._note(token)
         self._shown = [self._show(n, line) for n, line in enumerate(self._lines)]
@@ -97,7 +98,7 @@ class Page:
         self._boxes[first:end] = [(*boxes, box) for boxes in self._boxes[first:end]]
 
     def _columns(self, n: int, boxes: tuple[_Box, ...]) -> int:
-        """How much of a line the margins of these boxes take."""
+        """Return how many columns of line `n` the margins of these boxes take."""
         line, column = self._lines[n].expandtabs(4), 0
         for box in boxes:
             if not box.width and (quote := _QUOTE.match(line, column)):
@@ -105,7 +106,7 @@ class Page:
             elif box.width and (box.first == n or not line[column : column + box.width].strip(" ")):
                 column += box.width
             else:
-                break  # a paragraph may run on without its margins
+                break  # A paragraph may continue without its margins.
         return column
 
     def _inside(self, n: int) -> str:
@@ -116,7 +117,7 @@ class Page:
         return next((i for i in range(len(line)) if len(line[:i].expandtabs(4)) >= columns), len(line))
 
     def _content(self, n: int) -> int:
-        """Where a line's own text starts, past its margins and indentation."""
+        """Return where a line's own text starts, after its margins and indentation."""
         inside = self._lines[n][self._offset(n, self._columns(n, self._boxes[n])) :]
         return self._starts[n + 1] - 1 - len(inside.lstrip(" \t"))
 
@@ -127,21 +128,22 @@ class Page:
         return tuple(box for box in self._boxes[n] if self._dummy and box.first == 0)
 
     def _margin(self, boxes: tuple[_Box, ...]) -> str:
-        """As shown."""
+        """Return the margin as it is shown, without the indentation of reopened list items."""
         return "".join(box.margin for box in boxes if not (self._dummy and box.first == 0 and box.width))
 
     def _show(self, n: int, line: str) -> str:
         reopened, leaf = self._reopened(n), self._leaves[n]
         if any(box.width for box in reopened):
             columns = self._columns(n, reopened)
-            if leaf.kind == "fence" and leaf.first < n < leaf.end:  # code keeps its tabs
+            if leaf.kind == "fence" and leaf.first < n < leaf.end:  # Code keeps its tabs.
                 offset = self._offset(n, columns)
                 line = line[:offset].expandtabs(4)[columns:] + line[offset:]
             else:
                 line = line.expandtabs(4)[columns:]
             line = self._margin(reopened) + line
         if n and any(box.width for box in self._reopened(n - 1)[len(reopened) :]):
-            # The end of a list item ended what was in it. Without the item, we must say so.
+            # The end of a list item also ended the block inside it. The item is not shown, so end that block
+            # explicitly.
             above = self._leaves[n - 1]
             closer = f"{self._closer(above)}\n" if above.kind == "fence" and above.end == n else ""
             line = f"{closer}{self._margin(reopened).rstrip()}\n{line}"
@@ -154,7 +156,7 @@ class Page:
         return self._margin(self._boxes[leaf.first]) + self._indent(leaf) + leaf.fence
 
     def before(self, cut: int, *, last: bool = False) -> str:
-        """The bubble that ends at this cut, or "" if it would show nothing."""
+        """Return the bubble that ends at this cut, or "" if it would show nothing."""
         n = self._line(cut)
         if all(self._is_blank(k, cut) for k in range(self._line(self.start), n + 1)):
             return ""
@@ -175,7 +177,7 @@ class Page:
         return not (text if leaf.kind else text.replace(">", "")).strip()
 
     def after(self, cut: int) -> tuple[Lead, int]:
-        """The next bubble's lead, and where its text starts."""
+        """Return the next bubble's lead, and where its text starts."""
         n = self._line(cut)
         leaf, part = self._leaves[n], self.text[self._starts[n] : cut]
         boxes = tuple(box for box in self._boxes[n] if part or box.first < n)
@@ -188,7 +190,7 @@ class Page:
             lead += f"{margin}{leaf.fence}{leaf.language}\n{margin if part else ''}"
         elif leaf.kind == "table_open" and n > leaf.first + 1:
             lead += "".join(f"{margin}{self._inside(k)}\n" for k in (leaf.first, leaf.first + 1))
-            if part:  # the rest of the row stays in its columns
+            if part:  # Empty cells keep the rest of the row in its columns.
                 cells = re.findall(r"(?<!\\)\|", self.text[self._content(n) + 1 : cut])
                 lead += margin + "| " * (len(cells) + 1)
         elif leaf.kind == "code_block":
@@ -197,19 +199,19 @@ class Page:
             lead += margin
             rest = self.text[max(cut, self._content(n)) :]
             cut = len(self.text) - len(rest.lstrip(" \t"))
-            if self.text.startswith(("```", "~~~", ">"), cut):  # no sound cut was found
+            if self.text.startswith(("```", "~~~", ">"), cut):  # No safe cut was found, so escape the marker.
                 lead += "\\"
         return Lead(lead, bool(boxes)), cut
 
     def blocks(self) -> Iterator[list[int]]:
-        """Cuts between blocks, outermost first. A heading stays with what follows it."""
+        """Yield the cuts between blocks, outermost first. A heading stays with what follows it."""
         order = sorted(self._depths)
         kept = {n for above, n in pairwise(order) if self._leaves[above].kind != "heading_open"}
         for depth in sorted(set(self._depths.values())):
             yield [self._starts[n] for n in order if n in kept and self._depths[n] <= depth]
 
     def is_sound(self, cut: int) -> bool:
-        """Whether both sides still parse as what they were."""
+        """Whether the text on both sides of the cut still parses as it did before."""
         n = self._line(cut)
         leaf, head, tail = (
             self._leaves[n],
@@ -238,11 +240,11 @@ class Page:
         if leaf.kind == "table_open":
             return n > leaf.first + 1 and all(side.strip("| \t\n") for side in (head, tail))
         if leaf.kind == "heading_open" and head.rstrip().endswith("#"):
-            return False  # it would be read as the heading's closing mark
+            return False  # The `#` would be read as the heading's closing mark.
         return leaf.kind == "code_block" or not (_BLOCK_LIKE.match(tail) or _BLOCK_LIKE.fullmatch(head))
 
     def wholes(self) -> Iterator[tuple[int, int]]:
-        """Stretches that are better not cut: lines of code, table rows, links, inline code and emphasis."""
+        """Yield stretches that should stay whole: code lines, table rows, links, inline code and emphasis."""
         for n, leaf in enumerate(self._leaves):
             start, end = self._starts[n], self._starts[n + 1]
             if leaf.kind in ("fence", "code_block", "table_open", "heading_open"):
@@ -258,5 +260,5 @@ class Page:
                 )
 
     def _is_span(self, found: re.Match[str]) -> bool:
-        """An opener that met the end of its paragraph was only a character."""
+        """Whether the match is real markup. An opener that its paragraph never closes is plain text."""
         return found.end() < found.endpos or found.endpos >= len(self.text)

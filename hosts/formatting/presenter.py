@@ -1,4 +1,4 @@
-"""From an event to the bubbles that show it. No I/O, and it asks about traits, never a host's name."""
+"""Turns an event into bubbles. It does no I/O, and depends on a host's traits, never on its name."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +37,7 @@ class Presenter:
         self._splitter = Splitter(self._fits)
 
     def show(self, event: Event, posted: Sequence[Posted]) -> list[Bubble]:
-        """`posted` is what the chat has of the same slot."""
+        """Return the bubbles for an event. `posted` is what the chat already shows of the same slot."""
         traits, replaces = self._host.traits(self._place), bool(posted)
         match event:
             case Text():
@@ -48,7 +48,8 @@ class Presenter:
             case Prompt():
                 pieces = split_card(wording.prompt(event, self._place, traits), self._fits)
                 whole = sum(bool(known.ref) for known in posted) >= len(pieces)
-                # A vote gets a remark of its own. But it may come from elsewhere, before all is shown here.
+                # A vote is reported by its own remark, so the prompt is not repeated, unless it was not yet
+                # fully shown.
                 return [] if whole and event.approved_by and not traits.can_edit else list(pieces)
             case Said() | Ended():
                 return []
@@ -75,22 +76,22 @@ class Presenter:
         return [_disclaimed(piece) for piece in pieces]
 
     def _activity(self, event: Activity, can_edit: bool) -> list[Bubble]:
-        if not can_edit:  # so each line is said once, when it is final
+        if not can_edit:  # Without edits, each line is posted once, when it is final.
             cards = [wording.status([call]) for call in event.calls if call.state is not CallState.STARTED]
             return [_disclaimed(piece) for card in cards for piece in split_card(card, self._fits)]
         pieces = [_disclaimed(piece) for piece in split_card(wording.status(event.calls), self._fits)]
-        if len(pieces) > 1 or any(call.output for call in event.calls):  # a task has no room for output
+        if len(pieces) > 1 or any(call.output for call in event.calls):  # A task has no room for output.
             return list(pieces)
         growing = Growing(event.requester) if event.calls[-1].state is CallState.STARTED else None
         return [replace(pieces[0], growing=growing, tasks=wording.tasks(event.calls))]
 
     def _fits(self, bubble: Bubble) -> bool:
-        """With room for the marks that it may get later."""
+        """Whether the bubble fits, leaving room for the marks that may be added to it later."""
         return self._host.fits(resent(_with_lead(bubble, NOT_A_PROMPT)))
 
 
 def filler(event: Event) -> Card:
-    """For a bubble that is left over because its slot's new event is shorter than the last."""
+    """Return the text for a bubble that is left over when its slot's new event is shorter."""
     if isinstance(event, Prompt):
         return wording.plain(wording.outcome(event))
     if isinstance(event, Text) and (event.interrupted or not event.text.strip()):
@@ -101,11 +102,12 @@ def filler(event: Event) -> Card:
 def resent(bubble: Bubble) -> Bubble:
     if isinstance(bubble, Markdown):
         return _with_lead(bubble, RESENT)
-    return replace(bubble, spans=(*bubble.spans, Span(f" {RESENT}")))  # a prompt keeps its first words
+    # The mark goes last, so that a prompt keeps its first words.
+    return replace(bubble, spans=(*bubble.spans, Span(f" {RESENT}")))
 
 
 def unformatted(bubble: Bubble) -> Card:
-    """The same words with no markup and no buttons, for when a platform refuses those."""
+    """Return the same words without markup or buttons, for when a platform refuses those."""
     return wording.plain(text_of(bubble))
 
 

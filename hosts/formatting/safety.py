@@ -4,7 +4,7 @@ import re
 import unicodedata
 from html import unescape
 
-# Letters and marks that draw nothing, beside the categories that never do.
+# These letters and marks draw nothing, although their Unicode categories are usually visible.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
@@ -36,5 +36,5 @@ def resembles_prompt(text: str) -> bool:
 
 
 def without_heading(text: str) -> str:
-    """Only a real prompt has our heading with its code in round brackets."""
+    """Change anything that looks like a prompt's heading, so that only a real prompt has that form."""
     return _HEADING.sub(r"\1[\2]", text)

@@ -19,23 +19,24 @@ from runtime.protocol import InUse, Sender, StartupError, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
-_AFTER_REPLY = 0.05  # seconds; an editor drops news of a session that it has yet to take in
+# Updates wait this many seconds, because an editor drops those for a session that it has not yet registered.
+_AFTER_REPLY = 0.05
 _ELSEWHERE = "This conversation is open in another window. Close it there first, or start a new one."
 
 
 class Backend(Protocol):
-    """Each method raises `StartupError`, with words for the user."""
+    """What the agent needs from the bot. Each method may raise `StartupError` with a message for the user."""
 
     user: Sender
-    commands: Mapping[str, tuple[str, str]]  # what each does, and what it takes
+    commands: Mapping[str, tuple[str, str]]  # This maps each command to its description and its arguments.
 
     async def serve(self, session: Session, stop: asyncio.Event) -> None:
-        """Raises `InUse` if another process does."""
+        """Serve the session until `stop` is set. Raises `InUse` if another process serves it."""
 
     async def has(self, name: str) -> bool: ...
 
     async def conversations(self) -> list[tuple[str, str]]:
-        """Names and titles, latest first."""
+        """Return the name and title of each conversation, latest first."""
 
     def workspace(self, name: str) -> Path: ...
 
@@ -55,13 +56,13 @@ class Agent:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._open: dict[str, _Open] = {}
-        self._one_at_a_time = asyncio.Lock()  # of opening and closing
+        self._one_at_a_time = asyncio.Lock()  # Only one session is opened or closed at a time.
 
     def on_connect(self, conn: Client) -> None:
         self._client = conn
 
     async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
-        """It reads no config: an editor shows a fault here only as an agent that would not start."""
+        """Answer without reading the config, because an editor hides the cause of an error raised here."""
         return schema.InitializeResponse(
             protocol_version=PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="sayso", version=version("sayso")),
@@ -135,10 +136,10 @@ class Agent:
                     raise
                 turn.cancel()
             held.serving.result()
-        return schema.PromptResponse(stop_reason="cancelled")  # it was closed
+        return schema.PromptResponse(stop_reason="cancelled")  # The session was closed.
 
     async def cancel(self, session_id: str, **_: Any) -> None:
-        await asyncio.sleep(0)  # a prompt that came just before must be in line first
+        await asyncio.sleep(0)  # Let a prompt that arrived just before this be queued first.
         if (held := self._open.get(session_id)) and not held.serving.done():
             await held.session.cancel()
 

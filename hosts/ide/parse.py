@@ -1,4 +1,4 @@
-"""From an editor's prompt to text and attachments. No I/O."""
+"""Turns an editor's prompt into text and attachments. It does no I/O."""
 
 import base64
 import re
@@ -20,12 +20,12 @@ _COMMAND = re.compile(r"\s*(![A-Za-z]|/[A-Za-z]+(\s|$))")
 @dataclass(frozen=True)
 class Request:
     text: str
-    files: list[tuple[str, bytes]]  # names and contents
+    files: list[tuple[str, bytes]]  # Each file is a name and its content.
     is_command: bool
 
 
 def refusal(problem: str) -> RequestError:
-    """Editors show an error's message, and not always its data."""
+    """Build an error whose message says everything, because editors do not always show an error's data."""
     return RequestError(RequestError.invalid_params().code, problem)
 
 
@@ -42,7 +42,7 @@ def read_prompt(blocks: Sequence[Block]) -> Request:
             text += "\n" * after_text + block.text
         else:
             files.append(_file(block))
-            if typed and typed[0] < at < typed[-1]:  # mentioned in the middle of a sentence
+            if typed and typed[0] < at < typed[-1]:  # The file is mentioned in the middle of a sentence.
                 text, inside = f"{text}[attachment {len(files)}]", True
         after_text = isinstance(block, schema.TextContentBlock)
     is_command = bool(_COMMAND.match(text))
@@ -59,7 +59,7 @@ def _file(block: Block) -> tuple[str, bytes]:
             return resource.uri, resource.text.encode(errors="replace")
         case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
             return resource.uri, _decoded(resource.blob)
-        case schema.ResourceContentBlock():  # following it would read past the sandbox
+        case schema.ResourceContentBlock():  # Following the link would read outside the sandbox.
             return block.name, f"Only a link was sent, not its content: {block.uri}".encode(errors="replace")
         case _:
             raise refusal("I cannot take audio. I take text, text files and images.")

@@ -1,6 +1,6 @@
-"""From events to what an editor shows. No I/O.
+"""Turns events into the updates that an editor shows. It does no I/O.
 
-An editor can update a tool call, but can only add to a message. So this keeps what it has been sent.
+An editor can update a tool call, but can only append to a message, so `Screen` remembers what was sent.
 """
 
 import re
@@ -34,7 +34,7 @@ from runtime.protocol import (
 )
 
 Update = schema.UserMessageChunk | schema.AgentMessageChunk | schema.ToolCallStart | schema.ToolCallProgress
-IN_WORDS, STOP = "words", "stop"  # the options of a question that are no answer
+IN_WORDS, STOP = "words", "stop"  # These options of a question are not answers.
 _KINDS: Mapping[str, schema.ToolKind] = {
     "shell": "execute",
     "read_file": "read",
@@ -50,9 +50,10 @@ _STATUS: Mapping[CallState, schema.ToolCallStatus] = {
 
 class Screen:
     def __init__(self) -> None:
-        self._sent: dict[str, str] = {}  # the model's words, by slot
-        self._message = self._growing = ""  # the text that another chunk would join, and its slot
-        self._calls: dict[str, object] = {}  # what each was last shown from
+        self._sent: dict[str, str] = {}  # This holds the model's text that was sent, by slot.
+        # These are the message that the next chunk would join, and its slot.
+        self._message = self._growing = ""
+        self._calls: dict[str, object] = {}  # This holds the event from which each call was last shown.
         self._unfinished: set[str] = set()
 
     def new_message(self) -> None:
@@ -71,7 +72,8 @@ class Screen:
                     yield from self._status(call, results.get(call.id, ""))
             case Prompt():
                 yield from self._prompt(event)
-            case Ended():  # a call that changed after its approval was replaced, and has no ending of its own
+            case Ended():
+                # A call that changed after its approval was replaced, so nothing else marks it as ended.
                 while self._unfinished:
                     yield _progress(self._unfinished.pop(), status="failed")
             case Upload():
@@ -93,7 +95,7 @@ class Screen:
         return self._write(slot, stable_prefix(draft))
 
     def _write(self, slot: str, text: str) -> Iterator[Update]:
-        """A retried request is silent while it repeats what was sent, and marked once it differs."""
+        """Send the new part of the text. A retried answer is marked as interrupted only once it differs."""
         sent = self._sent.get(slot, "")
         if sent.startswith(text) or not text.strip():
             return
@@ -105,7 +107,7 @@ class Screen:
             self._sent[slot], more = text, safe_continuation(self._message, more)
             self._message += more
             yield _chunk(more)
-        elif more := more.lstrip():  # indented, it could join a list that came before, and be read otherwise
+        elif more := more.lstrip():  # Indented text could be read as part of an earlier list.
             self._sent[slot] = text
             yield self._begin(safe_continuation("", more), slot)
 
@@ -115,7 +117,7 @@ class Screen:
     def _final(self, slot: str, event: Text) -> Iterator[Update]:
         sent = self._sent.get(slot, "")
         if sent != event.text and sent.startswith(event.text) and not event.interrupted:
-            yield self._interrupted(slot)  # more was sent than the answer turned out to hold
+            yield self._interrupted(slot)  # More was sent than the final answer holds.
         yield from self._write(slot, event.text)
         if event.interrupted and slot in self._sent:
             yield self._interrupted(slot)
@@ -137,7 +139,7 @@ class Screen:
             yield self._call(call.id, call, title, _KINDS.get(call.tool, "other"), status, line)
 
     def _prompt(self, event: Prompt) -> Iterator[Update]:
-        if event.options is not None and not event.options:  # there is no dialog to type into
+        if event.options is not None and not event.options:  # An editor has no dialog for a typed answer.
             card = wording.prompt(event, Place(event.channel), Traits())
             asked = event.code in self._calls
             self._calls[event.code] = event
@@ -165,9 +167,10 @@ class Screen:
 
 
 def dialog(event: Prompt) -> tuple[schema.ToolCallUpdate, list[schema.PermissionOption]]:
-    """Its kind is `other`, since some clients approve reads or edits by themselves.
+    """Build the permission dialog for a prompt.
 
-    There is no "always": a client may keep that for good and for the whole tool, and our 3 is far less.
+    Its kind is `other`, because some clients approve reads or edits automatically. There is no "always"
+    option, because a client may remember it forever and for the whole tool.
     """
     call = schema.ToolCallUpdate(
         tool_call_id=event.call_id,
@@ -192,17 +195,17 @@ def dialog(event: Prompt) -> tuple[schema.ToolCallUpdate, list[schema.Permission
 
 
 def as_shown(event: Prompt) -> str:
-    """For the audit log."""
+    """Return the prompt's text as the editor showed it, for the audit log."""
     return markdown(_card(event))
 
 
 def _title(event: Prompt) -> str:
-    """The whole call, as a client may show nothing else. Some read a title as Markdown."""
+    """Put the whole call in the title, because a client may show nothing else. Some read it as Markdown."""
     return without_fetches(f"{event.tool}: {visible(event.call)}")
 
 
 def _card(event: Prompt) -> Card:
-    """The usual prompt, less its instructions to reply with a number."""
+    """Return the usual prompt without its instruction to reply with a number."""
     *spans, last = wording.prompt(event, Place(event.channel), Traits()).spans
     left = wording.time_left(event)
     ending = f"Runs in {left} unless denied." if event.veto else f"Expires in {left}."
@@ -210,7 +213,7 @@ def _card(event: Prompt) -> Card:
 
 
 def markdown(card: Card) -> str:
-    """No part of a card may be read as markup."""
+    """Write a card as Markdown in which none of its text is read as markup."""
     text = ""
     for span in card.spans:
         ticks = "`" * max([0, *(len(run) for run in re.findall("`+", span.text))])

@@ -6,7 +6,8 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 
 _BREAK = "\u200b"
-# Inline code is no exception, as it may turn out not to be code. But `Vec<u8>` can fetch nothing.
+# Inline code is included, because later text may show that it was not code. `Vec<u8>` is left alone, because
+# it cannot fetch anything.
 _LIVE = re.compile(
     r"(?<=!)(?=\[)|(?<=<)(?:(?<![\w`]<)(?=[a-z/])|(?=[!?]|style|script|[a-z][\w-]*[\s/]))", re.IGNORECASE
 )
@@ -15,7 +16,7 @@ _OUTLINE = MarkdownIt("commonmark", {"html": False}).disable("inline")
 
 
 def stable_prefix(text: str) -> str:
-    """Half-written text, less an ending that may yet become a tag, or open fenced code."""
+    """Return unfinished text without an ending that may still become a tag or open a code fence."""
     return _UNDECIDED.sub("", text)
 
 
@@ -24,7 +25,7 @@ def without_fetches(text: str) -> str:
 
 
 def safe_continuation(sent: str, more: str) -> str:
-    """`more`, made safe to follow `sent` in one message. Fenced code stays as it is."""
+    """Return `more`, made safe to follow `sent` in one message. Fenced code stays as it is."""
     text = sent + more
     live = [found.start() for found in _LIVE.finditer(text, len(sent))]
     if not (live or "|" in more):
@@ -34,12 +35,12 @@ def safe_continuation(sent: str, more: str) -> str:
         if token.type == "fence" and token.map:
             head, body, end = starts[token.map[0]], starts[token.map[0] + 1], starts[token.map[1]]
             live = [at for at in live if not body <= at < end]
-            # With a bar in it, some parsers take the opening line for a table's.
+            # Some parsers read a fence's opening line as a table row if it has a `|` in it.
             text = text[:head] + text[head:body].replace("|", "¦") + text[body:]
     return _BREAK.join(text[start:end] for start, end in pairwise([len(sent), *live, len(text)]))
 
 
 def closing_fence(text: str) -> str:
-    """What must follow, if anything, for the next message to be outside a code block."""
+    """Return the fence, if any, that must follow so that the next message is outside a code block."""
     last = _OUTLINE.parse(f"{text}\n\nnext")[-1]
     return f"\n{last.markup}" if last.type == "fence" else ""

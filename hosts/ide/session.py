@@ -1,4 +1,4 @@
-"""One conversation in an editor. It takes the outbox's events as they are, where a chat takes bubbles."""
+"""One conversation in an editor. It shows the outbox's events directly, without making bubbles of them."""
 
 import asyncio
 import logging
@@ -51,16 +51,16 @@ _ALONE = (
 @dataclass(frozen=True)
 class Standing:
     has_turn: bool
-    asks: str  # the code of the open prompt, if any
+    asks: str  # This is the code of the open prompt, if there is one.
 
 
 class Records(Protocol):
-    """The runtime, for one conversation."""
+    """What a session needs from the runtime."""
 
     async def accept(self, arrival: Arrival) -> None: ...
 
     async def keep(self) -> None:
-        """Store it, so that it can be loaded even if nothing is ever said."""
+        """Store the conversation, so that it can be loaded even if nothing is ever said in it."""
 
     async def standing(self) -> Standing: ...
 
@@ -71,30 +71,32 @@ class Records(Protocol):
 
 class Session:
     outbox: Outbox
-    records: Records  # both are set once the runtime exists, which itself needs this object
+    records: Records  # Both are set after the runtime is built, because the runtime needs this object first.
 
     def __init__(self, client: Client, name: str, user: Sender) -> None:
         self.place, self._client, self._user = Place(CHANNEL, name), client, user
-        self.started = asyncio.Event()  # the runtime is ready
-        self._known = asyncio.Event()  # the editor has been told of this session
+        self.started = asyncio.Event()  # This is set once the runtime is ready.
+        self._known = asyncio.Event()  # This is set once the editor knows about this session.
         self._opening: list[render.Update | schema.AvailableCommandsUpdate] = []
         self._screen, self._refs = render.Screen(), Refs()
         self._nudge, self._stored = asyncio.Event(), True
         self._draft: Draft | None = None
         self._files: dict[str, bytes] = {}
         self._waiting: list[asyncio.Future[schema.StopReason]] = []
-        self._arriving = 0  # prompts that are not waiting yet
+        self._arriving = 0  # This counts the prompts that are still being stored.
         self._reason: schema.StopReason = "end_turn"
         self._has_turn = self._stopping = False
-        self._dialogs: dict[str, asyncio.Task[None]] = {}  # by code, until the prompt closes
-        self._typed = ""  # the code of a question that waits for a typed answer
+        # Dialogs are kept by code until their prompt closes.
+        self._dialogs: dict[str, asyncio.Task[None]] = {}
+        self._typed = ""  # This is the code of a question that waits for a typed answer.
         self._since: datetime | None = None
 
     # For the agent
 
     async def replay(self) -> None:
         for slot, event in await self.records.transcript():
-            if not (isinstance(event, Prompt) and not event.outcome):  # that one is about to be asked again
+            if not (isinstance(event, Prompt) and not event.outcome):
+                # An open prompt is about to be asked again.
                 await self._send(self._screen.show(slot, event, await self._results(event)))
 
     def begin(self, commands: list[schema.AvailableCommand], remarks: Sequence[str]) -> None:
@@ -150,7 +152,7 @@ class Session:
         return self._since
 
     def not_stored(self, place: Place, *, tell: bool) -> None:
-        self._since = None  # it may have been an objection, so silence must not approve
+        self._since = None  # The lost message may have been a denial, so silence must not count as approval.
 
     async def download(self, place: Place, file: Attachment, most: int) -> bytes:
         if file.id not in self._files:
@@ -158,12 +160,12 @@ class Session:
         return self._files.pop(file.id)
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        return []  # nobody else speaks here
+        return []  # Nobody else writes in an editor's conversation.
 
     async def watch(self) -> None:
         self.started.set()
         await self._known.wait()
-        with suppress(ConnectionError):  # the editor has gone, and the rest stays in the outbox
+        with suppress(ConnectionError):  # If the editor has gone, the rest stays in the outbox.
             await self._send(self._opening)
             while True:
                 self._nudge.clear()
@@ -176,7 +178,7 @@ class Session:
                 await self._nudge.wait()
 
     async def close(self, grace: float) -> None:
-        """What has not been shown waits for the next load."""
+        """Close the dialogs. Events that were not shown wait for the next load."""
         for task in self._dialogs.values():
             task.cancel()
         await asyncio.gather(*self._dialogs.values(), return_exceptions=True)
@@ -188,7 +190,7 @@ class Session:
             item = await self._deliver(item)
         standing = await self.records.standing()
         if self._stored or self._arriving:
-            return  # `standing` may be ahead of what has been shown, or out of date
+            return  # `standing` may be ahead of what has been shown, or out of date.
         self._has_turn, self._stopping = standing.has_turn, self._stopping and standing.has_turn
         if not standing.has_turn or (standing.asks and standing.asks == self._typed):
             while self._waiting:
@@ -198,7 +200,7 @@ class Session:
 
     async def _deliver(self, item: OutboxItem) -> OutboxItem | None:
         event, shown = item.event, ""
-        if not isinstance(event, Said):  # the editor has shown that itself
+        if not isinstance(event, Said):  # The editor shows the person's own message itself.
             await self._send(self._screen.show(item.slot, event, await self._results(event)))
         if isinstance(event, Failure) and event.limit and self._reason != "cancelled":
             self._reason = _AT_LIMIT[event.limit]
@@ -211,7 +213,7 @@ class Session:
         if prompt.outcome:
             self._typed = "" if self._typed == prompt.code else self._typed
             if dialog := self._dialogs.pop(prompt.code, None):
-                dialog.cancel()  # which asks the editor to close it, and drops a late answer
+                dialog.cancel()  # This asks the editor to close the dialog, and drops a late answer.
         elif prompt.options == ():
             self._typed = prompt.code
         elif prompt.code not in self._dialogs:
@@ -242,14 +244,15 @@ class Session:
         return await self._vote(prompt, int(choice))
 
     async def _vote(self, prompt: Prompt, choice: int) -> None:
-        # Until its delivery is on record a vote is only put by, and we could not tell whether it counted.
+        # A vote is only held until the prompt's delivery is recorded, so wait, in order to see whether it
+        # counts.
         await self._all_shown()
         await self._accept_until_stored(
             Press(_key(), self.place, self._user, button_value(choice, prompt.code))
         )
         if (await self.records.standing()).asks == prompt.code:
             self._since = None
-            await self._all_shown()  # the runtime's own reason comes first
+            await self._all_shown()  # The runtime's own explanation is shown first.
             await self._give_up(_ALONE.format(prompt.code))
 
     async def _all_shown(self) -> None:
@@ -257,7 +260,7 @@ class Session:
             await asyncio.sleep(_CHUNK_INTERVAL)
 
     async def _give_up(self, why: str) -> None:
-        """An open prompt would hold the editor up until it expired and, with a veto window, then run."""
+        """Stop the turn. An open prompt would block the editor, and one with a veto window would then run."""
         self._since = None
         await self._say(why)
         await self._stop()
@@ -268,7 +271,7 @@ class Session:
             await asyncio.shield(self._accept_until_stored(self._message("!stop")))
 
     async def _accept_until_stored(self, arrival: Arrival) -> None:
-        """An editor does not send a click again."""
+        """Retry through a database outage, because an editor never sends a click again."""
         while True:
             with suppress(StoreUnavailable):
                 return await self.records.accept(arrival)

@@ -36,7 +36,7 @@ async def bot_token(client: AsyncWebClient) -> AsyncSlackResponse:
 
 
 async def app_token(client: AsyncWebClient, token: str) -> str:
-    """Returns the address of a socket."""
+    """Check the app-level token, and return the address of a socket."""
     if not re.fullmatch(r"xapp-[!-~]+", token):
         raise Fault("slack.app_token", "This is not a Slack app-level token.", _APP_FIX)
     answer = await _call(client.apps_connections_open(app_token=token), "slack.app_token", _APP_FIX)
@@ -92,7 +92,7 @@ async def examine_socket(client: AsyncWebClient, token: str, running: bool) -> l
         return [Finding("ok", "The app token works, and no other process is connected with it.")]
     text = f"The app token works, but {others} other connection{'s take' if others > 1 else ' takes'}"
     fix = "Only the running sayso may be connected. Stop any other process, or give it an app of its own."
-    # One may well be the bot itself, on another machine.
+    # One other connection may be the bot itself, on another machine.
     return [Finding("fault" if others > 1 or running else "warning", f"{text} this app's messages.", fix)]
 
 
@@ -108,7 +108,7 @@ def examine_secret(secret: str) -> list[Finding]:
 
 
 async def _membership(client: AsyncWebClient, channel: str, name: str) -> Finding:
-    """A bot may read only where it is a member, so this needs no scope to list channels."""
+    """Check membership by reading one message, which works only for members and needs no extra scope."""
     try:
         reading = client.conversations_history(channel=channel.removeprefix(parse.PREFIX), limit=1)
         await errors.attempt(reading, TIMEOUT)
@@ -124,7 +124,7 @@ async def _membership(client: AsyncWebClient, channel: str, name: str) -> Findin
 
 
 async def _connections(url: str, proxy: str | None) -> int:
-    """Ours included. It acknowledges nothing, so Slack delivers again any message that came this way."""
+    """Count the app's connections, including this one. Nothing is acknowledged, so no message is lost."""
     async with aiohttp.ClientSession() as http, http.ws_connect(url, proxy=proxy) as socket:
         async for frame in socket:
             if frame.type is aiohttp.WSMsgType.TEXT and (hello := frame.json()).get("type") == "hello":

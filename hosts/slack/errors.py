@@ -12,11 +12,11 @@ from hosts.contract import BadContent, ChatGone, DeliveryError, Doubtful, Messag
 
 T = TypeVar("T")
 
-FAILURES = (SlackApiError, aiohttp.ClientError, OSError)  # a timeout is an OSError
+FAILURES = (SlackApiError, aiohttp.ClientError, OSError)  # A timeout is an OSError.
 
 
 class Refused(NotSent):
-    """Slack itself said no, and not to the content or the chat: as a rule, to the token."""
+    """Slack refused the call for a reason other than its content or the chat, usually the token."""
 
 
 class MissingScope(Refused):
@@ -24,11 +24,11 @@ class MissingScope(Refused):
 
 
 class NotHere(Refused):
-    """No stream in this channel, or to this person."""
+    """Slack allows no stream in this channel, or to this person."""
 
 
 class NotStreaming(Refused):
-    """The stream has ended: by age, by the stop button, or by a call whose answer we missed."""
+    """The stream was ended by its age, by the stop button, or by a call whose answer we missed."""
 
 
 class StillStreaming(NotSent):
@@ -39,7 +39,7 @@ class UnknownMethod(NotSent):
     pass
 
 
-# By prefix, since Slack has families such as restricted_action_thread_locked.
+# Error codes are matched by prefix, because Slack has families such as restricted_action_thread_locked.
 _KINDS: dict[type[DeliveryError], tuple[str, ...]] = {
     Doubtful: ("fatal_error", "internal_error", "service_unavailable", "request_timeout"),
     MessageGone: ("message_not_found", "cant_update_message", "edit_window_closed"),
@@ -60,9 +60,9 @@ _KINDS: dict[type[DeliveryError], tuple[str, ...]] = {
         "invalid_chunks",
         "no_text",
         "msg_too_long",
-        "msg_blocks_too_",  # long, or many
+        "msg_blocks_too_",  # This matches too_long and too_many.
         "metadata_too_large",
-        "file_upload",  # uploads are turned off, or restricted by size or type
+        "file_upload",  # Uploads are turned off, or restricted by size or type.
         "file_type_not_allowed",
         "blocked_file_type",
         "storage_limit_reached",
@@ -84,7 +84,7 @@ async def attempt(call: Awaitable[T], seconds: float) -> T:
 
 
 async def post(call: Awaitable[T], seconds: float) -> T:
-    """A message waits for its token to work again, but not on a refusal that may never lift."""
+    """Attempt a post. A token problem is retried, but any other refusal is final, as it may never end."""
     try:
         return await attempt(call, seconds)
     except Refused as error:
@@ -105,17 +105,17 @@ def scope_fix(scope: str) -> str:
 
 
 def explain(error: DeliveryError, scope: str) -> str:
-    """For people. `scope` is the one that the call needs."""
+    """Describe the error for people. `scope` is the scope that the call needs."""
     return (
         f"the Slack app lacks a scope. {scope_fix(scope)}" if isinstance(error, MissingScope) else str(error)
     )
 
 
 def delivery_error(error: Exception) -> DeliveryError:
-    """Built from codes and type names alone: the library's errors carry the request, token included."""
+    """Classify an error. Only codes and type names are kept, because the library's errors hold the token."""
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         return NotSent(f"could not connect to Slack ({type(error).__name__})")
-    if isinstance(error, aiohttp.ClientResponseError) and error.status >= 400:  # from a file host
+    if isinstance(error, aiohttp.ClientResponseError) and error.status >= 400:  # This comes from a file host.
         kind = Doubtful if error.status >= 500 or error.status in (408, 429) else Refused
         return (BadContent if error.status == 413 else kind)(f"Slack answered HTTP {error.status}")
     if not isinstance(error, SlackApiError) or not isinstance(error.response, AsyncSlackResponse):

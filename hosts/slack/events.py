@@ -1,4 +1,4 @@
-"""The Events API and interactivity over HTTP: signed, and stored before the 200."""
+"""Receives events and button presses over HTTP. Each is verified and stored before the 200 is sent."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from hosts.slack.inbound import Inbound
 log = logging.getLogger(__name__)
 
 PATH = "/slack/events"
-DEADLINE = 2.5  # of Slack's 3 s
+DEADLINE = 2.5  # Slack waits 3 seconds for the answer.
 
 
 async def receive(request: web.Request, secret: str, inbound: Inbound | None) -> web.Response:
@@ -33,6 +33,7 @@ async def receive(request: web.Request, secret: str, inbound: Inbound | None) ->
         storing = inbound.take(payload, int(request.headers.get("X-Slack-Retry-Num", "0")))
     except (ValueError, LookupError, TypeError, AttributeError):
         return web.Response(status=400, text="This is not a Slack event or button press.")
-    # A slow write goes on after the 503: Slack never repeats a press, and a repeated message has its key.
+    # A slow write continues after the 503, because Slack never repeats a press. A repeated message is
+    # recognised by its key.
     done, _ = await asyncio.wait([storing], timeout=DEADLINE)
     return web.Response(status=200 if done and not storing.cancelled() and storing.result() else 503)

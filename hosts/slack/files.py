@@ -1,4 +1,4 @@
-"""Files to and from Slack. The bytes travel outside the Web API, so we decide who sees the token."""
+"""Downloads and uploads files. The bytes travel outside the Web API, so the token is sent only to Slack."""
 
 import asyncio
 import io
@@ -13,7 +13,7 @@ from hosts.contract import BadContent, Doubtful, NotSent, RateLimited
 from hosts.slack import errors, render
 from runtime.protocol import Unavailable
 
-DEADLINE = 60.0  # for a download with its retries, or for an upload's bytes
+DEADLINE = 60.0  # These seconds cover a download with its retries, or the bytes of an upload.
 RETRY_WAITS = (0.5, 2.0)
 REDIRECTS = 5
 FILE_HOSTS = ("files.slack.com", "files-origin.slack.com", "files.slack-gov.com")
@@ -44,7 +44,7 @@ def may_see_token(url: URL, api_url: str) -> bool:
 
 
 async def _fetch(client: AsyncWebClient, file: str, most: int) -> bytes:
-    # Asked each time: in a Slack Connect channel, the event holds only the id.
+    # Always look the file up, because in a Slack Connect channel the event holds only its id.
     info = (await client.files_info(file=file))["file"] or {}
     if info.get("size", 0) > most:
         raise _too_big(most)
@@ -96,7 +96,7 @@ async def upload(
         share = {"files": json.dumps([{"id": file, "title": name}]), "channel_id": channel}
         if thread:
             share["thread_ts"] = thread
-        if caption.strip():  # `initial_comment` would be read as markup
+        if caption.strip():  # Blocks are used because `initial_comment` would be read as markup.
             share["blocks"] = json.dumps(render.caption(caption))
         # The SDK's own method puts all this in the URL, which a caption can overfill.
         await errors.attempt(client.api_call("files.completeUploadExternal", data=share), DEADLINE)
@@ -105,7 +105,7 @@ async def upload(
 
 
 async def _stage(client: AsyncWebClient, name: str, data: bytes) -> str:
-    """Nobody sees a staged file, so a failure here leaves no doubt."""
+    """Upload the bytes without sharing them. Nobody sees the file yet, so a failure is safe to retry."""
 
     async def stage() -> str:
         slot = await client.files_getUploadURLExternal(filename=name, length=len(data))

@@ -1,4 +1,4 @@
-"""The Slack host: the contract over the Web API, one attempt a call."""
+"""The Slack host. Each method makes one attempt at a Web API call."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 SEND_TIMEOUT = 15.0
 REACT_TIMEOUT = 3.0
 REACTIONS_A_MINUTE = 50
-CLOCK_SKEW = 60.0  # `since` is by our clock, and Slack searches by its own
+CLOCK_SKEW = 60.0  # `since` is by our clock, but Slack searches by its own.
 PAGE = 200
 
 
@@ -47,10 +47,11 @@ class SlackHost(Host):
         insiders_matter: bool = True,
         signing_secret: str = "",
     ) -> None:
-        """Unless `insiders_matter`, no message is put off to learn whether its sender is a full member."""
+        """If `insiders_matter` is false, no message waits for the lookup of its sender's membership."""
         self._insiders_matter = insiders_matter
         self._app_token = app_token.strip()
-        self._secret = "" if self._app_token else signing_secret.strip()  # Slack uses a socket or HTTP
+        # Slack uses either a socket or HTTP, never both.
+        self._secret = "" if self._app_token else signing_secret.strip()
         # By default the SDK resends when a connection drops, which posts twice.
         self._client = AsyncWebClient(bot_token.strip(), base_url=api_url, retry_handlers=[])
         self._writer = streams.Writer(self._client, self._team_of, SEND_TIMEOUT)
@@ -70,7 +71,7 @@ class SlackHost(Host):
             us = await checks.bot_token(self._client)
             if self._secret:
                 checks.signing_secret(self._secret)
-            else:  # the socket client would retry a bad app token without end
+            else:  # The socket client would retry a bad app token forever.
                 await checks.app_token(self._client, self._app_token)
         except checks.Fault as fault:
             raise StartupError(str(fault), fault.key) from None
@@ -102,7 +103,8 @@ class SlackHost(Host):
         if self._secret:
             return found + checks.examine_secret(self._secret)
         more = await checks.examine_socket(self._client, self._app_token, running)
-        return found + [finding for finding in more if finding not in found]  # an outage fails both
+        # An outage gives the same finding twice.
+        return found + [finding for finding in more if finding not in found]
 
     async def close(self) -> None:
         if self._listener:
@@ -167,13 +169,13 @@ class SlackHost(Host):
             )
             for message in page["messages"]:
                 if message.get("bot_id") != self._identity().bot:
-                    continue  # any app can read our metadata and attach the same
+                    continue  # Any app can read our metadata and attach a copy.
                 ref = parse.ref(message["ts"])
                 known = self._writer.key_of(_channel(place), ref.id)
                 if key in (known, message.get("metadata", {}).get("event_payload", {}).get("key")):
                     return ref
-                # Only a stream that we never closed has none of these. It cannot say whose it is, so no
-                # skew is allowed: a duplicate is better than taking over the bubble before.
+                # Only a stream that we never closed has none of these fields. It carries no key, so no clock
+                # skew is allowed: a duplicate is better than overwriting the previous bubble.
                 bare = known is None and not message.keys() & {"metadata", "files", "edited"}
                 if bare and place.thread not in ("", ref.id) and float(ref.id) >= since.timestamp():
                     unmarked.append(ref)
@@ -200,7 +202,8 @@ class SlackHost(Host):
             self._react_from = float("inf")
         except RateLimited as error:
             self._react_from = max(self._react_from, now + error.retry_after)
-        except DeliveryError as error:  # such as already_reacted; the answer does not depend on it
+        except DeliveryError as error:
+            # The answer does not depend on the reaction, so errors such as already_reacted are ignored.
             log.debug("No reaction to %s: %s", message, error)
 
     async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:

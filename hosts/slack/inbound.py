@@ -1,4 +1,4 @@
-"""Arrivals, in order and acknowledged only once stored: from Socket Mode through Bolt, or from `events`."""
+"""Stores arrivals in order and only then acknowledges them. They come from Socket Mode or from `events`."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 CONNECT_TIMEOUT = 10.0
 FIRST_RETRY = 0.25
 LAST_RETRY = 15.0
-REDELIVERIES = 3  # Slack's: at once, after a minute and after five
+REDELIVERIES = 3  # Slack delivers again at once, after a minute and after five minutes.
 _WATCH_EVERY = 0.2
 
 
@@ -38,21 +38,22 @@ class Inbound:
         self._us = us
         self._accept = accept
         self._users = users
-        self._postponed: dict[str, Message] = {}  # by key: not acknowledged, until we know who sent them
-        self._in_order = asyncio.Lock()  # first come, first served
+        # These messages stay unacknowledged until we know who sent them.
+        self._postponed: dict[str, Message] = {}
+        self._in_order = asyncio.Lock()  # An asyncio lock is granted in the order of the requests.
         self._storing: set[asyncio.Task[bool]] = set()
         self._greeted: SocketModeClient | None = None
 
-        # Bolt warns whenever SLACK_BOT_TOKEN is set beside a client, which is our usual set-up.
+        # Bolt warns whenever SLACK_BOT_TOKEN is set and a client is passed too, which is our usual set-up.
         quiet = logging.getLogger(f"{__name__}.bolt")
         quiet.setLevel(logging.ERROR)
-        # Any later hook sits behind Bolt's auth.test, which acknowledges and drops the event if it fails.
+        # Bolt's later hooks run after its auth.test, which acknowledges and drops the event if it fails.
         self._app = AsyncApp(
             name="sayso",
             client=client,
             logger=quiet,
             before_authorize=self._on_envelope,
-            request_verification_enabled=False,  # envelopes are not signed
+            request_verification_enabled=False,  # Socket envelopes are not signed.
         )
 
     @property
@@ -68,14 +69,14 @@ class Inbound:
             await (self._hold_sockets() if self._app_token else asyncio.Event().wait())
         finally:
             self._running = False
-            # Unacknowledged, these are delivered again.
+            # These were not acknowledged, so Slack delivers them again.
             for task in self._storing:
                 task.cancel()
             await asyncio.gather(*self._storing, return_exceptions=True)
             await self._users.close()
 
     def take(self, payload: parse.Json, retries: int) -> asyncio.Task[bool]:
-        """The task says whether to acknowledge. Payloads are stored in the order of these calls."""
+        """Store a payload, in the order of these calls. The task's result says whether to acknowledge it."""
         task = asyncio.create_task(self._store(parse.arrival(payload, self._us), retries))
         self._storing.add(task)
         task.add_done_callback(self._storing.discard)
@@ -96,10 +97,10 @@ class Inbound:
             await asyncio.sleep(delay)
 
     async def _hold_a_socket(self) -> bool:
-        """Until it closes. Returns whether Slack greeted us on it."""
+        """Keep one socket until it closes. Return whether Slack greeted us on it."""
         handler = AsyncSocketModeHandler(self._app, self._app_token, logger=log, web_client=self._client)
         socket = handler.client
-        # Left to itself, the SDK notices a loss late and can then retry one expired URL for ever.
+        # The SDK's own reconnection notices a loss late, and can then retry one expired URL forever.
         socket.default_auto_reconnect_enabled = False
         socket.message_listeners.append(self._hello_to(socket))
         try:
@@ -128,7 +129,10 @@ class Inbound:
         return on_frame
 
     async def _on_envelope(self, body: parse.Json, request: AsyncBoltRequest) -> BoltResponse:
-        """Bolt acknowledges on 200 alone. Tasks start in envelope order, so never wait before `take`."""
+        """Store an envelope, which Bolt acknowledges only on 200.
+
+        Bolt starts these tasks in envelope order, so awaiting anything before `take` could reorder them.
+        """
         stored = await self.take(body, int(request.headers.get("x-slack-retry-num", ["0"])[0]))
         return BoltResponse(status=200 if stored else 503)
 
@@ -150,9 +154,10 @@ class Inbound:
             sender.cancel()
 
     async def _pass_on(self, arrival: Message | Press, sender: Sender | None, last_chance: bool) -> bool:
-        """Returns whether it is stored. Messages that were put off go first, if we now know their senders."""
+        """Store the arrival and return whether that worked. Older postponed messages are stored first."""
         account = arrival.sender.account
-        sender = sender or self._users.recall(account)  # the answer may have come while it stood in line
+        # The lookup may have finished while this waited for the lock.
+        sender = sender or self._users.recall(account)
         if isinstance(arrival, Message):
             if sender is None and not last_chance:
                 log.warning("Slack has not said who %s is, so %s waits for a retry", account, arrival.key)
@@ -169,7 +174,10 @@ class Inbound:
         return True
 
     async def _catch_up(self, messages: list[Message]) -> None:
-        """Slack still delivers these again, and their keys then show that they are repeats."""
+        """Store the postponed messages whose senders are now known.
+
+        Their keys reveal Slack's later repeats.
+        """
         for message in messages:
             if sender := self._users.recall(message.sender.account):
                 await self._accept(replace(message, sender=sender))

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 NEEDED = ("chat:write",)
-# The rest, each with what goes wrong without it.
+# Each optional scope is listed with what goes wrong without it.
 OPTIONAL = {
     "users:read": "names are not shown and slack:* admits nobody",
     "files:read": "attached files are not read",
@@ -22,9 +22,9 @@ EVENTS = ("message.im", "message.mpim", "message.channels", "message.groups")
 
 
 def manifest(name: str = "sayso", request_url: str | None = None) -> dict[str, Any]:
-    """For Socket Mode, or for the Events API at `request_url`, which ends in /slack/events."""
+    """Build the manifest for Socket Mode, or for the Events API if `request_url` is given."""
     address = {"request_url": request_url} if request_url else {}
-    # Slack takes 35 characters for an app's name, and only these for its bot's.
+    # Slack allows 35 characters in an app's name, and only these characters in its bot's name.
     handle = re.sub(r"[^a-z0-9._-]+", "-", name.lower()).strip("-")[:80] or "sayso"
     return {
         "display_information": {"name": name[:35], "description": "An agent that acts only on your say-so"},
@@ -43,6 +43,6 @@ def manifest(name: str = "sayso", request_url: str | None = None) -> dict[str, A
 
 
 def create_app_link(name: str = "sayso", request_url: str | None = None) -> str:
-    """Opens Slack's create-app page with the manifest filled in."""
+    """Return a link to Slack's create-app page with the manifest filled in."""
     text = json.dumps(manifest(name, request_url), separators=(",", ":"))
     return f"https://api.slack.com/apps?new_app=1&manifest_json={quote(text, safe='')}"

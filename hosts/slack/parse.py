@@ -1,4 +1,4 @@
-"""Slack's payloads as arrivals. No I/O: the sender is a bare id until the host has looked it up."""
+"""Turns Slack's payloads into arrivals. It does no I/O, so a sender is only an id until it is looked up."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from runtime.protocol import Attachment, Message, Place, Press, Ref, Sender
 Json = dict[str, Any]
 
 PREFIX = "slack:"
-# Slack's clients cut a paste into messages of up to 4,000 characters, short of that to end on a line.
+# Slack's clients cut a paste at a line end, into messages of up to 4,000 characters.
 PART_CHARS = 3500
 
 HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast", "me_message")
@@ -20,7 +20,7 @@ _OPENS_WITH_A_NAME = re.compile(r"\s*<(@|!(here|channel|everyone|subteam))")
 
 @dataclass(frozen=True)
 class Identity:
-    """Who we are, from `auth.test`."""
+    """The bot's own ids, as `auth.test` gives them."""
 
     user: str
     bot: str
@@ -44,7 +44,7 @@ def ref(ts: str) -> Ref:
 
 
 def sender(user: Json, us: Identity) -> Sender:
-    """From the `user` of `users.info`."""
+    """Build a sender from the `user` object of `users.info`."""
     profile = user.get("profile", {})
     name = profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"]
     teams = (user.get("team_id"), *user.get("enterprise_user", {}).get("teams", ()))
@@ -123,7 +123,7 @@ def _message(event: Json, us: Identity) -> Message:
 
 
 def _stop(event: Json) -> Message:
-    """Slack's stop button, as the command: the same people may use it."""
+    """Treat Slack's stop button as `!stop`, so that the same people may use it."""
     channel, user, ts = event["channel"], event["user"], event["event_ts"]
     return Message(
         key=f"{PREFIX}{channel}:stop:{user}:{ts}",
@@ -137,7 +137,7 @@ def _stop(event: Json) -> Message:
 
 
 def _parent(message: Json) -> str:
-    """A thread's first message names itself in `thread_ts` once it has replies."""
+    """Return the id of the message's thread, or "" for a first message, which names itself in `thread_ts`."""
     thread: str = message.get("thread_ts") or ""
     return "" if thread == message.get("ts") else thread
 
@@ -159,7 +159,7 @@ def _unreadable(file: Json) -> str:
 
 def _press(payload: Json) -> Press | None:
     if not payload.get("channel") or not payload.get("message") or not payload.get("actions"):
-        return None  # not on a message
+        return None  # The button was not on a message.
     channel, user, action = payload["channel"]["id"], payload["user"]["id"], payload["actions"][0]
     return Press(
         key=f"{PREFIX}{channel}:press:{user}:{action['action_ts']}",

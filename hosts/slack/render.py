@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 # Slack says "characters" and names no unit, so these are UTF-8 bytes, which is never laxer.
 MARKDOWN_BYTES = 12_000
-TEXT_BYTES = 4_000  # chat.update refuses more
+TEXT_BYTES = 4_000  # chat.update refuses more.
 SECTION_BYTES = 3_000
 BLOCKS = 50
 BUTTONS = 25
@@ -27,7 +27,8 @@ TASK_BYTES = 256
 # Whether Slack's Markdown honours `\<` or `&lt;` is undocumented. This breaks a token in any dialect.
 _BREAK = "\u200b"
 _PING = re.compile(r"(<|&lt;)(?=\\?(?:@\w|!(?:channel|here|everyone|group|subteam)))", re.IGNORECASE)
-# keep: escapes, inline code and links in angle brackets. live: tags, Slack tokens, odd images and @here.
+# `keep` matches escapes, inline code and links in angle brackets. `live` matches tags, Slack tokens, unusual
+# images and @here.
 _PROSE = re.compile(
     r"""
     (?P<keep> \\[^<@] | (?<!`)(?P<ticks>`+)(?!`) (?:(?!\n\s*\n).)+? (?<!`)(?P=ticks)(?!`)
@@ -37,7 +38,7 @@ _PROSE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-# The start of a token, a link in angle brackets, an image, an @here or an escape.
+# This matches the start of a token, a link in angle brackets, an image, an @here or an escape.
 _UNFINISHED = re.compile(r"(?:<[^\s<>]*|&l?t?|&lt;\S{0,12}|!(?:\[[^\[\]\n]*\]?)?|@\w*|\\)\Z", re.IGNORECASE)
 _TASK_STATES = {"running": "in_progress", "done": "complete", "failed": "error"}
 _MRKDWN = re.compile(r"[*_~`]|:[\w+'-]+:|^\s*>", re.MULTILINE)
@@ -45,7 +46,7 @@ _OWN_BLOCK = ("heading_open", "hr", "table_open", "fence", "code_block")
 _BUTTON_STYLES = {"approve": {"style": "primary"}, "deny": {"style": "danger"}, "plain": {}}
 
 _FULL = MarkdownIt("js-default")
-_OUTLINE = MarkdownIt("js-default").disable("inline")  # blocks alone, which is far quicker
+_OUTLINE = MarkdownIt("js-default").disable("inline")  # Parsing only the blocks is much quicker.
 
 
 def render(bubble: Bubble) -> Json:
@@ -91,10 +92,10 @@ def defused(text: str) -> str:
 
 
 def settled(text: str) -> str:
-    """As much of `defused(text)` as more text is unlikely to change. A stream can take nothing back."""
+    """Return the part of `defused(text)` that more text will not change, since a stream cannot be undone."""
     text = text.rstrip()
     above, _, last = text.rpartition("\n")
-    if re.fullmatch(r"[\s>]*[`~]+", last):  # a fence that may close the code only for now
+    if re.fullmatch(r"[\s>]*[`~]+", last):  # More text may show that this fence does not close the code.
         text = above
     text = _UNFINISHED.sub("", text.rstrip("`").rstrip()).rstrip()
     # What follows an open backtick is defused until that turns out to be code.
@@ -103,13 +104,13 @@ def settled(text: str) -> str:
 
 
 def task(task: Task) -> Json:
-    """A chunk of a stream. Its title is plain text, but nothing promises that a token is inert there."""
+    """Build a task chunk for a stream. Pings are broken, because Slack does not promise to ignore them."""
     title = _cut(_PING.sub(rf"\1{_BREAK}", " ".join(task.title.split())), TASK_BYTES) or "…"
     return {"type": "task_update", "id": task.id, "title": title, "status": _TASK_STATES[task.state]}
 
 
 def caption(text: str) -> list[Json]:
-    """The blocks that go with an upload: plain text, cut to one section."""
+    """Build the blocks that go with an upload: plain text, cut to fit one section."""
     return [{"type": "section", "text": _plain(_cut(text, SECTION_BYTES))}]
 
 
@@ -137,7 +138,7 @@ def _defuse(text: str, outline: Sequence[Token]) -> str:
     for is_code, run in groupby(lines, lambda line: line[0] in code):
         part = "\n".join(line for _, line in run)
         parts.append(part if is_code else _PROSE.sub(_mend, part))
-    # Slack does not promise that code is inert, so this pass does not depend on finding it.
+    # Slack does not promise to ignore pings in code, so they are broken there too.
     return _PING.sub(rf"\1{_BREAK}", "\n".join(parts))
 
 
@@ -150,13 +151,13 @@ def _mend(found: re.Match[str]) -> str:
 
 
 def _expanded(outline: Sequence[Token]) -> int:
-    """Slack splits a markdown block at headings, rules, tables and code, and counts the pieces."""
+    """Count the blocks that Slack makes of this text. It splits at headings, rules, tables and code."""
     apart = [token.type in _OWN_BLOCK for token in outline if token.level == 0 and token.nesting >= 0]
     return 1 + sum(before or after for before, after in pairwise(apart))
 
 
 def _preview(markdown: str) -> str:
-    """The opening words without markup, for notifications."""
+    """Return the opening words without markup, for notifications."""
     words = []
     for block in _FULL.parse(markdown[: PREVIEW_CHARS * 5]):
         words += "".join("\n" if "break" in t.type else t.content for t in block.children or [block]).split()
@@ -176,7 +177,7 @@ def _card(card: Card) -> Json:
 
 
 def _paragraphs(spans: Sequence[Span]) -> Iterator[tuple[str, Json]]:
-    """Each section's literal text and text object. Mrkdwn has no escape, so doubt means plain text."""
+    """Yield each section's text and text object. Mrkdwn has no escapes, so risky text is sent plain."""
     for is_block, group in groupby((span for span in spans if span.text), lambda span: span.style == "block"):
         if is_block:
             for span in group:
@@ -193,7 +194,7 @@ def _paragraphs(spans: Sequence[Span]) -> Iterator[tuple[str, Json]]:
 
 
 def _rich_text(spans: Sequence[Span]) -> Iterator[Json]:
-    """The same paragraphs as `_paragraphs` gives. Slack reads no markup in rich text."""
+    """Yield the same paragraphs as `_paragraphs`, as rich text, in which Slack reads no markup."""
     for is_block, group in groupby((span for span in spans if span.text), lambda span: span.style == "block"):
         texts: list[Json] = [
             {"type": "text", "text": span.text} | ({"style": {"code": True}} if span.style == "code" else {})

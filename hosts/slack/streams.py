@@ -1,4 +1,7 @@
-"""Posts and edits, as native streams where Slack allows. However it went, a bubble ends as its plain post."""
+"""Posts and edits bubbles, as native streams where Slack allows.
+
+A finished bubble looks the same either way.
+"""
 
 import asyncio
 import json
@@ -28,10 +31,10 @@ from hosts.slack.parse import Json
 
 log = logging.getLogger(__name__)
 
-SECONDS = 240.0  # Slack ends a stream after about 300
-BYTES = 9_000  # and refuses to add to one near 11,000
-PAUSE_SECONDS = 3600.0  # without streams, after a refusal
-FORGET_AFTER = 3600.0  # a stream that nobody came back to close
+SECONDS = 240.0  # Slack ends a stream after about 300 seconds.
+BYTES = 9_000  # Slack refuses to add to a stream of about 11,000 bytes.
+PAUSE_SECONDS = 3600.0  # Streams are not tried for this long after a refusal.
+FORGET_AFTER = 3600.0  # A stream that was never closed is forgotten after this many seconds.
 _CLOSE_SECONDS = 2.0
 
 _REFUSALS = (errors.Refused, errors.UnknownMethod, BadContent)
@@ -44,11 +47,11 @@ class _Stream:
     text: str = ""
     tasks: dict[str, Json] = field(default_factory=dict)
     size: int = 0
-    sure: bool = True  # whether the above is what Slack holds
+    sure: bool = True  # This is false if Slack may hold something other than the fields above.
     opened: float = field(default_factory=time.monotonic)
 
     def addition(self, bubble: Bubble) -> Json | None:
-        """The arguments that make it show `bubble`, which may be none. None if adding cannot do it."""
+        """Return the arguments that make the stream show `bubble`, or None if appending cannot do that."""
         more: Json
         if isinstance(bubble, Markdown):
             whole = render.defused(bubble.text)
@@ -75,12 +78,12 @@ class _Stream:
 
 class Writer:
     def __init__(self, client: AsyncWebClient, team_of: Callable[[str], str], timeout: float) -> None:
-        self.is_agent = False  # whether a thread has a status, which a stream sets to "processing"
+        self.is_agent = False  # An agent app's threads have a status, which a stream sets to "processing".
         self._client = client
         self._team_of = team_of
         self._timeout = timeout
-        self._open: dict[tuple[str, str], _Stream] = {}  # by channel and ts
-        self._paused = Pauses()  # by channel; "" is every channel
+        self._open: dict[tuple[str, str], _Stream] = {}  # The key is a channel and a ts.
+        self._paused = Pauses()  # The key is a channel, or "" for every channel.
 
     def can_stream(self, channel: str, thread: str) -> bool:
         return bool(thread) and not (self._paused.left("") or self._paused.left(channel))
@@ -111,13 +114,13 @@ class Writer:
         if (channel, ts) not in self._open:
             try:
                 return await self._update(channel, ts, bubble)
-            except errors.StillStreaming:  # left by an earlier process
+            except errors.StillStreaming:  # An earlier process left this stream open.
                 self.adopt(channel, ts, "")
         stream = self._open[channel, ts]
         if not await self._add(channel, ts, stream, bubble):
             stream.sure = False
             await self._stop(channel, thread, ts, stream.key)
-            # Again, since a stream that Slack ended never got its metadata.
+            # The metadata is sent again, because a stream that Slack ended never got it.
             try:
                 await self._update(channel, ts, bubble, _metadata(stream.key))
             except errors.StillStreaming:
@@ -128,7 +131,7 @@ class Writer:
         return None
 
     async def close(self) -> None:
-        """Leave no thread spinning. The next process replaces the half-written text."""
+        """Close the open streams, so that no spinner stays. The next process replaces their text."""
         with suppress(DeliveryError, TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 while self._open:
@@ -146,7 +149,8 @@ class Writer:
         first = stream.addition(bubble)
         if not first or not (recipient or channel.startswith("D")):
             return None
-        layout: Json = {"task_display_mode": "plan"} if isinstance(bubble, Card) else {}  # one compact block
+        # This shows the tasks as one compact block.
+        layout: Json = {"task_display_mode": "plan"} if isinstance(bubble, Card) else {}
         try:
             answer = await self._attempt(
                 self._client.chat_startStream(
@@ -156,7 +160,7 @@ class Writer:
         except _REFUSALS as error:
             self._pause_streaming(channel, error)
             return None
-        except RateLimited as error:  # each method has a limit of its own, so a plain post need not wait
+        except RateLimited as error:  # Each method has its own limit, so a plain post need not wait.
             self._paused.start("", error.retry_after)
             return None
         stream.took(first)
@@ -165,13 +169,13 @@ class Writer:
         return str(answer["ts"])
 
     async def _add(self, channel: str, ts: str, stream: _Stream, bubble: Bubble) -> bool:
-        """Returns whether adding was enough. With the last of a text, it closes the stream."""
+        """Append to the stream, and close it if the text is final. Return whether appending was enough."""
         more = stream.addition(bubble)
         if more is None or (isinstance(bubble, Card) and not bubble.growing):
             return False
         if bubble.growing and not more:
             return True
-        stream.sure = False  # additions are not numbered, so one that may have landed is never repeated
+        stream.sure = False  # Appends are not numbered, so one that may have arrived must never be repeated.
         try:
             await self._attempt(
                 self._client.chat_appendStream(channel=channel, ts=ts, **more)
@@ -194,7 +198,7 @@ class Writer:
     async def _stop(self, channel: str, thread: str, ts: str, key: str) -> None:
         try:
             await self._attempt(self._client.chat_stopStream(channel=channel, ts=ts, metadata=_metadata(key)))
-        except _REFUSALS:  # as a rule it has ended already. If not, the update that follows says so
+        except _REFUSALS:  # The stream has usually ended already. If not, the update that follows reports it.
             if self.is_agent:
                 status = {"channel_id": channel, "thread_ts": thread, "status": "active"}
                 with suppress(DeliveryError):
@@ -211,7 +215,7 @@ class Writer:
         return await errors.attempt(call, self._timeout)
 
     def _pause_streaming(self, channel: str, error: DeliveryError) -> None:
-        if not isinstance(error, BadContent):  # which is about this bubble alone
+        if not isinstance(error, BadContent):  # BadContent concerns only this bubble.
             log.info("No native streams for %g minutes: %s. Answers grow by edits", PAUSE_SECONDS / 60, error)
             self._paused.start(channel if isinstance(error, errors.NotHere) else "", PAUSE_SECONDS)
 

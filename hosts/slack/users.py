@@ -1,4 +1,4 @@
-"""Names and workspace membership, looked up without holding back an acknowledgement."""
+"""Looks up users' names and workspace membership, quickly enough to acknowledge an event in time."""
 
 import asyncio
 import logging
@@ -11,9 +11,9 @@ from runtime.protocol import Sender
 
 log = logging.getLogger(__name__)
 
-LOOKUP_TIMEOUT = 1.5  # of the 3 s that Slack allows for the acknowledgement
+LOOKUP_TIMEOUT = 1.5  # Slack allows 3 seconds for the acknowledgement.
 FRESH_FOR = 300.0
-USABLE_FOR = 3600.0  # while Slack gives no newer answer
+USABLE_FOR = 3600.0  # An answer is used for this long if Slack gives no newer one.
 
 
 class UserDirectory:
@@ -26,7 +26,10 @@ class UserDirectory:
         self._asking: dict[str, asyncio.Task[bool]] = {}
 
     async def identify(self, bare: Sender) -> Sender | None:
-        """None if Slack has not said, but still may. A late answer serves the next call."""
+        """Return the sender, or None if Slack has not answered yet.
+
+        A late answer is kept for the next call.
+        """
         if fresh := self._within(bare.account, FRESH_FOR):
             return fresh
         if bare.account not in self._asking:
@@ -44,7 +47,7 @@ class UserDirectory:
         return self._teams.get(account, self._us.team)
 
     def unconfirmed(self, bare: Sender) -> Sender:
-        """No insider, under the last name that we knew."""
+        """Return the sender under their last known name, and not as a full member."""
         return Sender(bare.account, self._known.get(bare.account, (0, bare))[1].name)
 
     async def name(self, user: str) -> str:
@@ -63,7 +66,7 @@ class UserDirectory:
         return last if time.monotonic() - asked < seconds else None
 
     async def _ask(self, account: str) -> bool:
-        """Returns whether Slack refused for good."""
+        """Look the user up. Return whether Slack refused in a way that a retry cannot fix."""
         try:
             answer = await self._client.users_info(user=account.removeprefix(parse.PREFIX))
         except errors.FAILURES as error:

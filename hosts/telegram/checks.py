@@ -13,7 +13,7 @@ from hosts.telegram import failures, parse
 from hosts.telegram.inbound import Why
 from runtime.protocol import Finding
 
-PROBE_SECONDS = 2  # a rival whose poll we ended is expected back within this
+PROBE_SECONDS = 2  # Another poller, whose poll we ended, is expected to poll again within this time.
 DEADLINE = 10.0
 _RECENT = timedelta(hours=1)
 
@@ -21,11 +21,11 @@ _RECENT = timedelta(hours=1)
 async def examine(
     bot: Bot, hook: WebhookInfo, url: str, channels: Sequence[str], why: Why, running: bool
 ) -> list[Finding]:
-    """`url` is our webhook's, or empty if we would poll."""
+    """Check the bot and its chats. `url` is our webhook's address, or empty if we would poll."""
     found = [Finding("ok", f"Telegram knows the token as @{bot.username}."), _privacy(bot)]
     if url or hook.url:
         found += _webhook(hook, url)
-    elif not running:  # the look is itself a poll, which would end the running bot's
+    elif not running:  # This check is itself a poll, which would end the running bot's poll.
         found.append(await _rival(bot, why))
     return found + [await _chat(bot, channel, why) for channel in channels]
 
@@ -43,7 +43,7 @@ def _privacy(bot: Bot) -> Finding:
 
 
 def _webhook(hook: WebhookInfo, url: str) -> list[Finding]:
-    there = urlsplit(hook.url).hostname  # the rest may be another service's secret
+    there = urlsplit(hook.url).hostname  # The rest of the URL may be another service's secret.
     if not url:
         text = f"A webhook at {there} gets this bot's messages, so sayso cannot poll for them."
         return [Finding("fault", text, f"{failures.NO_WEBHOOK} If it is sayso's, set telegram.webhook_url.")]
@@ -55,7 +55,7 @@ def _webhook(hook: WebhookInfo, url: str) -> list[Finding]:
         fix = "`sayso run` replaces it. If another service needs it, give sayso a bot of its own."
         return [Finding("warning", text, fix)]
     found = [Finding("ok", f"The webhook at {there} is registered.")]
-    if at := hook.last_error_date:  # Telegram keeps it after deliveries work again
+    if at := hook.last_error_date:  # Telegram keeps the last error even after deliveries work again.
         text = f"Telegram's last failure to reach it, at {at:%Y-%m-%d %H:%M} UTC: {hook.last_error_message}."
         if waiting := hook.pending_update_count:
             found.append(Finding("fault", f"{text} Updates waiting: {waiting}.", failures.REACHABLE))
@@ -65,7 +65,7 @@ def _webhook(hook: WebhookInfo, url: str) -> list[Finding]:
 
 
 async def _rival(bot: Bot, why: Why) -> Finding:
-    """A poll with no offset confirms nothing. It ends a rival's poll, and the rival's next one ends ours."""
+    """Detect another poller, whose next poll would end ours. A poll with no offset consumes no update."""
     unknown = "Cannot tell whether another process is polling with this token"
     try:
         waiting = await _ask(bot, "getUpdates", limit=1, timeout=PROBE_SECONDS)
@@ -115,6 +115,6 @@ def _may_post(chat: parse.Json, member: parse.Json) -> bool:
 
 
 async def _ask(bot: Bot, method: str, **asked: int) -> Any:
-    """Raw, since the library refuses an older server's answer for lacking fields that we do not need."""
+    """Make a raw call, because the library rejects an older server's answer for lacking fields."""
     async with asyncio.timeout(DEADLINE):
         return await bot.do_api_request(method, asked)

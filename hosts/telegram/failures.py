@@ -38,18 +38,18 @@ def is_unchanged(error: Exception) -> bool:
 
 
 def is_unknown_method(error: Exception) -> bool:
-    """The library reports every 404 as a bad token."""
+    """Whether the server answered 404, which the library reports as a bad token."""
     return isinstance(error, api.InvalidToken) and "unauthorized" not in error.message.lower()
 
 
 def retry_after(error: Exception) -> float:
-    """The seconds that Telegram asked us to wait, if it did."""
+    """Return the seconds that Telegram asked us to wait, or 0."""
     wait = error.retry_after if isinstance(error, api.RetryAfter) else 0
     return wait.total_seconds() if isinstance(wait, timedelta) else wait
 
 
 def delivery_error(error: Exception, why: str) -> DeliveryError:
-    """`why` is the error's text without the token."""
+    """Classify an error. `why` is its text with the token masked."""
     match error:
         case api.RetryAfter():
             return RateLimited(retry_after(error))
@@ -65,6 +65,6 @@ def delivery_error(error: Exception, why: str) -> DeliveryError:
             return ChatGone(why)
         case api.BadRequest():
             return BadContent(why)
-        case api.NetworkError() if "too large" in why.lower():  # HTTP 413
+        case api.NetworkError() if "too large" in why.lower():  # This is HTTP 413.
             return BadContent(why)
     return NotSent(why) if isinstance(error.__cause__, _NEVER_LEFT) else Doubtful(why)

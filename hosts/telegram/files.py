@@ -1,4 +1,7 @@
-"""Downloads. The library would read a file whole, however big. Its URL holds the token, so no error does."""
+"""Downloads files up to a size limit, which the library cannot do.
+
+No error quotes a URL, as it holds the token.
+"""
 
 import asyncio
 
@@ -9,7 +12,7 @@ from telegram import error as api
 from hosts.telegram import failures
 from runtime.protocol import Unavailable
 
-DEADLINE = 60.0  # with the retries
+DEADLINE = 60.0  # These seconds include the retries.
 RETRY_WAITS = (0.5, 2.0)
 
 
@@ -22,7 +25,8 @@ async def download(bot: Bot, file: str, most: int) -> bytes:
                     return await _fetch(bot, file, most)
                 except Unavailable:
                     raise
-                except Exception as error:  # a proxy's odd answer can surface from the library as any type
+                except Exception as error:
+                    # The library can raise any type of error for a proxy's unexpected answer.
                     asked, why = failures.retry_after(error), _why(error)
                     final = isinstance(error, api.BadRequest | api.Forbidden | api.InvalidToken)
                 wait = next(waits, None)
@@ -39,7 +43,7 @@ async def _fetch(bot: Bot, file: str, most: int) -> bytes:
     if (found.file_size or 0) > most:
         raise too_big
     url = found.file_path or ""
-    if not url.startswith(bot.base_file_url):  # a path on the disk of a server that runs with --local
+    if not url.startswith(bot.base_file_url):  # A server that runs with --local gives a path on its own disk.
         raise Unavailable("the Bot API server gave no link to it")
     data = bytearray()
     async with httpx.AsyncClient(timeout=None) as http, http.stream("GET", url) as reply:

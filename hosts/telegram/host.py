@@ -46,13 +46,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-CALL_TIMEOUT = 30.0  # the library's 5 s would turn slow sends into doubtful ones
+CALL_TIMEOUT = 30.0  # With the library's 5 seconds, a slow send would time out and might be repeated.
 UPLOAD_TIMEOUT = 120.0
 UPLOAD_BYTES = 50 * 2**20
 CONNECT_TIMEOUT = 10.0
-DRAFT_TIMEOUT = 5.0  # the final text waits behind a draft
-DRAFTS_OFF = 600.0  # how long a chat streams by edits once a draft is refused
-POOL_SIZE = 256  # a chat that hangs holds only its own calls' connections
+DRAFT_TIMEOUT = 5.0  # This is short, because the final text waits behind a draft.
+DRAFTS_OFF = 600.0  # After a draft is refused, the chat streams by edits for this long.
+POOL_SIZE = 256  # The pool is large, so that one hanging chat does not block the others.
 
 
 class TelegramHost(Host):
@@ -74,7 +74,7 @@ class TelegramHost(Host):
         self._secret = webhook_secret.strip()
         self._webhook: Webhook | None = None
         if webhook_url:
-            from hosts.telegram import webhook  # with it comes aiohttp, which polling does without
+            from hosts.telegram import webhook  # This imports aiohttp, which polling does not need.
 
             self._webhook = webhook.Webhook(webhook_url.strip(), self._secret, self._why)
         self._inbound = self._webhook or inbound.Poller(self._why)
@@ -203,11 +203,12 @@ class TelegramHost(Host):
             has_buttons=True,
             can_upload=True,
             gesture="reply to this" if group and not self._hears_groups else "",
-            edit_interval=5.0 if group else 1.0,  # edits count as sends, and must leave room for prompts
+            edit_interval=5.0 if group else 1.0,  # Edits count as sends, and must leave room for prompts.
             typing_interval=5.0,
             send_limits=tuple(limits),
             edit_limits=tuple(limits),
-            previews=Previews(20.0, _draft_limits(place)) if drafts else None,  # one fades after 30 s
+            # A draft fades after 30 seconds.
+            previews=Previews(20.0, _draft_limits(place)) if drafts else None,
         )
 
     def fits(self, bubble: Bubble) -> bool:
@@ -247,7 +248,8 @@ class TelegramHost(Host):
         try:
             await self._bot.send_message_draft(
                 chat_of(place),
-                zlib.crc32(key.encode()) >> 1 or 1,  # not zero, and within 32 signed bits
+                # A draft's id must be non-zero and fit in 32 signed bits.
+                zlib.crc32(key.encode()) >> 1 or 1,
                 draft.text,
                 message_thread_id=topic_of(place),
                 entities=entities_of(draft),
@@ -286,7 +288,7 @@ class TelegramHost(Host):
                 yield
         except DeliveryError:
             raise
-        except Exception as error:  # a proxy's odd answer can surface from the library as any type
+        except Exception as error:  # The library can raise any type of error for a proxy's unexpected answer.
             if not failures.is_unchanged(error):
                 raise failures.delivery_error(error, self._why(error)) from None
 
@@ -296,13 +298,13 @@ class TelegramHost(Host):
         return self._mask(str(error) or type(error).__name__)[:300]
 
     def _mask(self, text: str) -> str:
-        """An error page may quote our URL, with the colon escaped, and the library may change its case."""
+        """Mask secrets in any letter case. An error page may quote our URL with the token's colon escaped."""
         for secret in filter(None, (self._token.partition(":")[2], self._secret)):
             text = re.sub(re.escape(secret), "[secret]", text, flags=re.I)
         return text
 
 
-# Drafts and typing share a chat's 20 calls in 5 s and 40 in 30 s. Each has its part, so neither starves.
+# Drafts and typing share a limit of 20 calls in 5 s and 40 in 30 s per chat. Each gets a fixed share of it.
 def _draft_limits(place: Place) -> tuple[Limit, ...]:
     return (Limit(f"{place.channel}/drafts", 5, 5),)
 
@@ -313,9 +315,9 @@ def _typing_limits(place: Place) -> tuple[Limit, ...]:
 
 
 def _request(connections: int, trust: ssl.SSLContext) -> HTTPXRequest:
-    # httpx looks at every idle connection for each one, at each request, so few are kept.
+    # Few idle connections are kept, because httpx's work for each request grows with their square.
     limits = httpx.Limits(max_connections=connections, max_keepalive_connections=8)
-    # Each call has one deadline of ours, which a trickling answer cannot stretch as it could a read timeout.
+    # Each call has our own overall deadline, because a slow trickle of bytes never triggers a read timeout.
     return HTTPXRequest(
         read_timeout=None,
         write_timeout=None,
@@ -325,7 +327,7 @@ def _request(connections: int, trust: ssl.SSLContext) -> HTTPXRequest:
 
 
 def _quieten_libraries() -> None:
-    """Below these levels they log URLs and error pages, which hold the token."""
+    """Raise the libraries' log levels, because they log URLs and error pages that hold the token."""
     logging.getLogger("httpx").setLevel(logging.WARNING)
     logging.getLogger("telegram.Bot").setLevel(logging.WARNING)
     logging.getLogger("telegram.request.BaseRequest").setLevel(logging.CRITICAL)

@@ -16,13 +16,13 @@ from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 20  # how long Telegram may hold a poll that has nothing to give
-POLL_GRACE = 10.0  # how much longer we wait before we call it dead
+POLL_SECONDS = 20  # Telegram may hold an empty poll for this long.
+POLL_GRACE = 10.0  # A poll counts as dead after this many more seconds.
 FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 15.0
 
 Take = Callable[[Json], Awaitable[None]]
-Why = Callable[[Exception], str]  # an error's text, without secrets
+Why = Callable[[Exception], str]  # This returns an error's text with secrets masked.
 
 
 class Poller:
@@ -38,7 +38,8 @@ class Poller:
                 try:
                     doing = "Polling Telegram"
                     updates = await self._poll(bot, offset)
-                    # That confirmed all before it. A kept offset could hide updates: ids restart at random.
+                    # That poll confirmed all earlier updates. The offset is dropped, because ids can restart
+                    # at random and an old offset would then hide updates.
                     offset, doing = None, "Storing a Telegram update"
                     for update in updates:
                         await take(update)
@@ -47,7 +48,8 @@ class Poller:
                     self.listening = False
                     await back_off(doing, error, self._why, backoff)
                 else:
-                    if self.listening:  # a rival poller lets our short polls through, so they prove little
+                    if self.listening:
+                        # Short polls succeed even with a second poller, so only a long one resets the wait.
                         backoff.reset()
                     self.listening = True
         finally:
@@ -58,7 +60,7 @@ class Poller:
         hold = POLL_SECONDS if self.listening else 0
         asked = {"offset": offset, "timeout": hold, "allowed_updates": UPDATES}
         async with asyncio.timeout(hold + POLL_GRACE):
-            # Raw, since `get_updates` fails a whole batch for one update that it cannot parse.
+            # The call is raw, because `get_updates` fails a whole batch for one update that it cannot parse.
             return list(await bot.do_api_request("getUpdates", asked))
 
 

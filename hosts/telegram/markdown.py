@@ -18,13 +18,13 @@ from markdown_it.token import Token
 
 
 class Mark(NamedTuple):
-    kind: str  # Telegram's entity type
-    detail: str = ""  # a link's URL or a block's language
+    kind: str  # This is Telegram's entity type.
+    detail: str = ""  # This is a link's URL or a block's language.
 
 
 class Run(NamedTuple):
     text: str
-    marks: tuple[Mark, ...] = ()  # outermost first
+    marks: tuple[Mark, ...] = ()  # The outermost mark comes first.
 
 
 BOLD, CODE, QUOTE = Mark("bold"), Mark("code"), Mark("blockquote")
@@ -32,26 +32,27 @@ _STYLES = {"strong": BOLD, "em": Mark("italic"), "s": Mark("strikethrough")}
 
 # Telegram refuses a whole message for one link that it cannot parse, such as http://localhost.
 LINKABLE = re.compile(r"https?://[a-z0-9-]+(\.[a-z0-9-]+)+(:[1-9]\d{0,3})?([/?#]\S*)?", re.I | re.A)
-# What Telegram brings to life in plain text: a name pings, and a command or tg:// link acts at one tap.
-# It looks only after deleting a few invisible characters.
+# Telegram makes these active even in plain text: a name pings, and a command or a tg:// link acts at one tap.
+# It deletes a few invisible characters before it looks for them.
 _DELETED = r"[\r\u2028-\u202e\u030a\u0333\u033f]*"
 LIVE = re.compile(
     rf"(?<!\w)@{_DELETED}\w+|(?<![\w/<>])/{_DELETED}\w+(?![\w/<>])(@\w+)?|tg://\S*", re.I | re.A
 )
 _REST_OF_URL = re.compile(r"://(?:(?!\*\*)[^\s<>`\[\]\\])*(?<![*_~.,;:!?)])")
 _MAX_NESTING = 40
-_GRID_WIDTH = 48  # a wider code block wraps on a phone, which scrambles the columns
+_GRID_WIDTH = 48  # A wider code block wraps on a phone, which scrambles the columns.
 
 
 def runs(source: str) -> list[Run]:
     tokens = _parser().parse(source)
-    if any(token.level >= _MAX_NESTING - 1 for token in tokens):  # the parser skips what is deeper
+    if any(token.level >= _MAX_NESTING - 1 for token in tokens):
+        # The parser drops anything that is nested deeper.
         return [Run(source)]
     return _join(_blocks(iter(tokens), 0), "\n\n")
 
 
 def as_code(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:
-    """Code can sit in a quote, and in nothing else."""
+    """Return the marks for showing a run as code. Telegram allows code only inside a quote."""
     return (QUOTE, CODE) if QUOTE in marks else (CODE,)
 
 
@@ -70,7 +71,7 @@ def _parser() -> MarkdownIt:
 
 
 def _bare_url(state: StateInline, silent: bool) -> bool:
-    """Nothing inside an address is markup."""
+    """Read the rest of a URL as plain text, so that nothing in it is taken for markup."""
     found = _REST_OF_URL.match(state.src, state.pos, state.posMax)
     if not found:
         return False
@@ -81,7 +82,7 @@ def _bare_url(state: StateInline, silent: bool) -> bool:
 
 
 def _whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """The stock rule, but a row's last cell takes any surplus, as when a cell holds `ps | grep`."""
+    """Parse a table as usual, but keep surplus cells in a row's last cell, as when it holds `ps | grep`."""
     first = len(state.tokens)
     matched = table(state, start, end, silent)
     tokens = iter(state.tokens[first:])
@@ -105,7 +106,7 @@ def _join(parts: Sequence[Sequence[Run]], between: str) -> list[Run]:
 
 
 def _within(mark: Mark, line: Sequence[Run]) -> list[Run]:
-    """Quotes do not nest, and a style cannot hold code."""
+    """Add a mark to each run that can take it. Quotes do not nest, and a style cannot hold code."""
     return [
         run
         if mark in run.marks or (CODE in run.marks and mark != QUOTE)
@@ -152,7 +153,7 @@ def _code(token: Token) -> list[Run]:
 
 
 def _table(tokens: Iterator[Token]) -> list[Run]:
-    """One line a row: aligned in a code block if it is narrow and has no links to keep alive."""
+    """Write one line for each row, aligned in a code block if the table is narrow and has no links."""
     rows = [
         [_inline(cell) for cell in _inside(token, tokens) if cell.type == "inline"]
         for token in tokens
@@ -203,7 +204,7 @@ def _inline(parent: Token) -> list[Run]:
 
 
 def _is_literal(markup: str, before: str, body: str) -> bool:
-    """Whether these are the characters of a name, a product or a glob, more likely than emphasis."""
+    """Whether the marker is more likely part of a name, a multiplication or a glob than emphasis."""
     if markup == "__":
         return body.isidentifier()
     return len(markup) == 1 and bool(re.match(r"[A-Za-z0-9/.=]", before[-1:]))

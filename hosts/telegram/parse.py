@@ -1,4 +1,4 @@
-"""Telegram's updates, as raw JSON, to arrivals. No I/O."""
+"""Turns Telegram's updates, as raw JSON, into arrivals. It does no I/O."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from runtime.protocol import Arrival, Attachment, Message, Moved, Place, Press, 
 
 Json = Mapping[str, Any]
 
-UPDATES = ("message", "callback_query", "stopped_message_generation")  # the kinds that we ask for
+UPDATES = ("message", "callback_query", "stopped_message_generation")  # We ask Telegram for these kinds.
 
 # Clients cut a long paste at a line break or a space shortly before 4,096 units.
 _PASTE_PART = 3800
@@ -54,7 +54,10 @@ def arrival(update: Json, me: Me) -> Arrival | None:
 
 
 def _stop(stopped: Json, update: int, me: Me) -> Message | None:
-    """A draft's stop button. It names no user or time, but a private chat has its user's id and name."""
+    """Treat a draft's stop button as `!stop`.
+
+    The update names no user, but a private chat has its user's id.
+    """
     chat = stopped["chat"]
     if chat["type"] != "private":
         return None
@@ -184,7 +187,7 @@ def _read(units: bytes, entities: Sequence[Json], me: Me) -> _Words:
                     names_us, text, done = True, text + between(done, start) + command, end
                 elif start == 0:
                     commands_another_bot = True
-            # Some clients turn a typed address into a link to itself, which hides nothing.
+            # Some clients turn a typed address into a link to itself, which adds nothing.
             case "text_link" if _bare(entity["url"]) != _bare(body):
                 text, done = f"{text}{between(done, end)} ({entity['url']})", end
     text += between(done)
@@ -206,5 +209,5 @@ def _sender(user: Json) -> Sender:
 
 
 def _name(who: Json) -> str:
-    """Of a person or a chat."""
+    """Return the name of a person or a chat."""
     return who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()

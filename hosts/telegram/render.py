@@ -1,4 +1,4 @@
-"""Bubbles to plain text plus entities, a form with no markup for Telegram to refuse. No I/O."""
+"""Turns bubbles into plain text with entities, which leaves no markup for Telegram to refuse."""
 
 import re
 import unicodedata
@@ -12,20 +12,20 @@ from hosts.telegram.markdown import CODE, LINKABLE, LIVE, Mark, Run, as_code, pl
 
 MAX_UNITS = 4096
 MAX_CAPTION_UNITS = 1024
-MAX_ENTITIES = 100  # Telegram ignores the rest, which would bring names back to life
-MAX_BYTES = 32_768  # of text and link targets together
+MAX_ENTITIES = 100  # Telegram ignores further entities, which would let names ping again.
+MAX_BYTES = 32_768  # This covers the text and the link targets together.
 MAX_BUTTON_BYTES = 64
 
-_NOTHING = "…"  # Telegram refuses a blank message
+_NOTHING = "…"  # Telegram refuses a blank message.
 _URL_OR_LIVE = re.compile(rf"(?P<url>https?://[^\s<>\"]*[^\s<>\".,;:!?)])|{LIVE.pattern}", LIVE.flags)
 _WORD = re.compile(r"[^ \n]+")
-_ADDRESS = re.compile(r"://|\.[^\W\d]{2}|\d\.\d+\.\d")  # Telegram needs no scheme to see one
+_ADDRESS = re.compile(r"://|\.[^\W\d]{2}|\d\.\d+\.\d")  # Telegram recognises an address without a scheme.
 
 
 @dataclass(frozen=True)
 class Entity:
     mark: Mark
-    offset: int  # both in UTF-16 units
+    offset: int  # The offset and the length count UTF-16 units.
     length: int
 
 
@@ -79,7 +79,7 @@ def _runs(bubble: Bubble) -> list[Run]:
 
 
 def render_caption(text: str) -> Rendered:
-    """Literal, and cut to fit."""
+    """Render a caption as plain text, cut to fit."""
     text = _encodable(text)
     if _units(text) > MAX_CAPTION_UNITS:
         text = text.encode("utf-16-le")[: 2 * MAX_CAPTION_UNITS - 2].decode("utf-16-le", "ignore") + "…"
@@ -92,7 +92,7 @@ def _units(text: str) -> int:
 
 
 def _encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, and no request can."""
+    """Replace lone surrogates, which JSON can carry but a request cannot encode."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
@@ -117,7 +117,7 @@ def _card(spans: Sequence[Span]) -> list[Run]:
 
 
 def _defused(runs: Sequence[Run]) -> Iterator[Run]:
-    """Turn whatever would be live into code. Telegram reads the joined text, so `@**ana**` counts."""
+    """Show pings and commands as code. Telegram reads the joined text, so `@**ana**` would ping too."""
     text = plain(runs)
     marks = [run.marks for run in runs for _ in run.text]
     for found in _URL_OR_LIVE.finditer(text):

@@ -20,7 +20,7 @@ PATH = "/telegram/webhook"
 
 
 class Webhook:
-    """It stays registered when we stop, so that Telegram keeps trying until we are back."""
+    """The webhook stays registered when we stop, so that Telegram keeps retrying until we are back."""
 
     path = PATH
 
@@ -66,7 +66,7 @@ class Webhook:
         try:
             update = dict(json.loads(await request.read()))
         except (ValueError, TypeError, RecursionError, web.HTTPRequestEntityTooLarge) as error:
-            # Telegram would repeat it, and hold back all that follows.
+            # Answer 200 anyway. Otherwise Telegram would repeat the update and hold back all later ones.
             log.warning("Skipped a Telegram webhook request, which is unreadable (%s)", type(error).__name__)
             return web.Response()
         try:

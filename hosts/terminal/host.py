@@ -1,4 +1,4 @@
-"""The terminal: lines in, whole bubbles out."""
+"""The plain terminal host, which reads lines and prints whole bubbles."""
 
 import asyncio
 import re
@@ -14,7 +14,7 @@ from hosts.delivery.refs import Refs
 from runtime.protocol import Message, Place, Ref, Sender
 
 PLACE = Place("terminal:local")
-# What a terminal would obey rather than show.
+# A terminal would act on these characters and not show them.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _BUBBLE_CHARS = 20_000
 
@@ -31,7 +31,7 @@ class TerminalHost(Host):
         self._refs = Refs()
 
     async def listen(self, accept: Accept) -> None:
-        """Ends with the input. A person may type at any time; a pipe waits its turn."""
+        """Read until the input ends. A person may type at any time, but piped lines wait for the bot."""
         typed, self.listening = self._lines.isatty(), True
         while line := await self._read():
             if not line.strip():
@@ -69,7 +69,7 @@ class TerminalHost(Host):
         print(visible(text), file=self._screen, flush=True)
 
     async def _read(self) -> str:
-        # A daemon thread, because a blocked read must not keep the process from ending.
+        # The thread is a daemon, because a blocked read must not keep the process from ending.
         line: Future[str] = Future()
         line.set_running_or_notify_cancel()
 

@@ -26,11 +26,12 @@ from runtime.protocol import Place, Ref, Sender
 log = logging.getLogger(__name__)
 
 _TYPING_SECONDS = 2.0
-_INPUT_ROWS = 4  # kept free of unfinished text, which cannot be redrawn once it has scrolled away
+# These rows are kept free of unfinished text, which cannot be redrawn once it has scrolled away.
+_INPUT_ROWS = 4
 
 
 class PrivateHistory(FileHistory):
-    """A history that cannot be kept never costs the line itself."""
+    """An input history that only its owner can read. A failure to save it does not lose the typed line."""
 
     def __init__(self, path: Path, mask: Callable[[str], str]) -> None:
         super().__init__(path)
@@ -77,7 +78,7 @@ class InteractiveHost(TerminalHost):
 
     async def listen(self, accept: Accept) -> None:
         self.listening = True
-        # Raw between lines too, where Ctrl-C would otherwise end the program.
+        # The terminal stays in raw mode between lines too, where Ctrl-C would otherwise end the program.
         with self._session.input.raw_mode(), _logs_above_the_input():
             while True:
                 try:

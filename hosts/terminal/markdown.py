@@ -13,13 +13,13 @@ from rich.theme import Theme
 
 from hosts.terminal.host import visible
 
-_MAX_NESTING = 12  # deeper than this, indents leave no room for the text
-_THEME = Theme({"markdown.code": "cyan"})  # rich's own has a black background
+_MAX_NESTING = 12  # Deeper indents would leave no room for the text.
+_THEME = Theme({"markdown.code": "cyan"})  # rich's default style has a black background.
 
 
 class _Code(markdown.CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        """No frame or margin, so that it can be copied."""
+        """Draw code without a frame or margin, so that it can be copied."""
         code = str(self.text).rstrip()
         lines = Syntax(code, self.lexer_name, theme="ansi_dark").highlight(code)
         lines.rstrip()
@@ -31,7 +31,7 @@ class _Table(markdown.TableElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"  # rich would cut a long cell short
+                column.overflow = "fold"  # By default rich would cut a long cell short.
             yield table
 
 
@@ -53,7 +53,8 @@ def render(text: str, width: int) -> str:
     for token in tokens:
         for child in token.children or ():
             _keep_literal(child)
-    document = _Markdown("", hyperlinks=False)  # so a link's address is printed beside its label
+    # Without hyperlinks, a link's address is printed beside its label.
+    document = _Markdown("", hyperlinks=False)
     document.parsed = tokens
     console = Console(width=width, force_terminal=True, color_system="standard", theme=_THEME)
     with console.capture() as captured:
@@ -61,7 +62,8 @@ def render(text: str, width: int) -> str:
             while line and not line[-1].text.strip():
                 line.pop()
             line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
-            # Again, since the parser decodes escapes in a link's address.
+            # Control characters are spelled out again, because the parser decodes escapes in a link's
+            # address.
             shown = [Segment(visible(part.text), part.style) for part in line]
             console.print(Segments([*shown, Segment.line()]), crop=False)
     return captured.get().strip("\n") or text.strip()
@@ -70,5 +72,5 @@ def render(text: str, width: int) -> str:
 def _keep_literal(token: Token) -> None:
     if token.type == "softbreak":
         token.type = "hardbreak"
-    elif token.markup == "__":  # more likely __init__ than bold
+    elif token.markup == "__":  # This is more likely a name such as __init__ than bold text.
         token.type, token.tag, token.nesting, token.content = "text", "", 0, "__"

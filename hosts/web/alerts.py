@@ -10,7 +10,7 @@ _NAMES = ("title", "summary", "alertname", "name", "message", "text")
 
 
 def parse_alert(hook: str, key: str, body: bytes) -> Alert:
-    """Alertmanager and Grafana name the group. Other JSON is grouped by content. Raises ValueError."""
+    """Parse an alert, or raise ValueError. Without Alertmanager's `groupKey`, it is grouped by content."""
     data = json.loads(body)
     fields = _table(data)
     states = {name: fields[name] for name in ("status", "state") if isinstance(fields.get(name), str)}

@@ -1,4 +1,4 @@
-"""The web as a host. Its clients read the stored events, so sending is only taking a place in line."""
+"""The web host. Its clients read the stored events, so sending a bubble only assigns it a ref."""
 
 import asyncio
 from collections import defaultdict
@@ -22,8 +22,8 @@ class Watcher:
 
     def __init__(self) -> None:
         self.nudge = asyncio.Event()
-        self.stored = True  # there may be events that it has not sent
-        self.draft: tuple[str, str] | None = None  # the latest slot and text
+        self.stored = True  # This is true while there may be events that the stream has not sent.
+        self.draft: tuple[str, str] | None = None  # This holds the latest draft's slot and text.
 
 
 class WebHost(Host):
@@ -60,7 +60,7 @@ class WebHost(Host):
             watcher.nudge.set()
 
     async def listen(self, accept: Accept) -> None:
-        """Messages come through the API."""
+        """Wait until cancelled. Messages arrive through the API, not here."""
         self.listening = True
         try:
             await asyncio.Event().wait()
@@ -78,7 +78,7 @@ class WebHost(Host):
         return self.refs.next()
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
-        """The newer event says it all."""
+        """Do nothing, because clients read the newer event."""
 
     async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
-        """The event holds the file."""
+        """Do nothing, because the event holds the file."""

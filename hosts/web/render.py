@@ -25,7 +25,7 @@ from runtime.protocol import (
 
 Json = dict[str, Any]
 
-# No raw HTML, and no images: a browser would fetch whatever address the model wrote.
+# Raw HTML and images are off, because a browser would fetch any address that the model wrote.
 _MARKDOWN = MarkdownIt("js-default").disable("image")
 _PLAIN: TypeAdapter[Any] = TypeAdapter(Any, config={"ser_json_timedelta": "float"})
 
@@ -33,14 +33,15 @@ _PLAIN: TypeAdapter[Any] = TypeAdapter(Any, config={"ser_json_timedelta": "float
 def html(markdown: str) -> str:
     lead = f"{NOT_A_PROMPT}\n\n" if resembles_prompt(markdown) else ""
     tokens = _MARKDOWN.parse(lead + without_heading(markdown))
-    for token in tokens:  # a table cell's alignment comes as a style, which the console's CSP forbids
+    for token in tokens:
+        # A table cell's alignment comes as a style attribute, which the console's CSP forbids.
         if style := token.attrs.pop("style", None):
             token.attrs["align"] = str(style).removeprefix("text-align:")
     return str(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
 def event_data(event: Event, slot: str, place: Place) -> Json:
-    """The event's own fields, with `html` for the model's words and `spans` for ours."""
+    """Return the event's fields, plus `html` for the model's words and `spans` for ours."""
     if isinstance(event, Upload):
         return {"slot": slot, "name": visible(event.name), "base64": base64.b64encode(event.data).decode()}
     data: Json = {"slot": slot, **_PLAIN.dump_python(event, mode="json")}

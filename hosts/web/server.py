@@ -85,7 +85,7 @@ class Server(Listener):
 
 
 def standby_app() -> web.Application:
-    """Alive but not ready, so that a load balancer sends everything to the leader."""
+    """Build a standby's app. It is alive but not ready, so a load balancer sends everything to the leader."""
 
     async def refuse(request: web.Request) -> web.Response:
         return problem(503, "This process is a standby. Send it again, to the one whose /readyz answers 200.")

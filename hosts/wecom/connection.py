@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 
-# Seconds
+# These times are in seconds.
 PING_EVERY, ANSWER_WITHIN = 30.0, 10.0
 FIRST_BACKOFF, _LONGEST_BACKOFF = 1.0, 60.0
 _NOT_SUBSCRIBED = 846609
@@ -35,8 +35,8 @@ class Refused(DeliveryError):
 @dataclass
 class _Link:
     socket: aiohttp.ClientWebSocketResponse
-    waiting: dict[str, "asyncio.Future[tuple[Json, Ref]]"]  # by req_id
-    broken: "asyncio.Future[str]"  # why
+    waiting: dict[str, "asyncio.Future[tuple[Json, Ref]]"]  # The key is a req_id.
+    broken: "asyncio.Future[str]"  # Its result says why the link broke.
 
     def fail(self, why: str) -> None:
         if not self.broken.done():
@@ -47,7 +47,7 @@ class _Link:
 
 
 class Connection:
-    """Frames carry no time or order, so each gets a `Ref` as it is read: answers and messages alike."""
+    """The connection to WeCom. Frames carry no time or order, so each gets a `Ref` when it is read."""
 
     def __init__(self, url: str, bot_id: str, secret: str, heard: Callable[[Json, Ref], None]) -> None:
         self._url, self._bot_id, self._secret, self._heard = url, bot_id, secret, heard
@@ -72,7 +72,7 @@ class Connection:
             await asyncio.wait([self._task])
 
     async def reach(self) -> None:
-        """Without subscribing, which would evict whoever is connected and take their messages."""
+        """Open a socket without subscribing, which would evict the connected bot and take its messages."""
         async with aiohttp.ClientSession(trust_env=True) as http:
             await self._dial(http)
 
@@ -97,7 +97,7 @@ class Connection:
                 await link.socket.send_json(frame | ({"body": body} if body else {}))
                 reply, ref = await answer
         except (OSError, aiohttp.ClientError) as error:
-            # A late answer could pass for the next frame's, so this socket is spent.
+            # A late answer could be mistaken for the next frame's, so this socket is not used again.
             answer.cancel()
             link.fail(why := f"no answer to {command} ({type(error).__name__})")
             raise Doubtful(why) from None
@@ -136,7 +136,7 @@ class Connection:
                 )
 
     async def _serve(self, first: "asyncio.Future[None]") -> None:
-        """One socket's life, which ends in an error that says why."""
+        """Subscribe and ping on one socket until it fails. This always ends by raising the reason."""
         async with aiohttp.ClientSession(trust_env=True) as http:
             link = _Link(await self._dial(http), {}, asyncio.get_running_loop().create_future())
             reader = asyncio.create_task(self._read(link))

@@ -12,9 +12,9 @@ from yarl import URL
 
 from runtime.protocol import Unavailable
 
-DEADLINE = 60.0  # with the retries
+DEADLINE = 60.0  # These seconds include the retries.
 RETRY_WAITS = (0.5, 2.0)
-_KEPT, _PADDING = 300.0, 32  # seconds; bytes
+_KEPT, _PADDING = 300.0, 32  # A link is kept for this many seconds, and padding adds up to this many bytes.
 
 
 class Files:
@@ -66,7 +66,7 @@ class Files:
 
 
 def _decrypted(data: bytes, encoded_key: str) -> bytes:
-    key = b64decode(encoded_key + "==")  # it may come without its padding
+    key = b64decode(encoded_key + "==")  # The key may come without its base64 padding.
     cipher = Cipher(algorithms.AES256(key), modes.CBC(key[:16])).decryptor()
     padding = PKCS7(_PADDING * 8).unpadder()
     return padding.update(cipher.update(data) + cipher.finalize()) + padding.finalize()

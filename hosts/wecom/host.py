@@ -38,9 +38,9 @@ from runtime.protocol import (
 
 log = logging.getLogger(__name__)
 
-# Seconds. WeCom allows 6 minutes and 24 hours.
+# These times are in seconds. WeCom allows 6 minutes for a stream and 24 hours for a reply.
 STREAM_FOR, REPLY_FOR = 300.0, 23 * 3600.0
-GROW_EVERY = 4.0  # as if every frame counted as a message, which WeCom does not say
+GROW_EVERY = 4.0  # This assumes that every frame counts as a message, which WeCom does not document.
 OFFER_AGAIN, LIMITED_FOR = 2.0, 30.0
 MOST_HELD = 1000
 _LIMITED, _BUSY = (846607, 45009), -1
@@ -56,9 +56,11 @@ class WeComHost(Host):
         self._robot, self._files = name, Files(api_url)
         self._held: asyncio.Queue[Message] = asyncio.Queue(MOST_HELD)
         self._unstored, self._passing_on = 0, False
-        self._latest: dict[Place, tuple[str, float]] = {}  # a req_id to reply to, and until when
-        self._open: set[str] = set()  # streams, each as "STREAM_ID REQ_ID"
-        self._doubtful: dict[tuple[Place, str], str] = {}  # streams that may have opened, by their key
+        # Each value is a req_id to reply to, and the time until which it can be used.
+        self._latest: dict[Place, tuple[str, float]] = {}
+        self._open: set[str] = set()  # Each open stream is written as "STREAM_ID REQ_ID".
+        # These streams may have opened. They are kept by place and key.
+        self._doubtful: dict[tuple[Place, str], str] = {}
 
     @property
     def listening(self) -> bool:
@@ -100,7 +102,7 @@ class WeComHost(Host):
             self._passing_on = False
 
     async def _offer(self, message: Message, accept: Accept) -> None:
-        """WeCom never sends a message again, so we do."""
+        """Retry through a database outage, because WeCom never sends a message again."""
         while True:
             try:
                 return await accept(message)
@@ -141,7 +143,7 @@ class WeComHost(Host):
 
     async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
         req_id = self._req_id(place)
-        # The same stream again replaces one that did open, which would otherwise never be closed.
+        # Reusing the id replaces a stream that did open, which would otherwise never be closed.
         stream = self._doubtful.get((place, key)) or (req_id and f"{token_hex(8)} {req_id}")
         if stream:
             try:
@@ -199,5 +201,5 @@ def _kind(error: Refused) -> DeliveryError:
         return RateLimited(LIMITED_FOR)
     if error.code == _BUSY:
         return Doubtful(str(error))
-    # An unknown code costs one message, with a line in the log, and not all that waits for the chat.
+    # An unknown code drops and logs one message, not everything that waits for the chat.
     return ChatGone(str(error)) if error.code in _CHAT_GONE else BadContent(str(error))

@@ -10,7 +10,8 @@ from runtime.protocol import Attachment, Message, Place, Quote, Ref, Sender
 Json = dict[str, Any]
 
 DIRECT, GROUP = "wecom:", "wecom:group:"
-# Of a name that we were not told: all of it if the client's own kind of space follows, else one word.
+# This matches an unknown robot name: everything up to the special space that clients insert, or else one
+# word.
 _ANY_NAME = r"[^@\n\u2005]{1,40}(?=\u2005)|[^@\s]+"
 _UNREADABLE = {"voice": "voice clip", "video": "video"}
 
@@ -29,7 +30,7 @@ def message(body: Json, ref: Ref, robot: str, keep: Callable[[str, str], str]) -
         text=text if direct else without_mention(text, robot),
         ref=ref,
         direct=direct,
-        to="bot",  # a group sends nothing else
+        to="bot",  # In a group, WeCom sends only messages that mention the robot.
         quotes=id_of(quote) if quoted else "",
         files=tuple(Attachment(keep(file["url"], file.get("aeskey", "")), name) for name, file in files),
         attachment="" if kind in ("text", "mixed", "image", "file") else _UNREADABLE.get(kind, "attachment"),
@@ -38,14 +39,14 @@ def message(body: Json, ref: Ref, robot: str, keep: Callable[[str, str], str]) -
 
 
 def id_of(text: str) -> str:
-    """A quote has no id, only text, with or without markup. So a message is known by how it starts."""
+    """Derive an id from a message's first words, because a WeCom quote has only text and no id."""
     return hashlib.sha256(re.sub(r"[\W_]", "", text)[:32].encode()).hexdigest()[:16]
 
 
 def without_mention(text: str, robot: str) -> str:
-    """Takes off one mention, from the start or the end. Words that may not be the robot's name stay."""
+    """Remove one mention from the start or the end. Words that may not be the robot's name stay."""
     name = r"\s".join(map(re.escape, robot.lstrip("@").split()))
-    if not (name and re.search(f"@{name}", text)):  # it may have been renamed
+    if not (name and re.search(f"@{name}", text)):  # The robot may have been renamed.
         name = _ANY_NAME
     # `me@host` is no mention, but `1@Robot` is one if nothing else can be.
     before = r"" if text.count("@") == 1 else r"(?<!\S)"
@@ -64,5 +65,5 @@ def _is_file(item: Json) -> bool:
 
 
 def _text(items: list[Json]) -> str:
-    # Not a voice clip's transcript: a misheard word could become a command or an approval.
+    # A voice clip's transcript is left out, because a misheard word could become a command or an approval.
     return "\n".join(item["text"]["content"] for item in items if item["msgtype"] == "text")

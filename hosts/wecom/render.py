@@ -11,13 +11,14 @@ MOST_BYTES = 20_480
 
 # WeCom's dialect is not specified. A zero-width space breaks a token in any.
 _BREAK = "\u200b"
-# Pings, tags that hide or fetch, and images. Broken in code too, which WeCom may not see where we do.
+# This matches pings, images, and tags that hide or fetch. They are broken in code too, because WeCom may
+# disagree about what is code.
 _LIVE = re.compile(r"(?:<|&lt;)(?=\\?@|/?(?:think|img)\b)|!(?=\[[^\]\n]*\]\()", re.IGNORECASE)
 _PROSE = re.compile(
     r"(?P<keep>\\.|(?<!`)(?P<ticks>`+)(?!`)[^\n]+?(?<!`)(?P=ticks)(?!`)|<https?://[^\s<>]+>)"
     r"|<(?=[A-Za-z/!?])"
 )
-# Broken in what looks like inline code too: an earlier line's backtick, or a table's bar, can undo that.
+# These are broken even in inline code, because an earlier backtick or a table's `|` can end the code early.
 _FETCHES = re.compile(r"!(?=\[)|<(?=[a-z][\w-]*(?:[\s/]|$)|style|script)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<~|$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _OPENS_BLOCK = re.compile(r"^(?=[ \t#>+=-]|\d+[.)](?:\s|$))", re.MULTILINE)
@@ -34,7 +35,7 @@ def fits(bubble: Bubble) -> bool:
 
 
 def _defused(text: str) -> str:
-    """Outside code, tags stay text and images become links."""
+    """Outside code, keep tags as text and turn images into links."""
     blocks = (token for token in _OUTLINE.parse(text) if token.type in ("fence", "code_block"))
     code = {n for token in blocks for n in range(*token.map or [0])}
     return "\n".join(

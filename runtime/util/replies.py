@@ -1,4 +1,4 @@
-"""Reading an answer to a prompt. Anything in doubt is no answer."""
+"""Reads a typed answer to a prompt. Text that is not clearly an answer does not count as one."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ _NAMES = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 _KEYCAPS = {f":{name}:": str(number) for number, name in enumerate(_NAMES, 1)}
 _UNSEEN = re.compile("[\u200b-\u200f\u2060\ufe0f\u20e3\ufeff]")
 _CODE = r"[A-Z][0-9][A-Z0-9]{2,}"
-# One digit in any script, with the emphasis or full stop that keyboards and habits add; then maybe a code.
+# An answer is one digit in any script, perhaps with emphasis or a full stop, and then an optional code.
 _ANSWER = re.compile(rf"([*_`]{{0,2}})(\d)\1[.)!。．！）]?(?:\s+({_CODE})\.?)?", re.IGNORECASE)
 
 
@@ -27,5 +27,5 @@ def read_reply(text: str) -> Reply | None:
 
 
 def button_value(choice: int, code: str) -> str:
-    """A press is the same as typing this."""
+    """Return a button's value, which is the text that a person would type to make the same choice."""
     return f"{choice} {code}"

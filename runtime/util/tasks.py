@@ -1,16 +1,16 @@
-"""Running things side by side, and ending them."""
+"""Helpers that run asyncio tasks side by side and stop them."""
 
 import asyncio
 import signal
 from collections.abc import Coroutine
 from typing import Any
 
-# Seconds, after which SIGALRM ends a process whose orderly stop hangs, as on a frozen database.
+# After this many seconds, SIGALRM ends a process whose orderly stop hangs, for example on a frozen database.
 _LAST_RESORT = 29
 
 
 async def first_of(*work: Coroutine[Any, Any, object]) -> None:
-    """Until one returns or raises. The others have fully ended by then."""
+    """Run the coroutines until one returns or raises, then cancel the others and wait for them."""
     tasks = [asyncio.create_task(each) for each in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

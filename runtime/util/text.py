@@ -16,7 +16,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def fenced(text: str) -> str:
-    """Between lines that the text itself cannot close."""
+    """Put the text in a code fence that is longer than any run of backticks inside it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
 

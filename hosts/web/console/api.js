@@ -3,7 +3,7 @@
 let csrf = "";
 let skew = 0;
 
-// By the bot's clock, which is the one that expires approvals.
+// The time is taken from the bot's clock, because that clock expires approvals.
 export const now = () => Date.now() + skew;
 
 export async function api(method, path, body, headers = {}) {
@@ -22,7 +22,7 @@ export async function api(method, path, body, headers = {}) {
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
   if (response.ok) return response.json();
   if (response.status === 401 && path !== "/login") dispatchEvent(new Event("signedout"));
-  const problem = await response.json().catch(() => ({})); // a proxy's error page is not JSON
+  const problem = await response.json().catch(() => ({})); // A proxy's error page is not JSON.
   const error = new Error(problem.detail || `The server answered ${response.status}.`);
   throw Object.assign(error, { status: response.status });
 }

@@ -6,7 +6,7 @@ import { h, write } from "./dom.js";
 import { duration } from "./format.js";
 import { action, alertLine, button, callBlock, facts } from "./widgets.js";
 
-// So that a click or key meant for what was there before cannot approve.
+// Approve is disabled for this many milliseconds, so that a click meant for something else cannot approve.
 const GUARD = 1000;
 
 export function approvalCard(approval, pending, signal) {
@@ -52,7 +52,7 @@ export function approvalCard(approval, pending, signal) {
     const tone = closed ? { approved: "good", denied: "bad" }[closed] : (approval.veto || seconds < 60) && "warn";
     clock.className = `badge ${tone || "plain"}`;
     write(votes, tally(approval));
-    // On a line that is always there, so that a vote moves nothing.
+    // This line is always present, so that a vote does not move the buttons.
     const voted = approval.approved_by.length ? `Approved by ${approval.approved_by.join(", ")}. ` : "";
     standing.title = voted + (closed || approval.can_approve ? "" : "Waiting for someone else.");
     write(standing, standing.title);
@@ -61,7 +61,7 @@ export function approvalCard(approval, pending, signal) {
     node.classList.toggle("closed", Boolean(closed));
   }
 
-  // With nothing, it has left the open list: decided elsewhere, cancelled or expired.
+  // No `latest` means that the approval was decided elsewhere, was cancelled or has expired.
   function update(latest) {
     closed = latest ? (latest.outcome ?? "") : closed || "closed";
     approval = latest ?? approval;

@@ -7,7 +7,7 @@ import { moment } from "./format.js";
 import { action, alertLine, button, empty, load } from "./widgets.js";
 import { Transcript } from "./transcript.js";
 
-const unsent = new Map(); // by person and conversation, so that a look at another page loses nothing
+const unsent = new Map(); // Unsent text is kept here while the person visits another page.
 
 export function chatPage({ me, pending, argument, signal }) {
   const id = /^[A-Za-z0-9][\w.-]{0,127}$/.test(argument) ? argument : randomId();
@@ -20,7 +20,7 @@ export function chatPage({ me, pending, argument, signal }) {
 
   let attempt = {};
   async function post(text) {
-    // The same key for a second try, as the first may have arrived.
+    // A retry uses the same key, because the first attempt may have arrived.
     if (attempt.text !== text) attempt = { text, key: randomId() };
     await api("POST", `${path}/messages`, { text }, { "Idempotency-Key": attempt.key });
     attempt = {};
@@ -38,7 +38,7 @@ export function chatPage({ me, pending, argument, signal }) {
   const stop = button("Stop", action(alert, () => api("POST", `${path}/stop`)));
   stop.hidden = true;
 
-  let following = true; // the end stays in view, until the person scrolls up
+  let following = true; // The end stays in view until the person scrolls up.
   let top = 0;
   const follow = () => following && (scroller.scrollTop = scroller.scrollHeight);
   function onscroll() {

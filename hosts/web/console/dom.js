@@ -22,7 +22,7 @@ export function fill(node, ...children) {
   return node;
 }
 
-// Leaves a selection in place when nothing changed.
+// Sets the text only if it changed, so that a selection stays in place.
 export function write(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }

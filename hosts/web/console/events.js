@@ -5,7 +5,7 @@ import { badge, button, callBlock } from "./widgets.js";
 
 const ours = (event) => h("div.ours", event.spans.map(span));
 
-// Each takes the event and the chat's `say(text)` and `review(code)`.
+// Each renderer takes the event and the chat's `say(text)` and `review(code)`.
 export const DRAW = {
   said: (event) => h("div.said", event.text),
   draft: (event) => h("div.reply.draft", markdown(event.html)),
@@ -24,7 +24,7 @@ export const DRAW = {
 
 const span = ({ text, style }) => h({ code: "code", block: "pre" }[style] ?? "span", text);
 
-// The console's only HTML from a string. The server renders it, with raw HTML and images off.
+// This is the only place that sets HTML from a string. The server renders it, with raw HTML and images off.
 function markdown(html) {
   const template = h("template");
   template.innerHTML = html;

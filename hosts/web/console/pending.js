@@ -5,7 +5,7 @@ import { get } from "./api.js";
 const EVERY = 2000;
 
 export class Pending extends EventTarget {
-  approvals = null; // until the first answer
+  approvals = null; // This is null until the first answer.
   trouble = "";
   #session;
   #timer;
@@ -23,7 +23,7 @@ export class Pending extends EventTarget {
     listener();
   }
 
-  // One request at a time. An answer from before the latest call is dropped, as it may predate a vote.
+  // Only one request runs at a time. An answer to an older call is dropped, as it may predate a vote.
   async refresh() {
     clearTimeout(this.#timer);
     this.#stale = this.#running;

@@ -1,4 +1,4 @@
-// A bar plot by day. Across, everything is in percent, so it fits any width without scaling its text.
+// A bar plot by day. Horizontal positions are percentages, so it fits any width without scaling its text.
 
 import { h, svg } from "./dom.js";
 import { day } from "./format.js";

@@ -29,7 +29,7 @@ async function channelView(channel, tools) {
   function draw(policy) {
     fill(terms, summary(policy));
     fill(grants, grantTable(policy.grants, revoke));
-    fill(verdict); // it may no longer hold
+    fill(verdict); // The old verdict may no longer hold.
   }
   const revoke = (id) =>
     action(alert, async () => {

@@ -63,7 +63,7 @@ export function showShell(me, session) {
     links.forEach((link, n) => (link.ariaCurrent = pages[n] === current ? "page" : null));
     const missing = () => h("div.page", empty("No such page", "It may be for admins only."));
     fill(main, (current?.draw ?? missing)({ me, pending, argument, signal: visit.signal }));
-    if (current?.path === "chat") links[0].href = location.hash; // so that Chat leads back to this conversation
+    if (current?.path === "chat") links[0].href = location.hash; // The Chat link returns to this conversation.
     main.scrollTop = 0;
     (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
     update();

@@ -1,4 +1,4 @@
-// What shows without a session.
+// The sign-in page, which is shown when there is no session.
 
 import { api } from "./api.js";
 import { fill, h } from "./dom.js";
@@ -6,7 +6,7 @@ import { action, alertLine, brand, button } from "./widgets.js";
 
 const door = (title, ...body) => h("main.door", h("div.card", brand(), h("h1", title), ...body));
 
-// The link works once, so only a press spends it: a preview may run scripts, but presses nothing.
+// The link works only once, so it is used on a button press. A link preview may run scripts, but never presses.
 export function signIn(token, enter) {
   const alert = alertLine();
   const press = action(alert, async () => {

@@ -7,8 +7,8 @@ export class Transcript {
   node = h("div.transcript", { role: "log", "aria-label": "Messages" });
   connected = true;
   #slots = new Map();
-  #working = false; // a turn has shown signs of life, and has not ended
-  #unanswered = false; // nothing has followed the person's message yet
+  #working = false; // A turn has started and has not ended.
+  #unanswered = false; // Nothing has followed the person's message yet.
 
   // `chat.changed(kind)` follows each event, and each change of `connected`.
   constructor(path, chat, signal) {
@@ -46,7 +46,7 @@ export class Transcript {
     const old = this.#slots.get(event.slot);
     if (kind === "draft" && old && old.kind !== "draft") return;
     const node = DRAW[kind](event, chat);
-    if (kind === "draft") node.ariaHidden = "true"; // a screen reader gets the whole text, once
+    if (kind === "draft") node.ariaHidden = "true"; // A screen reader gets only the final text.
     if (old) old.node.replaceWith(node);
     else this.node.append(node);
     this.#slots.set(event.slot, { kind, event, node });

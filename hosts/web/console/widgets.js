@@ -48,7 +48,7 @@ export function callBlock(text) {
   return h("pre.diff", lines.map((line, n) => h(`span.${(n >= start && kinds[line[0]]) || "same"}`, line)));
 }
 
-// A listener that runs `work` one at a time, and puts its failure in `alert`.
+// Returns a listener that runs `work`, never twice at once, and shows any failure in `alert`.
 export function action(alert, work) {
   let busy = false;
   return async (event) => {
@@ -78,7 +78,7 @@ export async function load(node, make) {
   if (latest.get(node) === mine) fill(node, content);
 }
 
-// A list that grows by `fetchPage(last item, limit)`.
+// Builds a list that loads more items with `fetchPage(last item, limit)`.
 export async function paged(fetchPage, draw, whenEmpty) {
   const limit = 50;
   const list = h("div.list");
