@@ -33,7 +33,7 @@ def verify(args: Namespace) -> int:
 
 
 def export(args: Namespace) -> int:
-    # Imported here, so that `verify` needs only the standard library.
+    # These are imported here, so that `verify` needs only the standard library.
     from bot.cli.shared_options import channel_flag, loaded_config, person_flag
     from runtime.audit import audit_log
     from runtime.store.standalone import opened, require

@@ -54,7 +54,7 @@ def copy(args: Namespace) -> int:
             require(source, "Name the bot's SQLite file with --from.")
             copied = copying.copy(source, target)
         except StartupError as error:
-            raise StartupError(str(error)) from None  # without its key: that side may come from a flag
+            raise StartupError(str(error)) from None  # The config key is dropped, as a flag may be at fault.
     print(f"Copied {source} to {target}.")
     _report(copied)
     switch = "" if target == config.database else "set storage.url or DATABASE_URL to the new database, and "

@@ -1,4 +1,4 @@
-"""Writing and reading the audit log. An entry shares the transaction of what it records."""
+"""Writes and reads the audit log. An entry is written in the same transaction as the change it records."""
 
 import json
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def page(db: Session, after: int) -> list[tuple[int, str]]:
 
 
 def lines(engine: Engine) -> Iterator[str]:
-    """In pages, so that a slow reader never holds up a running bot."""
+    """Yield every entry. They are read in pages, so that a slow reader never blocks a running bot."""
     after = 0
     while True:
         with Session(engine) as db:

@@ -1,4 +1,4 @@
-"""The audit log's hash chain. Needs only the standard library, so a log can be checked anywhere."""
+"""The audit log's hash chain. It needs only the standard library, so a log can be checked anywhere."""
 
 import hashlib
 import json
@@ -10,13 +10,13 @@ GENESIS = "0" * 64
 
 
 class Broken(Exception):
-    """Names the first bad entry."""
+    """The chain does not verify. The message names the first bad entry."""
 
 
 @dataclass(frozen=True)
 class Verified:
     entries: int
-    seq: int  # of the last one
+    seq: int  # This is the last entry's number.
     head: str
 
 
@@ -33,7 +33,10 @@ def entry_hash(entry: Mapping[str, Any]) -> str:
 
 
 def verify(lines: Iterable[str], head: str | None = None, *, partial: bool = False) -> Verified:
-    """`head` is a hash kept elsewhere, which the chain must reach. `partial` allows gaps after it."""
+    """Check an exported log. Raises `Broken`.
+
+    `head` is a hash that was kept elsewhere, which the chain must reach. `partial` allows gaps after it.
+    """
     count, seq, last, reached = 0, 0, GENESIS, head is None
     for number, line in enumerate(lines, 1):
         if not line.strip():

@@ -1,4 +1,4 @@
-"""Copying a SQLite database into an empty PostgreSQL one, in one transaction."""
+"""Copies a SQLite database into an empty PostgreSQL one, in one transaction."""
 
 import hashlib
 from collections import Counter
@@ -20,25 +20,25 @@ from runtime.store.database import migrate, open_database
 from runtime.store.location import Postgres
 from runtime.store.reading import cause
 
-_BATCH_BYTES = 2**21  # by size, since one row may hold an image
+_BATCH_BYTES = 2**21  # Batches are limited by size, since one row may hold an image.
 
 
 @dataclass(frozen=True)
 class Log:
-    digest: str  # of every line, also those after a break
-    verified: chain.Verified | None  # None if it is empty or broken
+    digest: str  # This covers every line, also those after a break in the chain.
+    verified: chain.Verified | None  # This is None if the log is empty or broken.
     broken: str
 
 
 @dataclass(frozen=True)
 class Copied:
-    rows: dict[str, int]  # by table
-    without_nul: Counter[str]  # values that were changed, by table
+    rows: dict[str, int]  # This counts the rows of each table.
+    without_nul: Counter[str]  # This counts each table's values in which a NUL was replaced.
     log: Log
 
 
 def copy(source: Path, target: Postgres) -> Copied:
-    """`source` must exist. Raises `StartupError`."""
+    """Copy everything or nothing from `source`, which must exist. Raises `StartupError`."""
     with ExitStack() as stack:
         stack.enter_context(sqlite.keep_others_out(source))
         engine = postgres.engine(lambda: postgres.connect(target))
@@ -53,7 +53,7 @@ def copy(source: Path, target: Postgres) -> Copied:
             stack.callback(origin.dispose)
             copied = _fill(stack.enter_context(origin.connect()), new)
         except (DBAPIError, psycopg.Error) as error:
-            new.invalidate()  # it may be in no state for a rollback, and hanging up is one
+            new.invalidate()  # A rollback may be impossible now, and disconnecting has the same effect.
             raise StartupError(f"the copy to {target} failed: {cause(error)}. Nothing was copied.") from None
         try:
             new.commit()
@@ -64,7 +64,7 @@ def copy(source: Path, target: Postgres) -> Copied:
 
 
 def _tables() -> list[Table]:
-    """Each comes after those that it refers to."""
+    """List the tables to copy, each after those that it refers to."""
     return [table for table in SQLModel.metadata.sorted_tables if table.name != "lease"]
 
 
@@ -73,7 +73,7 @@ def _count(connection: Connection) -> dict[str, int]:
 
 
 def _prepare(new: Connection, target: Postgres) -> None:
-    # Kept until the commit, so a bot that starts meanwhile stands by.
+    # The locks are kept until the commit, so a bot that starts meanwhile stands by.
     if who := postgres.keep_others_out(new):
         raise StartupError(f"a {who} is using {target}. Stop it, and any standby, first.")
     # The target waits while a large source is migrated and verified.
@@ -102,9 +102,9 @@ def _fill(old: Connection, new: Connection) -> Copied:
 
 
 def _copy_rows(old: Connection, new: Connection, table: Table) -> int:
-    """As stored, unparsed: PostgreSQL reads SQLite's 0 and 1, and its times, which are UTC like the session.
+    """Copy a table, and return how many values held a NUL, which the connection replaces.
 
-    Returns how many values held a NUL, which the connection replaces.
+    Values go unparsed: PostgreSQL reads SQLite's 0 and 1, and its times, which are UTC like the session.
     """
     columns, changed = ", ".join(f'"{column.name}"' for column in table.columns), 0
     link = new.connection.driver_connection
@@ -130,7 +130,7 @@ def _batches(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
 
 
 def _continue_ids(old: Connection, new: Connection, table: Table) -> None:
-    """After the highest ever given out, since other rows and the audit log still name pruned ones."""
+    """Continue after the highest id ever used, since other rows and the audit log still name pruned ones."""
     if (column := table.autoincrement_column) is None:
         return
     ever = old.scalar(text("select seq from sqlite_sequence where name = :name"), {"name": table.name})

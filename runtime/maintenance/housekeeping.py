@@ -1,4 +1,4 @@
-"""Deadlines and housekeeping. They are rows; the scheduler only wakes us for them."""
+"""Acts on deadlines, and prunes old data. Deadlines are rows, and the scheduler only wakes us for them."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -28,7 +28,7 @@ from runtime.store.tables import (
 from runtime.store.transactions import Tx
 from runtime.triggers import schedules
 
-_AT_ONCE = 100  # so that a backlog of deadlines does not keep messages waiting
+_AT_ONCE = 100  # A sweep handles only this many prompts, so that a backlog does not keep messages waiting.
 # Platforms redeliver for a day, and the daily budgets need today's spending.
 _KEEP_AT_LEAST = timedelta(days=2)
 
@@ -103,7 +103,7 @@ def _post_head(tx: Tx) -> None:
 
 
 def _prune(tx: Tx) -> None:
-    """Steps, calls and prompts go with their turn. The audit log is never pruned."""
+    """Delete old rows. Steps, calls and prompts go with their turn. The audit log is never pruned."""
     keep = tx.app.settings.storage.keep
     old, older = tx.now - keep, tx.now - max(keep, _KEEP_AT_LEAST)
     tx.db.exec(delete(Turn).where(col(Turn.ended_at) < old))

@@ -1,4 +1,4 @@
-"""A consistent copy of a SQLite database that may be in use."""
+"""Makes a consistent copy of a SQLite database that may be in use."""
 
 import os
 import tempfile
@@ -11,12 +11,12 @@ from runtime.store.reading import as_it_is, cause
 
 
 def back_up(database: Path, file: Path) -> None:
-    """`file` appears whole or not at all. Raises `StartupError`."""
+    """Copy the database to `file`, which appears whole or not at all. Raises `StartupError`."""
     try:
         _refuse_taken(file)
-        handle, partial = tempfile.mkstemp(".partial", ".sayso-", file.absolute().parent)  # mode 0600
+        handle, partial = tempfile.mkstemp(".partial", ".sayso-", file.absolute().parent)
         try:
-            # One read transaction, which under WAL makes no writer wait.
+            # This is one read transaction, so in WAL mode no writer has to wait for it.
             with as_it_is(database) as engine, engine.connect() as connection:
                 connection.exec_driver_sql("VACUUM INTO ?", (partial,))
             os.fsync(handle)
@@ -39,8 +39,8 @@ def _refuse_taken(file: Path) -> None:
 
 def _publish(partial: str, file: Path) -> None:
     try:
-        os.link(partial, file)  # unlike a rename, it never replaces a file
-    except OSError:  # some mounted disks have no links
+        os.link(partial, file)  # Unlike a rename, a link never replaces a file.
+    except OSError:  # Some file systems have no hard links.
         _refuse_taken(file)
         os.rename(partial, file)
     folder = os.open(file.parent, os.O_RDONLY)

@@ -1,4 +1,4 @@
-"""Opening either kind of database, and bringing its schema up to date."""
+"""Opens either kind of database, and brings its schema up to date."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def open_database(where: Location) -> Engine:
-    """Each of its transactions runs alone, among all processes. Raises `StartupError`."""
+    """Return an engine whose transactions run one at a time among all processes. Raises `StartupError`."""
     if isinstance(where, Path):
         engine = sqlite.engine(where)
     else:
@@ -44,7 +44,7 @@ def cannot_open(where: Location, cause: object) -> StartupError:
 
 
 def migrate(connection: Connection, where: Location) -> None:
-    """Alembic takes 10 MB, so it is loaded only if there is work for it."""
+    """Apply any missing migrations. Alembic takes 10 MB, so it is imported only if there are some."""
     version, known = version_of(connection), revisions()
     if version == known[0]:
         return
@@ -66,7 +66,7 @@ def version_of(connection: Connection) -> str | None:
 
 
 def revisions() -> list[str]:
-    """Newest first. Each migration's file is named for its revision."""
+    """List the known revisions, newest first. Each migration's file is named for its revision."""
     scripts = (Path(__file__).parent / "migrations/versions").glob("[0-9]*.py")
     return sorted((script.name.partition("_")[0] for script in scripts), reverse=True)
 

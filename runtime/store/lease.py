@@ -1,4 +1,4 @@
-"""Which of several processes on one PostgreSQL database leads.
+"""Decides which of several processes on one PostgreSQL database leads.
 
 The leader holds an advisory lock on the very connection that it writes through, so losing the lock is
 losing the means to write. Each write also leaves a new mark in the `lease` row. After a reconnection
@@ -22,35 +22,40 @@ from runtime.store.location import Postgres
 
 log = logging.getLogger(__name__)
 
-_POLL = 0.25  # seconds
+_POLL = 0.25  # A standby tries for the lock at this interval, in seconds.
 # After the database's own restart the leader gets its lock back first, and so keeps its running calls.
 HEAD_START = 3.0
 _STANDBY = "sayso standby"
 _WRITE_MARK = """update lease set mark = case mark when %s then %s else '' end
 where role = %s and pg_current_xact_id_if_assigned() is not null returning mark"""
-_SHARE = "select pg_advisory_lock_shared(%s)"  # keeps an upgrade or a copy out
+_SHARE = "select pg_advisory_lock_shared(%s)"  # This lock keeps an upgrade or a copy out.
 _FIRST_MARK = "insert into lease (role, mark) values (%s, %s) on conflict (role) do update set mark = %s"
 
 
 class Lease:
     def __init__(self, where: Postgres, role: str, part: str = "") -> None:
-        """With a `part`, it leads only that, beside others of its role."""
+        """With a `part`, the lease covers only that conversation, and others of the role lead theirs."""
         self._where, self._role = where, f"{role}/{part}" if part else role
         self._key, self._shared = postgres.lock_key(self._role), bool(part)
         self.engine = postgres.engine(self._connect, pre_ping=False)
-        self.mark = ""  # of our last write that is known to have committed; empty until we lead
-        self._next = ""  # of the write whose commit we have asked for
+        self.mark = (
+            ""  # This marks our last write that is known to have committed. It is empty until we lead.
+        )
+        self._next = ""  # This marks the write whose commit we have asked for.
         self._lost = False
 
     def take(self) -> bool:
-        """One try. Raises `StartupError`."""
+        """Try once to become the leader, and return whether that worked. Raises `StartupError`."""
         try:
             return self._take()
         except StoreUnavailable as error:
             raise postgres.cannot_open(self._where, error) from error
 
     async def wait_for_turn(self) -> None:
-        """Through any outage. Raises `StartupError` if the tables have become too new for us."""
+        """Wait until this process leads, through any outage.
+
+        Raises `StartupError` if a newer version has migrated the tables.
+        """
         away = False
         while True:
             try:
@@ -73,7 +78,10 @@ class Lease:
         return False
 
     def sign(self, connection: Connection) -> str:
-        """The last step of each transaction. Returns its mark, if it wrote. Raises `LeadershipLost`."""
+        """Write a new mark as the last step of a transaction, and return it.
+
+        A transaction that wrote nothing gets no mark. Raises `LeadershipLost`.
+        """
         mark = token_hex(8)
         found = connection.exec_driver_sql(_WRITE_MARK, (self.mark, mark, self._role)).scalar()
         if found == "" or self._lost:
@@ -87,7 +95,7 @@ class Lease:
 
     def _take(self) -> bool:
         with self._link() as link:
-            # Outside a transaction, so that a standby which freezes holds nobody up.
+            # The lock is taken outside a transaction, so that a standby which freezes blocks nobody.
             if not _try_lock(link, self._key):
                 return False
             link.execute("select set_config('application_name', %s, false)", [f"sayso {self._role}"])
@@ -99,7 +107,7 @@ class Lease:
                     connection.exec_driver_sql(_SHARE, (postgres.lock_key(postgres.PARTS),))
                 connection.exec_driver_sql(_FIRST_MARK, (self._role, mark, mark))
         except DBAPIError as error:
-            self.engine.dispose()  # gives the lock up
+            self.engine.dispose()  # Closing the connection releases the lock.
             raise StoreUnavailable(str(error.orig)) from error
         self.mark = mark
         return True

@@ -1,4 +1,4 @@
-"""Where a database is."""
+"""The location of a database is a SQLite file's path or a PostgreSQL URL."""
 
 import re
 from dataclasses import dataclass, field
@@ -13,10 +13,10 @@ SQLITE = "sqlite:///"
 
 @dataclass(frozen=True)
 class Postgres:
-    url: str = field(repr=False)  # as libpq takes it
+    url: str = field(repr=False)  # This is in the form that libpq takes.
 
     def __str__(self) -> str:
-        """Without the password. Of a URL that could be read in two ways, no part is safe to show."""
+        """Show the URL without its password. If it could be read in two ways, no part is safe to show."""
         hosts = r"(?:(?:\[[\w:.%-]*\]|[\w.%,-])|:[0-9]*(?=[,/?]|$))*"
         found = re.fullmatch(rf"postgres(?:ql)?://(?:[^@/?]*@)?({hosts})(/[^@?]*)?(\?[^@]*)?", self.url)
         if not found:
@@ -34,5 +34,5 @@ Location = Path | Postgres
 
 
 def location_of(url: str) -> Location:
-    """Of a `storage.url` that has been cleaned."""
+    """Return the location that a validated `storage.url` names."""
     return Path(url.removeprefix(SQLITE)) if url.startswith(SQLITE) else Postgres(url)

@@ -1,4 +1,4 @@
-"""PostgreSQL, made to behave as SQLite does: one transaction at a time, among all processes."""
+"""Connects to PostgreSQL, and makes it run one transaction at a time among all processes, as SQLite does."""
 
 import hashlib
 from collections.abc import Callable
@@ -16,10 +16,10 @@ Link = psycopg.Connection[Any]
 
 # The server ends a session that is silent for this long, and so frees a frozen process's locks.
 SILENCE_SECONDS = 20.0
-PARTS = "parts"  # the lock that all who lead one part share
-_USERS = {"run": "`sayso run`", "chat": "`sayso chat`", PARTS: "conversation in an editor"}  # by lock
-_OLDEST = 14  # the first with idle_session_timeout
-_DEFAULTS = {  # the URL's own win
+PARTS = "parts"  # Every process that serves a single conversation shares this lock.
+_USERS = {"run": "`sayso run`", "chat": "`sayso chat`", PARTS: "conversation in an editor"}
+_OLDEST = 14  # This is the first version that has idle_session_timeout.
+_DEFAULTS = {  # The URL's own options override these.
     "connect_timeout": "5",
     "tcp_user_timeout": "10000",
     "keepalives_idle": "5",
@@ -30,19 +30,22 @@ _DEFAULTS = {  # the URL's own win
 
 
 class _WithoutNul(StrDumperUnknown):
-    """PostgreSQL's text cannot hold it, and a model's or a server's can. One for one, as seals count."""
+    """Replaces NUL, which PostgreSQL rejects, with U+FFFD.
+
+    The length must not change, because masked secrets are stored by offset.
+    """
 
     def dump(self, obj: str) -> bytes:
         return obj.replace("\0", "\ufffd").encode()
 
 
 def options(where: Postgres) -> dict[str, Any]:
-    """Raises `psycopg.Error`."""
+    """Return the arguments for connecting. Raises `psycopg.Error` if the URL is malformed."""
     return _DEFAULTS | conninfo_to_dict(where.url) | {"client_encoding": "UTF8"}
 
 
 def connect(where: Postgres) -> Link:
-    """Raises `psycopg.Error`."""
+    """Connect, check the server and set the session's timeouts. Raises `psycopg.Error`."""
     link = psycopg.connect(**options(where), autocommit=True)
     try:
         if link.info.server_version < _OLDEST * 10_000:
@@ -54,7 +57,7 @@ def connect(where: Postgres) -> Link:
         settings = dict.fromkeys(
             ("idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"), silence
         )
-        settings["lock_timeout"] = silence + 5000  # long enough to outlast a frozen holder
+        settings["lock_timeout"] = silence + 5000  # This outlasts a frozen holder of the lock.
         link.execute("; ".join([*(f"set {k} = {v}" for k, v in settings.items()), "set timezone = 'UTC'"]))
     except BaseException:
         link.close()
@@ -77,7 +80,7 @@ def engine(creator: Callable[[], Link], pre_ping: bool = True) -> Engine:
 
 
 def lock_key(name: str) -> int:
-    """For an advisory lock. These are kept for each database, so two bots cannot share one."""
+    """Return an advisory lock's key. Each database has its own locks, so separate bots never collide."""
     return int.from_bytes(hashlib.sha256(f"sayso {name}".encode()).digest()[:7])
 
 
@@ -89,7 +92,7 @@ def _begin(connection: Connection) -> None:
 
 
 def keep_others_out(connection: Connection) -> str | None:
-    """Until the transaction ends. Returns who is using the database already, if anyone is."""
+    """Keep bots from starting until the transaction ends. Returns who is already running, if anyone is."""
     for name, who in _USERS.items():
         if not connection.exec_driver_sql(f"select pg_try_advisory_xact_lock({lock_key(name)})").scalar():
             return who
@@ -97,7 +100,7 @@ def keep_others_out(connection: Connection) -> str | None:
 
 
 def refuse_under_older(connection: Connection, where: Postgres) -> None:
-    """The tables must not change under a running bot."""
+    """Refuse to migrate while another bot is running, because its tables must not change under it."""
     if who := keep_others_out(connection):
         problem = f"an older {who} is using {where}, so it cannot be upgraded yet."
         raise StartupError(f"{problem} Upgrade or stop that one first.", "storage.url")

@@ -1,4 +1,4 @@
-"""Looking at a database as it is: nothing is created or migrated, and a running bot is not held up."""
+"""Reads a database as it is. Nothing is created or migrated, and a running bot is not blocked."""
 
 import os
 import sqlite3
@@ -15,9 +15,9 @@ from runtime.store.location import Location
 
 @contextmanager
 def as_it_is(where: Location) -> Iterator[Engine]:
-    """Raises `StartupError` if it cannot be reached."""
+    """Open the database without changing it. Raises `StartupError` if it cannot be reached."""
     if isinstance(where, Path):
-        # Not `ro`, which would leave -wal and -shm files behind.
+        # Read-only mode would leave -wal and -shm files behind.
         uri = f"{where.absolute().as_uri()}?mode=rw"
         engine = create_engine(
             "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=StaticPool
@@ -43,7 +43,7 @@ def as_it_is(where: Location) -> Iterator[Engine]:
 
 
 def is_set_up(where: Location) -> bool:
-    """Whether sayso has made its tables there. Raises `StartupError`."""
+    """Return whether sayso has made its tables there. Raises `StartupError`."""
     if isinstance(where, Path) and not os.path.exists(where):
         return False
     with as_it_is(where) as engine:
@@ -54,5 +54,5 @@ def is_set_up(where: Location) -> bool:
 
 
 def cause(error: Exception) -> str:
-    """The driver's first line. The later ones may quote a row."""
+    """Return the first line of the driver's message. The later lines may quote a row's data."""
     return str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0].rstrip(".")

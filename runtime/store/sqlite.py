@@ -1,4 +1,4 @@
-"""SQLite: one file, one writer at a time, and a lock file for each kind of process."""
+"""Opens SQLite with one writer at a time, and keeps a lock file for each kind of process."""
 
 import fcntl
 import hashlib
@@ -13,9 +13,9 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from runtime.protocol import InUse, StartupError
 
-# Short enough that a locked database is reported while Slack still waits for the acknowledgement.
+# This is short enough that a locked database is reported while Slack still waits for the acknowledgement.
 _LOCK_WAIT_SECONDS = 2
-PARTS = "parts"  # in place of a role: the lock file of all who serve one part
+PARTS = "parts"  # This names the lock file of the processes that each serve a single conversation.
 
 
 def engine(path: Path) -> Engine:
@@ -40,7 +40,7 @@ def cannot_open(path: Path, cause: object) -> StartupError:
 
 
 def _configure(connection: Any, _record: object) -> None:
-    # FULL, because a call's `started` mark must outlive a power cut as well as a crash.
+    # Every commit is flushed, because a call's `started` mark must outlive a power cut as well as a crash.
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
@@ -70,7 +70,10 @@ def claim(database: Path, role: str) -> IO[bytes]:
 
 @contextmanager
 def claim_part(database: Path, part: str = "") -> Iterator[None]:
-    """Keep other processes from one part, by locking a byte for it; or, with no part, from all."""
+    """Keep other processes from one conversation, by locking a byte that stands for it.
+
+    With no `part`, keep them from every conversation.
+    """
     file = _never_closed(database)
     span = (1, int.from_bytes(hashlib.sha256(part.encode()).digest()[:7])) if part else (0, 0)
     try:
@@ -86,14 +89,14 @@ def claim_part(database: Path, part: str = "") -> Iterator[None]:
 
 @contextmanager
 def keep_others_out(database: Path) -> Iterator[None]:
-    """Raises `InUse`."""
+    """Take every lock, so that no bot can start. Raises `InUse` if one is running."""
     with claim(database, "run"), claim(database, "chat"), claim_part(database):
         yield
 
 
 @cache
 def _never_closed(database: Path) -> int:
-    """Closing any descriptor of a file drops all of the process's byte locks on it."""
+    """Open the lock file once, because closing any descriptor drops all of the process's locks on it."""
     with _open_lock(database, PARTS) as file:
         return os.dup(file.fileno())
 

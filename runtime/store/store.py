@@ -21,15 +21,15 @@ from runtime.util.backoff import Backoff
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
-_HEARTBEAT = 1.0  # seconds
+_HEARTBEAT = 1.0  # This is in seconds.
 
 
-class _Keeping(Session):
+class _CachingSession(Session):
     """Holds on to the rows that it has seen, where a plain session would load each again and again."""
 
 
-@event.listens_for(_Keeping, "loaded_as_persistent")
-@event.listens_for(_Keeping, "pending_to_persistent")
+@event.listens_for(_CachingSession, "loaded_as_persistent")
+@event.listens_for(_CachingSession, "pending_to_persistent")
 def _keep(session: Session, row: object) -> None:
     session.info.setdefault("rows", []).append(row)
 
@@ -37,19 +37,19 @@ def _keep(session: Session, row: object) -> None:
 class Fence(Protocol):
     """Keeps a process from writing once another leads."""
 
-    mark: str  # of its last write that committed; right whenever a transaction has begun
+    mark: str  # This marks its last committed write, and is up to date once a transaction has begun.
 
     def sign(self, connection: Connection) -> str: ...
 
     def committed(self) -> None: ...
 
 
-class _InDoubt(StoreUnavailable):
+class _CommitUnconfirmed(StoreUnavailable):
     """The database did not answer a commit. The next transaction finds out what became of it."""
 
     def __init__(self, cause: str, mark: str, tx: Tx, result: object) -> None:
         super().__init__(cause)
-        self.mark, self.tx, self.result, self.landed = mark, tx, result, False
+        self.mark, self.tx, self.result, self.committed = mark, tx, result, False
 
 
 class Store:
@@ -65,41 +65,47 @@ class Store:
         self._engine, self._on_commit, self._clock, self._fence = engine, on_commit, clock, fence
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
-        self._doubt: _InDoubt | None = None
+        self._unconfirmed: _CommitUnconfirmed | None = None
         self._led_at = 0.0
 
     @property
     def silence(self) -> float:
-        """Seconds since the database last confirmed that we lead."""
+        """Return the seconds since the database last confirmed that this process leads."""
         return time.monotonic() - self._led_at if self._fence else 0
 
     async def run(self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Raises `StoreUnavailable`. Once begun, the change commits even if the caller is cancelled."""
+        """Run `change` as one transaction. Raises `StoreUnavailable`.
+
+        Once it has begun, the change commits even if the caller is cancelled.
+        """
         try:
             return await self._submit(lambda tx: change(tx, *args, **kwargs))
-        except _InDoubt as doubt:
+        except _CommitUnconfirmed as unconfirmed:
             with suppress(StoreUnavailable):
                 await self._submit(_nothing)
-            if doubt.landed:
-                return cast(T, doubt.result)
+            if unconfirmed.committed:
+                return cast(T, unconfirmed.result)
             raise
 
     async def run_until_committed(
         self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """For work in hand, which has nobody to refuse: wait until the database is back, and do it once."""
+        """Retry through a database outage until the change commits, exactly once.
+
+        This is for background work, which has no caller to report a failure to.
+        """
         backoff = Backoff(0.25, 5)
         while True:
             try:
                 result = await self.run(change, *args, **kwargs)
                 break
-            except _InDoubt as doubt:
+            except _CommitUnconfirmed as unconfirmed:
                 await self.run_until_committed(_nothing)
-                if doubt.landed:
-                    result = cast(T, doubt.result)
+                if unconfirmed.committed:
+                    result = cast(T, unconfirmed.result)
                     break
             except LeadershipLost:
-                await asyncio.Future()  # `hold` ends the process's term, and cancels this
+                await asyncio.Future()  # `hold` returns too, and the shutdown then cancels this wait.
             except StoreUnavailable as error:
                 log.error("The database takes no writes (%s); work waits until it does", error)
             await asyncio.sleep(backoff.next())
@@ -109,7 +115,7 @@ class Store:
         return result
 
     async def hold(self) -> None:
-        """Show the database that we are awake. Returns once another process leads."""
+        """Keep the session active, so that the database leaves us the lease. Returns once another leads."""
         while True:
             try:
                 await self.run(_nothing)
@@ -122,7 +128,7 @@ class Store:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
-        self._give_back()
+        self._release_connection()
         self._engine.dispose()
 
     async def _submit(self, change: Callable[[Tx], T]) -> T:
@@ -133,25 +139,25 @@ class Store:
         mark, fence = "", self._fence
         try:
             self._connection = self._connection or self._engine.connect()
-            with _Keeping(self._connection, expire_on_commit=False) as db, db.begin():
-                if fence and (doubt := self._doubt):
+            with _CachingSession(self._connection, expire_on_commit=False) as db, db.begin():
+                if fence and (unconfirmed := self._unconfirmed):
                     db.connection()
-                    self._doubt, doubt.landed = None, fence.mark == doubt.mark
-                    if doubt.landed:
-                        self._publish(loop, doubt.tx)
+                    self._unconfirmed, unconfirmed.committed = None, fence.mark == unconfirmed.mark
+                    if unconfirmed.committed:
+                        self._publish(loop, unconfirmed.tx)
                 tx = Tx(db, self._clock(), self.app)
                 result = change(tx)
                 if fence:
                     db.flush()
                     signed_at, mark = time.monotonic(), fence.sign(db.connection())
         except DBAPIError as error:
-            self._give_back()
+            self._release_connection()
             if not is_outage(error):
                 raise
             cause = str(error.orig).partition("\n")[0]
             if mark:
-                self._doubt = _InDoubt(cause, mark, tx, result)
-                raise self._doubt from error
+                self._unconfirmed = _CommitUnconfirmed(cause, mark, tx, result)
+                raise self._unconfirmed from error
             raise StoreUnavailable(cause) from error
         if fence:
             fence.committed()
@@ -159,8 +165,8 @@ class Store:
         self._publish(loop, tx)
         return result
 
-    def _give_back(self) -> None:
-        """To the pool, which rolls back what a failed commit has left open."""
+    def _release_connection(self) -> None:
+        """Return the connection to the pool, which rolls back what a failed commit has left open."""
         if connection := self._connection:
             self._connection = None
             connection.close()
@@ -171,7 +177,7 @@ class Store:
 
 
 def is_outage(error: DBAPIError) -> bool:
-    """As against a fault of this one transaction, which would only come again."""
+    """Tell an outage from a fault of this one transaction, which a retry would only repeat."""
     state = getattr(error.orig, "sqlstate", None) or ""
     too_large, read_only = state.startswith("54"), state == "25006"
     return (

@@ -1,4 +1,7 @@
-"""A worker's side of one errand. Every statement names its claim, and is safe to repeat."""
+"""A worker's handling of one job.
+
+Every statement names the worker's claim, so it is safe to repeat after a lost connection.
+"""
 
 import asyncio
 import logging
@@ -20,7 +23,7 @@ from runtime.workers.runbooks import WorkerRunbook
 
 log = logging.getLogger(__name__)
 
-BEAT = 1.0  # seconds
+BEAT = 1.0  # This is the number of seconds between heartbeats.
 _TAIL_CHARS = 800
 _CLAIM = """update errand set state = 'claimed', worker = %(me)s, silent = 0
 where id = %(id)s and queue = %(queue)s and (state = 'queued' or (state = 'claimed' and worker = %(me)s))
@@ -34,23 +37,23 @@ where id = %(id)s and worker = %(me)s and state = any(%(was)s) returning pg_noti
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """What one worker's attempts share."""
+    """Everything that the attempts of one worker share."""
 
     link: Link
     queue: str
     runbooks: Mapping[str, WorkerRunbook]
     workspace: Workspace
-    closing: asyncio.Event = field(default_factory=asyncio.Event)  # begin nothing more
-    closed: asyncio.Event = field(default_factory=asyncio.Event)  # end what is running
+    closing: asyncio.Event = field(default_factory=asyncio.Event)  # Once set, nothing new begins.
+    closed: asyncio.Event = field(default_factory=asyncio.Event)  # Once set, running commands are ended.
 
 
 class Attempt:
-    """Also its command's `Live`."""
+    """Claims one job, does it and reports on it. It also receives the command's output, as its `Live`."""
 
-    def __init__(self, context: WorkerContext, errand: str) -> None:
+    def __init__(self, context: WorkerContext, job: str) -> None:
         self._context = context
-        self._claim = {"id": errand, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
-        self.news, self._go = asyncio.Event(), asyncio.Event()
+        self._claim = {"id": job, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
+        self.changed, self._go = asyncio.Event(), asyncio.Event()
         self._report: Report | None = None
         self._tail, self._began, self._confirmed = "", 0.0, 0.0
 
@@ -58,68 +61,69 @@ class Attempt:
         self._tail = (self._tail + text)[-_TAIL_CHARS:]
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> None:
-        """An action has no input."""
+        """An action cannot ask questions, so there is never an answer."""
 
-    async def make(self) -> None:
+    async def run(self) -> None:
         context = self._context
         if not (found := await context.link.rows(_CLAIM, queue=context.queue, **self._claim)):
             return
-        errand = found[0]
+        job = found[0]
         if not context.closing.is_set():
-            await first_of(self._work(errand), self._beat_until_withdrawn(), context.closed.wait())
+            await first_of(self._work(job), self._beat_until_withdrawn(), context.closed.wait())
         report = self._report
         if self._go.is_set() and not report:
             cut = Result(False, self._tail, "its worker was shut down", unknown=True)
             report = Report(result=cut, seconds=self._seconds())
-        # Before the bot is told, which may fail, so that an unknown outcome can be looked up here.
-        what = f"The {errand['part']} of call {errand['call_id']} ({errand['action']})"
-        log.info("%s: %s", what, _ending(self._report, self._go.is_set()))
+        # Log the outcome first. If the report never reaches the bot, an operator can still find it here.
+        what = f"The {job['part']} of call {job['call_id']} ({job['action']})"
+        log.info("%s: %s", what, _outcome_for_log(self._report, self._go.is_set()))
         if report:
             await self._move(State.DONE, report, State.CLAIMED, State.RUNNING)
         else:
             await self._give_back()
 
-    async def _work(self, errand: Mapping[str, Any]) -> None:
+    async def _work(self, job: Mapping[str, Any]) -> None:
         try:
-            self._report = await self._do(errand)
+            self._report = await self._do(job)
         except BadCall as error:
             self._report = Report(f"The worker of the queue {self._context.queue} refused it: {error}")
         except Exception:
-            log.exception("An errand hit a bug")
+            log.exception("A job hit a bug")
             self._report = Report("Its worker hit a bug in sayso. The worker's log has the details.")
 
-    async def _do(self, errand: Mapping[str, Any]) -> Report | None:
-        if not (runbook := self._context.runbooks.get(errand["action"])):
-            raise BadCall(f"its own config has no action {errand['action']} with that queue.")
-        args, call = runbook.parse(errand["args"]), errand["call_id"]
-        if (shown := runbook.shown(args)) != errand["shown"]:
+    async def _do(self, job: Mapping[str, Any]) -> Report | None:
+        if not (runbook := self._context.runbooks.get(job["action"])):
+            raise BadCall(f"its own config has no action {job['action']} with that queue.")
+        args, call = runbook.parse(job["args"]), job["call_id"]
+        if (shown := runbook.shown(args)) != job["shown"]:
             raise BadCall(f"its own config gives another command than the bot's: {shown}")
-        if runbook.risk != errand["risk"]:
+        if runbook.risk != job["risk"]:
             raise BadCall(f"its own config gives the risk as {runbook.risk}, unlike the bot's.")
-        workspace = replace(self._context.workspace, timeout=timedelta(seconds=errand["timeout"]))
-        if errand["part"] == JobPhase.VERIFY:
+        workspace = replace(self._context.workspace, timeout=timedelta(seconds=job["timeout"]))
+        if job["part"] == JobPhase.VERIFY:
             if not (result := await runbook.verify(args, workspace, call)):
                 raise BadCall("its own config gives this action no `verify`.")
             return Report(result=result)
         seen = Report(witnesses=dict((await runbook.preview(args, workspace)).witnesses))
-        if errand["part"] == JobPhase.PREVIEW:
+        if job["part"] == JobPhase.PREVIEW:
             return replace(seen, rehearsal=await runbook.dry_run(args, workspace, call))
         await self._move(State.READY, seen, State.CLAIMED)
         await first_of(self._go.wait(), self._context.closing.wait())
         if not self._go.is_set() and await self._give_back():
             return None
         await self._go.wait()
-        while time.monotonic() - self._confirmed > 2 * BEAT:  # frozen since, so it may have been withdrawn
+        # If this process was frozen after its last heartbeat, the job may have been withdrawn meanwhile.
+        while time.monotonic() - self._confirmed > 2 * BEAT:
             await asyncio.sleep(BEAT / 10)
-        log.info("Running call %s (%s)", call, errand["action"])
+        log.info("Running call %s (%s)", call, job["action"])
         return Report(result=await runbook.run(args, workspace, call, self), seconds=self._seconds())
 
     async def _beat_until_withdrawn(self) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(BEAT):
-                    await self.news.wait()
-            self.news.clear()
+                    await self.changed.wait()
+            self.changed.clear()
             asked = time.monotonic()
             if not (found := await self._context.link.rows(_BEAT, tail=self._tail, **self._claim)):
                 return
@@ -139,7 +143,7 @@ class Attempt:
         return bool(await self._context.link.rows(_MOVE, channel=TO_BOT, **values, **self._claim))
 
 
-def _ending(report: Report | None, cleared: bool) -> str:
+def _outcome_for_log(report: Report | None, started: bool) -> str:
     if not report:
-        return "withdrawn or cut short, and it may have run in part or whole" if cleared else "not begun"
+        return "withdrawn or cut short, and it may have run in part or whole" if started else "not begun"
     return report.problem or (report.result and report.result.note) or "done"

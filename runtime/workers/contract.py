@@ -1,11 +1,11 @@
-"""What the bot and a worker say to each other, in one row of `errand`.
+"""The bot and a worker talk about each job through one row of the table `errand`, in these states:
 
     preview, verify:  queued -> claimed -> done
     command:          queued -> claimed -> ready -> go -> running -> done
 
-Only the bot writes `go`, in the transaction that starts the call. Only the worker that claimed the errand
-can take that to `running`, and nothing leads back, so no command runs twice. The bot withdraws an errand by
-deleting its row.
+Only the bot writes `go`, in the transaction that starts the call. Only the worker that claimed the job can
+take that to `running`, and nothing leads back, so no command runs twice. The bot withdraws a job by deleting
+its row. A worker of another version reads the names in this module, so they must not change.
 """
 
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from runtime.tools.contract import Result
 
 TASK = "sayso.errand"
-TO_BOT, TO_WORKERS = "sayso_reports", "sayso_errands"  # NOTIFY channels, which carry an errand's id
+TO_BOT, TO_WORKERS = "sayso_reports", "sayso_errands"  # These NOTIFY channels carry a job's id.
 
 
 class JobPhase(StrEnum):
@@ -32,12 +32,12 @@ class State(StrEnum):
     GO = "go"
     RUNNING = "running"
     DONE = "done"
-    RETURNED = "returned"  # by a worker that is shutting down, with no command begun
+    RETURNED = "returned"  # The worker is shutting down, and did not begin the command.
 
 
 @dataclass(frozen=True)
 class Report:
-    problem: str = ""  # why the worker will not do it
+    problem: str = ""  # This says why the worker refuses the job, if it does.
     witnesses: dict[str, str] = field(default_factory=dict)
     rehearsal: str = ""
     result: Result | None = None

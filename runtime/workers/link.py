@@ -1,4 +1,7 @@
-"""Connections that outlast an outage. Each statement stands alone, so a frozen worker holds no lock."""
+"""PostgreSQL connections that reconnect after an outage.
+
+Each statement commits by itself, so a frozen worker holds no lock.
+"""
 
 import asyncio
 import logging
@@ -16,7 +19,7 @@ from runtime.store.location import Postgres
 
 log = logging.getLogger(__name__)
 
-# Seconds. It never grows, as a pool's would: once the database is back, the bot counts our silence.
+# The seconds between tries never grow, because the bot counts a worker's silence once the database is back.
 RETRY = 0.5
 
 
@@ -29,7 +32,10 @@ async def _connect(where: Postgres) -> psycopg.AsyncConnection[DictRow]:
 async def listen(
     where: Postgres, channels: Iterable[str], heard: Callable[[str, str], Awaitable[None]]
 ) -> None:
-    """Until cancelled. `heard` gets empty text whenever something may have been missed."""
+    """Pass each notification to `heard` until cancelled.
+
+    After each connection it is called with empty text, because notifications may have been missed.
+    """
     statements = [sql.SQL("listen {}").format(sql.Identifier(channel)) for channel in channels]
     while True:
         with suppress(psycopg.OperationalError):
@@ -47,11 +53,11 @@ class Link:
         self.where = where
         self.patient = True  # waits for a database that is away
         self._link: psycopg.AsyncConnection[DictRow] | None = None
-        self._turn, self._away = asyncio.Lock(), False
+        self._lock, self._away = asyncio.Lock(), False
 
     async def rows(self, query: str, /, **values: Any) -> list[DictRow]:
         """It may take effect twice, if an answer is lost. Raises `StoreUnavailable` unless `patient`."""
-        # Shielded, since to cancel a statement is to ask the server to, and that can hit the next one.
+        # The statement is shielded because the server cancels it later, and could hit the next one instead.
         while (found := await asyncio.shield(self._try(query, values))) is None:
             if not self.patient:
                 raise StoreUnavailable(f"{self.where} is away")
@@ -64,7 +70,7 @@ class Link:
             self._link = None
 
     async def _try(self, query: str, values: dict[str, Any]) -> list[DictRow] | None:
-        async with self._turn:
+        async with self._lock:
             try:
                 self._link = self._link or await _connect(self.where)
                 cursor = await self._link.execute(query.encode(), values)

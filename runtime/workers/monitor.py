@@ -1,7 +1,7 @@
-"""The leading bot's watch over open errands.
+"""The leading bot follows its open worker jobs here, and notices when a worker is lost.
 
 No clocks are compared between machines. The bot counts its own ticks in each row, and the worker zeroes the
-count with each beat. While the bot or the database is away there are no ticks, so nobody looks lost.
+count with each heartbeat. While the bot or the database is away there are no ticks, so no worker looks lost.
 """
 
 import asyncio
@@ -32,8 +32,8 @@ from runtime.workers.contract import TO_BOT, JobPhase, Report, State
 log = logging.getLogger(__name__)
 S = CallState
 
-TICK = 1.0  # seconds
-# Ticks: of a worker's silence, and of an errand that no worker has taken.
+TICK = 1.0  # This is in seconds.
+# These count ticks. The first limits a worker's silence, and the others the wait for a worker to take a job.
 LOST_AFTER, TELL_AFTER, PREVIEW_WAIT, VERIFY_WAIT = 20, 3, 5, 30
 # A job that is no longer `todo` was fetched, so its errand should soon be claimed.
 _COUNT = text("""update errand set waited = waited + 1, silent = case when state = 'queued' and exists (
@@ -52,16 +52,16 @@ class JobMonitor:
     def __init__(self, store: Store) -> None:
         check_storage(store.app.settings)
         self._store = store
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
-        self._lines: dict[str, tuple[CallProgress, asyncio.Task[None]]] = {}  # by call
+        self._progress: dict[str, tuple[CallProgress, asyncio.Task[None]]] = {}  # The key is a call's id.
         self._listening = self.busy = False
 
     def start(self) -> None:
         where = location_of(self._store.app.settings.storage.url)
         if isinstance(where, Postgres):
             self._tasks.append(asyncio.create_task(self._watch(where)))
-            self._news.set()  # an earlier leader may have left some
+            self._changed.set()  # An earlier leader may have left open jobs.
 
     async def admit(self, call_id: str, prepared: PreparedCall) -> None:
         await self._store.run_until_committed(handshake.admit, call_id, prepared)
@@ -72,9 +72,9 @@ class JobMonitor:
         self._wake()
 
     def _wake(self) -> None:
-        """An errand may have been sent."""
+        """Make the monitor review its jobs now, because one may have been sent."""
         self.busy = True
-        self._news.set()
+        self._changed.set()
 
     async def close(self) -> None:
         await cancel(*self._tasks)
@@ -85,15 +85,15 @@ class JobMonitor:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(tick_at and tick_at - time.monotonic()):
-                    await self._news.wait()
-            self._news.clear()
+                    await self._changed.wait()
+            self._changed.clear()
             ticks = tick_at is not None and time.monotonic() >= tick_at
             try:
                 any_open, tails = await self._store.run_until_committed(_review, ticks)
             except Exception:
-                log.exception("The watch over workers hit a bug")
+                log.exception("The monitor of worker jobs hit a bug")
                 any_open, tails = True, {}
-            self.busy = any_open or (self.busy and self._news.is_set())
+            self.busy = any_open or (self.busy and self._changed.is_set())
             if ticks or not tick_at:
                 tick_at = time.monotonic() + TICK if any_open else None
             if any_open:
@@ -106,91 +106,94 @@ class JobMonitor:
 
         if not self._listening:
             self._listening = True
-            self._tasks.append(asyncio.create_task(listen(where, [TO_BOT], self._heard)))
+            self._tasks.append(asyncio.create_task(listen(where, [TO_BOT], self._notified)))
 
-    async def _heard(self, channel: str, errand: str) -> None:
-        self._news.set()
+    async def _notified(self, channel: str, job: str) -> None:
+        self._changed.set()
 
     async def _show(self, tails: dict[str, str]) -> None:
-        """Progress, at the pace of any other call's."""
-        await cancel(*(self._lines.pop(call)[1] for call in self._lines.keys() - tails.keys()))
+        """Show the output so far of each running call, at the same pace as for a call that runs here."""
+        await cancel(*(self._progress.pop(call)[1] for call in self._progress.keys() - tails.keys()))
         for call, tail in tails.items():
-            if call not in self._lines:
-                line = CallProgress(self._store, call)
-                self._lines[call] = line, asyncio.create_task(line.report())
-            self._lines[call][0].tail = tail
+            if call not in self._progress:
+                progress = CallProgress(self._store, call)
+                self._progress[call] = progress, asyncio.create_task(progress.report())
+            self._progress[call][0].tail = tail
 
 
 def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
-    """Whether any errand is still open and, at a tick, the output of each running call so far."""
+    """Act on each job's state.
+
+    Returns whether any job is still open and, at a tick, the output so far of each running call.
+    """
     ours, tails = col(WorkerJob.host).in_(tx.app.hosts), {}
     query = select(WorkerJob).where(ours).with_for_update()
     if ticks:
         tx.run(_COUNT, hosts=list(tx.app.hosts))
     else:
         query = query.where(col(WorkerJob.state).in_([State.READY, State.DONE, State.RETURNED]))
-    for errand in tx.all(query):
-        call = tx.db.get_one(Call, errand.call_id)
+    for job in tx.all(query):
+        call = tx.db.get_one(Call, job.call_id)
         turn = tx.db.get_one(Turn, call.turn_id)
-        if _settle(tx, turn, call, errand):
-            worker_jobs.withdraw(tx, errand)
+        if _settle(tx, turn, call, job):
+            worker_jobs.withdraw(tx, job)
             tx.effects.runnable.add(turn.conversation_id)
-        elif worker_jobs.needs_gate(errand):
+        elif worker_jobs.needs_gate(job):
             tx.effects.runnable.add(turn.conversation_id)
         elif call.state == S.STARTED:
-            tails[call.id] = tx.app.secrets.mask(errand.tail)
+            tails[call.id] = tx.app.secrets.mask(job.tail)
     return tx.first(select(WorkerJob.id).where(ours).limit(1)) is not None, tails
 
 
-def _settle(tx: Tx, turn: Turn, call: Call, errand: WorkerJob) -> bool:
-    """Returns whether the errand is over."""
-    lost = errand.silent >= LOST_AFTER
-    if errand.part == JobPhase.PREVIEW and call.state == S.PROPOSED:
-        unanswered = lost or (errand.state == State.QUEUED and errand.waited >= PREVIEW_WAIT)
-        if errand.state == State.RETURNED:
-            worker_jobs.send_again(tx, errand)
-        elif unanswered and errand.state != State.DONE:
-            errand.state, errand.worker, errand.report = State.DONE, "", Report().write()
+def _settle(tx: Tx, turn: Turn, call: Call, job: WorkerJob) -> bool:
+    """Record, expire or resend the job as its state requires. Returns whether the job is over."""
+    lost = job.silent >= LOST_AFTER
+    if job.part == JobPhase.PREVIEW and call.state == S.PROPOSED:
+        unanswered = lost or (job.state == State.QUEUED and job.waited >= PREVIEW_WAIT)
+        if job.state == State.RETURNED:
+            worker_jobs.send_again(tx, job)
+        elif unanswered and job.state != State.DONE:
+            job.state, job.worker, job.report = State.DONE, "", Report().write()
         return False
-    if not (call.unchecked if errand.part == JobPhase.VERIFY else call.state in (S.CLEARED, S.STARTED)):
-        return True  # the call has ended some other way
-    if errand.part == JobPhase.PREVIEW:
-        return True  # its action no longer has a queue
-    if errand.state == State.DONE:
-        worker_jobs.record(tx, call, errand)
+    if not (call.unchecked if job.part == JobPhase.VERIFY else call.state in (S.CLEARED, S.STARTED)):
+        return True  # The call has ended in some other way.
+    if job.part == JobPhase.PREVIEW:
+        return True  # Its action no longer has a queue.
+    if job.state == State.DONE:
+        worker_jobs.record(tx, call, job)
         return True
     if call.state == S.STARTED:
-        return _running(tx, turn, call, errand)
-    if errand.part == JobPhase.COMMAND and errand.due_at <= tx.now:
-        note = f"no worker of the queue {errand.queue} started it in time"
+        return _end_if_lost_or_late(tx, turn, call, job)
+    if job.part == JobPhase.COMMAND and job.due_at <= tx.now:
+        note = f"no worker of the queue {job.queue} started it in time"
         calls.move(tx, call, S.EXPIRED, note, f"It did not run: {note}.")
         turn.ending = "no worker started a call in time"
         return True
-    untaken = errand.state == State.QUEUED
-    if errand.part == JobPhase.VERIFY and (lost or untaken) and errand.waited >= VERIFY_WAIT:
-        why = f"No worker of the queue {errand.queue} answered."
+    untaken = job.state == State.QUEUED
+    if job.part == JobPhase.VERIFY and (lost or untaken) and job.waited >= VERIFY_WAIT:
+        why = f"No worker of the queue {job.queue} answered."
         outcomes.checked(tx, call.id, Result(False, why, unknown=True))
         return True
-    if lost or errand.state == State.RETURNED:
-        worker_jobs.send_again(tx, errand)
-    elif errand.part == JobPhase.COMMAND and untaken and errand.waited >= TELL_AFTER and not errand.told:
-        _tell(tx, turn, errand)
+    if lost or job.state == State.RETURNED:
+        worker_jobs.send_again(tx, job)
+    elif job.part == JobPhase.COMMAND and untaken and job.waited >= TELL_AFTER and not job.told:
+        _say_no_worker_took_it(tx, turn, job)
     return False
 
 
-def _running(tx: Tx, turn: Turn, call: Call, errand: WorkerJob) -> bool:
+def _end_if_lost_or_late(tx: Tx, turn: Turn, call: Call, job: WorkerJob) -> bool:
     left = tx.app.settings.limits.turn_time.total_seconds() - turn.worked
-    if errand.silent >= LOST_AFTER:
-        log.error("Lost the worker %s, which had call %s", errand.worker, call.id, extra={"turn": turn.id})
-        worker_jobs.cut_short(tx, call, errand, "its worker was lost", lost=True)
+    if job.silent >= LOST_AFTER:
+        log.error("Lost the worker %s, which had call %s", job.worker, call.id, extra={"turn": turn.id})
+        worker_jobs.cut_short(tx, call, job, "its worker was lost", lost=True)
     elif (tx.now - call.moved_at).total_seconds() >= left:
-        worker_jobs.cut_short(tx, call, errand, "the turn ran out of time while it ran on a worker")
+        worker_jobs.cut_short(tx, call, job, "the turn ran out of time while it ran on a worker")
     return call.state != S.STARTED
 
 
-def _tell(tx: Tx, turn: Turn, errand: WorkerJob) -> None:
-    errand.told, seconds = True, (errand.due_at - tx.now).total_seconds()
+def _say_no_worker_took_it(tx: Tx, turn: Turn, job: WorkerJob) -> None:
+    job.told, seconds = True, (job.due_at - tx.now).total_seconds()
     left = format_duration(timedelta(seconds=seconds), rounded=True)
-    what = f"No worker has taken {errand.action} from the queue {errand.queue} yet: none is running, or all"
-    fix = f"It expires unless `sayso worker --queue {errand.queue}` takes it within {left}."
+    what = f"No worker has taken {job.action} from the queue {job.queue} yet: none is running, or all"
+    fix = f"It expires unless `sayso worker --queue {job.queue}` takes it within {left}."
     outbox.post(tx, turn, Notice(f"{what} are busy. {fix}"))

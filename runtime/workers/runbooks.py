@@ -1,4 +1,4 @@
-"""Actions as a worker runs them: from its own config, with nothing left on its disk."""
+"""A worker runs actions as its own config defines them, and saves no output on its disk."""
 
 import hashlib
 import os
@@ -16,12 +16,15 @@ from runtime.tools.process.output import Excerpt
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace.fingerprints import LOG
 
-_HASHED = 1 << 28  # bytes of one file; past that, its size stands for it
+_HASHED = 1 << 28  # A file with more bytes than this is fingerprinted by its size alone.
 
 
 class WorkerRunbook(Runbook):
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
-        """One worker may preview what another runs, so no digest rests on a folder, an inode or a time."""
+        """Fingerprint the action and its files.
+
+        One worker may preview what another runs, so no fingerprint depends on a folder, an inode or a time.
+        """
         witnesses, search = {DEFINITION: self._definition("")}, self._env(workspace, "")["PATH"]
         for words in self._argvs(args).values():
             files = await in_thread(_named_files, words, self._folder, search, workspace.hidden)

@@ -101,7 +101,7 @@ class Worker:
         self._attempts[attempt] = errand
         try:
             if await self._tables_are_ours():  # a bot may have upgraded them since we started
-                await attempt.make()
+                await attempt.run()
         except (StartupError, InsufficientPrivilege) as error:
             self._fault = error
             self._context.closing.set()
@@ -113,7 +113,7 @@ class Worker:
     async def _heard(self, channel: str, errand: str) -> None:
         for attempt, its in self._attempts.items():
             if errand in (its, ""):
-                attempt.news.set()
+                attempt.changed.set()
 
     async def _until_idle(self, seconds: float) -> None:
         with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""The bot's errand rows: sent, recorded and withdrawn, each in the transaction that moves their call."""
+"""The bot sends, records and withdraws worker jobs, each in the transaction that moves the job's call."""
 
 from dataclasses import replace
 from secrets import token_hex
@@ -19,7 +19,7 @@ _OF_TURN = select(WorkerJob).join(Call).where(col(Call.turn_id) == param("turn")
 
 
 def of_call(tx: Tx, call: Call) -> WorkerJob | None:
-    """Locked, since workers write outside the bot's one transaction at a time."""
+    """Return the call's job with its row locked, because workers do not take the bot's write lock."""
     return tx.first(_OF_CALL, call=call.id)
 
 
@@ -27,48 +27,48 @@ def of_turn(tx: Tx, turn: Turn) -> list[WorkerJob]:
     return tx.all(_OF_TURN, turn=turn.id)
 
 
-def needs_gate(errand: WorkerJob) -> bool:
-    return errand.state == (State.DONE if errand.part == JobPhase.PREVIEW else State.READY)
+def needs_gate(job: WorkerJob) -> bool:
+    return job.state == (State.DONE if job.part == JobPhase.PREVIEW else State.READY)
 
 
 def awaited(tx: Tx, turn: Turn) -> bool:
     return not all(map(needs_gate, of_turn(tx, turn)))
 
 
-def send(tx: Tx, errand: WorkerJob) -> None:
+def send(tx: Tx, job: WorkerJob) -> None:
     from runtime.workers import job_queue
 
-    errand.id = token_hex(12)
-    errand.job_id = job_queue.defer(tx, errand)
-    tx.add(errand)
+    job.id = token_hex(12)
+    job.job_id = job_queue.defer(tx, job)
+    tx.add(job)
 
 
-def send_again(tx: Tx, errand: WorkerJob) -> None:
-    """Under a new id, so that whoever had the old one can do nothing with it."""
-    fresh = WorkerJob(**errand.model_dump(exclude={"state", "worker", "report", "tail", "silent"}))
-    withdraw(tx, errand)
+def send_again(tx: Tx, job: WorkerJob) -> None:
+    """Queue the job under a new id, so that a worker that has the old id can do nothing with it."""
+    fresh = WorkerJob(**job.model_dump(exclude={"state", "worker", "report", "tail", "silent"}))
+    withdraw(tx, job)
     send(tx, fresh)
 
 
-def tell_worker(tx: Tx, errand: WorkerJob) -> None:
-    tx.db.exec(select(func.pg_notify(TO_WORKERS, errand.id)))
+def tell_worker(tx: Tx, job: WorkerJob) -> None:
+    tx.db.exec(select(func.pg_notify(TO_WORKERS, job.id)))
 
 
-def withdraw(tx: Tx, errand: WorkerJob) -> None:
+def withdraw(tx: Tx, job: WorkerJob) -> None:
     # Procrastinate can cancel only a job that nobody has fetched, and a dead worker's would stay for ever.
-    tx.run(text("delete from procrastinate_jobs where id = :id"), id=errand.job_id)
-    if errand.state != State.DONE:
-        tell_worker(tx, errand)
-    tx.db.delete(errand)
+    tx.run(text("delete from procrastinate_jobs where id = :id"), id=job.job_id)
+    if job.state != State.DONE:
+        tell_worker(tx, job)
+    tx.db.delete(job)
     tx.db.flush()
 
 
-def record(tx: Tx, call: Call, errand: WorkerJob) -> None:
-    """What a worker has to say of a command or a check that it is done with."""
-    report = Report.read(errand.report)
-    # A worker has no files to offer here.
+def record(tx: Tx, call: Call, job: WorkerJob) -> None:
+    """Record the worker's report on a command or a check that it has finished."""
+    report = Report.read(job.report)
+    # Paths in the result would name files on the worker's machine, so they are dropped.
     result = report.result and replace(report.result, whole=None, upload=None, changed=())
-    if errand.part == JobPhase.VERIFY:
+    if job.part == JobPhase.VERIFY:
         outcomes.checked(tx, call.id, result or Result(False, report.problem, unknown=True))
     elif call.state == S.CLEARED:
         calls.move(tx, call, S.REFUSED, report.problem, f"Not run. {report.problem}")
@@ -79,24 +79,24 @@ def record(tx: Tx, call: Call, errand: WorkerJob) -> None:
         )
 
 
-def cut_short(tx: Tx, call: Call, errand: WorkerJob, why: str, lost: bool = False) -> None:
-    """We cannot see a process end on another machine, so a write's outcome is unknown."""
+def cut_short(tx: Tx, call: Call, job: WorkerJob, why: str, lost: bool = False) -> None:
+    """End a running call. We cannot see a process end on another machine, so a write's outcome is unknown."""
     _worked(tx, call, (tx.now - call.moved_at).total_seconds())
     if lost or call.risk == "write":
-        outcomes.unseen(tx, call, why, errand.tail)
+        outcomes.unseen(tx, call, why, job.tail)
     else:
-        outcomes.stopped(tx, call, tx.app.secrets.mask(errand.tail), remote=True)
+        outcomes.stopped(tx, call, tx.app.secrets.mask(job.tail), remote=True)
 
 
 def call_off(tx: Tx, call: Call) -> None:
-    """Its turn is ending."""
-    if "queue" not in call.evidence or not (errand := of_call(tx, call)):
+    """Withdraw the call's job, if it has one, because the call's turn is ending."""
+    if "queue" not in call.evidence or not (job := of_call(tx, call)):
         return
-    if call.state == S.STARTED and errand.state == State.DONE:
-        record(tx, call, errand)
+    if call.state == S.STARTED and job.state == State.DONE:
+        record(tx, call, job)
     elif call.state == S.STARTED:
-        cut_short(tx, call, errand, "it was stopped while it ran on a worker")
-    withdraw(tx, errand)
+        cut_short(tx, call, job, "it was stopped while it ran on a worker")
+    withdraw(tx, job)
 
 
 def _worked(tx: Tx, call: Call, seconds: float) -> None:
