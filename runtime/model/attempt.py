@@ -1,4 +1,4 @@
-"""One streamed request to one provider. It gives a whole answer or raises a `Fault`."""
+"""Sends one streamed request to one provider, and returns a whole answer or raises a `Fault`."""
 
 import logging
 from collections.abc import AsyncIterator, Sequence
@@ -21,7 +21,7 @@ from runtime.util.text import storable
 
 log = logging.getLogger(__name__)
 
-MOST_CHARS = 500_000  # Of text, thinking and arguments together. No model can write much more.
+MOST_CHARS = 500_000  # This counts text, thinking and arguments. No model can write much more.
 
 
 class Attempt:
@@ -69,7 +69,7 @@ class Attempt:
 
     @asynccontextmanager
     async def _waiting(self, silence: stream.Silence) -> AsyncIterator[None]:
-        """Goes around each wait for the provider, and never around the listener, whose errors are ours."""
+        """Turn a provider's silence or error into a `Fault`. Our own code must run outside this block."""
         try:
             async with silence.deadline():
                 yield
@@ -77,7 +77,7 @@ class Attempt:
             raise Fault(f"was silent for {silence.seconds:g} s") from None
         except Fault:
             raise
-        except Exception as error:  # On a malformed stream, the SDKs raise whatever they trip over.
+        except Exception as error:  # On a malformed stream, the SDKs can raise any kind of error.
             detail = self._provider.secrets.mask(str(error))[:400]
             log.warning("%s raised %s: %r", self._settings.name, type(error).__name__, detail)
             raise classify(error, self._with_images) from None
@@ -104,8 +104,8 @@ class Attempt:
         if text:
             self._show(*self._visible.feed(text))
 
-    def _show(self, void: bool, text: str, *, last: bool = False) -> None:
-        if void:
+    def _show(self, withdraw: bool, text: str, *, last: bool = False) -> None:
+        if withdraw:
             if self.shown:
                 self._listener.restart()
             self.shown, self._held = [], ""
@@ -146,7 +146,7 @@ class Attempt:
         # Many providers leave the thinking's text out, so its size shows only in the count of output tokens.
         unseen = max(0, response.usage.output_tokens - self._tokens) if thoughts else 0
         size = unseen + sum(tokens.estimate(thought.content) for thought in thoughts)
-        with suppress(ValueError):  # It holds something that is not text, so only its text and calls last.
+        with suppress(ValueError):  # If it cannot be stored as JSON, only its text and calls are kept.
             return Response(self._settings.name, to_json(response), self._provider.url, request_digest, size)
         return None
 

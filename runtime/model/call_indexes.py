@@ -16,7 +16,7 @@ class CallIndexes:
         self._count = 0
 
     def feed(self, chunk: bytes) -> bytes:
-        """The lines that are now whole."""
+        """Return the lines that this chunk completes."""
         lines, newline, rest = chunk.rpartition(b"\n")
         whole = self.rest() + lines + newline if newline else b""
         self._unfinished.append(rest)

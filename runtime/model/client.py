@@ -1,4 +1,4 @@
-"""The model that the turn loop asks: bounded retries on each endpoint, then the next, then one notice."""
+"""Asks the main model and then each fallback, with a bounded number of retries for each."""
 
 import asyncio
 import logging
@@ -106,7 +106,7 @@ class _Request:
         self.ready_at, self.can_wait = 0.0, False
 
     async def send(self, longest_wait: float) -> Answer | None:
-        """None if it failed. `fault` then says why, and `can_wait` whether a longer wait could help."""
+        """Return None on failure. `fault` then says why, and `can_wait` whether a longer wait could help."""
         self._room = self._room or await self._room_for_history()
         while self._room >= window.LEAST_ROOM:
             if (wait := self.ready_at - time.monotonic()) > longest_wait:
@@ -131,7 +131,7 @@ class _Request:
         return None
 
     def clear_text(self) -> None:
-        """Void a failed attempt's text. It stays in the chat only if no other attempt follows."""
+        """Withdraw a failed attempt's text. It stays in the chat only if no other attempt follows."""
         if self._left_text:
             self._listener.restart()
         self._left_text = False
@@ -177,7 +177,7 @@ class _Request:
         return kept
 
     def _adapt(self, fault: Fault) -> bool:
-        """Prepare the next attempt, if one is worth making. Each `Fixable` runs out by itself."""
+        """Prepare the next attempt, and return whether to make it. No fix can be repeated without end."""
         match fault:
             case faults.TooLong():
                 self._room = int(min(self._room, self._sent) * fault.share)
@@ -199,7 +199,7 @@ class _Request:
         return fault.retry and self._retries <= self._provider.settings.retries
 
     def _forget_responses(self) -> bool:
-        """Go on with only their text and calls. Returns whether that changes the request."""
+        """Keep only the text and calls of earlier responses. Return whether that changes the request."""
         had_some = any(step.response for exchange in self._history for step in exchange.steps)
         self._history = [
             replace(exchange, steps=tuple(replace(step, response=None) for step in exchange.steps))

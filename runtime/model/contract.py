@@ -121,7 +121,7 @@ class Listener:
         """The model wrote more of its answer."""
 
     def restart(self) -> None:
-        """The text so far is void, because the attempt failed or the text was not the answer."""
+        """The text so far is withdrawn, because the attempt failed or the text was not the answer."""
 
     def spent(self, usage: Usage) -> None:
         """Called once for each attempt that the provider began to answer, even one that failed."""

@@ -1,4 +1,4 @@
-"""Why an attempt failed, in our own words, and whether another can do better."""
+"""Turns a provider's error into a message for people, and says whether a retry can help."""
 
 import re
 import ssl
@@ -93,7 +93,7 @@ def _is_sign_in_error(error: BaseException) -> bool:
 
 
 def classify(error: Exception, with_images: bool) -> Fault:
-    if isinstance(error.__cause__, Endless):  # an SDK wrapped it
+    if isinstance(error.__cause__, Endless):  # An SDK wrapped our own error.
         return Endless()
     status = error.status_code if isinstance(error, sdk.ModelHTTPError) else 0
     code = f" (HTTP {status})" if status >= 300 else ""
@@ -116,13 +116,13 @@ def classify(error: Exception, with_images: bool) -> Fault:
     if any(map(_is_sign_in_error, _causes(error))):
         return for_admin("could not sign in to its cloud", "the credentials, and the log for the reason")
     overflow = status == 413 or (status in (400, 422) and _OVERFLOW.search(str(error)))
-    if with_images and status == 413:  # too many bytes, and nearly all of those are the images'
+    if with_images and status == 413:  # The request has too many bytes, and most are in the images.
         return ImagesRefused()
     if isinstance(error, sdk.ModelContextWindowExceededError) or overflow:
         return TooLong()
     if isinstance(error, sdk.ModelQuotaExceededError) or status == 402:
         return for_admin("is out of credit", "the account with the provider")
-    # No code means "no images": llama.cpp and Ollama answer 500, and some routers 404.
+    # No status is agreed for a model without vision: llama.cpp and Ollama answer 500, and some routers 404.
     named = isinstance(error, sdk.ModelHTTPError) and _IMAGES.search(str(error.body))
     if with_images and (status in (400, 415, 422) or (named and status in (404, 500, 501))):
         return ImagesRefused()

@@ -1,4 +1,4 @@
-"""Which images a provider is sent. The model is told of each one that is held back."""
+"""Chooses the images that a provider is sent. The model is told of each one that is held back."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ from runtime.model.contract import Exchange, Image
 # These are sizes before base64, which adds a third. Claude takes 5 MB an image and 32 MB a request.
 _LARGEST_FOR_CLAUDE, _LARGEST = 5 * 2**20 * 3 // 4, 15 * 10**6
 _MOST_BYTES = 20 * 10**6
-_MOST_IMAGES = 20  # past this, Anthropic takes only small ones
+_MOST_IMAGES = 20  # With more than this, Anthropic takes only small images.
 
 
 def within_limits(history: Sequence[Exchange], model: str) -> list[Exchange]:
-    """The latest exchanges have first claim."""
+    """Leave out the images that are over the provider's limits, starting with the oldest."""
     largest = (
         _LARGEST_FOR_CLAUDE if model.startswith(("anthropic:", "bedrock:")) or "claude" in model else _LARGEST
     )
@@ -29,7 +29,7 @@ def within_limits(history: Sequence[Exchange], model: str) -> list[Exchange]:
 
 
 def after_refusal(history: Sequence[Exchange]) -> list[Exchange]:
-    """Older images go first, so that one bad file does not hide every later one."""
+    """Leave out the older images first, so that one bad file does not hide every later one."""
     holders = [index for index, exchange in enumerate(history) if exchange.images]
     dropped = set(holders[:-1] or holders)
     return [

@@ -37,7 +37,7 @@ def within_limit(
 
 
 def unwrapped(proposal: Proposal) -> Proposal:
-    """The call that is really meant, so that policy, the prompt and the records all see that one."""
+    """Return the call that is really meant, so that policy, the prompt and the records see that one."""
     if proposal.tool != OTHER_TOOL.name:
         return proposal
     try:

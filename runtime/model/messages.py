@@ -149,7 +149,7 @@ class Messages:
         return sdk.ModelResponse([*text, *calls], provider_name=system)
 
     def _as_it_came(self, stored: Response, step: PastStep) -> sdk.ModelResponse:
-        """The records win only where they differ, because a text was cleaned, shortened or ill-formed."""
+        """Return the stored response, changed only where its text or calls were cleaned or shortened."""
         response = _RESPONSE.validate_json(stored.body)
         parts = list(response.parts)
         if len(response.tool_calls) != len(step.calls):

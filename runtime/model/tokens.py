@@ -20,7 +20,7 @@ _KINDS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" *
 
 
 def estimate(text: str) -> int:
-    """Tokens, erring high. Digits, capitals and punctuation count one each, and a CJK character two."""
+    """Count tokens, erring high. Digits, capitals and punctuation are one each, and a CJK character two."""
     data = text.encode(errors="replace")
     not_lower_case = data.translate(None, _LOWER_CASE)
     other_ascii = not_lower_case.translate(None, _NOT_ASCII)
@@ -29,7 +29,7 @@ def estimate(text: str) -> int:
 
 
 def overhead(instructions: str, tools: Sequence[ToolSpec]) -> int:
-    """What a request takes before any history."""
+    """Count the tokens that a request takes before any history."""
     specs = (_CALL + estimate(t.name + t.description + json.dumps(dict(t.schema))) for t in tools)
     return _TEMPLATE + estimate(instructions) + sum(specs)
 

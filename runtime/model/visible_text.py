@@ -45,17 +45,17 @@ class VisibleText:
         self._call: list[str] = []
 
     def feed(self, text: str, *, last: bool = False) -> tuple[bool, str]:
-        """Whether all earlier text turned out to be reasoning, and what more may be shown."""
+        """Return whether all earlier text turned out to be reasoning, and the new text to show."""
         if self._call:
             self._call.append(text)
             return False, ""
         text = self._pending + text
         end = len(text) if last else _undecided_from(text)
-        void, start = False, 0
+        withdraw, start = False, 0
         for token in _TOKEN.finditer(text, 0, end):
             if token[0] == _END_THINK and (self._thinking or not self._code):
                 self._start_again()
-                void, start = True, token.end()
+                withdraw, start = True, token.end()
             elif self._thinking:
                 continue
             elif token[0] not in _MARKERS:
@@ -66,12 +66,12 @@ class VisibleText:
                 )
             elif not self._code:
                 self._pending, self._call = "", [text[token.start() :]]
-                return void, self._release(text[start : token.start()])
+                return withdraw, self._release(text[start : token.start()])
         self._pending = text[end:]
-        return void, "" if self._thinking else self._release(text[start:end])
+        return withdraw, "" if self._thinking else self._release(text[start:end])
 
     def finish(self) -> tuple[str, list[Proposal]]:
-        """The text that was still held back, and the calls written as text. Raises `UnreadableCall`."""
+        """Return the text still held back, and the calls written as text. Raises `UnreadableCall`."""
         held = self._opening or ""
         if self._call:
             calls = _read_calls("".join(self._call))
@@ -115,7 +115,7 @@ class VisibleText:
 
 
 def _undecided_from(text: str) -> int:
-    """Where an ending begins that more text could turn into a marker or a longer run of backticks."""
+    """Find the start of an ending that more text could turn into a marker or a longer run of backticks."""
     if text.endswith(("`", "~")):
         return max(len(text.rstrip(text[-1])), len(text) - _LONGEST_MARKER)
     starts = range(max(0, len(text) - _LONGEST_MARKER), len(text))
@@ -131,7 +131,7 @@ def _is_json(text: str) -> bool:
 
 
 def _read_calls(text: str) -> list[Proposal]:
-    """The calls at the start of the text. Words after a tagged call are a guess at its result, so they go."""
+    """Read the calls at the start of the text. Words after a tagged call are invented, and are dropped."""
     calls: list[Proposal | None] = []
     at, tagged = 0, text.startswith(_CALL_OPENERS)
     while (tags := _CALL_TAGS.match(text, at)) and (at := tags.end()) < len(text):

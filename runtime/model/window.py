@@ -33,7 +33,7 @@ def summary_room(room: int) -> int:
 
 
 def after(history: Sequence[Exchange], summary: Summary | None) -> list[Exchange]:
-    """The part of the history that the summary does not stand in for."""
+    """Return the part of the history that comes after the summary."""
     if not summary:
         return list(history)
     return [
@@ -61,7 +61,7 @@ def is_full(history: Sequence[Exchange], summary: Summary | None, room: int) -> 
 
 
 def split(history: Sequence[Exchange], room: int) -> tuple[list[Exchange], list[Exchange]]:
-    """What to drop, and what to keep so that a third of the room is free.
+    """Return what to drop, and what to keep so that a third of the room is free.
 
     The current request and its latest step always stay. An exchange that is cut in two has its request in
     both halves.
@@ -84,7 +84,7 @@ def split(history: Sequence[Exchange], room: int) -> tuple[list[Exchange], list[
 
 
 def to_summarise(history: Sequence[Exchange], dropped: Sequence[Exchange], room: int) -> list[Exchange]:
-    """What the model reads to write a summary: as a rule its previous request, which is still cached."""
+    """Choose what the model reads to write a summary. As a rule it is the last request, which is cached."""
     start: list[Exchange] = []
     left = room
     for exchange in history:
@@ -113,7 +113,7 @@ def summarised(
 
 
 def note(summary: Summary | None, room: int) -> str:
-    """What the model is given in place of the trimmed history. Verdicts come from the records alone."""
+    """Write what the model is given in place of the trimmed history. Verdicts come from the records alone."""
     if not summary:
         return ""
     left, text = summary_room(room), "[Earlier messages were left out to fit."
@@ -133,7 +133,7 @@ def note(summary: Summary | None, room: int) -> str:
 
 
 def _by_importance(calls: Sequence[tuple[CallState, str]]) -> list[int]:
-    """Indexes, with unknown outcomes first and then the latest."""
+    """Return the calls' indexes, with unknown outcomes first and then the latest."""
     return sorted(range(len(calls)), key=lambda index: (calls[index][0] is not CallState.UNKNOWN, -index))
 
 
@@ -143,7 +143,7 @@ def _one_line(call: PastCall) -> str:
 
 
 def _droppable_steps(exchange: Exchange) -> Sequence[PastStep]:
-    """All but its last response, since a request with no response after it would look unanswered."""
+    """Return all but the last response, since a request with no response after it would look unanswered."""
     responded = [index for index, step in enumerate(exchange.steps) if step.text or step.calls]
     return exchange.steps[: responded[-1]] if responded else ()
 
@@ -153,7 +153,7 @@ def _droppable_size(exchange: Exchange) -> int:
 
 
 def _short_request(exchange: Exchange, room: int) -> Exchange:
-    """Quoted messages give way first. Images may take what the words do not need, or else half."""
+    """Shorten the quoted messages first. Images may take what the words do not need, or else half."""
     if request_size(exchange) <= room:
         return exchange
     room -= request_size(Exchange("", facts=exchange.facts))
@@ -165,7 +165,7 @@ def _short_request(exchange: Exchange, room: int) -> Exchange:
 
 
 def _short_step(step: PastStep, room: int) -> PastStep:
-    """Its results share the room, and its first calls go only if they must."""
+    """Share the room among the step's results, and drop its first calls only if that is not enough."""
     if step_size(step) <= room:
         return step
     response = step.response

@@ -1,4 +1,4 @@
-"""Patterns for shell commands: narrow for allow, broad for deny and ask."""
+"""Compares shell commands with patterns. An allow rule matches narrowly, and deny and ask broadly."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from runtime.policy import shell, wrappers
 from runtime.policy.words import ASSIGNMENT, Word, split
 from runtime.policy.wrappers import Command, program
 
-# Their first operand is the verb, so `git stash push` is not `git push`.
+# The first operand of these programs is a subcommand, so `git stash push` is not `git push`.
 _VERB_FIRST = {"git", "kubectl", "oc", "helm", "systemctl", "terraform"}
 _SYNONYMS = {
     "rm": ["-r -R --recursive", "-f --force"],
@@ -57,8 +57,8 @@ def narrow(pattern: Command, words: list[str]) -> bool:
 
 
 def broad(pattern: Command, command: Command, *, globs: bool = False) -> bool:
-    """With `globs`, whether it could match once the shell has expanded the command's wildcards."""
-    name = program(command[0].text).lower()  # macOS finds a program in any case
+    """With `globs`, return whether it could match once the shell has expanded the command's wildcards."""
+    name = program(command[0].text).lower()  # macOS finds a program whatever its case.
     if "/" in pattern[0].text and _wild(pattern[0]):
         if not _like(pattern[0], command[0].text):
             return False
@@ -139,13 +139,13 @@ def _has_flag(name: str, flag: Word, args: list[str]) -> bool:
 
     if flag.text.startswith("--"):
         return any(map(has, _synonyms(name, flag.text)))
-    if name in ("find", "terraform"):  # one dash, and whole words
+    if name in ("find", "terraform"):  # Their flags are whole words after one dash.
         return flag.text in given or f"-{flag.text}" in given
     return all(any(map(has, _synonyms(name, f"-{letter}"))) for letter in flag.text[1:])
 
 
 def _verbs(args: list[str]) -> list[str]:
-    """The words that may be the first operand, since we do not know which flags take a value."""
+    """Return every word that may be the first operand, since we do not know which flags take a value."""
     found = []
     for before, arg in zip(["", *args], args, strict=False):
         if not arg.startswith("-"):
@@ -161,7 +161,7 @@ def _has_operand(name: str, word: Word, args: list[str]) -> bool:
         if arg.startswith("-"):
             forms |= {arg.partition("=")[2], "" if arg.startswith("--") else arg[2:]} - {""}
     forms |= {posixpath.normpath(re.sub("^/+", "/", form)) for form in forms if form}
-    if name in ("kubectl", "oc"):  # secret, secrets, Secret/db, pods,secrets.v1
+    if name in ("kubectl", "oc"):  # A kind may be written as secrets, Secret/db or pods,secrets.v1.
         kinds = {re.split("[./]", kind)[0].lower() for form in forms for kind in form.split(",")}
         forms |= {spelling for kind in kinds for spelling in (kind, kind + "s", kind.removesuffix("s"))}
     if name == "systemctl":

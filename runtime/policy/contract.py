@@ -1,4 +1,4 @@
-"""What policy judges, and what it says."""
+"""The inputs and the result of judging a call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,17 +16,17 @@ class Subject:
     tool: str
     risk: Risk
     command: str | None = None
-    # The file that is really touched: absolute and, if it is in the workspace, also relative to that.
+    # The file that is really touched has an absolute path and, in the workspace, a relative one too.
     paths: tuple[str, ...] = ()
-    aliases: tuple[str, ...] = ()  # its names before links are followed; only deny and ask rules see these
+    aliases: tuple[str, ...] = ()  # Only deny and ask rules see these names, from before links are followed.
     pairs: Mapping[str, str] = field(default_factory=dict)
-    needs_sandbox: bool = False  # like a command, it runs programs that nothing else bounds
+    needs_sandbox: bool = False  # The tool runs programs that only the sandbox can limit.
 
 
 class Rule(RuleSettings):
-    id: str  # what people call it
+    id: str  # People refer to the rule by this.
     from_file: bool = True
-    exact: bool = False  # `match` is one whole shell line or path, character for character
+    exact: bool = False  # `match` is one whole shell line or path, character for character.
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Policy:
 @dataclass(frozen=True)
 class Verdict:
     effect: Effect
-    why: str  # one sentence for people, starting in lower case, such as "no rule allows this here."
-    # What decided. For `ask`: every ask rule that matches or may match, since all their terms must be met.
+    why: str  # This sentence for people starts in lower case, such as "no rule allows this here."
+    # These rules decided. For `ask`, it is each ask rule that may match, since all must be satisfied.
     rules: tuple[Rule, ...] = ()
     # Whether the ask rules are the only cause for asking, and cover all of the call as narrowly as an
     # allow rule would. Only then may silence approve it.

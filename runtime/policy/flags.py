@@ -1,4 +1,4 @@
-"""Flags that make a program run another one, or talk to somewhere else."""
+"""Finds the flags that make a program run another program or connect to another server."""
 
 _KUBE_ENDPOINT = (
     "-s --server --context --cluster --user --username --password --token --as --as-group --as-uid "
@@ -16,7 +16,7 @@ _RUNS = {
     "--open-files-in-pager --template --tool",
     "find": "-exec -execdir -ok -okdir",
     "fd": "-x -X --exec --exec-batch",
-    "kubectl": "--kubeconfig --kuberc",  # either can name a credential program
+    "kubectl": "--kubeconfig --kuberc",  # Either file can name a program that gives credentials.
     "oc": "--kubeconfig --config",
     "helm": "--kubeconfig --post-renderer",
     "ssh": _SSH_RUNS,
@@ -35,8 +35,8 @@ _RUNS = {
     "wget": "-e --execute --config --use-askpass",
     "apt": "-o -c --option --config-file",
     "apt-get": "-o -c --option --config-file",
-    "printf": "-v",  # sets any variable, PATH too
-    "test": "-v",  # evaluates an array subscript
+    "printf": "-v",  # It can set any variable, including PATH.
+    "test": "-v",  # It evaluates an array subscript, which can run a command.
 }
 _ENDPOINT = {
     "kubectl": _KUBE_ENDPOINT,
@@ -60,7 +60,7 @@ _ENDPOINT = {
     "mysql": "-h --host",
     "redis-cli": "-h -u",
 }
-# Short flags whose meaning depends on the subcommand: `git -c` runs things, and `git grep -c` counts.
+# The meaning of these short flags depends on the subcommand. For example, `git grep -c` only counts.
 _GIT_RUNS = {"clone": "-c -u", "rebase": "-x", "difftool": "-x -t", "grep": "-O", "ls-remote": "-u"}
 # These take no abbreviations, so `helm list --kube` or `rg --pr` is only an error.
 _UNABBREVIATED = {"kubectl", "oc", "helm", "docker", "podman", "rg", "fd"}
@@ -69,18 +69,18 @@ _TAKES_VALUE = {"kubectl": "nolLc", "oc": "nolLc", "journalctl": "utpog", "syste
 
 
 def runs_another(program: str, args: list[str]) -> set[int]:
-    """Positions in `args` of flags that choose a program to run."""
+    """Return the positions in `args` of flags that choose a program to run."""
     found = _positions(program, args, _RUNS.get(program, ""))
     if program == "git":
         found |= _positions(program, _leading(args), "-c")
         found |= _positions(program, args, " ".join(v for k, v in _GIT_RUNS.items() if k in args))
     if program == "tar" and args and args[0].isalpha() and set(args[0]) & set("IF"):
-        found.add(0)  # the old style, with no dash
+        found.add(0)  # In tar's old style, the first flags have no dash.
     return found
 
 
 def guarded(program: str, args: list[str]) -> set[int]:
-    """Positions in `args` that a wildcard may not stand for."""
+    """Return the positions in `args` that a wildcard may not stand for."""
     found = runs_another(program, args) | _positions(program, args, _ENDPOINT.get(program, ""))
     if program in ("docker", "podman"):
         found |= _positions(program, _leading(args), "-c")
@@ -90,7 +90,7 @@ def guarded(program: str, args: list[str]) -> set[int]:
 
 
 def _leading(args: list[str]) -> list[str]:
-    """The words that may come before the subcommand."""
+    """Return the words that may come before the subcommand."""
     for at, arg in enumerate(args):
         if not arg.startswith("-") and not (at and args[at - 1].startswith("-")):
             return args[:at]
@@ -104,7 +104,7 @@ def _positions(program: str, args: list[str], flags: str) -> set[int]:
 def _spells(program: str, arg: str, flag: str) -> bool:
     name = arg.partition("=")[0]
     if flag.startswith("--"):
-        name = name.replace("_", "-")  # Kubernetes' tools accept either
+        name = name.replace("_", "-")  # Kubernetes' tools accept either character.
         return name == flag or (program not in _UNABBREVIATED and len(name) > 2 and flag.startswith(name))
     if len(flag) > 2:
         return name == flag

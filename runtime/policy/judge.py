@@ -1,4 +1,4 @@
-"""The verdict on a call: a pure function of the call and the channel's policy."""
+"""Gives the verdict on a call, as a pure function of the call and the channel's policy."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,7 +33,7 @@ def judge(
     cover = call.cover(allows, policy.presets)
     doubts = [rule for rule in limits if rule not in matched and call.may_match(rule)]
     # Whoever allowed this exact line has read it. That does not stand in for a rule's own approvers.
-    if cover and any(rule.exact for rule in cover.rules) and not any(map(_has_terms, doubts)):
+    if cover and any(rule.exact for rule in cover.rules) and not any(map(_has_requirements, doubts)):
         doubts = []
 
     caution = None
@@ -115,7 +115,7 @@ class _Call:
 
     @cached_property
     def literal(self) -> list[list[str]]:
-        """The line's commands, or none unless every word is literal."""
+        """Return the line's commands if every word is literal, and otherwise none."""
         found = shell.plain(self.subject.command or "") or ()
         if not all(word.literal for command in found for word in command):
             return []
@@ -148,8 +148,8 @@ class _Call:
         return False
 
     def cover(self, rules: Sequence[Rule], names: Sequence[str]) -> _Cover | None:
-        """The rules and presets that together cover all of the call, narrowly."""
-        # An exact rule comes first because it settles doubts, then the file's, to spare grants from chat.
+        """Find the rules and presets that together cover all of the call, matching narrowly."""
+        # Exact rules come first because they settle doubts. The file's come next, so no grant is used up.
         rules = sorted(rules, key=lambda rule: (not rule.exact, not rule.from_file))
         if whole := next((rule for rule in rules if self._whole(rule)), None):
             return _Cover((whole,))
@@ -187,7 +187,7 @@ def _allows(rule: Rule, words: list[str]) -> bool:
     return False
 
 
-def _has_terms(rule: Rule) -> bool:
+def _has_requirements(rule: Rule) -> bool:
     return rule.effect == "ask" and (rule.approvers, rule.quorum, rule.self_approval) != (None, None, None)
 
 

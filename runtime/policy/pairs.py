@@ -1,4 +1,4 @@
-"""Patterns for every other tool: `key=value` pairs, where the value is a glob."""
+"""Compares a tool's arguments with a pattern of `key=value` pairs, where each value is a glob."""
 
 import shlex
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Patterns for the file tools: narrow for allow, broad for deny and ask."""
+"""Compares a file tool's path with a pattern. An allow rule matches narrowly, and deny and ask broadly."""
 
 import re
 import unicodedata

@@ -20,10 +20,10 @@ MAX_CHARS, MAX_PIPES = 16_000, 1_000
 
 _TOKEN = re.compile(
     rf"""[ \t]++ | \#[^\n]*+
-    | (?: [12]?>&[12] | (?: [12&]?>>? | < ) [ \t]*+ /dev/null ) (?= [ \t\n;&|] | \Z )  # harmless
+    | (?: [12]?>&[12] | (?: [12&]?>>? | < ) [ \t]*+ /dev/null ) (?= [ \t\n;&|] | \Z )  # These write no file.
     | (?P<join> && | \|\| | \|&? )
     | (?P<end> [;\n] | &(?!>) )
-    | (?P<word> {WORD} ) (?! (?<= [\d}}] ) [<>] )  # before a redirect, it would name a descriptor
+    | (?P<word> {WORD} ) (?! (?<= [\d}}] ) [<>] )  # Before a redirect, it would name a descriptor.
     """,
     re.VERBOSE,
 )
@@ -50,19 +50,19 @@ _CAUSES = {
     "for_statement": "a loop variable",
 }
 _UNREAD = "syntax that rules do not read"
-# Other variables can choose what runs: PATH, BASH_ENV, LD_PRELOAD, GIT_SSH_COMMAND...
+# Any other variable may choose what runs, as PATH, BASH_ENV, LD_PRELOAD and GIT_SSH_COMMAND do.
 HARMLESS_VARIABLE = re.compile(r"(LANG|LC_[A-Z]+|TZ|NO_COLOR|COLUMNS)=")
 
 
 @dataclass
 class Reading:
     commands: list[tuple[Word, ...]] = field(default_factory=list)
-    scripts: list[str] = field(default_factory=list)  # text within the line that is itself to be read
-    hidden: list[str] = field(default_factory=list)  # why more may run than `commands`
+    scripts: list[str] = field(default_factory=list)  # These parts of the line must be read as lines too.
+    hidden: list[str] = field(default_factory=list)  # Each is a reason why more may run than `commands`.
 
 
 def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
-    """The line's commands, if it is only words, separators and harmless redirects."""
+    """Return the line's commands, if it is only words, separators and harmless redirects."""
     if _too_long(line) or "\0" in line:
         return None
     commands: list[tuple[Word, ...]] = []
@@ -94,14 +94,14 @@ def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
 
 
 def read(line: str) -> Reading:
-    """Every command that we can find, however deep, and whether there may be others."""
+    """Find every command that we can, however deeply nested, and say whether there may be others."""
     if commands := plain(line):
         return Reading(list(commands))
     reading = Reading()
     if "\\\n" in line:
         reading.hidden.append("a continued line")
         line = line.replace("\\\n", "")
-    if re.search(r"\}[<>]", line):  # `{name}>file` looks like a word to the grammar
+    if re.search(r"\}[<>]", line):  # The grammar takes `{name}>file` for a word.
         reading.hidden.append("it sets a variable")
     root = _parse(line)
     if root is None or root.has_error or "\0" in line:
@@ -109,7 +109,7 @@ def read(line: str) -> Reading:
         reading.commands += _guess(line)
     if root is None:
         return reading
-    strays: dict[int, list[Node]] = {}
+    after_redirects: dict[int, list[Node]] = {}
     for node in _walk(root):
         if cause := _cause(node, line):
             reading.hidden.append(cause)
@@ -122,12 +122,12 @@ def read(line: str) -> Reading:
             while last and last.type in ("list", "pipeline", "negated_command"):
                 last = last.named_children[-1]
             if last:
-                strays[last.id] = _strays(node)
+                after_redirects[last.id] = _redirect_words(node)
         elif node.type == "command":
             named = node.children_by_field_name("name") + node.children_by_field_name("argument")
             if any(len(r.children_by_field_name("destination")) > 1 for r in _redirects(node)):
                 reading.hidden.append(_UNREAD)
-            _add(reading, named + strays.get(node.id, []) + _strays(node), line)
+            _add(reading, named + after_redirects.get(node.id, []) + _redirect_words(node), line)
         elif node.type in ("declaration_command", "unset_command"):
             _add(reading, node.children, line)
         elif node.type == "expansion" or (node.type == "heredoc_body" and _expands(node, line)):
@@ -206,8 +206,8 @@ def _redirects(node: Node) -> list[Node]:
     return node.children_by_field_name("redirect")
 
 
-def _strays(node: Node) -> list[Node]:
-    """The arguments that follow a redirect, and then the files, which count as arguments too."""
+def _redirect_words(node: Node) -> list[Node]:
+    """Return the arguments that follow a redirect, and then the files, which count as arguments too."""
     each = [redirect.children_by_field_name("destination") for redirect in _redirects(node)]
     return [word for words in each for word in words[1:]] + [words[0] for words in each if words]
 

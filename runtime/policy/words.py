@@ -1,4 +1,4 @@
-"""Bash's words: where they end, what their quoting leaves, and whether bash would expand them."""
+"""Splits text into bash's words, removes their quoting, and says whether bash would expand them."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 _PIECE = re.compile(
     r"""[^ \t\n;&|()<>'"\\$`]++ | '[^']*+' | "(?: [^"\\$`] | \\[^\n] | \$(?=") )*+" | \\[^\n]""", re.VERBOSE
 )
-# One word with no variable or substitution in it. Use it with re.VERBOSE.
+# This matches one word with no variable or substitution in it. Use it with re.VERBOSE.
 WORD = rf"(?: {_PIECE.pattern} )++"
 _WORDS = re.compile(rf"(?: [ \t]*+ {WORD} )*+ [ \t]*+", re.VERBOSE)
 _QUOTED = "\0"
@@ -16,8 +16,8 @@ ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.DOTALL)
 
 @dataclass(frozen=True)
 class Word:
-    text: str  # with the quoting removed
-    bare: str  # the same, with NUL for each quoted character
+    text: str  # The quoting has been removed.
+    bare: str  # This is `text` with NUL in place of each quoted character.
 
     @property
     def glob(self) -> bool:
@@ -59,7 +59,7 @@ def unquote(source: str) -> Word:
 
 
 def split(source: str) -> tuple[Word, ...] | None:
-    """None if there is anything but words: an operator, a variable, an open quote."""
+    """Return None if there is anything but words, such as an operator, a variable or an open quote."""
     if not _WORDS.fullmatch(source):
         return None
     return tuple(unquote(word) for word in re.findall(WORD, source, re.VERBOSE))

@@ -20,8 +20,8 @@ _WRAPPER = _any_of(
     taskset strace ltrace busybox unbuffer caffeinate chronic fakeroot nsenter unshare setpriv prlimit pkexec
     systemd-run runuser flock chroot ssh sshpass parallel eval coproc ! \{ if then elif else do while until"""
 )
-_SKIPS_OPERAND = _any_of("flock chroot ssh taskset")  # a lock, a folder, a host or a mask comes first
-_REJOINS = _any_of("eval watch ssh parallel")  # they join their words and hand them to a shell
+_SKIPS_OPERAND = _any_of("flock chroot ssh taskset")  # A lock, a folder, a host or a mask comes first.
+_REJOINS = _any_of("eval watch ssh parallel")  # These join their words and hand them to a shell.
 _SHELL = _any_of("r?bash sh dash ash zsh m?ksh fish t?csh su runuser script flock sg trap alias")
 _UNSEEN = _any_of(
     r"""python[\d.]* pypy[\d.]* perl[\d.]* ruby[\d.]* node(js)? deno bun php[\d.]* lua(jit)?[\d.]* tclsh
@@ -33,7 +33,7 @@ _UNSEEN = _any_of(
 _CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose")
 _GIT_RUNNERS = {"foreach", "bisect", "filter-branch", "difftool", "mergetool"}
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
-# Flags that are known to take no value. After any other, the next word may be a value or the command.
+# These flags are known to take no value. After any other, the next word may be a value or the command.
 _SWITCH = {"sudo": "-[nEHbSkis]+", "env": "-i?", "time": "-p", "command": "-p", "xargs": "-[0rt]+"}
 
 
@@ -42,11 +42,11 @@ def program(word: str) -> str:
 
 
 def see(line: str) -> Reading:
-    """`shell.read`, with wrapped commands added."""
+    """Read the line as `shell.read` does, and add the commands that its wrappers run."""
     seen = Reading()
     queue: list[str | Command] = [line]
     known: set[str | Command] = set()
-    room = 2 * shell.MAX_CHARS  # each layer reads the rest of the line again
+    room = 2 * shell.MAX_CHARS  # Each wrapper has the rest of the line read again, so the work is capped.
     while queue:
         if (item := queue.pop()) in known:
             continue
@@ -71,7 +71,7 @@ def see(line: str) -> Reading:
 
 
 def guarded(words: list[str]) -> set[int]:
-    """Positions in one command that a wildcard may not stand for, in a wrapped command too."""
+    """Return the positions in one command that a wildcard may not stand for, in a wrapped command too."""
     names = [program(word) for word in words]
     starts = {name: at for at, name in reversed(list(enumerate(names)))}
     if not _WRAPPER.fullmatch(names[0]):
@@ -125,7 +125,7 @@ def _inner(command: Command) -> Iterator[str | Command]:
     if _WRAPPER.fullmatch(name):
         for start in _starts(name, texts):
             yield " ".join(texts[start:]) if _REJOINS.fullmatch(name) else args[start:]
-            if name == "watch":  # with -x, it does not rejoin
+            if name == "watch":  # With -x, it runs its words without a shell.
                 yield args[start:]
     after_c = False
     for at, text in enumerate(texts):
@@ -146,7 +146,7 @@ def _inner(command: Command) -> Iterator[str | Command]:
 
 
 def _starts(name: str, args: list[str]) -> Iterator[int]:
-    """Each position at which the wrapped command may begin."""
+    """Yield each position at which the wrapped command may begin."""
     operands = 1 if _SKIPS_OPERAND.fullmatch(name) else 0
     may_be_value = False
     for at, arg in enumerate(args):

@@ -65,7 +65,7 @@ class Provider:
         return self.model_settings
 
     def use_other_api(self) -> bool:
-        """Returns whether there is one."""
+        """Switch to the provider's other API, and return whether it has one."""
         if self._other_api:
             self.model, self._other_api = self._other_api(), None
             return True
@@ -76,7 +76,7 @@ class Provider:
         return Window(stated, "config") if stated else await self.own_window()
 
     async def own_window(self) -> Window:
-        """The window by the library or the server, whatever the config says."""
+        """Return the window that the library or the server reports, whatever the config says."""
         if self._known_window:
             return self._known_window
         if not self._server_window or time.monotonic() - self._asked_at > _ASK_SERVER_EVERY:

@@ -25,7 +25,7 @@ class Window:
 
 
 def from_library(target: Target, url: str, by_name: int | None) -> Window | None:
-    """None if the model may be local. A local server's window is its own setting, whatever the model."""
+    """Return None if the model may be local, because a local server sets its own window."""
     with suppress(LookupError, ValueError):
         if tokens := calc_price(Usage(), target.name, provider_api_url=url).model.context_window:
             return Window(by_name or tokens, "library")
