@@ -9,7 +9,7 @@ from runtime.settings import ModelSettings, Settings
 class ModelPool:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._open: list[tuple[ModelSettings, Model]] = []
+        self._open: list[tuple[ModelSettings, bool, Model]] = []  # The flag says that its price is known.
 
     def open_all(self, settings: Settings) -> None:
         """Check every table now, so that no request meets a bad setting. Raises `StartupError`."""
@@ -17,13 +17,15 @@ class ModelPool:
             self.client(table, key, needs_price=settings.limits.daily_usd is not None)
 
     def client(self, table: ModelSettings, key: str = "model", *, needs_price: bool = False) -> Model:
-        if found := next((model for known, model in self._open if known == table), None):
-            return found
+        for known, has_price, model in self._open:
+            if known == table and (has_price or not needs_price):
+                return model
         from runtime.model.client import open_model  # A bot with no model never imports an SDK.
 
-        self._open.append((table, open_model(table, self._environ, key, needs_price=needs_price)))
-        return self._open[-1][1]
+        model = open_model(table, self._environ, key, needs_price=needs_price)
+        self._open.append((table, needs_price, model))
+        return model
 
     async def close(self) -> None:
-        for _, model in self._open:
+        for *_, model in self._open:
             await model.close()

@@ -29,7 +29,7 @@ def from_library(target: Target, url: str, by_name: int | None) -> Window | None
     with suppress(LookupError, ValueError):
         if tokens := calc_price(Usage(), target.name, provider_api_url=url).model.context_window:
             return Window(by_name or tokens, "library")
-    may_be_local = target.prefix in ("openai", "anthropic") and not target.at_own_address
+    may_be_local = target.prefix in ("openai", "anthropic", "deepseek") and not target.at_own_address
     if target.prefix == "ollama" or (may_be_local and not _CLOSED_WEIGHTS.match(target.name)):
         return None
     return Window(by_name, "library") if by_name else Window(_HOSTED, "guess")

@@ -6,6 +6,7 @@ from pydantic_ai.usage import RequestUsage
 
 from runtime.model import providers
 from runtime.model.client import open_model
+from runtime.model.pool import ModelPool
 from runtime.protocol import StartupError
 from runtime.settings import Endpoint, ModelSettings
 from tests.fakes.model import FakeModel
@@ -85,3 +86,18 @@ sdks()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("[]\n['openai']\n", "")
+
+
+async def test_a_daily_limit_added_later_still_needs_the_price_of_an_open_model():
+    pool, table = ModelPool({}), ModelSettings(**LOCAL)
+    assert pool.client(table) is pool.client(table)
+    with pytest.raises(StartupError, match="daily_usd"):
+        pool.client(table, needs_price=True)
+    await pool.close()
+
+
+async def test_deepseek_on_a_local_server_is_not_given_the_hosted_window():
+    async with FakeModel("deepseek") as fake:
+        provider = providers.connect(Endpoint.model_validate(fake.config()), {}, "model", False)
+        assert (await provider.own_window()).tokens <= 8192
+        await provider.close()
