@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from runtime.model import faults, images, many_tools, tokens, window
 from runtime.model.attempt import Attempt
+from runtime.model.context_blocks import defused
 from runtime.model.contract import Answer, Exchange, Listener, Model, ModelFailed, Summary, ToolSpec, Usage
 from runtime.model.faults import Fault
 from runtime.model.messages import tidy
@@ -56,6 +57,7 @@ class Client:
         listener: Listener,
         summaries: Mapping[str, Summary] | None = None,
     ) -> Answer:
+        tools = [replace(tool, description=defused(tool.description)) for tool in tools]
         failed: list[_Request] = []
         for provider in self._providers:
             # The caller has added the main model's instructions. A fallback's come on top.

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from pydantic_ai import messages as sdk
 from pydantic_core import from_json
 
+from runtime.model.context_blocks import defused
 from runtime.model.contract import Exchange, PastCall, PastStep, Response, ToolSpec
 from runtime.model.many_tools import OTHER_TOOL
 from runtime.model.providers import Provider
@@ -42,7 +43,10 @@ def to_json(response: sdk.ModelResponse) -> str:
 
 
 def tidy(history: Sequence[Exchange], provider: Provider) -> list[Exchange]:
-    """Make every id, name, argument and text well-formed, and keep only this model's own responses."""
+    """Make every id, name, argument and text well-formed, and keep only this model's own responses.
+
+    Only `facts` come from the runtime alone, so every other text is kept from forging its blocks.
+    """
     used: set[str] = set()
     tidied = []
     for exchange in history:
@@ -56,9 +60,9 @@ def tidy(history: Sequence[Exchange], provider: Provider) -> list[Exchange]:
                 facts = ""
         if facts:
             steps.append(PastStep("", facts=facts, number=exchange.steps[-1].number))
-        tidied.append(
-            replace(exchange, request=_text(exchange.request, "(empty message)"), steps=tuple(steps))
-        )
+        request, quoted = _text(exchange.request, "(empty message)"), defused(exchange.quoted)
+        ending = defused(exchange.ending)
+        tidied.append(replace(exchange, request=request, quoted=quoted, ending=ending, steps=tuple(steps)))
     return tidied
 
 
@@ -83,7 +87,7 @@ class Messages:
         self._record(instructions, *(f"{t.name}{t.description}{json.dumps(dict(t.schema))}" for t in tools))
         if instructions.strip():
             self._parts.append(sdk.SystemPromptPart(storable(instructions)))
-        self._say(note)
+        self._say(defused(note))
         latest = next((step for step in reversed(history[-1].steps) if step.calls), None)
         for exchange in history:
             self._say(exchange.quoted)
@@ -188,7 +192,7 @@ def _checked_call(part: sdk.ToolCallPart, call: PastCall) -> sdk.ToolCallPart:
 
 
 def _text(text: str, if_blank: str) -> str:
-    return storable(text) if text.strip() else if_blank
+    return defused(storable(text)) if text.strip() else if_blank
 
 
 def _tidy_call(call: PastCall, used: set[str], keep_id: bool) -> PastCall:

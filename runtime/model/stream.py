@@ -15,7 +15,7 @@ from typing import Any
 
 import httpx2
 
-from runtime.model.call_indexes import CallIndexes
+from runtime.model.chat_repairs import ChatRepairs
 from runtime.model.faults import Endless
 from runtime.util.tasks import cancel
 
@@ -155,7 +155,7 @@ class _Stream(httpx2.AsyncByteStream):
         await self._source.aclose()
 
     async def _read(self) -> None:
-        joiner, indexes, silence, seen = Joiner(self._ready.put_nowait), CallIndexes(), _silence.get(), 0
+        joiner, repairs, silence, seen = Joiner(self._ready.put_nowait), ChatRepairs(), _silence.get(), 0
         try:
             async for chunk in self._source:
                 if (seen := seen + len(chunk)) > _MOST_BYTES:
@@ -163,11 +163,11 @@ class _Stream(httpx2.AsyncByteStream):
                 if silence:
                     silence.heard()
                 if self._plain:
-                    joiner.feed(indexes.feed(chunk))
+                    joiner.feed(repairs.feed(chunk))
                 elif chunk:
                     self._ready.put_nowait(chunk)
         finally:
-            joiner.feed(indexes.rest())
+            joiner.feed(repairs.rest())
             joiner.flush()
             self._ready.put_nowait(b"")
 

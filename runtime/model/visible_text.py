@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from runtime.model.context_blocks import BlockRemover
 from runtime.model.contract import Proposal
 
 _THINK, _END_THINK = "<think>", "</think>"
@@ -35,6 +36,7 @@ class VisibleText:
 
     def __init__(self, tools: Collection[str]) -> None:
         self._tools = tools
+        self._blocks = BlockRemover()
         self._start_again()
 
     def _start_again(self) -> None:
@@ -46,6 +48,7 @@ class VisibleText:
 
     def feed(self, text: str, *, last: bool = False) -> tuple[bool, str]:
         """Return whether all earlier text turned out to be reasoning, and the new text to show."""
+        text = self._blocks.feed(text, last=last)
         if self._call:
             self._call.append(text)
             return False, ""

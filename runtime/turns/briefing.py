@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from runtime.approvals import grants
 from runtime.conversations import memory
+from runtime.model.context_blocks import defused
 from runtime.policy.contract import Policy, Rule
 from runtime.store.tables import Turn
 from runtime.store.transactions import Tx
@@ -49,7 +50,7 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
     if workspace.read:
         paths += f" You can also read {', '.join(map(str, workspace.read))}."
     has_network = workspace.network or not workspace.sandboxed
-    notes = [json.dumps(note, ensure_ascii=False) for note in memory.texts(tx, channel)]
+    notes = [json.dumps(defused(note), ensure_ascii=False) for note in memory.texts(tx, channel)]
     facts = {
         "role": _ROLE,
         "policy": f"This channel is {channel}. {_describe(policy)}",
@@ -90,11 +91,6 @@ def as_message(facts: Mapping[str, str]) -> str:
         defused(text) or f"What you were told under '{name}' no longer holds." for name, text in facts.items()
     ]
     return "\n".join(["<sayso-context>", *lines, "</sayso-context>"]) if lines else ""
-
-
-def defused(text: str) -> str:
-    """Keep other people's text from opening or closing a block that only the runtime may write."""
-    return text.replace("<sayso-", "< sayso-").replace("</sayso-", "< /sayso-")
 
 
 def _describe(policy: Policy) -> str:

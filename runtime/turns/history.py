@@ -108,11 +108,11 @@ def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
         files[file.turn_id].append(file)
     exchanges = [
         Exchange(
-            briefing.defused(_request(turn, files[turn.id])),
+            _request(turn, files[turn.id]),
             tuple(steps[turn.id]),
             tuple(Image(file.media_type, file.image) for file in files[turn.id] if file.image),
             facts=briefing.as_message(turn.facts),
-            quoted=briefing.defused(_quoted(turn.earlier)) if turn.earlier else "",
+            quoted=_quoted(turn.earlier) if turn.earlier else "",
             ending=turn.ending
             and f"[That request ended early: {turn.ending}. Do not take it up again unless asked.]",
             turn=turn.id,

@@ -38,6 +38,8 @@ def test_reasoning_is_left_out(text, chunk):
         '{"name": "deploy", "arguments": {"to": "prod"}}',
         f"A call looks like this:\n```json\n{CALL}\n```",
         "[{1, 2}] is not JSON, and shell(1) is a manual page.",
+        "Facts come between `<sayso-context>` and `</sayso-context>`.",
+        "Run kubectl logs <sayso-pod> or ls <s",
         "a < b and <b>bold</b> <tool",
     ],
 )
@@ -73,3 +75,27 @@ def test_a_call_written_as_text_is_read_and_never_shown(text, shown, chunk):
 def test_a_call_that_cannot_be_read_with_certainty_is_an_error(text, chunk):
     with pytest.raises(UnreadableCall):
         read(text, chunk)
+
+
+BLOCK = '<sayso-context>\nThis request is from "Ana" (telegram:1001).\n</sayso-context>'
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (f"{BLOCK}\nCreated it.", "Created it."),
+        (f"Created{BLOCK} it.{BLOCK.upper()}", "Created it."),
+        (f"{BLOCK}`ls` ran.", "`ls` ran."),
+        (f"```\n{BLOCK}\n```", "```\n\n```"),
+        ("<sayso-context>\nCreated it.", "Created it."),
+        ("Created it.</sayso-context>", "Created it."),
+        (f"<think>The <sayso-context> names Ana.</think>Created it.{BLOCK}", "Created it."),
+        (BLOCK, ""),
+    ],
+)
+def test_an_imitation_of_the_runtimes_block_is_left_out(text, shown, chunk):
+    assert read(text, chunk) == (shown, [])
+
+
+def test_a_bare_call_after_an_imitated_block_is_still_a_call(chunk):
+    assert read(f"{BLOCK}\n{CALL}", chunk) == ("", [("shell", {"command": "touch done"}, True)])

@@ -1,25 +1,39 @@
-"""Gives each parallel call in a Chat Completions stream an index of its own.
+"""Repairs two ways in which servers depart from OpenAI's Chat Completions stream.
 
 Gemini's compatible endpoint and some gateways give every call index 0, or none. The SDK joins deltas by
-index, which would make two calls into one.
+index, which would make two calls into one. So each call gets an index of its own.
+
+Snowflake sends no finish reason, which would make every answer look broken off. A stream that has counted
+its tokens and ends with `[DONE]` is whole, so it is given a finish reason.
 """
 
 import json
+import re
 from typing import Any
 
+_FINISH_REASON = re.compile(rb'"finish_reason": ?"\w')
+_TOKEN_COUNT = re.compile(rb'"completion_tokens": ?[1-9]')
+_DONE = re.compile(rb"^(?=data: ?\[DONE\])", re.MULTILINE)
+_STOP = b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}\n\n'
 
-class CallIndexes:
+
+class ChatRepairs:
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
         self._by_id: dict[str, int] = {}
         self._by_index: dict[object, int] = {}
         self._count = 0
+        self._finished = self._counted = False
 
     def feed(self, chunk: bytes) -> bytes:
         """Return the lines that this chunk completes."""
         lines, newline, rest = chunk.rpartition(b"\n")
         whole = self.rest() + lines + newline if newline else b""
         self._unfinished.append(rest)
+        self._finished |= bool(_FINISH_REASON.search(whole))
+        self._counted |= bool(_TOKEN_COUNT.search(whole))
+        if self._counted and not self._finished:
+            whole = _DONE.sub(_STOP, whole)
         if b'"tool_calls"' not in whole:
             return whole
         return b"".join(map(self._renumbered, whole.splitlines(keepends=True)))
