@@ -21,7 +21,6 @@ from runtime.protocol import (
     Press,
     StoreUnavailable,
 )
-from runtime.service.router import route
 from runtime.service.runtime import Runtime
 from runtime.store.instance_lock import InstanceLock, instance_lock_at
 from runtime.util.tasks import cancel, first_of
@@ -121,8 +120,7 @@ class App:
         if self._servers:
             # The servers close before the store, because a token that is being renewed must still be saved.
             stack.push_async_callback(self._servers.close)
-            self._servers.use_sign_ins(self.runtime.store)
-            self.runtime.watchers.append(self._servers.committed)
+            self.runtime.use_sign_ins(self._servers)
         for host in self._hosts:
             stack.push_async_callback(host.close)
             if isinstance(host, Exclusive) and self._instance_lock.lease:
@@ -204,7 +202,7 @@ class App:
             if self._servers:
                 from bot.api.mcp_sign_in import SignInPages
 
-                SignInPages(self.runtime.store, self._servers).attach(server.app)
+                SignInPages(self.runtime, self._servers).attach(server.app)
             stack.push_async_callback(server.close)
             await server.start(settings.http.host, settings.http.port)
 
@@ -226,7 +224,7 @@ class App:
 
     async def accept(self, arrival: Arrival) -> None:
         try:
-            await self.runtime.receive(arrival, route)
+            await self.runtime.receive(arrival)
         except LeadershipLost:
             raise  # The platform will offer the message again, to the new leader.
         except StoreUnavailable as error:

@@ -6,52 +6,20 @@ recovers, runs or delivers another's work.
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
-
-from sqlmodel import Session as Db
-from sqlmodel import col, func, select
 
 from bot import logs
 from bot.app import App, StartOver
 from bot.config import Config, load_config
 from hosts.formatting.safety import one_line
 from hosts.ide.session import CHANNEL, Session, Standing
-from runtime import calls
-from runtime.approvals import prompts
-from runtime.conversations import outbox
 from runtime.protocol import Arrival, Event, InUse, Place, Sender, StartupError
+from runtime.service import standalone
 from runtime.service.commands import COMMANDS
-from runtime.service.commands.work import VERDICTS
-from runtime.store.reading import is_set_up
-from runtime.store.standalone import opened
-from runtime.store.tables import Call, Conversation, Turn
-from runtime.store.transactions import Tx
-from runtime.turns import next_step
 from runtime.util.text import storable
 
-T = TypeVar("T")
-_MOST_LISTED, _TITLE_CHARS = 100, 80
-_ABOUT = {
-    "help": ("List the commands", ""),
-    "status": ("What I am doing", ""),
-    "whoami": ("Your id, and this channel's", ""),
-    "pending": ("Prompts that are waiting", ""),
-    "usage": ("Tokens and cost", ""),
-    "stop": ("Stop this turn", ""),
-    "new": ("Forget this conversation", ""),
-    "sh": ("Run a shell command, with no model", "COMMAND"),
-    "run": ("Run an action, or list them", "ACTION k=v"),
-    "agent": ("Hand a task to a coding agent", "NAME TEXT"),
-    "login": ("A link to the web console", ""),
-    "why": ("Explain the last turn", ""),
-    "memory": ("What is remembered for this channel", ""),
-    "schedule": ("List, add or remove schedules", ""),
-    "policy": ("Show, test or change what runs unasked", ""),
-    "approve": ("Approve a prompt", "CODE"),
-    "deny": ("Deny a prompt", "CODE [reason]"),
-}
+_TITLE_CHARS = 80
 
 
 class IdeBackend:
@@ -59,7 +27,7 @@ class IdeBackend:
         """`unread_config` is a config in the project's folder that the user did not name."""
         self.user, self._file, self._log_level, self._unread_config = user, file, log_level, unread_config
         self.commands: Mapping[str, tuple[str, str]] = {
-            name: _ABOUT.get(name, ("See /help", "")) for name in (*COMMANDS, *VERDICTS)
+            name: (command.about, command.takes) for name, command in COMMANDS.items()
         }
         self._apps: dict[str, App] = {}
         self._loaded: Config | None = None
@@ -82,21 +50,16 @@ class IdeBackend:
             del self._apps[name]
 
     async def has(self, name: str) -> bool:
-        query = select(Conversation.id).filter_by(channel=CHANNEL, thread=storable(name))
-        return bool(await self._read(lambda db: db.exec(query).all()))
+        place = Place(CHANNEL, storable(name))
+        return await asyncio.to_thread(standalone.has_conversation, self._config().database, place)
 
     async def conversations(self) -> list[tuple[str, str]]:
-        firsts = select(Conversation.thread, func.min(Turn.id)).filter_by(channel=CHANNEL).join(Turn)
-        firsts = firsts.group_by(Conversation.thread).order_by(func.max(Turn.id).desc()).limit(_MOST_LISTED)
-
-        def own(db: Db) -> list[tuple[str, str]]:
-            found = [(name, db.get_one(Turn, first)) for name, first in db.exec(firsts).all()]
-            return [(name, _title(turn)) for name, turn in found if turn.sender.account == self.user.account]
-
-        return list(await self._read(own))
+        where = self._config().database
+        firsts = await asyncio.to_thread(standalone.first_requests, where, CHANNEL, self.user.account)
+        return [(name, one_line(request)[:_TITLE_CHARS]) for name, request in firsts]
 
     def workspace(self, name: str) -> Path:
-        return self._apps[name].runtime.store.app.workspaces.of(CHANNEL).folder
+        return self._apps[name].runtime.app.workspaces.of(CHANNEL).folder
 
     def remarks(self) -> list[str]:
         if not self._unread_config:
@@ -112,26 +75,11 @@ class IdeBackend:
             logs.configure(self._log_level, self._loaded.secrets, structured=False)
         return self._loaded
 
-    async def _read(self, query: Callable[[Db], Sequence[T]]) -> Sequence[T]:
-        where = self._config().database
-
-        def read() -> Sequence[T]:
-            if not is_set_up(where):
-                return []
-            with opened(where, "Try again.") as engine, Db(engine) as db:
-                return query(db)
-
-        return await asyncio.to_thread(read)
-
 
 async def _wake_at_each_end(app: App, session: Session) -> None:
     """Wake the session when a turn ends, because a schedule's turn ends without an event."""
     await session.started.wait()
-    app.runtime.watchers.append(lambda effects: session.wake(session.place) if effects.ended else None)
-
-
-def _title(turn: Turn) -> str:
-    return one_line(f"{turn.tool} {turn.text}")[:_TITLE_CHARS]
+    app.runtime.watchers.append(lambda done: session.wake(session.place) if done.ended_turns else None)
 
 
 class _Records:
@@ -142,24 +90,13 @@ class _Records:
         await self._app.accept(arrival)
 
     async def keep(self) -> None:
-        await self._app.runtime.store.run(Tx.conversation, self._place)
+        await self._app.runtime.queries.create_conversation(self._place)
 
     async def standing(self) -> Standing:
-        return await self._app.runtime.store.run_until_committed(_standing, self._place)
+        return Standing(*await self._app.runtime.queries.progress(self._place))
 
     async def transcript(self) -> Sequence[tuple[str, Event]]:
-        return await self._app.runtime.store.run(
-            lambda tx: outbox.transcript(tx, tx.conversation(self._place))
-        )
+        return await self._app.runtime.queries.transcript(self._place)
 
     async def results(self, ids: Sequence[str]) -> Mapping[str, str]:
-        query = select(Call.id, Call.result).where(col(Call.id).in_(ids), col(Call.state).in_(calls.RAN))
-        return await self._app.runtime.store.run_until_committed(lambda tx: dict(tx.tuples(query)))
-
-
-def _standing(tx: Tx, place: Place) -> Standing:
-    turn, asked = (
-        next_step.current(tx, tx.conversation(place).id),
-        prompts.open_in(tx, place.channel, place.thread),
-    )
-    return Standing(turn is not None, asked[0].code if asked else "")
+        return await self._app.runtime.queries.results(ids)

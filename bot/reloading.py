@@ -42,7 +42,7 @@ async def reload(
         log.error("Kept the old config: these tables changed and need a restart: %s", ", ".join(bound))
         return old
     settings = old.settings.model_copy(update={name: getattr(fresh.settings, name) for name in _RELOADED})
-    config, running = replace(old, settings=settings), runtime.store.app
+    config, running = replace(old, settings=settings), runtime.app
     try:
         wiring.check_channels(settings, running.hosts)
         _check_secrets_are_known(config, fresh)

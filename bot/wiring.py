@@ -14,6 +14,7 @@ from hosts.contract import Accept, Host
 from runtime.app_context import AppContext, Servers
 from runtime.model.pool import ModelPool
 from runtime.protocol import Place, StartupError
+from runtime.service.commands import COMMANDS
 from runtime.service.runtime import make_app_context
 from runtime.store.sqlite import PARTS, lock_file
 
@@ -42,9 +43,10 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
     if telegram := settings.telegram:
         from hosts.telegram.host import TelegramHost
 
+        menu = [(name, command.about) for name, command in COMMANDS.items()]
         webhook = telegram.webhook_url or "", _plain(telegram.webhook_secret)
         hosts.append(
-            TelegramHost(_plain(telegram.token), telegram.api_url, *webhook, telegram.sends_per_second)
+            TelegramHost(_plain(telegram.token), telegram.api_url, *webhook, telegram.sends_per_second, menu)
         )
     if wecom := settings.wecom:
         from hosts.wecom.host import WeComHost

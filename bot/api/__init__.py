@@ -1,13 +1,13 @@
 """Serves the HTTP API and the console's files on the bot's own server."""
 
 import asyncio
-import inspect
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial, wraps
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -22,17 +22,13 @@ from bot.telemetry import metrics
 from hosts.contract import Accept, Host
 from hosts.web.host import WebHost
 from hosts.web.server import problem
-from runtime.conversations import outbox
 from runtime.protocol import Sender, StoreUnavailable
-from runtime.service.console import ConsoleService
-from runtime.service.conversation import Forbidden, NotFound, Refused
-from runtime.service.runtime import Runtime
-from runtime.store.transactions import Effects, Tx
+from runtime.service.base import Conflict, Forbidden, NotFound, Refused
+from runtime.service.runtime import Activity, Runtime
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
-_STATUS = {Forbidden: 403, NotFound: 404, views.Conflict: 409, Refused: 422}
+_STATUS = {Forbidden: 403, NotFound: 404, Conflict: 409, Refused: 422}
 _READ_SECONDS = 30
 _MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -48,12 +44,12 @@ class Api:
     def __init__(
         self, runtime: Runtime, hosts: Sequence[Host], accept: Accept, tokens: Mapping[str, str]
     ) -> None:
-        self._runtime, self._hosts, self._authenticator = runtime, hosts, Authenticator(runtime.store, tokens)
+        self._runtime, self._hosts, self._authenticator = runtime, hosts, Authenticator(runtime, tokens)
         self._web = next(host for host in hosts if isinstance(host, WebHost))
         self._metrics = metrics.Metrics()
         self.routes = [
-            *Chat(runtime.store, self._web, accept, self._authenticator).routes,
-            *views.ROUTES,
+            *Chat(runtime, self._web, accept, self._authenticator).routes,
+            *map(self._with_console, views.ROUTES),
             Route("GET", "/v1/me", self._me, schemas.Me),
             Route(
                 "GET",
@@ -87,10 +83,10 @@ class Api:
         self._authenticator.tokens = tokens
         self._web.wake_all()
 
-    def _committed(self, effects: Effects) -> None:
-        for place in effects.settled:
+    def _committed(self, activity: Activity) -> None:
+        for place in activity.delivered_to:
             self._web.stored(place)
-        if effects.adopted:
+        if activity.settings_changed:
             self._web.wake_all()
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:
@@ -105,38 +101,36 @@ class Api:
                 )
         except ValidationError:
             if who and route.who == "admin":
-                await self._in_console(who, ConsoleService.require_admin)
+                self._require_admin(who)
             raise
-        if inspect.iscoroutinefunction(route.handler):
-            answer = await route.handler(request, who, *given)
-        else:
-            assert who
-            answer = await self._in_console(who, lambda console: route.handler(console, *given))
+        answer = await route.handler(request, who, *given)
         if isinstance(answer, BaseModel):
             return web.json_response(answer.model_dump(mode="json"), status=route.status)
         assert isinstance(answer, web.StreamResponse)
         return answer
 
-    async def _in_console(self, who: Sender, work: Callable[[ConsoleService], T]) -> T:
-        def serve(tx: Tx) -> T | Refused:
-            try:
-                return work(ConsoleService(tx, who, who.account))
-            except Refused as refusal:  # returned, so that its audit entry is kept
-                return refusal
+    def _with_console(self, view: Route) -> Route:
+        """Give a view the caller's `ConsoleService` in place of the request and the caller."""
 
-        if isinstance(answer := await self._runtime.store.run(serve), Refused):
-            raise answer
-        return answer
+        @wraps(view.handler)
+        async def handler(request: web.Request, who: Sender, *given: BaseModel) -> Any:
+            return await view.handler(self._runtime.console(who), *given)
+
+        return replace(view, handler=handler)
+
+    def _require_admin(self, who: Sender) -> None:
+        if not self._runtime.app.access.is_admin(who):
+            raise Forbidden("Only an admin can do that.")
 
     async def _me(self, request: web.Request, who: Sender) -> schemas.Me:
         """Who you are."""
-        access = self._runtime.store.app.access
+        access = self._runtime.app.access
         rights = {"admin": access.is_admin(who), "can_chat": access.admits(who, who.account)}
         return schemas.Me(person=access.person(who), name=who.name, csrf=csrf_token(request), **rights)
 
     async def _export(self, request: web.Request, who: Sender, params: schemas.Export) -> web.StreamResponse:
         """The whole audit log."""
-        entries = await self._in_console(who, partial(ConsoleService.audit_page, after=0))
+        entries = await self._runtime.console(who).audit_page(after=0)
         as_csv = params.format == "csv"
         response = web.StreamResponse(
             headers={"Content-Disposition": f"attachment; filename=audit.{params.format}"}
@@ -147,14 +141,13 @@ class Api:
         while entries:
             lines = (audit_csv.row(json.loads(line)) if as_csv else f"{line}\n" for _, line in entries)
             await response.write("".join(lines).encode(errors="replace"))
-            entries = await self._in_console(who, partial(ConsoleService.audit_page, after=entries[-1][0]))
+            entries = await self._runtime.console(who).audit_page(after=entries[-1][0])
         return response
 
     async def _health(self, request: web.Request, who: Sender) -> schemas.Health:
         """The state of each host, the model, the database and each MCP server."""
-        app_context, faults = self._runtime.store.app, self._runtime.runner.model_faults
-        if not app_context.access.is_admin(who):
-            raise Forbidden("Only an admin can do that.")
+        app_context, faults = self._runtime.app, self._runtime.runner.model_faults
+        self._require_admin(who)
         parts: list[tuple[str, str, bool, str]] = [
             ("host", host.name, host.listening, "Listening" if host.listening else "Not connected")
             for host in self._hosts
@@ -188,7 +181,7 @@ class Api:
 
     async def _scrape(self, request: web.Request, who: Sender) -> web.Response:
         """Metrics, for Prometheus."""
-        text = self._metrics.text(await self._runtime.store.run(outbox.depth))
+        text = self._metrics.text(await self._runtime.queries.outbox_depth())
         return web.Response(body=text, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _describe(self, request: web.Request, who: Sender) -> web.Response:

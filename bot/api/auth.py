@@ -9,8 +9,8 @@ from aiohttp import web
 from hosts.web.host import signed_in
 from hosts.web.server import bearer, same
 from runtime.protocol import Sender
-from runtime.service import console_tokens
-from runtime.store.store import Store
+from runtime.service.console_tokens import SESSION
+from runtime.service.runtime import Runtime
 
 COOKIE = "sayso_session"
 # After this many failures in a minute from one address, even the right secret is refused. Behind a proxy
@@ -19,8 +19,8 @@ _MOST_FAILURES = {"link": 10, "token": 100}
 
 
 class Authenticator:
-    def __init__(self, store: Store, tokens: Mapping[str, str]) -> None:
-        self._store, self.tokens = store, tokens
+    def __init__(self, runtime: Runtime, tokens: Mapping[str, str]) -> None:
+        self._runtime, self._sessions, self.tokens = runtime, runtime.console_sessions, tokens
         self._minute = 0
         self._failures: dict[tuple[str, str | None], int] = {}
 
@@ -32,30 +32,30 @@ class Authenticator:
             if not named:
                 self._failed("token", request)
                 raise _unauthorised("That token is not known.")
-            if not self._store.app.access.knows(sender := signed_in(named[0], named[0])):
+            if not self._runtime.app.access.knows(sender := signed_in(named[0], named[0])):
                 raise web.HTTPForbidden(text="That token's person is not a member.")
             return sender
         cookie = request.cookies.get(COOKIE)
-        holder = await self._store.run(console_tokens.holder, cookie) if cookie else None
+        holder = await self._sessions.holder(cookie) if cookie else None
         if not holder:
             raise _unauthorised("Send `Authorization: Bearer TOKEN`, or sign in with a link from !login.")
         if request.method != "GET" and not same(request.headers.get("X-CSRF-Token", ""), csrf_token(request)):
             raise web.HTTPForbidden(text="Send the `csrf` of /v1/me as X-CSRF-Token.")
         via = holder.person or holder.account
-        return signed_in(self._store.app.access.person(holder), holder.name, holder.insider, via)
+        return signed_in(self._runtime.app.access.person(holder), holder.name, holder.insider, via)
 
     async def sign_in(self, request: web.Request, link: str, response: web.Response) -> None:
         self._check_attempts("link", request)
-        if not (session := await self._store.run(console_tokens.redeem, link)):
+        if not (session := await self._sessions.redeem(link)):
             self._failed("link", request)
             raise _unauthorised("That link was already used or has expired. Send !login for a new one.")
         # The config allows plain HTTP only on loopback.
-        secure = not self._store.app.console_url.startswith("http://")
-        seconds = int(console_tokens.SESSION.total_seconds())
+        secure = not self._runtime.app.console_url.startswith("http://")
+        seconds = int(SESSION.total_seconds())
         response.set_cookie(COOKIE, session, max_age=seconds, httponly=True, samesite="Strict", secure=secure)
 
     async def sign_out(self, request: web.Request, response: web.Response) -> None:
-        await self._store.run(console_tokens.revoke, request.cookies.get(COOKIE, ""))
+        await self._sessions.revoke(request.cookies.get(COOKIE, ""))
         response.del_cookie(COOKIE)
 
     def _check_attempts(self, kind: str, request: web.Request) -> None:

@@ -15,18 +15,17 @@ from hosts.contract import Accept
 from hosts.web import render
 from hosts.web.host import Watcher, WebHost
 from runtime.audit import chain
-from runtime.conversations import outbox
 from runtime.protocol import Message, Place, Sender, StoreUnavailable
-from runtime.service.conversation import Forbidden
-from runtime.store.store import Store
+from runtime.service.base import Forbidden
+from runtime.service.runtime import Runtime
 
 _PAGE = 100
 _HEARTBEAT = 15  # seconds
 
 
 class Chat:
-    def __init__(self, store: Store, host: WebHost, accept: Accept, authenticator: Authenticator) -> None:
-        self._store, self._host, self._accept, self._authenticator = store, host, accept, authenticator
+    def __init__(self, runtime: Runtime, host: WebHost, accept: Accept, authenticator: Authenticator) -> None:
+        self._runtime, self._host, self._accept, self._authenticator = runtime, host, accept, authenticator
         path, which, once = "/v1/conversations/{id}", schemas.InConversation, "Idempotency-Key"
         self.routes = [
             Route(
@@ -101,7 +100,7 @@ class Chat:
             watcher.stored = False
             # The caller is checked for each page, because access can end during the page before.
             place = self._place(await self._authenticator.caller(request), params)
-            events = await self._store.run(outbox.shown_since, place, after, _PAGE)
+            events = await self._runtime.queries.events_since(place, after, _PAGE)
             watcher.stored |= len(events) == _PAGE
             for after, slot, event in events:
                 data = json.dumps(render.event_data(event, slot, place))
@@ -115,6 +114,6 @@ class Chat:
         return after
 
     def _place(self, who: Sender, params: schemas.InConversation) -> Place:
-        if not self._store.app.access.admits(who, who.account):
+        if not self._runtime.app.access.admits(who, who.account):
             raise Forbidden("You are a member of other channels only, so you cannot chat here.")
         return Place(who.account, params.id)

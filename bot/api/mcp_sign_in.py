@@ -11,7 +11,7 @@ from runtime.mcp import sign_ins
 from runtime.mcp.account import Account
 from runtime.mcp.servers import Servers
 from runtime.protocol import StoreUnavailable
-from runtime.store.store import Store
+from runtime.service.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,8 @@ _NO_DATABASE = "The bot's database is not answering. Try again later."
 
 
 class SignInPages:
-    def __init__(self, store: Store, servers: Servers) -> None:
-        self._store, self._servers = store, servers
+    def __init__(self, runtime: Runtime, servers: Servers) -> None:
+        self._runtime, self._sign_ins, self._servers = runtime, runtime.mcp_sign_ins, servers
 
     def attach(self, app: web.Application) -> None:
         app.router.add_get("/mcp/login.js", _script)
@@ -64,12 +64,11 @@ class SignInPages:
 
     async def _begin(self, request: web.Request) -> web.Response:
         server, account = self._account(request)
-        token, url = (await request.read()).decode("ascii", "replace"), self._store.app.console_url
+        token, url = (await request.read()).decode("ascii", "replace"), self._runtime.app.console_url
         try:
-            attempt = await self._store.run(sign_ins.find, server, "link", token, spend=True)
-            if not attempt:
+            if not (opened := await self._sign_ins.open_link(server, token)):
                 return problem(403, f"This link is used up or too old. Send !mcp login {server} for another.")
-            browser = await self._store.run(sign_ins.issue, "browser", attempt)
+            attempt, browser = opened
             try:
                 page = await account.begin(f"{url}/mcp/{server}/callback/{{issuer_hash}}", browser)
             except OAuthError as error:
@@ -92,23 +91,23 @@ class SignInPages:
         server, account = self._account(request)
         browser = request.cookies.get(_COOKIE, "").encode("ascii", "replace").decode()
         try:
-            attempt = await self._store.run(sign_ins.find, server, "browser", browser, spend=False)
+            attempt = await self._sign_ins.of_browser(server, browser, spend=False)
             if not attempt:
                 again = f"Send !mcp login {server} for a new link, and stay in one browser."
                 return _page(403, f"This browser has no sign-in under way. {again}")
             try:
-                await account.finish(self._store.app.console_url + request.raw_path, browser, attempt)
+                await account.finish(self._runtime.app.console_url + request.raw_path, browser, attempt)
             except OAuthError as error:
                 return _page(400, await self._failed(account, attempt, error))
             self._servers.reconnect(server)
-            await self._store.run(sign_ins.find, server, "browser", browser, spend=True)
+            await self._sign_ins.of_browser(server, browser, spend=True)
         except StoreUnavailable:
             return _page(503, _NO_DATABASE)
         return _page(200, f"sayso is signed in to {server}. You can close this page.")
 
     async def _failed(self, account: Account, attempt: sign_ins.Attempt, error: OAuthError) -> str:
         log.warning("MCP server %s: a sign-in failed (%s)", attempt.server, error.reason)
-        await self._store.run(sign_ins.failed, attempt, error.reason)
+        await self._sign_ins.record_failure(attempt, error.reason)
         why = "access was denied" if error.reason == "access_denied" else account.explain(error)
         return f"The sign-in failed: {why}. Send !mcp login {attempt.server} to try again."
 

@@ -1,13 +1,11 @@
 """What the API takes and gives. These types both check requests and make the OpenAPI document."""
 
-from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from runtime.protocol import Quorum
+from runtime.service.console_values import Approval, Conversation, Day, Turn
 from runtime.settings import Effect, Mode
-from runtime.turns.timeline import Stretch
 
 Id = Annotated[int, Field(ge=1, lt=2**31)]
 
@@ -103,112 +101,16 @@ class Me(BaseModel):
     csrf: str = Field(description="With a cookie, send this as X-CSRF-Token on anything but a GET")
 
 
-class Conversation(BaseModel):
-    id: str
-    title: str
-    started_at: datetime
-
-
 class Conversations(BaseModel):
     conversations: list[Conversation]
-
-
-class Approval(BaseModel):
-    code: str
-    requester: str
-    channel: str
-    conversation: str
-    tool: str
-    call: str = Field(description="The whole call or diff, with invisible characters spelt out")
-    why: str
-    changed: list[str]
-    quorums: list[Quorum]
-    self_approval: bool
-    approved_by: list[str]
-    veto: bool
-    expires_at: datetime
-    can_approve: bool
-    can_deny: bool
-    outcome: str | None
 
 
 class Approvals(BaseModel):
     approvals: list[Approval]
 
 
-class Turn(BaseModel):
-    id: int
-    channel: str
-    requester: str
-    request: str | None = Field(description="Null for someone else's direct chat")
-    state: str
-    ending: str
-    created_at: datetime
-    ended_at: datetime | None
-
-
 class Turns(BaseModel):
     turns: list[Turn]
-
-
-class Verdict(BaseModel):
-    effect: Effect
-    why: str
-
-
-class Call(BaseModel):
-    tool: str
-    summary: str
-    state: str
-    note: str
-    check: str
-    verdict: Verdict | None
-    voters: list[str]
-
-
-class TurnDetail(Turn):
-    seconds: dict[str, float]
-    timeline: list[Stretch]
-    context: str
-    input_tokens: int
-    output_tokens: int
-    usd: float | None
-    calls: list[Call]
-
-
-class Channels(BaseModel):
-    channels: list[str]
-    tools: list[str]
-
-
-class FileRule(BaseModel):
-    id: str
-    effect: Effect
-    tool: str
-    match: str | None
-    reason: str
-
-
-class Grant(BaseModel):
-    id: int
-    change: str
-    by: str
-    expires_at: datetime | None
-    uses: int
-    in_force: bool
-
-
-class Policy(BaseModel):
-    channel: str
-    mode: Mode
-    locked: bool
-    approvers: list[str]
-    quorum: int
-    self_approval: bool
-    timeout_seconds: float
-    presets: list[str]
-    rules: list[FileRule]
-    grants: list[Grant]
 
 
 class Granted(BaseModel):
@@ -217,15 +119,6 @@ class Granted(BaseModel):
 
 class Entries(BaseModel):
     entries: list[dict[str, Any]]
-
-
-class Day(BaseModel):
-    day: date
-    tokens: int
-    usd: float
-    prompts: int
-    median_wait_seconds: float | None
-    longest_wait_seconds: float | None
 
 
 class Usage(BaseModel):

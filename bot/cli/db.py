@@ -9,13 +9,11 @@ from bot import wiring
 from bot.cli.shared_options import loaded_config
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
-from runtime.maintenance import restoring
 from runtime.protocol import StartupError
+from runtime.service import standalone
 from runtime.store.backup import back_up
-from runtime.store.instance_lock import exclusive_transaction
 from runtime.store.location import SQLITE, Postgres
 from runtime.store.standalone import require
-from runtime.store.transactions import Tx, wall_clock
 
 if TYPE_CHECKING:
     from runtime.maintenance.copying import Copied
@@ -36,8 +34,7 @@ def restored(args: Namespace) -> int:
     with loaded_config(args) as config:
         require(config.database, "Restore it first, or pass the bot's own --config.")
         app_context = wiring.app_context_of(config, config.settings.hosts)
-        with exclusive_transaction(config.database) as db:
-            stopped = restoring.stop_unfinished(Tx(db, wall_clock(), app_context))
+        stopped = standalone.stop_after_restore(config.database, app_context)
     print(f"Unfinished requests that were stopped: {stopped}. Their chats are told at the next start.")
     return 0
 

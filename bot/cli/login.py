@@ -3,8 +3,6 @@
 import sys
 from argparse import Namespace
 
-from sqlmodel import Session
-
 from bot import wiring
 from bot.cli.serve import terminal_user
 from bot.cli.shared_options import loaded_config
@@ -14,9 +12,7 @@ from bot.config.ids import account_id
 from hosts.web.host import signed_in
 from runtime.access import Access
 from runtime.protocol import Sender, StartupError
-from runtime.service import console_tokens
-from runtime.store.standalone import opened, require
-from runtime.store.transactions import Tx, wall_clock
+from runtime.service import standalone
 
 
 def login(args: Namespace) -> int:
@@ -27,12 +23,8 @@ def login(args: Namespace) -> int:
         if not settings.http.url:
             raise StartupError("set it to the address at which browsers reach the bot.", "http.public_url")
         sender = _member(args.person, settings)
-        require(config.database)
         app_context = wiring.app_context_of(config, settings.hosts)
-        with opened(config.database) as engine, Session(engine) as db, db.begin():
-            link = console_tokens.link(
-                Tx(db, wall_clock(), app_context), app_context.console_url, sender, by=terminal_user()
-            )
+        link = standalone.sign_in_link(config.database, app_context, sender, by=terminal_user())
     print(f"Whoever opens this link first is signed in as {sender.name}. It is short-lived.", file=sys.stderr)
     print(link)
     return 0

@@ -1,6 +1,5 @@
 """Gathers the file, its .env and the environment into one draft."""
 
-import io
 import os
 import re
 import tomllib
@@ -8,9 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dotenv.parser import parse_stream
-
 from bot.config.draft import Draft, Key, Origins, children, dotted, quoted, suggest
+from bot.config.env_file import env_entries
 from bot.config.models import ENDPOINTS, KEY_VARIABLES, key_variables
 from bot.config.tables import PLATFORM_SECRETS, PLATFORMS
 from runtime.protocol import StartupError
@@ -162,15 +160,11 @@ def _toml_fix(problem: str, line: str) -> str:
 
 def read_env(file: Path) -> dict[str, str]:
     values, faults = {}, []
-    for entry in parse_stream(io.StringIO(_read(file))):
-        if entry.key is None and not entry.error:
-            continue
-        if entry.key and entry.value is not None and re.fullmatch(r"[\w.-]+", entry.key, re.ASCII):
-            values[entry.key] = entry.value
-        else:
-            text = entry.original.string
-            line = entry.original.line + text.removesuffix(text.lstrip()).count("\n")
-            faults.append(f"{file}: line {line}: write it as NAME=value, and close any quote")
+    for entry in env_entries(_read(file)):
+        if entry.name and entry.value is not None and re.fullmatch(r"[\w.-]+", entry.name, re.ASCII):
+            values[entry.name] = entry.value
+        elif not entry.is_comment:
+            faults.append(f"{file}: line {entry.line}: write it as NAME=value, and close any quote")
     if faults:
         raise StartupError("\n".join(faults))
     return values

@@ -3,9 +3,6 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import create_engine
-from sqlmodel import Session, SQLModel
-
 from bot.config import Config
 from bot.doctor import context_window
 from bot.doctor.channel_isolation import offers
@@ -13,9 +10,8 @@ from runtime.app_context import AppContext
 from runtime.model import many_tools, tokens
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding
+from runtime.service import standalone
 from runtime.settings import Endpoint, ModelSettings, Settings
-from runtime.store.transactions import Tx, wall_clock
-from runtime.turns import briefing
 
 MOST_REQUESTS = 6  # A round trip takes three, unless the model repeats its call or needs the other API.
 
@@ -62,22 +58,17 @@ def openings(
     """Return one opening for each channel that the config names, and one for all the others."""
     named = [channel for own in settings.mcp.values() for channel in own.channels or ()]
     named += [channel for own in settings.actions.values() for channel in own.channels or ()]
-    engine, found = create_engine("sqlite://"), []
-    SQLModel.metadata.create_all(engine)
-    with Session(engine) as db:
-        # The read-only context has no policy and no channel models, but the instructions mention both.
-        tx = Tx(db, wall_clock(), replace(app_context, settings=settings))
-        for channel in {"", *settings.channels, *named}:
-            specs = [tool.spec for tool in app_context.tools_in(channel).values()]
-            specs += [
-                spec
-                for server, own in settings.mcp.items()
-                for spec in offered[server]
-                if offers(settings, channel, spec.name, own.channels)
-            ]
-            instructions = briefing.instructions(briefing.channel_facts(tx, channel))
-            found.append(Opening(settings.model_for(channel), instructions, specs))
-    engine.dispose()
+    channels, found = {"", *settings.channels, *named}, []
+    # The read-only context has no policy and no channel models, but the instructions mention both.
+    for channel, text in standalone.instructions(replace(app_context, settings=settings), channels).items():
+        specs = [tool.spec for tool in app_context.tools_in(channel).values()]
+        specs += [
+            spec
+            for server, own in settings.mcp.items()
+            for spec in offered[server]
+            if offers(settings, channel, spec.name, own.channels)
+        ]
+        found.append(Opening(settings.model_for(channel), text, specs))
     return found
 
 

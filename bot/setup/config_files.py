@@ -1,6 +1,5 @@
 """Writes the config file and its .env, after checking in a temporary folder that they load."""
 
-import io
 import os
 import re
 import secrets
@@ -10,9 +9,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from bot.config import BotSettings, load_config
+from bot.config.env_file import env_entries
 from bot.config.models import KEY_VARIABLES
 from bot.config.sources import USUAL_VARIABLES, read_env, saved_in_force
 from bot.setup.answers import Answers
@@ -77,12 +75,12 @@ def with_values(text: str, values: Mapping[str, str]) -> str:
     """Set these variables in the text of a .env, each where it stood, and keep every other line."""
     end = "\r\n" if "\r\n" in text else "\n"
     kept, missing = "", dict(values)
-    for entry in parse_stream(io.StringIO(text)):
-        written = entry.original.string
-        if entry.key and entry.key in values and entry.value != values[entry.key]:
-            lead = re.split(rf"{re.escape(entry.key)}'?\s*=", written)[0].removesuffix("'")
-            written = f"{lead}{entry.key}={_quoted(values[entry.key])}{end}"
-        missing.pop(entry.key or "", None)
+    for entry in env_entries(text):
+        written = entry.written
+        if entry.name and entry.name in values and entry.value != values[entry.name]:
+            lead = re.split(rf"{re.escape(entry.name)}'?\s*=", written)[0].removesuffix("'")
+            written = f"{lead}{entry.name}={_quoted(values[entry.name])}{end}"
+        missing.pop(entry.name or "", None)
         kept += written
     if missing and kept and not kept.endswith("\n"):
         kept += end

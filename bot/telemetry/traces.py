@@ -4,18 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
-
-from sqlmodel import select
 
 from bot.config.values import clean_web_url
 from runtime.protocol import StartupError, StoreUnavailable
-from runtime.service.runtime import Runtime
-from runtime.store.store import Store
-from runtime.store.tables import Outgoing, Turn
-from runtime.store.transactions import Effects, Tx
-from runtime.turns.timeline import Stretch, stretches
+from runtime.service.queries import Queries
+from runtime.service.runtime import Activity, Runtime
 from runtime.util.tasks import cancel
 
 if TYPE_CHECKING:
@@ -24,12 +18,6 @@ if TYPE_CHECKING:
 # A turn ends before its last words are delivered, so its trace waits some seconds for the delivery.
 _DELIVERY_WAIT, _EXPORT_INTERVAL = 30, 0.5
 _ENDPOINTS = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "", "OTEL_EXPORTER_OTLP_ENDPOINT": "/v1/traces"}
-
-
-@dataclass(frozen=True)
-class Trace:
-    attributes: Mapping[str, str | int | bool]
-    stretches: list[Stretch]
 
 
 def exporter_for(environ: Mapping[str, str]) -> "Exporter | None":
@@ -51,7 +39,7 @@ def exporter_for(environ: Mapping[str, str]) -> "Exporter | None":
 
 @asynccontextmanager
 async def tracing(runtime: Runtime, exporter: "Exporter") -> AsyncIterator[None]:
-    tracer = _Tracer(runtime.store, exporter)
+    tracer = _Tracer(runtime.queries, exporter)
     runtime.watchers.append(tracer.committed)
     task = asyncio.create_task(tracer.watch())
     try:
@@ -63,12 +51,12 @@ async def tracing(runtime: Runtime, exporter: "Exporter") -> AsyncIterator[None]
 
 
 class _Tracer:
-    def __init__(self, store: Store, exporter: "Exporter") -> None:
-        self._store, self._exporter = store, exporter
+    def __init__(self, queries: Queries, exporter: "Exporter") -> None:
+        self._queries, self._exporter = queries, exporter
         self._ended: dict[int, float] = {}  # Each turn's deliveries are waited for until this time.
 
-    def committed(self, effects: Effects) -> None:
-        self._ended |= dict.fromkeys(effects.ended, time.monotonic() + _DELIVERY_WAIT)
+    def committed(self, activity: Activity) -> None:
+        self._ended |= dict.fromkeys(activity.ended_turns, time.monotonic() + _DELIVERY_WAIT)
 
     async def watch(self) -> None:
         while True:
@@ -79,30 +67,8 @@ class _Tracer:
         with suppress(StoreUnavailable):  # The turns are tried again in the next round.
             for number, until in list(self._ended.items()):
                 patient = not last and time.monotonic() < until
-                if patient and await self._store.run(_undelivered, number):
+                if patient and await self._queries.has_undelivered(number):
                     continue
-                if trace := await self._store.run(_trace, number):
+                if trace := await self._queries.trace(number):
                     self._exporter.add(trace)
                 del self._ended[number]
-
-
-def _undelivered(tx: Tx, number: int) -> bool:
-    return bool(tx.first(select(Outgoing.id).filter_by(turn_id=number, pending=True)))
-
-
-def _trace(tx: Tx, number: int) -> Trace | None:
-    if not (turn := tx.db.get(Turn, number)):
-        return None
-    tools = tx.app.tools
-    return Trace(
-        {
-            "sayso.turn": turn.id,
-            "sayso.kind": str(turn.kind),
-            "sayso.host": tx.conversation_of(turn).host,
-            "sayso.answered": not turn.ending,  # The ending itself is left out, because it can name a person.
-        },
-        [
-            replace(each, name="unknown") if each.layer == "tool" and each.name not in tools else each
-            for each in stretches(tx, turn)
-        ],
-    )

@@ -1,4 +1,4 @@
-"""Places, bubbles and the command menu as the library's calls take them. No I/O."""
+"""Places and bubbles as the library's calls take them. No I/O."""
 
 from typing import Any
 
@@ -8,24 +8,6 @@ from hosts.contract import BadContent, Bubble
 from hosts.telegram.render import Rendered, render
 from runtime.protocol import Place
 
-COMMANDS = (
-    ("help", "What I can do"),
-    ("status", "What I am doing now"),
-    ("whoami", "Your id and your rights"),
-    ("pending", "Approvals that are waiting"),
-    ("stop", "Stop the current turn"),
-    ("new", "Start a fresh history"),
-    ("sh", "Run a shell command"),
-    ("run", "Run an action"),
-    ("agent", "Hand a task to a coding agent"),
-    ("approve", "Approve by code"),
-    ("deny", "Deny by code, with a reason"),
-    ("policy", "Show or change this chat's policy"),
-    ("usage", "Tokens and cost"),
-    ("why", "Explain the last turn"),
-    ("memory", "What I remember here"),
-    ("schedule", "List, add or remove schedules"),
-)
 _BUTTON_STYLES = {"approve": "success", "deny": "danger", "plain": None}
 
 

@@ -34,7 +34,7 @@ from hosts.contract import (
 )
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.telegram import checks, failures, files, inbound, parse
-from hosts.telegram.arguments import COMMANDS, chat_of, content_of, entities_of, topic_of
+from hosts.telegram.arguments import chat_of, content_of, entities_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
 from runtime.protocol import Attachment, Finding, Place, Ref, StartupError, Unavailable
@@ -65,7 +65,9 @@ class TelegramHost(Host):
         webhook_url: str = "",
         webhook_secret: str = "",
         sends_per_second: int = 30,
+        menu: Sequence[tuple[str, str]] = (),
     ) -> None:
+        self._menu = menu  # Each command has a name and a description.
         self._token, self._api_url = token.strip(), api_url.strip().rstrip("/")
         self._requests: list[HTTPXRequest] = []
         self._connected: Bot | None = None
@@ -101,7 +103,7 @@ class TelegramHost(Host):
         self._connected, self._hears_groups = bot, bool(bot.bot.can_read_all_group_messages)
         try:
             async with self._attempt(CONNECT_TIMEOUT):
-                await bot.set_my_commands(COMMANDS)
+                await bot.set_my_commands(self._menu)
         except DeliveryError as error:
             log.warning("Could not publish the command menu to Telegram: %s", error)
         log.info("Connected to Telegram as @%s", bot.username)

@@ -7,6 +7,7 @@ from sqlmodel import select
 
 from runtime.audit import audit_log, chain
 from runtime.protocol import Sender
+from runtime.service.base import Service, in_transaction
 from runtime.store.tables import ConsoleToken
 from runtime.store.transactions import Tx
 
@@ -28,22 +29,25 @@ def end_for_non_members(tx: Tx) -> None:
             tx.db.delete(each)
 
 
-def redeem(tx: Tx, token: str) -> str | None:
-    if not (found := _valid(tx, token, session=False)):
-        return None
-    tx.db.delete(found)
-    audit_log.record(tx, "console.signed_in", None, by=audit_log.identity(tx, found.sender))
-    return _issue(tx, found.sender, session=True)
-
-
-def holder(tx: Tx, token: str) -> Sender | None:
-    found = _valid(tx, token, session=True)
-    return found.sender if found else None
-
-
-def revoke(tx: Tx, token: str) -> None:
-    if found := _valid(tx, token, session=True):
+class ConsoleSessions(Service):
+    @in_transaction
+    def redeem(self, tx: Tx, token: str) -> str | None:
+        """Exchange a link's token for a session's token."""
+        if not (found := _valid(tx, token, session=False)):
+            return None
         tx.db.delete(found)
+        audit_log.record(tx, "console.signed_in", None, by=audit_log.identity(tx, found.sender))
+        return _issue(tx, found.sender, session=True)
+
+    @in_transaction
+    def holder(self, tx: Tx, token: str) -> Sender | None:
+        found = _valid(tx, token, session=True)
+        return found.sender if found else None
+
+    @in_transaction
+    def revoke(self, tx: Tx, token: str) -> None:
+        if found := _valid(tx, token, session=True):
+            tx.db.delete(found)
 
 
 def _issue(tx: Tx, sender: Sender, *, session: bool) -> str:

@@ -19,6 +19,7 @@ from runtime.policy.contract import Policy, Verdict
 from runtime.policy.judge import judge
 from runtime.protocol import Event, Message, Press, Prompt
 from runtime.service import console_tokens
+from runtime.service.base import Forbidden, NotFound, Refused
 from runtime.store.tables import (
     ApprovalRequirements,
     Grant,
@@ -35,18 +36,6 @@ from runtime.tools.contract import BadCall
 from runtime.triggers import schedules
 from runtime.turns import intake, next_step, spending, turn_report
 from runtime.turns.runner import NO_MODEL
-
-
-class Refused(Exception):
-    """A request was refused. The message is written for the person who asked."""
-
-
-class Forbidden(Refused):
-    pass
-
-
-class NotFound(Refused):
-    pass
 
 
 @dataclass(frozen=True)

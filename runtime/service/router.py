@@ -4,9 +4,9 @@ import logging
 import re
 
 from runtime.protocol import Message, Notice, Press
+from runtime.service.base import NotMember, Refused
 from runtime.service.commands import COMMANDS
-from runtime.service.commands.work import VERDICTS, decide
-from runtime.service.conversation import ConversationService, Refused
+from runtime.service.conversation import ConversationService
 from runtime.util.replies import read_reply
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ def route(service: ConversationService, arrival: Message | Press) -> None:
         return
     try:
         _route_message(service, arrival)
+    except NotMember:
+        _refuse_outsider(service, arrival)
     except Refused as refusal:
         service.reply(Notice(str(refusal)))
 
@@ -28,8 +30,7 @@ def route(service: ConversationService, arrival: Message | Press) -> None:
 def _route_message(service: ConversationService, message: Message) -> None:
     own_words = not message.forwarded
     command = _COMMAND.fullmatch(message.text.strip()) if own_words else None
-    name = command[2].lower() if command else ""
-    known = name in COMMANDS or name in VERDICTS
+    known = COMMANDS.get(command[2].lower()) if command else None
     # `/stop@another_bot` is for that bot, but `!stop` is for this one, whomever it replies to.
     if command and command[1] == "/" and message.to == "other":
         return
@@ -44,15 +45,10 @@ def _route_message(service: ConversationService, message: Message) -> None:
         return
     if not (known or message.to == "bot" or (message.to == "thread" and service.takes_part())):
         return
-    if command and (choice := VERDICTS.get(name)):
-        # An approver of another channel's prompt need not be a member of the one that it was routed to.
-        if not decide(choice, service, command[3] or ""):
-            _refuse_outsider(service, message)
-    elif not service.is_member:
-        _refuse_outsider(service, message)
-    elif command and known:
-        COMMANDS[name](service, command[3] or "")
-    # `/tmp is full` is a sentence, and not a command.
+    if not service.is_member and (not known or known.members_only):
+        raise NotMember
+    if command and known:
+        known.run(service, command[3] or "")
     elif command and (command[1] == "!" or not command[3]):
         if command[1] == "!" or not service.answer_in_words(message.text):
             raise Refused(f"There is no command {command[1]}{command[2][:40]}. !help lists them.")

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 
@@ -31,11 +32,16 @@ from runtime.protocol import (
     Press,
     Ref,
     Said,
+    Sender,
     StoreUnavailable,
 )
 from runtime.secrets import Secrets, without_links
 from runtime.service import console_tokens
+from runtime.service.console import ConsoleService
 from runtime.service.conversation import ConversationService
+from runtime.service.mcp_sign_in import McpSignIns
+from runtime.service.queries import Queries
+from runtime.service.router import route
 from runtime.settings import Settings
 from runtime.store.store import Fence, Store
 from runtime.store.tables import Inbox
@@ -49,10 +55,13 @@ from runtime.turns import next_step
 from runtime.turns.runner import Runner
 from runtime.util.text import storable
 
+if TYPE_CHECKING:
+    from runtime.mcp.servers import Servers as McpServers
+
 log = logging.getLogger(__name__)
 
 _READY_WITHIN = 5.0  # seconds
-Route = Callable[[ConversationService, Message | Press], None]
+_Handler = Callable[[ConversationService, Message | Press], None]
 
 
 def make_app_context(
@@ -88,6 +97,16 @@ def _rules_of(settings: Settings, secrets: Secrets) -> str:
     return secrets.mask(settings.model_dump_json(include=tables, exclude_none=True))
 
 
+@dataclass(frozen=True)
+class Activity:
+    """What one committed transaction did, for those who only watch."""
+
+    settings_changed: bool
+    delivered_to: set[Place]
+    ended_turns: list[int]
+    measurements: Sequence[tuple[str, float]]
+
+
 class Runtime:
     def __init__(
         self,
@@ -104,14 +123,30 @@ class Runtime:
         self.models = models
         self.runner = Runner(self.store, models, delivery_port)
         self.housekeeper = Housekeeper(self.store, delivery_port)
-        self.watchers: list[Callable[[Effects], None]] = []
+        self.queries = Queries(self.store)
+        self.console_sessions = console_tokens.ConsoleSessions(self.store)
+        self.mcp_sign_ins = McpSignIns(self.store)
+        self.watchers: list[Callable[[Activity], None]] = []
+        self._servers: McpServers | None = None
+
+    @property
+    def app(self) -> AppContext:
+        return self.store.app
+
+    def console(self, sender: Sender) -> ConsoleService:
+        return ConsoleService(self.store, sender)
+
+    def use_sign_ins(self, servers: "McpServers") -> None:
+        """Let the MCP servers keep their tokens in the database. Only the leader may do this."""
+        self._servers = servers
+        servers.use_sign_ins(self.store)
 
     async def start(self) -> None:
         await self.store.run_until_committed(_resume)
         self.runner.workers.start()
         await self.housekeeper.start()
 
-    async def receive(self, arrival: Arrival, route: Route) -> None:
+    async def receive(self, arrival: Arrival) -> None:
         """Store an arrival and act on it, once, in one transaction. Raises `StoreUnavailable`."""
         if isinstance(arrival, Message):
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
@@ -154,8 +189,10 @@ class Runtime:
 
     def _committed(self, effects: Effects) -> None:
         self.runner.apply(effects)
+        if self._servers:
+            self._servers.committed(effects)
         for watcher in self.watchers:
-            watcher(effects)
+            watcher(Activity(effects.adopted, effects.settled, effects.ended, effects.measured))
         for place, message in effects.taken:
             self._delivery_port.taken(place, message)
         for place in effects.posted:
@@ -183,7 +220,7 @@ def _resume(tx: Tx) -> None:
     tx.effects.posted |= outbox.waiting_places(tx)
 
 
-def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
+def _receive(tx: Tx, arrival: Arrival, handle: _Handler) -> None:
     body = tx.app.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
     if not turn_queue.is_new(tx, arrival.key, body):
         return
@@ -195,7 +232,7 @@ def _receive(tx: Tx, arrival: Arrival, route: Route) -> None:
         service = ConversationService(tx, arrival)
         if isinstance(arrival, Message) and arrival.echo:
             service.reply(Said(tx.app.secrets.mask(arrival.text)[: service.limits.message_chars]))
-        route(service, arrival)
+        handle(service, arrival)
 
 
 def _report_bug(service: ConversationService, arrival: Message | Press) -> None:

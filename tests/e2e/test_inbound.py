@@ -1,6 +1,7 @@
 """What starts a turn, and what does not."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -202,12 +203,21 @@ async def test_a_number_and_a_word_is_a_request_while_no_prompt_is_open(each):
     assert each.chat.texts() == ["You said: Ana: 2 t3micro"]
 
 
+async def test_the_help_and_telegrams_menu_list_the_same_commands(telegram):
+    s = telegram
+    await s.start()
+    await s.say("!help")
+    await s.idle()
+    assert {"approve", "mcp", "sh"} <= set(s.chat.commands)
+    assert set(re.findall(r"^!(\w+)", s.texts()[0], re.MULTILINE)) == set(s.chat.commands)
+
+
 async def test_a_message_that_hits_a_bug_does_not_hold_up_the_rest(telegram, monkeypatch):
-    from runtime.service.commands import COMMANDS
+    from runtime.service.commands import COMMANDS, Command
 
     s = telegram
     s.expects_bug = True
-    monkeypatch.setitem(COMMANDS, "status", lambda desk, text: 1 / 0)
+    monkeypatch.setitem(COMMANDS, "status", Command(lambda service, text: 1 / 0, "Fail"))
     await s.start()
     await s.say("!status")
     await s.ask("hello")

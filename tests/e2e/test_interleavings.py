@@ -23,7 +23,6 @@ from runtime.audit import audit_log
 from runtime.model.contract import Answer, Proposal
 from runtime.protocol import Message, Place, Press, Ref, Sender
 from runtime.secrets import Secrets
-from runtime.service.router import route
 from runtime.service.runtime import Runtime, make_app_context
 from runtime.settings import Settings
 from runtime.store.database import open_database
@@ -149,7 +148,7 @@ class Interleavings(RuleBasedStateMachine):
 
     def arrive(self, arrival, looks):
         self.arrivals.append(arrival)
-        self.loop.run_until_complete(self.runtime.receive(arrival, route))
+        self.loop.run_until_complete(self.runtime.receive(arrival))
         self.loop.run_until_complete(self.watch(looks))
 
     def say(self, place, user, text, looks, to="bot"):

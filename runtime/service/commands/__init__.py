@@ -1,25 +1,53 @@
-"""The commands for members. Each takes the desk and the text after its name."""
+"""The one list of chat commands. The help, an editor's list and Telegram's menu are made from it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
+from runtime.protocol import Notice
 from runtime.service.commands import info, mcp, policy, saved_items, work
 from runtime.service.conversation import ConversationService
 
-COMMANDS: dict[str, Callable[[ConversationService, str], None]] = {
-    "help": info.show_help,
-    "status": info.status,
-    "whoami": info.whoami,
-    "pending": info.pending,
-    "usage": info.usage,
-    "stop": work.stop,
-    "new": work.new,
-    "sh": work.sh,
-    "run": work.run,
-    "agent": work.agent,
-    "login": info.login,
-    "mcp": mcp.mcp,
-    "why": info.why,
-    "memory": saved_items.memory,
-    "schedule": saved_items.schedule,
-    "policy": policy.policy,
+
+@dataclass(frozen=True)
+class Command:
+    run: Callable[[ConversationService, str], None]  # It gets the text after the command's name.
+    about: str
+    takes: str = ""
+    admin_forms: tuple[str, ...] = ()
+    # An approver need not be a member of the channel that a prompt was routed to.
+    members_only: bool = True
+
+
+def _help(service: ConversationService, _: str) -> None:
+    forms = {f"!{name} {command.takes}": command.about for name, command in COMMANDS.items()}
+    width = max(map(len, forms))
+    lines = [f"{form:<{width}}  {about}" for form, about in forms.items()]
+    lines += ["", "For admins:"]
+    lines += [f"!{name} {form}" for name, command in COMMANDS.items() for form in command.admin_forms]
+    service.reply(
+        Notice("Ask in plain words. Anything risky waits until someone replies 1.", "\n".join(lines))
+    )
+
+
+COMMANDS = {
+    "help": Command(_help, "List the commands"),
+    "sh": Command(work.sh, "Run a shell command, with no model", "COMMAND"),
+    "run": Command(work.run, "Run an action, or list them", "[ACTION k=v]"),
+    "agent": Command(work.agent, "Hand a task to a coding agent", "NAME TEXT"),
+    "approve": Command(work.approve, "Approve a prompt (or reply 1)", "CODE", members_only=False),
+    "deny": Command(work.deny, "Deny a prompt (or reply 2)", "CODE [why]", members_only=False),
+    "pending": Command(info.pending, "List the prompts that are waiting"),
+    "stop": Command(work.stop, "Stop this turn"),
+    "new": Command(work.new, "Forget this conversation"),
+    "status": Command(info.status, "Show what I am doing"),
+    "usage": Command(info.usage, "Show tokens and cost"),
+    "why": Command(info.why, "Explain the last turn"),
+    "schedule": Command(saved_items.schedule, "List, add or remove schedules"),
+    "memory": Command(saved_items.memory, "List this channel's notes"),
+    "login": Command(info.login, "Get a link to the web console"),
+    "whoami": Command(info.whoami, "Show your id, and this channel's"),
+    "policy": Command(
+        policy.policy, "Show or test what runs unasked", "[test TOOL TEXT]", policy.ADMIN_FORMS
+    ),
+    "mcp": Command(mcp.mcp, "List the MCP servers", admin_forms=("login NAME", "logout NAME")),
 }

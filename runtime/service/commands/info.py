@@ -2,36 +2,10 @@
 
 from runtime.calls import label
 from runtime.protocol import Notice, Remark
-from runtime.service.conversation import ConversationService, Refused
+from runtime.service.base import Refused
+from runtime.service.conversation import ConversationService
 from runtime.store.tables import TurnState
 from runtime.turns.spending import Total
-
-_HELP = """\
-!sh COMMAND        run a shell command, with no model
-!run [ACTION k=v]  run an action, or list them
-!agent NAME TEXT   hand a task to a coding agent
-!approve CODE      approve a prompt (or reply 1)
-!deny CODE [why]   deny it (or reply 2)
-!pending           prompts that are waiting
-!stop              stop this turn
-!new               forget this conversation
-!status  !usage    what I am doing; tokens and cost
-!why               explain the last turn
-!schedule  !memory what is saved for this channel
-!login             a link to the web console
-!whoami            your id, and this channel's
-!policy            what runs unasked here
-!policy test TOOL TEXT
-
-For admins:
-!policy allow|ask|deny TOOL ["PATTERN"] [for 45m]
-!policy mode ask|read-only|auto [for 45m]
-!policy remove ID  !policy reset
-!mcp login NAME    !mcp logout NAME"""
-
-
-def show_help(service: ConversationService, _: str) -> None:
-    service.reply(Notice("Ask in plain words. Anything risky waits until someone replies 1.", _HELP))
 
 
 def status(service: ConversationService, _: str) -> None:

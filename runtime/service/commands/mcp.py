@@ -1,7 +1,8 @@
 """`!mcp` lists the MCP servers, and signs the bot in to them or out of them."""
 
 from runtime.protocol import Notice
-from runtime.service.conversation import ConversationService, Refused
+from runtime.service.base import Refused
+from runtime.service.conversation import ConversationService
 
 
 def mcp(service: ConversationService, text: str) -> None:

@@ -9,20 +9,23 @@ from runtime.approvals import grants
 from runtime.approvals.grants import Change
 from runtime.policy.contract import Rule
 from runtime.protocol import Notice
+from runtime.service.base import Refused
 from runtime.service.commands.work import STRAIGHT, first_word, unformat
-from runtime.service.conversation import ConversationService, PolicyView, Refused
+from runtime.service.conversation import ConversationService, PolicyView
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
 from runtime.util.durations import format_duration, parse_duration
 from runtime.util.text import describe_approvers
 
-_USAGE = """That is not a form of !policy that I know. These are:
-!policy
-!policy test TOOL TEXT
-!policy allow|ask|deny TOOL ["PATTERN"] [for 45m]
-!policy mode ask|read-only|auto [for 45m]
-!policy remove ID
-!policy reset"""
+ADMIN_FORMS = (
+    'allow|ask|deny TOOL ["PATTERN"] [for 45m]',
+    "mode ask|read-only|auto [for 45m]",
+    "remove ID",
+    "reset",
+)
+_USAGE = "That is not a form of !policy that I know. These are:\n!policy" + "".join(
+    f"\n!policy {form}" for form in ("test TOOL TEXT", *ADMIN_FORMS)
+)
 
 
 def policy(service: ConversationService, text: str) -> None:

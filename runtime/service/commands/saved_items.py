@@ -3,8 +3,9 @@
 import re
 
 from runtime.protocol import Notice
+from runtime.service.base import Refused
 from runtime.service.commands.work import STRAIGHT, action_call, first_word, shell_call
-from runtime.service.conversation import ConversationService, Refused
+from runtime.service.conversation import ConversationService
 from runtime.triggers import schedules
 
 _CALLS = {"!sh": shell_call, "!run": action_call}

@@ -4,9 +4,9 @@ import re
 
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Choice, Notice
-from runtime.service.conversation import ConversationService, Refused
+from runtime.service.base import NotMember, Refused
+from runtime.service.conversation import ConversationService
 
-VERDICTS = {"approve": Choice.APPROVE, "deny": Choice.DENY}
 STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')  # Chat apps curl quotes as people type.
 # People put commands in code formatting, which bash would read as a substitution.
 _AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
@@ -64,12 +64,20 @@ def _signature(spec: ToolSpec) -> str:
     return " ".join(words)
 
 
-def decide(choice: Choice, service: ConversationService, text: str) -> bool:
-    """Returns False for an outsider who has nothing to decide."""
+def approve(service: ConversationService, text: str) -> None:
+    _decide(Choice.APPROVE, service, text)
+
+
+def deny(service: ConversationService, text: str) -> None:
+    _decide(Choice.DENY, service, text)
+
+
+def _decide(choice: Choice, service: ConversationService, text: str) -> None:
     code, reason = first_word(text)
     if not code and service.is_member:
         raise Refused(f"Give the prompt's code, as in: !{choice.name.lower()} K7Q2. !pending lists them.")
-    return service.answer(choice, code.strip("()`*.,:").upper(), reason, verdict=True)
+    if not service.answer(choice, code.strip("()`*.,:").upper(), reason, verdict=True):
+        raise NotMember
 
 
 def stop(service: ConversationService, _: str) -> None:

@@ -30,7 +30,7 @@ async def fake(monkeypatch, caplog):
 
 @pytest.fixture
 async def host(fake):
-    host = TelegramHost(**fake.config())
+    host = TelegramHost(**fake.config(), menu=[("help", "List the commands"), ("stop", "Stop this turn")])
     await host.connect()
     yield host
     await host.close()

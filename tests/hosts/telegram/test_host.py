@@ -51,10 +51,7 @@ async def refusal(**config):
 
 
 async def test_connecting_publishes_the_commands(fake, host):
-    commands = (
-        "help status whoami pending stop new sh run agent approve deny policy usage why memory schedule"
-    )
-    assert fake.commands == commands.split()
+    assert fake.commands == ["help", "stop"]
 
 
 async def test_a_pasted_token_and_address_work_even_if_the_menu_fails(fake, caplog):
