@@ -16,9 +16,17 @@ SecretRef = tuple[int, str]  # where a mask stands, and the name of the secret b
 
 class Secrets:
     def __init__(self, named: Mapping[str, str]) -> None:
-        self._fixed = dict(named)
+        # A reference names one value of a secret, so that a call stored before a rotation never gets the
+        # new value. The digest is too short to test a guess against. Older records hold the bare names.
+        self._versions = {f"{name}#{_digest(value)[:4]}": value for name, value in named.items()}
+        self._fixed = dict(named) | self._versions
         self._learnt: dict[str, list[str]] = {}
-        self._compile(named)
+        self._compile()
+
+    def rotate(self, newer: "Secrets") -> None:
+        """Also mask the secrets of a reloaded config. Old values stay masked, and references to them hold."""
+        self._fixed = self._fixed | newer._versions
+        self._compile()
 
     def learn(self, source: str, values: Iterable[str]) -> None:
         """Also mask these, which were issued while we run. Only a source's latest few are kept."""
@@ -26,17 +34,13 @@ class Secrets:
         if set(current) <= set(known):
             return
         self._learnt[source] = [*(value for value in known if value not in current), *current][-_MOST_LEARNT:]
-        learnt = {
-            f"{name}/{hashlib.sha256(value.encode()).hexdigest()[:12]}": value
-            for name, latest in self._learnt.items()
-            for value in latest
-        }
-        self._compile(learnt | self._fixed)
+        self._compile()
 
-    def _compile(self, named: Mapping[str, str]) -> None:
+    def _compile(self) -> None:
         """Other threads may be masking, so each attribute is replaced and none is changed in place."""
+        learnt = {f"{name}/{_digest(each)[:12]}": each for name, own in self._learnt.items() for each in own}
         values: dict[str, str] = {}
-        for name, value in named.items():
+        for name, value in (learnt | self._fixed).items():
             if len(value) >= _SHORTEST:
                 values |= {name: value, f"{name}/json": json.dumps(value)[1:-1]}
                 values[f"{name}/url"] = quote(value, safe="")
@@ -72,6 +76,10 @@ class Secrets:
         for at, name in reversed(seals):
             text = text[:at] + self._values[name] + text[at + len(MASK) :]
         return text
+
+
+def _digest(value: str) -> str:
+    return hashlib.sha256(value.encode(errors="replace")).hexdigest()
 
 
 def without_links(text: str) -> str:

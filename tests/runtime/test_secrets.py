@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,3 +36,15 @@ def test_learnt_secrets_are_masked_and_one_still_in_use_outlasts_the_rest():
     text = "fixed-secret lasting-refresh access-0018 access-0019"
     assert secrets.mask(f"{text} access-0000") == "[secret] " * 4 + "access-0000"
     assert secrets.unseal(*secrets.seal(text)) == text
+
+
+def test_a_rotated_secret_stays_masked_and_a_stored_reference_never_gives_the_new_value():
+    secrets, newer = Secrets({"token": "first-value"}), Secrets({"token": "second-value"})
+    stored = secrets.seal("use first-value")
+    secrets.rotate(newer)
+    assert secrets.mask("first-value second-value") == f"{MASK} {MASK}"
+    assert secrets.unseal(*stored) == "use first-value"
+    assert newer.unseal(*secrets.seal("use second-value")) == "use second-value"
+    assert newer.unseal(MASK, [(0, "token")]) == "second-value"  # An earlier release stored the bare name.
+    with pytest.raises(LookupError):
+        newer.unseal(*stored)
