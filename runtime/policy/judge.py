@@ -1,10 +1,12 @@
 """Gives the verdict on a call, as a pure function of the call and the channel's policy."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import dropwhile
 
 from runtime.policy import commands, pairs, paths, presets, shell, wrappers
 from runtime.policy.contract import Policy, Rule, Subject, Verdict
@@ -32,9 +34,11 @@ def judge(
 
     cover = call.cover(allows, policy.presets)
     doubts = [rule for rule in limits if rule not in matched and call.may_match(rule)]
-    # Whoever allowed this exact line has read it. That does not stand in for a rule's own approvers.
-    if cover and any(rule.exact for rule in cover.rules) and not any(map(_has_requirements, doubts)):
-        doubts = []
+    if cover and doubts:
+        # Whoever wrote a command out has accepted what it runs. A grant from chat cannot replace approvers.
+        trusted = [rule for rule in allows if rule.from_file or not any(map(_has_requirements, doubts))]
+        unnamed = call.not_written_out(trusted)
+        doubts = [rule for rule in doubts if any(command.may_match(rule) for command in unnamed)]
 
     caution = None
     if sandbox_missing and subject.command is not None:
@@ -164,6 +168,18 @@ class _Call:
                 return None
         return _Cover(tuple(used), tuple(shipped)) if self.literal else None
 
+    def not_written_out(self, allows: Sequence[Rule]) -> list["_Call"]:
+        """Return the parts of the line that follow the commands which these rules name with no wildcard.
+
+        Only the line's first commands count, because a pipe or a `cd` can change what a later one does.
+        """
+        if any(rule.exact and self._whole(rule) for rule in allows):
+            return []
+        if not self.literal:
+            return [self]
+        rest = dropwhile(lambda words: any(_names(rule, words) for rule in allows), self.literal)
+        return [_Call(replace(self.subject, command=shlex.join(words))) for words in rest]
+
     def _whole(self, rule: Rule) -> bool:
         subject = self.subject
         if rule.match is None:
@@ -185,6 +201,12 @@ def _allows(rule: Rule, words: list[str]) -> bool:
         with suppress(ValueError):
             return commands.narrow(commands.parse(rule.match, allow=True), words)
     return False
+
+
+def _names(rule: Rule, words: list[str]) -> bool:
+    return _allows(rule, words) and not any(
+        "*" in word.bare for word in commands.parse(rule.match or "", allow=True)
+    )
 
 
 def _has_requirements(rule: Rule) -> bool:

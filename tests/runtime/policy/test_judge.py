@@ -105,10 +105,29 @@ def test_an_exact_rule_covers_one_line_and_nothing_wider(line):
 
 
 def test_an_exact_rule_gives_way_to_limits():
-    exact = rule("allow", "bash x", exact=True)
+    exact = rule("allow", "bash x", exact=True, from_file=False)
     assert sh("bash x", exact, rule("ask", "rm *")).effect == "allow"
     assert sh("bash x", exact, rule("ask", "rm *", quorum=2)).effect == "ask"
     assert sh("bash x", exact, rule("deny", "bash *")).effect == "deny"
+
+
+@pytest.mark.parametrize("line", ["make test", "./check.sh --all", "python3 -m pytest", "ssh web uptime"])
+@pytest.mark.parametrize("limit", [rule("deny", "rm *"), rule("ask", "rm *"), rule("ask", "rm *", quorum=2)])
+def test_a_command_that_the_file_writes_out_runs_beside_unrelated_limits(line, limit):
+    rules = (rule("allow", line), rule("allow", "bash"), rule("allow", "npm *"), limit)
+
+    def effect(text):
+        return sh(text, *rules, presets=("unix",)).effect
+
+    assert {effect(text) for text in (line, f"{line} 2>&1 | tail -5", f"{line} && {line}")} == {"allow"}
+    others = (f"{line} x", f"{line}; npm test", f"cd a && {line}", "echo 'rm x' | bash", "npm test")
+    assert {effect(text) for text in others} == {"ask"}
+    granted = sh(line, rule("allow", line, from_file=False), limit)
+    assert granted.effect == ("ask" if limit.quorum else "allow")
+
+
+def test_a_command_that_is_written_out_is_still_denied_if_it_matches():
+    assert sh("sh -c 'rm x'", rule("allow", "sh -c 'rm x'"), rule("deny", "rm *")).effect == "deny"
 
 
 def test_exact_paths_and_pairs_have_no_wildcards():
