@@ -3,6 +3,13 @@
 import re
 from collections.abc import Sequence
 
+import webencodings
+
+
+def decode_text(data: bytes) -> str:
+    """Read a file as UTF-8, or as UTF-16 if its byte order mark says so. Bad bytes become U+FFFD."""
+    return str(webencodings.decode(data, "utf-8")[0])
+
 
 def storable(text: str) -> str:
     """Join surrogate pairs, and put U+FFFD in place of NUL and of lone surrogates."""
