@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from runtime.app_context import AppContext
 from runtime.audit import chain
 from runtime.policy.contract import Subject
+from runtime.secrets import MissingSecret
 from runtime.store.tables import Call
 from runtime.tools.contract import Action, Args, BadCall, Preview, SubcallRequest, Tool, Workspace
 
@@ -34,8 +35,8 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
     try:
         args = tool.parse(app.secrets.unseal(call.args, call.seals))
         prepared = PreparedCall(tool, args, workspace, tool.subject(args, workspace), "", {})
-    except KeyError:
-        return BadCall("It holds a secret that is no longer in the config.")
+    except MissingSecret as error:
+        return BadCall(str(error))
     except BadCall as error:
         return error
     try:

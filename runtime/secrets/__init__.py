@@ -14,6 +14,10 @@ _MOST_LEARNT = 8  # of one source, since each secret slows the masking of all te
 SecretRef = tuple[int, str]  # where a mask stands, and the name of the secret behind it
 
 
+class MissingSecret(Exception):
+    """Stored text refers to a secret that is no longer in the config."""
+
+
 class Secrets:
     def __init__(self, named: Mapping[str, str]) -> None:
         # A reference names one value of a secret, so that a call stored before a rotation never gets the
@@ -72,8 +76,10 @@ class Secrets:
         return self.mask(text), seals
 
     def unseal(self, text: str, seals: Sequence[SecretRef]) -> str:
-        """Raises KeyError if a secret has left the config."""
+        """Raises `MissingSecret` if a secret has left the config."""
         for at, name in reversed(seals):
+            if name not in self._values:
+                raise MissingSecret("It holds a secret that is no longer in the config.")
             text = text[:at] + self._values[name] + text[at + len(MASK) :]
         return text
 

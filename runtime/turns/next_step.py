@@ -16,6 +16,7 @@ from runtime.execution import gate, outcomes, policy_changes
 from runtime.model import responses
 from runtime.model.contract import Answer, Proposal
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
+from runtime.secrets import MissingSecret
 from runtime.store.tables import Approval, Call, Conversation, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 from runtime.turns import history, intake, spending
@@ -113,7 +114,10 @@ def _begin(tx: Tx, turn: Turn) -> None:
         conversation.history_after, conversation.summaries = turn.id, {}
         outbox.post(tx, turn, Notice("Starting afresh: I have forgotten this conversation so far."))
     elif turn.kind != TurnKind.SAY:
-        args = tx.app.secrets.unseal(turn.text, turn.seals)
+        try:
+            args = tx.app.secrets.unseal(turn.text, turn.seals)
+        except MissingSecret as error:
+            return fail(tx, turn, Failure("runtime", f"That request did not run. {error}", "Send it again."))
         _add_step(tx, turn, Answer("", (Proposal("", turn.tool, args),)))
     return None
 
