@@ -216,6 +216,7 @@ def _adopt(tx: Tx, app: AppContext) -> None:
 
 def _resume(tx: Tx) -> None:
     _adopt(tx, tx.app)
+    channel_moves.finish_moving_files(tx)
     next_step.recover(tx, crashed=True)
     tx.effects.posted |= outbox.waiting_places(tx)
 

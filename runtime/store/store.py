@@ -173,6 +173,8 @@ class Store:
 
     def _publish(self, loop: asyncio.AbstractEventLoop, tx: Tx) -> None:
         self.app = tx.app
+        for change in tx.effects.after_commit:
+            change()
         loop.call_soon_threadsafe(self._on_commit, tx.effects)
 
 

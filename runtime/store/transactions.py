@@ -38,6 +38,8 @@ class Effects:
     due: list[datetime] = field(default_factory=list)
     # These tokens are to be revoked, by server.
     signed_out: dict[str, dict[str, str]] = field(default_factory=dict)
+    # These change what a rollback could not undo. They run before the next transaction begins.
+    after_commit: list[Callable[[], None]] = field(default_factory=list)
     # The rest are only for observers, such as telemetry.
     adopted: bool = False  # Access and policy were read again.
     settled: set[Place] = field(default_factory=set)
