@@ -8,8 +8,7 @@ from sqlmodel import col, or_, select
 from runtime import calls
 from runtime.approvals import grants
 from runtime.approvals.requirements import requirements_for
-from runtime.execution.database_tools import DatabaseTool
-from runtime.execution.preparation import PreparedCall
+from runtime.execution.preparation import Executor, PreparedCall
 from runtime.policy.contract import Policy, Verdict
 from runtime.policy.judge import judge
 from runtime.protocol import CallState
@@ -101,7 +100,7 @@ def _caution(tx: Tx, turn: Turn, channel: str, call: Call, prepared: PreparedCal
     # The same thing in other words would be a second run too.
     if tx.run(_IN_STATE, turn=turn.id, state=S.UNKNOWN).first():
         return _Caution("an earlier call in this turn may or may not have taken effect.")
-    lasting = "it outlasts this conversation." if isinstance(prepared.tool, DatabaseTool) else ""
+    lasting = "it outlasts this conversation." if prepared.executor is Executor.TRANSACTION else ""
     return _Caution(turn.unattended or lasting)
 
 

@@ -1,13 +1,34 @@
 """Finds what a call would do if it ran now. This may read the disk, so it runs outside any transaction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from runtime.app_context import AppContext
 from runtime.audit import chain
+from runtime.execution.database_tools import DatabaseTool
 from runtime.policy.contract import Subject
 from runtime.secrets import MissingSecret
 from runtime.store.tables import Call
-from runtime.tools.contract import Action, Args, BadCall, Preview, SubcallRequest, Tool, Workspace
+from runtime.tools.actions.tool import Queued
+from runtime.tools.contract import Action, Args, BadCall, Preview, Remote, SubcallRequest, Tool, Workspace
+
+
+class Executor(Enum):
+    """Where a call runs."""
+
+    PROCESS = auto()  # It runs in this process, after `started` has committed.
+    TRANSACTION = auto()  # It only changes rows, so it runs in the transaction that starts it.
+    WORKER = auto()
+
+
+def executor_of(tool: Tool) -> Executor:
+    match tool:
+        case DatabaseTool():
+            return Executor.TRANSACTION
+        case Queued():
+            return Executor.WORKER
+        case _:
+            return Executor.PROCESS
 
 
 @dataclass(frozen=True)
@@ -18,8 +39,11 @@ class PreparedCall:
     args: Args
     workspace: Workspace
     subject: Subject
-    shown: str
-    fingerprints: dict[str, str]
+    executor: Executor = Executor.PROCESS
+    action: Action | None = None  # This is the tool again, if it has a dry run and a check.
+    remote: bool = False  # Its work may go on elsewhere after a stop.
+    shown: str = ""
+    fingerprints: dict[str, str] = field(default_factory=dict)
     # This is what an action's preview command printed, or None until that has run.
     dry_run_output: str | None = ""
     problem: str = ""  # This says why the call could only fail. It is reported unless policy denies the call.
@@ -34,11 +58,13 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
         return BadCall(f"There is no such tool here. The tools are: {', '.join(tools) or 'none'}.")
     try:
         args = tool.parse(app.secrets.unseal(call.args, call.seals))
-        prepared = PreparedCall(tool, args, workspace, tool.subject(args, workspace), "", {})
+        subject = tool.subject(args, workspace)
     except MissingSecret as error:
         return BadCall(str(error))
     except BadCall as error:
         return error
+    action, remote = tool if isinstance(tool, Action) else None, isinstance(tool, Remote) and tool.remote
+    prepared = PreparedCall(tool, args, workspace, subject, executor_of(tool), action, remote)
     try:
         return _previewed(app, prepared, await tool.preview(args, workspace))
     except BadCall as error:
@@ -47,7 +73,7 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
 
 async def prepare_subcall(app: AppContext, channel: str, tool: Tool, subcall: SubcallRequest) -> PreparedCall:
     prepared = PreparedCall(
-        tool, subcall.args, app.workspaces.of(channel), subcall.subjects[0], "", {}, subcall=subcall
+        tool, subcall.args, app.workspaces.of(channel), subcall.subjects[0], subcall=subcall
     )
     try:
         return _previewed(app, prepared, await subcall.preview(prepared.workspace))
@@ -61,10 +87,5 @@ def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> Pre
     fingerprints["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
     fingerprints["the workspace's settings"] = chain.digest(repr(reach))
-    dry_run_output = None if isinstance(tool, Action) else ""
-    return replace(
-        prepared,
-        shown=app.secrets.mask(preview.text),
-        fingerprints=fingerprints,
-        dry_run_output=dry_run_output,
-    )
+    shown, output = app.secrets.mask(preview.text), None if prepared.action else ""
+    return replace(prepared, shown=shown, fingerprints=fingerprints, dry_run_output=output)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, TypeVar, assert_never
+from typing import Any, TypeVar, assert_never, cast
 
 from runtime import calls
 from runtime.approvals import grants
@@ -16,7 +16,7 @@ from runtime.execution import gate, outcomes, preparation, subcalls
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
 from runtime.execution.local_call import LocalCall
-from runtime.execution.preparation import PreparedCall
+from runtime.execution.preparation import Executor, PreparedCall
 from runtime.execution.progress import CallProgress, Draft
 from runtime.model.contract import Answer, ModelFailed
 from runtime.model.pool import ModelPool
@@ -25,8 +25,7 @@ from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
 from runtime.tools import disk
-from runtime.tools.actions.tool import Queued
-from runtime.tools.contract import Action, BadCall, Remote, Result, Workspace
+from runtime.tools.contract import BadCall, Result, Workspace
 from runtime.turns import next_step, spending
 from runtime.turns.next_step import AskModel, AwaitMoreText, FetchAttachments, RunCall, Verify
 from runtime.util.tasks import cancel
@@ -153,7 +152,7 @@ class Runner:
         prepared = await preparation.prepare(app, channel, call)
         if isinstance(prepared, BadCall):
             await self._store.run_until_committed(gate.admit, call.id, prepared)
-        elif isinstance(prepared.tool, Queued):
+        elif prepared.executor is Executor.WORKER:
             await self.workers.admit(call.id, prepared)
         elif await self._pass_gate(work, prepared) is Next.RUN:
             call, remembered = await self._run(work, prepared)
@@ -166,9 +165,9 @@ class Runner:
         step = await self._store.run_until_committed(_admit, work.call.id, prepared)
         if step is not Next.DRY_RUN:
             return step
-        assert isinstance(prepared.tool, Action)
+        assert prepared.action
         began = time.monotonic()
-        dry_run = prepared.tool.dry_run(prepared.args, prepared.workspace, work.call.id)
+        dry_run = prepared.action.dry_run(prepared.args, prepared.workspace, work.call.id)
         prepared = replace(prepared, dry_run_output=await self._until_stopped(work.turn, dry_run))
         return await self._store.run_until_committed(_dry_run_ended, work, prepared, time.monotonic() - began)
 
@@ -203,13 +202,13 @@ class Runner:
 
     async def _verify(self, work: Verify) -> None:
         prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
-        if isinstance(prepared, BadCall) or prepared.problem or not isinstance(prepared.tool, Action):
+        if isinstance(prepared, BadCall) or prepared.problem or not prepared.action:
             await self._store.run_until_committed(outcomes.checked, work.call.id, None)
-        elif isinstance(prepared.tool, Queued):
+        elif prepared.executor is Executor.WORKER:
             await self.workers.verify(work.call.id, prepared)
         else:
             began = time.monotonic()
-            checking = prepared.tool.verify(prepared.args, prepared.workspace, work.call.id)
+            checking = prepared.action.verify(prepared.args, prepared.workspace, work.call.id)
             result = await self._until_stopped(work.turn, checking)
             await self._store.run_until_committed(_verified, work, result, time.monotonic() - began)
 
@@ -278,11 +277,13 @@ def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
     if step is not Next.RUN:
         return step
     call = tx.db.get_one(Call, call_id)
-    if not isinstance(prepared.tool, DatabaseTool):
+    if prepared.executor is Executor.PROCESS:
         calls.show(tx, call)
         return step
     try:
-        result = prepared.tool.apply(tx, tx.db.get_one(Turn, call.turn_id), call, prepared.args)
+        result = cast(DatabaseTool, prepared.tool).apply(
+            tx, tx.db.get_one(Turn, call.turn_id), call, prepared.args
+        )
     except BadCall as error:
         result = Result(False, str(error), str(error))
     if result:
@@ -309,7 +310,7 @@ def _ran(
     if isinstance(result, Result):
         outcomes.finished(tx, call, result)
     else:
-        outcomes.stopped(tx, call, result, remote=isinstance(prepared.tool, Remote) and prepared.tool.remote)
+        outcomes.stopped(tx, call, result, remote=prepared.remote)
     return call, any(
         grant.digest == call.digest for grant in grants.stored(tx, tx.conversation_of(turn).channel)
     )
