@@ -19,6 +19,7 @@ from runtime.audit import audit_log, chain
 from runtime.conversations import outbox
 from runtime.model.contract import Proposal
 from runtime.protocol import Activity, CallState, CallStatus
+from runtime.secrets import Secrets
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 
@@ -47,8 +48,7 @@ def propose(
     tx: Tx, turn: Turn, position: int, proposal: Proposal, parent: Call | None = None, part: int = 0
 ) -> Call:
     secrets = tx.app.secrets
-    text = _normal_form(proposal.args)
-    args, seals = secrets.seal(text)
+    args, seals = secrets.seal(_normal_form(proposal.args))
     name = secrets.mask(proposal.tool)
     call = Call(
         id=token_hex(12),
@@ -59,7 +59,7 @@ def propose(
         tool=name,
         args=args,
         seals=seals,
-        digest=chain.digest([name, args, seals]),
+        digest=digest(secrets, proposal.tool, proposal.args),
         state=S.PROPOSED,
         summary=summary(tx, name, args),
         evidence={"times": {S.PROPOSED: tx.now.isoformat()}},
@@ -72,6 +72,11 @@ def propose(
         call.evidence = call.evidence | {"parent": parent.id, "via": parent.tool}
     _audit(tx, tx.add(call), None)
     return call
+
+
+def digest(secrets: Secrets, tool: str, args: str) -> str:
+    """Return a value that is equal for calls with the same tool and the same arguments."""
+    return chain.digest([secrets.mask(tool), *secrets.seal(_normal_form(args))])
 
 
 def move(

@@ -1,6 +1,6 @@
 """Combines the config file's policy with the changes made in chat, which are called grants."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, cast
@@ -14,7 +14,7 @@ from runtime.conversations import outbox
 from runtime.policy.contract import Policy, Rule, Subject
 from runtime.protocol import Notice, Place, Sender
 from runtime.settings import Effect, Mode, Settings
-from runtime.store.tables import Call, Grant
+from runtime.store.tables import Grant
 from runtime.store.transactions import Tx, param
 
 _IN_CHANNEL = select(Grant).filter_by(channel=param("channel")).order_by(col(Grant.id))
@@ -91,9 +91,10 @@ def _rule(grant: Grant) -> Rule:
     )
 
 
-def applies_to(grant: Grant, call: Call, fingerprints: dict[str, str]) -> bool:
-    """A remembered call is the same arguments on the same files: a changed script is another call."""
-    return not grant.digest or (grant.digest == call.digest and fingerprints.items() <= set(grant.witnesses))
+def applies_to(grant: Grant, digest: str, fingerprints: Mapping[str, str] | None) -> bool:
+    """Whether a grant covers a call. A remembered call must have the same arguments and unchanged files."""
+    unchanged = fingerprints is None or fingerprints.items() <= set(grant.witnesses)
+    return not grant.digest or (grant.digest == digest and unchanged)
 
 
 def exact_rule(subject: Subject) -> Rule:

@@ -11,13 +11,13 @@ from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
-from runtime.execution import decisions
+from runtime.execution import call_facts, decisions
 from runtime.execution.decisions import PolicyDecision
 from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.policy.contract import Verdict
 from runtime.protocol import CallState
-from runtime.store.tables import ApprovalRequirements, Call, Turn
+from runtime.store.tables import ApprovalRequirements, Call, Grant, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 
@@ -46,19 +46,23 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return Next.NOTHING
     if not tx.app.access.admits(turn.sender, channel):
         return refuse(tx, call, f"{turn.sender.name} is no longer a member here.")
-    decision = decisions.decide(tx, turn, channel, call, prepared)
+    facts = call_facts.of_call(tx, turn, call, prepared)
+    decision = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
     call.risk = prepared.subject.risk
-    call.evidence = call.evidence | decision.evidence
+    record_verdict(tx, call, decision.verdict, decision.grants)
+    call.evidence = call.evidence | {
+        "subject": tx.app.secrets.mask(grants.exact_rule(prepared.subject).match or "")
+    }
     effect = decision.verdict.effect
     if effect == "deny" or (not prepared.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
-        decisions.count_uses(decision)
+        _count_uses(decision)
     if effect == "deny":
         return refuse(tx, call, f"Policy: {decision.verdict.why}")
     if prepared.problem:
         return refuse(tx, call, prepared.problem)
     if call.state == S.PROPOSED:
         call.witnesses = prepared.fingerprints
-        if decisions.denied_before(tx, call):
+        if call.digest in call_facts.digests_in_state(tx, turn, S.DENIED):
             return refuse(tx, call, "It was already denied in this turn.")
         if effect == "ask":
             return _ask(tx, call, prepared, decision)
@@ -72,6 +76,25 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return Next.QUEUE
     calls.move(tx, call, S.STARTED)
     return Next.RUN
+
+
+def record_verdict(tx: Tx, call: Call, verdict: Verdict, applied: list[Grant]) -> None:
+    call.evidence = call.evidence | {
+        "verdict": {
+            "effect": verdict.effect,
+            "why": verdict.why,
+            "rules": [rule.id for rule in verdict.rules],
+        },
+        "policy_version": "+".join([tx.app.version, *(str(grant.id) for grant in applied)]),
+    }
+
+
+def _count_uses(decision: PolicyDecision) -> None:
+    """Count a use for each grant whose rule decided or, if no rule did, for the last to set the mode."""
+    used = {rule.id for rule in decision.verdict.rules}
+    mode = None if used else next((grant for grant in reversed(decision.grants) if grant.mode), None)
+    for grant in decision.grants:
+        grant.uses += str(grant.id) in used or grant is mode
 
 
 def refuse(tx: Tx, call: Call, why: str) -> Next:
@@ -127,7 +150,7 @@ def relearn(tx: Tx, channel: str, call: Call, prepared: PreparedCall | BadCall) 
         if prepared.subject.paths or pair[0] not in call.witnesses
     }
     for grant in grants.stored(tx, channel):
-        if grant.digest and grants.applies_to(grant, call, call.witnesses):
+        if grant.digest and grants.applies_to(grant, call.digest, call.witnesses):
             grant.witnesses = list(call.witnesses.items() | made)
 
 

@@ -10,7 +10,7 @@ from runtime.app_context import AppContext
 from runtime.approvals import grants
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
-from runtime.execution import decisions, gate
+from runtime.execution import gate
 from runtime.policy.contract import Verdict
 from runtime.policy.judge import check_rule
 from runtime.protocol import CallState
@@ -49,7 +49,7 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
         gate.refuse(tx, call, f"{turn.sender.name} may no longer change the policy here.")
     elif call.state == CallState.PROPOSED:
         verdict = Verdict("ask", "it loosens this channel's policy.")
-        call.evidence = call.evidence | decisions.grounds(tx, verdict, grants.in_force(tx, place.channel))
+        gate.record_verdict(tx, call, verdict, grants.in_force(tx, place.channel))
         gate.ask(tx, call, requirements, call.summary, verdict.why)
     elif gate.went_stale(tx, turn, call):
         return

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from runtime.approvals import grants, prompts, votes
@@ -11,12 +11,10 @@ from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
 from runtime.audit import audit_log
 from runtime.conversations import memory, outbox, turn_queue
-from runtime.execution import policy_changes
-from runtime.execution.database_tools import DatabaseTool
+from runtime.execution import call_facts, decisions, policy_changes
 from runtime.mcp import sign_ins
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
-from runtime.policy.judge import judge
 from runtime.protocol import Event, Message, Press, Prompt
 from runtime.service import console_tokens
 from runtime.service.base import Forbidden, NotFound, Refused
@@ -324,13 +322,11 @@ def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
         return Verdict("deny", "it is not offered in this channel.")
     if NOT_TEXT.search(text):
         return Verdict("deny", "it holds a NUL or a lone surrogate, which is not text.")
-    workspace = tx.app.workspaces.of(channel)
     try:
-        subject = tool.subject(from_text(tool, text), workspace)
+        facts = call_facts.of_new_request(tx, channel, tool, from_text(tool, text))
     except BadCall as error:
         return Verdict("deny", tx.app.secrets.mask(str(error)))
-    # A remembered file change is bound to its content too, which `text` does not give.
-    in_force = [grant for grant in grants.in_force(tx, channel) if not (subject.paths and grant.digest)]
-    policy = grants.policy_of(tx.app.settings, channel, in_force)
-    lasting = isinstance(tool, DatabaseTool)
-    return judge(subject, policy, sandbox_missing=workspace.sandbox_missing, unattended=lasting)
+    verdict = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts).verdict
+    if any(rule.exact for rule in verdict.rules):  # This runs in a transaction, so it reads no files.
+        return replace(verdict, why=f"{verdict.why} It asks again if a file that it names has changed.")
+    return verdict

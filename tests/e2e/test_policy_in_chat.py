@@ -240,3 +240,15 @@ async def test_a_script_edited_while_its_remembered_call_ran_asks_again(slack):
     await told(s, "!sh touch made")
     await told(s, "3")
     assert "Ran shell" in await told(s, "!sh touch made")
+
+
+@pytest.mark.only_on("sqlite")
+async def test_policy_test_agrees_with_the_gate_after_an_unknown_outcome(slack):
+    s = slack
+    s.config["policy"]["mode"] = "auto"
+    await told(s, "!sh touch m")
+    s.query("update call set state = 'unknown'")
+    why = "it was cut short last time"
+    assert (await told(s, "!policy test shell touch m")).startswith(f"ask because {why}")
+    assert await verdict(s, "touch n") == "allow"
+    assert why in await told(s, "!sh touch m")

@@ -1,0 +1,64 @@
+"""Gathers from the records the facts that `decisions.decide` needs about a call."""
+
+import json
+
+from sqlmodel import col, or_, select
+
+from runtime import calls
+from runtime.execution.decisions import CallFacts
+from runtime.execution.preparation import Executor, PreparedCall, executor_of
+from runtime.protocol import CallState
+from runtime.store.tables import Call, Conversation, Turn
+from runtime.store.transactions import Tx, param
+from runtime.tools.contract import Args, Tool
+
+_LAST_RUN = (
+    select(Call.state)
+    .where(Call.digest == param("digest"), or_(*(col(Call.state) == state for state in sorted(calls.RAN))))
+    .join(Turn)
+    .join(Conversation)
+    .filter_by(channel=param("channel"))
+    .order_by(col(Call.moved_at).desc())
+    .limit(1)
+)
+_IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("state"))
+
+
+def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts:
+    subcall = prepared.subcall
+    return CallFacts(
+        subjects=subcall.subjects if subcall else (prepared.subject,),
+        digest=call.digest,
+        fingerprints=prepared.fingerprints,
+        might_be=subcall.might_be if subcall else (),
+        opaque=bool(subcall and subcall.opaque),
+        sandbox_missing=prepared.workspace.sandbox_missing,
+        holds_secrets=bool(call.seals),
+        lasting=prepared.executor is Executor.TRANSACTION,
+        changed=bool(call.changed),
+        written_as_text=call.evidence.get("written_as_text", False),
+        unknown_last_time=_unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
+        unknown_in_turn=bool(digests_in_state(tx, turn, CallState.UNKNOWN)),
+        unattended=turn.unattended,
+    )
+
+
+def of_new_request(tx: Tx, channel: str, tool: Tool, args: Args) -> CallFacts:
+    """Return the facts that a call would have if a person asked for it now. Raises `BadCall`."""
+    workspace = tx.app.workspaces.of(channel)
+    digest = calls.digest(tx.app.secrets, tool.spec.name, json.dumps(args))
+    return CallFacts(
+        subjects=(tool.subject(args, workspace),),
+        digest=digest,
+        sandbox_missing=workspace.sandbox_missing,
+        lasting=executor_of(tool) is Executor.TRANSACTION,
+        unknown_last_time=_unknown_last_time(tx, channel, digest),
+    )
+
+
+def digests_in_state(tx: Tx, turn: Turn, state: CallState) -> set[str]:
+    return set(tx.run(_IN_STATE, turn=turn.id, state=state).scalars())
+
+
+def _unknown_last_time(tx: Tx, channel: str, digest: str) -> bool:
+    return tx.run(_LAST_RUN, digest=digest, channel=channel).scalar() == CallState.UNKNOWN
