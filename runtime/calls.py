@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from secrets import token_hex
-from typing import Any
+from typing import Any, Unpack
 
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import col, select, update
@@ -20,7 +20,7 @@ from runtime.conversations import outbox
 from runtime.model.contract import Proposal
 from runtime.protocol import Activity, CallState, CallStatus
 from runtime.secrets import Secrets
-from runtime.store.tables import Call, Turn, TurnKind
+from runtime.store.tables import Call, Evidence, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def move(
     result: str = "",
     *,
     said: bool = False,
-    **evidence: Any,
+    **evidence: Unpack[Evidence],
 ) -> None:
     """Move a call to another state, and audit the move.
 
@@ -100,7 +100,8 @@ def move(
     set_committed_value(call, "state", to)
     call.note, call.result = tx.app.secrets.mask(note), tx.app.secrets.mask(result)
     call.moved_at = tx.now
-    call.evidence = call.evidence | evidence | {"times": call.evidence["times"] | {to: tx.now.isoformat()}}
+    evidence["times"] = call.evidence["times"] | {to.value: tx.now.isoformat()}
+    call.evidence = call.evidence | evidence
     _audit(tx, call, was)
     if to not in MOVES and not call.replaced:
         turn = tx.db.get_one(Turn, call.turn_id)

@@ -170,7 +170,7 @@ def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: s
     record(tx, approval, "prompt.shown", shown_in=where.channel, message=ref.id, shown=text)
     if approval.due_at:
         call = origin(tx, approval)[0]
-        call.evidence = {"shown": text} | call.evidence
+        call.evidence = call.evidence | {"shown": call.evidence.get("shown", text)}
         # Everyone who is asked at the start gets the whole of a veto window.
         if not approval.delivered_at or (approval.terms.veto and not approval.escalated):
             approval.delivered_at, approval.deadline = tx.now, tx.now + approval.terms.timeout

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import BigInteger, Column, Dialect, Index, Integer, Text, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from runtime.model.contract import Response, Summary
 from runtime.protocol import Attachment, Place, Posted, Prompt, Quorum, Quote, Ref, Sender
@@ -170,6 +171,33 @@ class Step(SQLModel, table=True):
     ended_at: datetime
 
 
+class RecordedVerdict(TypedDict):
+    effect: str
+    why: str
+    rules: list[str]
+
+
+class Evidence(TypedDict, total=False):
+    """What is known about a call so far. The keys are fields of its audit entries, so they must not change."""
+
+    times: dict[str, str]  # This says when the call reached each state.
+    written_as_text: bool
+    parent: str  # A subcall has the id of the call that asked for it.
+    via: str  # A subcall has the name of that call's tool.
+    subject: str  # An exact rule for this call would match this text.
+    verdict: RecordedVerdict
+    policy_version: str
+    code: str  # This is the prompt's code.
+    terms: dict[str, Any]  # These are the prompt's requirements.
+    shown: str  # This is the prompt as it was first delivered.
+    votes: list[dict[str, str]]
+    cleared_by: list[str] | str  # These are the approvers' accounts, or "silence" after a veto window.
+    queue: str  # This is set once the call has been offered to workers.
+    worker: str
+    files_changed: list[str]
+    grant: int  # A policy change has the id of the grant that it made.
+
+
 class Call(SQLModel, table=True):
     __tablename__ = "call"
 
@@ -198,7 +226,7 @@ class Call(SQLModel, table=True):
     # These things changed since the call that this one replaces was approved.
     changed: list[str] = _json(list[str], default=[])
     witnesses: dict[str, str] = _json(dict[str, str], default={})
-    evidence: dict[str, Any] = _json(dict[str, Any], default={})  # Each audit entry of the call repeats this.
+    evidence: Evidence = _json(Evidence, default={})  # Each audit entry of the call repeats this.
     moved_at: datetime
 
 
