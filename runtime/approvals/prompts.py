@@ -13,7 +13,7 @@ from runtime import calls
 from runtime.access import HOOK
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.audit import audit_log
-from runtime.conversations import outbox
+from runtime.conversations import outbox, turn_state
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref
 from runtime.store.tables import (
     Approval,
@@ -21,6 +21,7 @@ from runtime.store.tables import (
     Bubble,
     Call,
     Conversation,
+    EndReason,
     PromptCopy,
     Turn,
     Vote,
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 # a word.
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
 _SLOT = "prompt:"
-UNANSWERED = "a prompt timed out or was cancelled"
 
 _BY_CODE = select(Approval).filter_by(code=param("code"))
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
@@ -208,7 +208,7 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: str = "", note: str 
         if not call.parent_id:
             return
     elif outcome in ("expired", "cancelled"):
-        turn.ending = UNANSWERED
+        turn_state.set_end_reason(turn, EndReason.UNANSWERED)
     if outcome == "approved":
         valid = approvers_of(tx, approval).valid(approval.votes)
         call.evidence = call.evidence | {"cleared_by": [vote.sender.account for vote in valid] or "silence"}

@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from sqlmodel import col, delete, select, update
 
-from runtime.conversations import outbox
+from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Event, OutboxItem, Place
 from runtime.store.tables import (
     OPENING,
@@ -18,7 +18,6 @@ from runtime.store.tables import (
     PromptCopy,
     Schedule,
     Turn,
-    TurnState,
 )
 from runtime.store.transactions import Tx
 
@@ -39,8 +38,8 @@ def not_opened(tx: Tx, top: Conversation, item: OutboxItem | None) -> None:
     query = select(Outgoing.slot).filter_by(pending=True, conversation_id=top.id)
     for slot in [item.slot] if item else tx.all(query):
         if slot.startswith(OPENING) and (stand_in := tx.find(Place(top.channel, slot))):
-            turns = update(Turn).filter_by(conversation_id=stand_in.id)
-            tx.db.exec(turns.values(state=TurnState.DROPPED, ended_at=tx.now))
+            for turn in turn_queue.queued(tx, stand_in):
+                turn_queue.drop(tx, turn)
             tx.db.exec(delete(Incident).filter_by(conversation_id=stand_in.id))
             outbox.settle(tx, stand_in, None)
 

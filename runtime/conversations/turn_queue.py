@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlmodel import col, select
 
+from runtime.conversations import turn_state
 from runtime.protocol import Place, Sender
 from runtime.store.tables import Conversation, Inbox, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
@@ -56,4 +57,4 @@ def queued(tx: Tx, conversation: Conversation) -> list[Turn]:
 
 
 def drop(tx: Tx, turn: Turn) -> None:
-    turn.state, turn.ended_at = TurnState.DROPPED, tx.now
+    turn_state.move(tx, turn, TurnState.DROPPED)

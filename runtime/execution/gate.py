@@ -11,13 +11,14 @@ from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
+from runtime.conversations import turn_state
 from runtime.execution import call_facts, decisions
 from runtime.execution.decisions import PolicyDecision
 from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.policy.contract import Verdict
 from runtime.protocol import CallState
-from runtime.store.tables import ApprovalRequirements, Call, Grant, Turn
+from runtime.store.tables import ApprovalRequirements, Call, EndReason, Grant, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 
@@ -109,7 +110,7 @@ def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
         return False
     note = "I could not start it soon enough after it was approved"
     calls.move(tx, call, S.EXPIRED, note, f"The approval timed out, so it did not run: {note}.")
-    turn.ending = "an approval timed out"
+    turn_state.set_end_reason(turn, EndReason.STALE_APPROVAL)
     return True
 
 

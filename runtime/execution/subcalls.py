@@ -5,14 +5,13 @@ import json
 from sqlmodel import col, select
 
 from runtime import calls
-from runtime.approvals import prompts
-from runtime.conversations import outbox
+from runtime.conversations import outbox, turn_state
 from runtime.execution import gate, outcomes
 from runtime.execution.gate import Next
 from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.protocol import CallState, Text
-from runtime.store.tables import Call, Turn
+from runtime.store.tables import Call, EndReason, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result, SubcallRequest
 
@@ -40,7 +39,7 @@ def keep(tx: Tx, call_id: str, memo: str) -> None:
 def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared: PreparedCall) -> CallState:
     """Take a subcall as far as it may go, proposing it first if it is new, and return its state."""
     parent, turn = _with_turn(tx, call_id)
-    if parent.state != S.STARTED or turn.stopped_by or turn.ending:
+    if parent.state != S.STARTED or turn.stopped_by or turn.end_reason:
         return S.CANCELLED
     if not (subcall := _find(tx, parent, number)):
         proposal = Proposal("", request.subjects[0].tool, json.dumps(request.args))
@@ -49,7 +48,7 @@ def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared
     if gate.admit(tx, subcall.id, prepared) is Next.RUN:
         calls.show(tx, subcall)
     if subcall.state in (S.EXPIRED, S.CANCELLED):
-        turn.ending = turn.ending or prompts.UNANSWERED
+        turn_state.set_end_reason(turn, EndReason.UNANSWERED)
         tx.effects.stopped.append(turn)
     # If it changed after its approval, a fresh subcall has its number, and the caller must try again.
     return S.PROPOSED if subcall.replaced else S(subcall.state)

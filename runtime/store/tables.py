@@ -103,6 +103,18 @@ class TurnState(StrEnum):
     DROPPED = "dropped"  # The turn never began.
 
 
+class EndReason(StrEnum):
+    """Why a turn ended without an answer."""
+
+    STOPPED = "stopped"
+    FAILED = "failed"
+    UNANSWERED = "unanswered"  # A prompt timed out or was cancelled.
+    STALE_APPROVAL = "stale_approval"  # An approved call could not start in time.
+    NO_WORKER = "no_worker"
+    UNREADABLE = "unreadable"  # The request had only files, and none could be read.
+    REFUSED = "refused"  # The message came in parts that could not be joined.
+
+
 class Turn(SQLModel, table=True):
     __tablename__ = "turn"
     __table_args__ = (
@@ -139,7 +151,8 @@ class Turn(SQLModel, table=True):
     instructions: dict[str, str] = _json(dict[str, str], default={})
     facts: dict[str, str] = _json(dict[str, str], default={})
     stopped_by: str = ""
-    ending: str = ""  # This tells people why it ended without an answer.
+    end_reason: str = ""  # This is an `EndReason`, or empty.
+    ending: str = ""  # This gives that reason in words, for people and the model.
     created_at: datetime
     began_at: datetime | None = None
     ended_at: datetime | None = Field(default=None, index=True)
@@ -300,6 +313,7 @@ class Approval(SQLModel, table=True):
     terms: ApprovalRequirements = _json(ApprovalRequirements)
     prompt: Prompt = _json(Prompt)
     votes: list[Vote] = _json(list[Vote], default=[])
+    closed_by: str = ""  # This person's answer closed it. The prompt itself has only their display name.
     escalated: int = 0  # This many of the escalations are done.
     delivered_at: datetime | None = None
     deadline: datetime

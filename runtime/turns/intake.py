@@ -6,9 +6,9 @@ from typing import Any
 from sqlmodel import col, func, select
 
 from runtime.approvals import prompts
-from runtime.conversations import attachments, outbox, turn_queue
+from runtime.conversations import attachments, outbox, turn_queue, turn_state
 from runtime.protocol import Failure, Message, Remark
-from runtime.store.tables import Conversation, Turn, TurnKind, TurnState
+from runtime.store.tables import Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 
 LATE = timedelta(minutes=10)
@@ -66,11 +66,11 @@ def extend(tx: Tx, message: Message) -> bool:
     if turn.kind != TurnKind.SAY:
         what = "Your chat app split that command, and I cannot tell how its parts join. Nothing ran."
         failure = Failure("host", what, "Send a shorter command.")
-    if failure and not turn.ending:
+    if failure and not turn.end_reason:
         outbox.post(tx, turn, failure)
         # The turn goes on collecting parts, so that the remaining ones start no turn of their own.
-        turn.ending = failure.what
-    turn.text, turn.seals = tx.app.secrets.seal("" if turn.ending else text.strip("\n"))
+        turn_state.set_end_reason(turn, EndReason.REFUSED)
+    turn.text, turn.seals = tx.app.secrets.seal("" if turn.end_reason else text.strip("\n"))
     _add_message_part(tx, turn, message)
     return True
 

@@ -11,13 +11,13 @@ from sqlmodel import col, or_, select
 
 from runtime import calls
 from runtime.approvals import prompts
-from runtime.conversations import outbox, turn_queue
+from runtime.conversations import outbox, turn_queue, turn_state
 from runtime.execution import gate, outcomes, policy_changes
 from runtime.model import responses
 from runtime.model.contract import Answer, Proposal
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.secrets import MissingSecret
-from runtime.store.tables import Approval, Call, Conversation, Step, Turn, TurnKind, TurnState
+from runtime.store.tables import Approval, Call, Conversation, EndReason, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 from runtime.turns import history, intake, spending
 from runtime.util.durations import format_duration
@@ -26,7 +26,7 @@ from runtime.workers import worker_jobs
 log = logging.getLogger(__name__)
 S = CallState
 
-_LIVE = or_(*(col(Turn.state) == state for state in (TurnState.QUEUED, TurnState.RUNNING, TurnState.PARKED)))
+_LIVE = or_(*(col(Turn.state) == state for state in turn_state.MOVES))
 _CURRENT = select(Turn).filter_by(conversation_id=param("conversation")).where(_LIVE)
 _CURRENT = _CURRENT.order_by(col(Turn.state) == TurnState.QUEUED, col(Turn.id)).limit(1)
 _MOST_CRASHES = 3
@@ -91,23 +91,25 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
             and (work := _advance(tx, turn))
             and not (draining and isinstance(work, RunCall))
         ):
-            turn.state = TurnState.RUNNING
+            turn_state.move(tx, turn, TurnState.RUNNING)
             return work
         if not turn.ended_at:
-            turn.state = TurnState.RUNNING if worker_jobs.of_turn(tx, turn) else TurnState.PARKED
+            turn_state.move(
+                tx, turn, TurnState.RUNNING if worker_jobs.of_turn(tx, turn) else TurnState.PARKED
+            )
             return None
     return None
 
 
 def _begin(tx: Tx, turn: Turn) -> None:
     conversation = tx.conversation_of(turn)
-    if turn.ending or not tx.app.access.admits(turn.sender, conversation.channel):
-        if not turn.ending:
+    if turn.end_reason or not tx.app.access.admits(turn.sender, conversation.channel):
+        if not turn.end_reason:
             outbox.post(
                 tx, turn, Notice(f"{turn.sender.name} is no longer a member; I dropped their request.")
             )
         return turn_queue.drop(tx, turn)
-    turn.state, turn.began_at = TurnState.RUNNING, tx.now
+    turn_state.move(tx, turn, TurnState.RUNNING)
     tx.measure_since("queue_wait", turn.created_at)
     log.info("Turn began in %s for %s", conversation.channel, turn.sender.account, extra={"turn": turn.id})
     if turn.kind == TurnKind.NEW:
@@ -127,9 +129,9 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     made = calls.of_turn(tx, turn)
     call = next((call for call in made if S(call.state) in calls.MOVES), None)
     if turn.stopped_by:
-        end(tx, turn, f"{turn.stopped_by} stopped it")
-    elif turn.ending:
-        end(tx, turn, turn.ending)
+        end(tx, turn, EndReason.STOPPED)
+    elif turn.end_reason:
+        end(tx, turn, EndReason(turn.end_reason))
     elif made and worker_jobs.awaited(tx, turn):
         return None
     elif unchecked := next((call for call in made if call.unchecked), None):
@@ -237,12 +239,20 @@ def _past_limit(tx: Tx, turn: Turn, limit: str, kind: Literal["steps"] | None = 
 def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
     log.warning("Turn failed: %s", failure.what, extra={"turn": turn.id, "layer": failure.layer})
     mask = tx.app.secrets.mask
-    end(tx, turn, "it failed", Failure(failure.layer, mask(failure.what), mask(failure.fix), failure.limit))
+    end(
+        tx,
+        turn,
+        EndReason.FAILED,
+        Failure(failure.layer, mask(failure.what), mask(failure.fix), failure.limit),
+    )
 
 
-def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) -> None:
-    """End the turn, and give each open call a result. `ending` says why, if there is no answer."""
-    if ending:
+def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | None = None) -> None:
+    """End the turn, and give each open call a result. `reason` says why, if there is no answer."""
+    ending = ""
+    if reason:
+        turn_state.set_end_reason(turn, reason)
+        ending = turn.ending
         _withdraw(tx, turn, ending)
         _settle_started_calls(tx, turn)
         made = calls.of_turn(tx, turn)
@@ -258,7 +268,8 @@ def end(tx: Tx, turn: Turn, ending: str = "", failure: Failure | None = None) ->
         outbox.post(tx, turn, Stopped(turn.stopped_by, ran))
     if failure:
         outbox.post(tx, turn, failure)
-    turn.state, turn.ending, turn.ended_at = TurnState.DONE, ending, tx.now
+    turn.end_reason, turn.ending = reason or "", ending  # Closing a prompt above sets a reason of its own.
+    turn_state.move(tx, turn, TurnState.DONE)
     turn.instructions = {}
     tx.effects.ended.append(turn.id)
     if turn.echo:
@@ -285,7 +296,7 @@ def recover(tx: Tx, crashed: bool) -> None:
             turn.unattended = "I was restarted, and the request is over 10 minutes old."
         # A call that is with a worker goes on without this process.
         if turn.state == TurnState.RUNNING and not worker_jobs.of_turn(tx, turn):
-            turn.state = TurnState.PARKED
+            turn_state.move(tx, turn, TurnState.PARKED)
             turn.crashes += crashed
             _settle_started_calls(tx, turn)
             if turn.crashes >= _MOST_CRASHES:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, assert_never, cast
 
 from runtime import calls
 from runtime.approvals import grants
-from runtime.conversations import attachments, outbox
+from runtime.conversations import attachments, outbox, turn_state
 from runtime.execution import gate, outcomes, preparation, subcalls
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
@@ -22,7 +22,7 @@ from runtime.model.contract import Answer, ModelFailed
 from runtime.model.pool import ModelPool
 from runtime.protocol import DeliveryPort, Failure, Notice, Text
 from runtime.store.store import Store
-from runtime.store.tables import Call, Turn, TurnKind
+from runtime.store.tables import Call, EndReason, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
 from runtime.tools import disk
 from runtime.tools.contract import BadCall, Result, Workspace
@@ -249,7 +249,7 @@ def _add_work_time(tx: Tx, turn_id: int, seconds: float) -> Turn:
 def _fetched(tx: Tx, turn_id: int, found: attachments.Fetched | None, seconds: float) -> None:
     turn = _add_work_time(tx, turn_id, seconds)
     if found and not attachments.store(tx, turn, found):
-        turn.ending = "what came with it could not be read"
+        turn_state.set_end_reason(turn, EndReason.UNREADABLE)
 
 
 def _tell(tx: Tx, turn_id: int, text: str) -> None:

@@ -13,7 +13,7 @@ from datetime import timedelta
 from sqlmodel import col, select, text
 
 from runtime import calls
-from runtime.conversations import outbox
+from runtime.conversations import outbox, turn_state
 from runtime.execution import outcomes
 from runtime.execution.preparation import PreparedCall
 from runtime.execution.progress import CallProgress
@@ -21,7 +21,7 @@ from runtime.protocol import CallState, Notice, StartupError
 from runtime.settings import Settings
 from runtime.store.location import Postgres, location_of
 from runtime.store.store import Store
-from runtime.store.tables import Call, Turn, WorkerJob
+from runtime.store.tables import Call, EndReason, Turn, WorkerJob
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result
 from runtime.util.durations import format_duration
@@ -167,7 +167,7 @@ def _settle(tx: Tx, turn: Turn, call: Call, job: WorkerJob) -> bool:
     if job.part == JobPhase.COMMAND and job.due_at <= tx.now:
         note = f"no worker of the queue {job.queue} started it in time"
         calls.move(tx, call, S.EXPIRED, note, f"It did not run: {note}.")
-        turn.ending = "no worker started a call in time"
+        turn_state.set_end_reason(turn, EndReason.NO_WORKER)
         return True
     untaken = job.state == State.QUEUED
     if job.part == JobPhase.VERIFY and (lost or untaken) and job.waited >= VERIFY_WAIT:
