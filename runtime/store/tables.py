@@ -191,7 +191,7 @@ class RecordedVerdict(TypedDict):
 
 
 class Evidence(TypedDict, total=False):
-    """What is known about a call so far. The keys are fields of its audit entries, so they must not change."""
+    """What is known about a call. The keys are fields of its audit entries, so they must not change."""
 
     times: dict[str, str]  # This says when the call reached each state.
     written_as_text: bool

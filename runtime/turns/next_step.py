@@ -10,7 +10,7 @@ from typing import Literal
 from sqlmodel import col, or_, select
 
 from runtime import calls
-from runtime.approvals import prompts
+from runtime.approvals import grants, prompts
 from runtime.conversations import outbox, turn_queue, turn_state
 from runtime.execution import gate, outcomes, policy_changes
 from runtime.model import responses
@@ -51,6 +51,7 @@ class RunCall:
     turn: Turn
     place: Place
     call: Call
+    remembered: bool  # A grant allows exactly this call.
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,8 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         policy_changes.advance(tx, turn, call)
         return _advance(tx, turn)
     elif call:
-        return RunCall(turn, place, call)
+        remembered = any(grant.digest == call.digest for grant in grants.stored(tx, place.channel))
+        return RunCall(turn, place, call, remembered)
     elif turn.steps >= limits.steps:
         _past_limit(tx, turn, f"limits.steps is {limits.steps}", "steps")
     elif failure := spending.over_budget(tx, place.channel):

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any, TypeVar, assert_never, cast
 
 from runtime import calls
-from runtime.approvals import grants
 from runtime.conversations import attachments, outbox, turn_state
 from runtime.execution import gate, outcomes, preparation, subcalls
 from runtime.execution.database_tools import DatabaseTool
@@ -34,6 +33,8 @@ from runtime.workers.monitor import JobMonitor
 log = logging.getLogger(__name__)
 current_turn: ContextVar[int | None] = ContextVar("turn", default=None)
 T = TypeVar("T")
+# Each piece of work returns the change that records it, and one transaction does that and finds the next.
+Record = Callable[[Tx], object] | None
 
 NO_MODEL = Failure(
     "model",
@@ -59,9 +60,7 @@ class Runner:
 
     @property
     def busy(self) -> bool:
-        return self.workers.busy or len(self._tasks) > sum(
-            progress.asking for progress in self._running.values()
-        )
+        return self.workers.busy or len(self._tasks) > sum(call.asking for call in self._running.values())
 
     def apply(self, effects: Effects) -> None:
         for conversation in effects.runnable:
@@ -96,31 +95,32 @@ class Runner:
             del self._tasks[conversation], self._stops[conversation]
 
     async def _work(self, conversation: int) -> None:
-        while work := await self._store.run_until_committed(
-            next_step.next_work, conversation, self._draining
-        ):
+        record: Record = None
+        while work := await self._store.run_until_committed(_next_work, record, conversation, self._draining):
             current_turn.set(work.turn.id)
             match work:
                 case AwaitMoreText():
+                    record = None
                     await asyncio.sleep(min(work.seconds, 0.1))
                 case FetchAttachments():
-                    await self._fetch(work)
+                    record = await self._fetch(work)
                 case AskModel():
-                    await self._ask_model(work)
+                    record = await self._ask_model(work)
                 case RunCall():
-                    await self._advance_call(work)
+                    record = await self._advance_call(work)
                 case Verify():
-                    await self._verify(work)
+                    record = await self._verify(work)
                 case _:
                     assert_never(work)
 
-    async def _fetch(self, work: FetchAttachments) -> None:
+    async def _fetch(self, work: FetchAttachments) -> Record:
         began = time.monotonic()
         fetching = attachments.fetch(self._store.app, self._delivery_port, work.place, work.turn)
         found = await self._until_stopped(work.turn, fetching)
-        await self._store.run_until_committed(_fetched, work.turn.id, found, time.monotonic() - began)
+        seconds = time.monotonic() - began
+        return lambda tx: _fetched(tx, work.turn.id, found, seconds)
 
-    async def _ask_model(self, work: AskModel) -> None:
+    async def _ask_model(self, work: AskModel) -> Record:
         await self._store.app.settled()
         app, began = self._store.app, time.monotonic()
         draft = Draft(
@@ -145,21 +145,22 @@ class Runner:
                 outcome = Failure("model", error.what, error.fix)
             finally:
                 show(work.place, None)
-        await self._store.run_until_committed(_model_answered, work, outcome, draft, time.monotonic() - began)
+        seconds = time.monotonic() - began
+        return lambda tx: _model_answered(tx, work, outcome, draft, seconds)
 
-    async def _advance_call(self, work: RunCall) -> None:
-        app, channel, call = self._store.app, work.place.channel, work.call
-        prepared = await preparation.prepare(app, channel, call)
+    async def _advance_call(self, work: RunCall) -> Record:
+        prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
         if isinstance(prepared, BadCall):
-            await self._store.run_until_committed(gate.admit, call.id, prepared)
-        elif prepared.executor is Executor.WORKER:
-            await self.workers.admit(call.id, prepared)
-        elif await self._pass_gate(work, prepared) is Next.RUN:
-            call, remembered = await self._run(work, prepared)
-            if remembered:
-                await self._store.run_until_committed(
-                    gate.relearn, channel, call, await preparation.prepare(app, channel, call)
-                )
+            return lambda tx: gate.admit(tx, work.call.id, prepared)
+        match prepared.executor:
+            case Executor.TRANSACTION:
+                return lambda tx: _run_in_transaction(tx, work.call.id, prepared)
+            case Executor.WORKER:
+                await self.workers.admit(work.call.id, prepared)
+            case Executor.PROCESS:
+                if await self._pass_gate(work, prepared) is Next.RUN:
+                    return await self._run(work, prepared)
+        return None
 
     async def _pass_gate(self, work: RunCall, prepared: PreparedCall) -> Next:
         step = await self._store.run_until_committed(_admit, work.call.id, prepared)
@@ -171,7 +172,7 @@ class Runner:
         prepared = replace(prepared, dry_run_output=await self._until_stopped(work.turn, dry_run))
         return await self._store.run_until_committed(_dry_run_ended, work, prepared, time.monotonic() - began)
 
-    async def _run(self, work: RunCall, prepared: PreparedCall) -> tuple[Call, bool]:
+    async def _run(self, work: RunCall, prepared: PreparedCall) -> Record:
         progress = LocalCall(
             self._store,
             self._delivery_port,
@@ -196,21 +197,34 @@ class Runner:
         if result and result.whole and work.turn.kind == TurnKind.TOOL:
             result = await asyncio.to_thread(_with_whole_output, result, prepared.workspace)
         seconds = time.monotonic() - began - progress.waited()
-        return await self._store.run_until_committed(
-            _ran, work.call.id, prepared, result or progress.tail, seconds
-        )
+        app, channel = self._store.app, work.place.channel
+        afterwards = await preparation.prepare(app, channel, work.call) if work.remembered else None
 
-    async def _verify(self, work: Verify) -> None:
+        def record(tx: Tx) -> None:
+            call = tx.db.get_one(Call, work.call.id)
+            _add_work_time(tx, call.turn_id, seconds)
+            tx.effects.measured.append(("tool_time", seconds))
+            if result:
+                outcomes.finished(tx, call, result)
+            else:
+                outcomes.stopped(tx, call, progress.tail, remote=prepared.remote)
+            if afterwards:
+                gate.relearn(tx, channel, call, afterwards)
+
+        return record
+
+    async def _verify(self, work: Verify) -> Record:
         prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
         if isinstance(prepared, BadCall) or prepared.problem or not prepared.action:
-            await self._store.run_until_committed(outcomes.checked, work.call.id, None)
-        elif prepared.executor is Executor.WORKER:
+            return lambda tx: outcomes.checked(tx, work.call.id, None)
+        if prepared.executor is Executor.WORKER:
             await self.workers.verify(work.call.id, prepared)
-        else:
-            began = time.monotonic()
-            checking = prepared.action.verify(prepared.args, prepared.workspace, work.call.id)
-            result = await self._until_stopped(work.turn, checking)
-            await self._store.run_until_committed(_verified, work, result, time.monotonic() - began)
+            return None
+        began = time.monotonic()
+        checking = prepared.action.verify(prepared.args, prepared.workspace, work.call.id)
+        result = await self._until_stopped(work.turn, checking)
+        seconds = time.monotonic() - began
+        return lambda tx: _verified(tx, work, result, seconds)
 
     async def _until_stopped(
         self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
@@ -228,6 +242,13 @@ class Runner:
         finally:
             await cancel(stop, task)
         return None if task.cancelled() else task.result()
+
+
+def _next_work(tx: Tx, record: Record, conversation: int, draining: bool) -> next_step.Work | None:
+    if record:
+        record(tx)
+        tx.db.flush()
+    return next_step.next_work(tx, conversation, draining)
 
 
 def _with_whole_output(result: Result, workspace: Workspace) -> Result:
@@ -274,46 +295,27 @@ def _model_answered(
 
 def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
     step = gate.admit(tx, call_id, prepared)
-    if step is not Next.RUN:
-        return step
-    call = tx.db.get_one(Call, call_id)
-    if prepared.executor is Executor.PROCESS:
-        calls.show(tx, call)
-        return step
+    if step is Next.RUN:
+        calls.show(tx, tx.db.get_one(Call, call_id))
+    return step
+
+
+def _run_in_transaction(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
+    if gate.admit(tx, call_id, prepared) is not Next.RUN:
+        return
+    call, tool = tx.db.get_one(Call, call_id), cast(DatabaseTool, prepared.tool)
     try:
-        result = cast(DatabaseTool, prepared.tool).apply(
-            tx, tx.db.get_one(Turn, call.turn_id), call, prepared.args
-        )
+        result = tool.apply(tx, tx.db.get_one(Turn, call.turn_id), call, prepared.args)
     except BadCall as error:
         result = Result(False, str(error), str(error))
     if result:
         outcomes.finished(tx, call, result)
-    return Next.NOTHING
 
 
 def _dry_run_ended(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float) -> Next:
     """Return to the gate with the dry run's output. If it was cut short, the turn is about to end."""
     _add_work_time(tx, work.turn.id, seconds)
     return Next.NOTHING if prepared.dry_run_output is None else _admit(tx, work.call.id, prepared)
-
-
-def _ran(
-    tx: Tx, call_id: str, prepared: PreparedCall, result: Result | str, seconds: float
-) -> tuple[Call, bool]:
-    """Record a call's end. Return the call, and whether a grant remembers exactly this call.
-
-    For a call that was stopped, `result` is only the end of its output so far.
-    """
-    call = tx.db.get_one(Call, call_id)
-    turn = _add_work_time(tx, call.turn_id, seconds)
-    tx.effects.measured.append(("tool_time", seconds))
-    if isinstance(result, Result):
-        outcomes.finished(tx, call, result)
-    else:
-        outcomes.stopped(tx, call, result, remote=prepared.remote)
-    return call, any(
-        grant.digest == call.digest for grant in grants.stored(tx, tx.conversation_of(turn).channel)
-    )
 
 
 def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:
