@@ -91,7 +91,9 @@ class ConsoleService(Service):
             calls=[
                 values.Call(
                     **call.model_dump(include={"tool", "summary", "state", "note", "check"}),
-                    verdict=call.evidence.get("verdict"),
+                    verdict=values.Verdict(effect=found["effect"], why=found["why"])
+                    if (found := call.evidence.get("verdict"))
+                    else None,
                     voters=[f"{vote['name']}: {vote['choice']}" for vote in call.evidence.get("votes", ())],
                 )
                 for call in report.calls

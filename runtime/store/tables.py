@@ -13,6 +13,7 @@ from typing_extensions import TypedDict  # Pydantic needs this one before Python
 from runtime.model.contract import Response, Summary
 from runtime.protocol import Attachment, Place, Posted, Prompt, Quorum, Quote, Ref, Sender
 from runtime.secrets import SecretRef
+from runtime.settings import Effect
 
 
 class AsJson(TypeDecorator[Any]):
@@ -185,7 +186,7 @@ class Step(SQLModel, table=True):
 
 
 class RecordedVerdict(TypedDict):
-    effect: str
+    effect: Effect
     why: str
     rules: list[str]
 
