@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Protocol
 
-from bot import reloading, wiring
+from bot import wiring
 from bot.config import Config
-from bot.telemetry import traces
+from bot.reloading import RunningConfig
 from hosts.contract import Exclusive, Host
 from hosts.delivery.dispatcher import Delivery
 from runtime.protocol import (
@@ -27,8 +27,6 @@ from runtime.util.tasks import cancel, first_of
 
 if TYPE_CHECKING:
     from bot.api import Api
-    from runtime.mcp.servers import Servers
-    from runtime.tools.agents.tool import Agents
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +60,6 @@ class EventDelivery(DeliveryPort, Protocol):
 class App:
     runtime: Runtime
     _instance_lock: InstanceLock
-    _agents: "Agents | None"
-    _servers: "Servers | None"
     _keeping_leadership: "asyncio.Task[None]"
 
     def __init__(
@@ -84,6 +80,7 @@ class App:
         self.delivery: EventDelivery = delivery or Delivery(hosts)
         self._only = reopen if delivery else None
         self.reload_asked, self.stood_by = asyncio.Event(), False
+        self._running = RunningConfig(config)
         self.api: Api | None = None
 
     async def serve(self, stop: asyncio.Event, grace: float = WORK_GRACE) -> None:
@@ -108,8 +105,7 @@ class App:
         log.info("Standing by: another `sayso run` holds the platforms")
         async with wiring.standby_server(self._config.settings):
             await self._instance_lock.lease.wait_for_turn()
-        # The leader may have been reloaded meanwhile, and rights that it revoked must not come back.
-        if (fresh := await reloading.read_again(self._config)) and fresh.settings != self._config.settings:
+        if await self._running.needs_restart():
             raise StartOver("The config has changed")
         log.info("Taking over")
 
@@ -117,16 +113,16 @@ class App:
         await (self.runtime.store.hold() if self._instance_lock.lease else asyncio.Future())
 
     async def _lead(self, stack: AsyncExitStack, grace: float) -> None:
-        if self._servers:
-            # The servers close before the store, because a token that is being renewed must still be saved.
-            stack.push_async_callback(self._servers.close)
-            self.runtime.use_sign_ins(self._servers)
+        if self._running.servers:
+            self.runtime.use_sign_ins(self._running.servers)
         for host in self._hosts:
             stack.push_async_callback(host.close)
             if isinstance(host, Exclusive) and self._instance_lock.lease:
                 host.reconnect_only_if(self.runtime.can_write)
             await host.connect()
         stack.push_async_callback(self._shut_down, grace)
+        if self.stood_by:  # The leader may have been reloaded, and rights that it ended must not come back.
+            await self.reload()
         await self.runtime.start()
         await self._open_http(stack)
         if self._reopen:
@@ -149,7 +145,10 @@ class App:
             await asyncio.sleep(0.5)
 
     async def reload(self) -> None:
-        self._config = await reloading.reload(self._config, self.runtime, self._admin, self._agents, self.api)
+        await self._running.reload(self.runtime)
+        wiring.update_hosts(self._hosts, self._running.settings)
+        if self.api:
+            self.api.accept_only(wiring.api_tokens(self._running.settings))
 
     async def _reload_when_asked(self) -> None:
         while await self.reload_asked.wait():
@@ -167,18 +166,12 @@ class App:
         self._instance_lock = stack.enter_context(
             instance_lock_at(config.database, self._role, only.thread if only else "")
         )
-        servers = self._servers = await stack.enter_async_context(wiring.mcp_servers(config, serving=True))
-        self._agents = wiring.agents_of(config)
-        if self._agents:
-            stack.push_async_callback(self._agents.close)
-        if only:
-            app_context = wiring.app_context_of(config, [only.host], self._admin, servers, self._agents).only(
-                only
-            )
-        else:
-            app_context = wiring.app_context_of(
-                config, [host.name for host in self._hosts], self._admin, servers, self._agents
-            )
+        running = self._running
+        stack.push_async_callback(running.close)
+        running.start_tools()
+        hosts = [only.host] if only else [host.name for host in self._hosts]
+        app_context = wiring.app_context_of(config, hosts, self._admin, running.servers, running.agents)
+        app_context = app_context.only(only) if only else app_context
         for warning in app_context.workspaces.warnings:
             log.warning("%s", warning, extra={"layer": "tool"})
         models = wiring.models_of(config)
@@ -188,21 +181,21 @@ class App:
         )
         stack.push_async_callback(self.runtime.store.close)
         self.delivery.outbox = self.runtime.outbox
-        if self._role == "run" and (exporter := traces.exporter_for(config.environ)):
-            await stack.enter_async_context(traces.tracing(self.runtime, exporter))
+        # The MCP servers close before the store, because a token that is being renewed must still be saved.
+        stack.push_async_callback(running.close)
+        if self._role == "run":
+            await running.start_tracing(self.runtime)
 
     async def _open_http(self, stack: AsyncExitStack) -> None:
-        settings = self._config.settings
+        settings = self._running.settings
         if settings.http and self._role == "run":
-            server = wiring.http_server(settings, self._hosts, self.accept, self._checks)
             from bot.api import Api
+            from bot.api.mcp_sign_in import SignInPages
 
-            self.api = Api(self.runtime, self._hosts, self.accept, reloading.tokens_of(settings))
+            server = wiring.http_server(self.runtime, self._hosts, self.accept, self._checks)
+            self.api = Api(self.runtime, self._hosts, self.accept, wiring.api_tokens(settings))
             self.api.attach(server.app)
-            if self._servers:
-                from bot.api.mcp_sign_in import SignInPages
-
-                SignInPages(self.runtime, self._servers).attach(server.app)
+            SignInPages(self.runtime, lambda: self._running.servers).attach(server.app)
             stack.push_async_callback(server.close)
             await server.start(settings.http.host, settings.http.port)
 

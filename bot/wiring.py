@@ -15,7 +15,7 @@ from runtime.app_context import AppContext, Servers
 from runtime.model.pool import ModelPool
 from runtime.protocol import Place, StartupError
 from runtime.service.commands import COMMANDS
-from runtime.service.runtime import make_app_context
+from runtime.service.runtime import Runtime, make_app_context
 from runtime.store.sqlite import PARTS, lock_file
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
                 _plain(slack.bot_token),
                 _plain(slack.app_token),
                 slack.api_url,
-                insiders_matter='"slack:*"' in settings.model_dump_json(),
+                insiders_matter=_admits_all_of_slack(settings),
                 signing_secret=_plain(slack.signing_secret),
             )
         )
@@ -64,6 +64,20 @@ def platform_hosts(settings: BotSettings) -> list[Host]:
         )
     check_channels(settings, {host.name for host in hosts})
     return hosts
+
+
+def _admits_all_of_slack(settings: BotSettings) -> bool:
+    return '"slack:*"' in settings.model_dump_json()
+
+
+def update_hosts(hosts: Iterable[Host], settings: BotSettings) -> None:
+    """Pass on the one setting that a host takes from outside its own table."""
+    if settings.slack:
+        from hosts.slack.host import SlackHost
+
+        for host in hosts:
+            if isinstance(host, SlackHost):
+                host.insiders_matter = _admits_all_of_slack(settings)
 
 
 def _plain(secret: SecretStr | None) -> str:
@@ -94,12 +108,22 @@ def asked_channels(settings: BotSettings) -> Iterable[tuple[str, str]]:
         yield f"hooks.{name}.channel", hook.channel
 
 
-def http_server(settings: BotSettings, hosts: Iterable[Host], accept: Accept, checks: "Checks") -> "Server":
+def http_server(runtime: Runtime, hosts: Iterable[Host], accept: Accept, checks: "Checks") -> "Server":
     from hosts.web.server import Server
 
-    tokens = {name: hook.token.get_secret_value() for name, hook in settings.hooks.items()}
+    def hook_token(name: str) -> str | None:
+        hook = runtime.app.settings.hooks.get(name)
+        return hook.token.get_secret_value() if hook else None
+
     routes = {path: handler for host in hosts for path, handler in host.routes().items()}
-    return Server(tokens, routes, int(settings.limits.body_mb * 2**20), accept, checks)
+    return Server(
+        hook_token, routes, lambda: int(runtime.app.settings.limits.body_mb * 2**20), accept, checks
+    )
+
+
+def api_tokens(settings: BotSettings) -> dict[str, str]:
+    tokens = settings.http.tokens if settings.http else {}
+    return {person: token.get_secret_value() for person, token in tokens.items()}
 
 
 @asynccontextmanager
@@ -117,31 +141,37 @@ async def standby_server(settings: BotSettings) -> AsyncIterator[None]:
         await server.close()
 
 
-@asynccontextmanager
-async def mcp_servers(config: Config, *, serving: bool = False) -> "AsyncIterator[McpServers | None]":
-    """Start the servers. A `serving` bot calls `use_sign_ins` once it leads; others only read sign-ins."""
+def start_servers(config: Config, older: "McpServers | None" = None) -> "McpServers | None":
+    """Start the MCP servers, and take over those of `older` that have not changed."""
     if not config.settings.mcp:
-        yield None
-        return
+        return None
     from runtime.mcp import servers
 
     running = servers.Servers(config.settings.mcp, config.home, config.secrets, config.environ)
-    running.start()
-    if not serving:
-        running.use_sign_ins(config.database)
+    running.start(older)
+    return running
+
+
+@asynccontextmanager
+async def mcp_servers(config: Config) -> "AsyncIterator[McpServers | None]":
+    """Run the MCP servers for a subcommand, which may read the stored sign-ins but not renew them."""
+    running = start_servers(config)
     try:
+        if running:
+            running.use_sign_ins(config.database)
         yield running
     finally:
-        await running.close()
+        if running:
+            await running.close()
 
 
-def agents_of(config: Config) -> "Agents | None":
+def agents_of(config: Config, older: "Agents | None" = None) -> "Agents | None":
     """Return the coding agents. No process starts until a task comes."""
     if not config.settings.agents:
         return None
     from runtime.tools.agents.tool import Agents
 
-    return Agents(config.settings.agents, config.secrets)
+    return Agents(config.settings.agents, config.secrets, older)
 
 
 def models_of(config: Config) -> ModelPool:

@@ -1,6 +1,6 @@
 """Maps accounts to people, and decides who is a member or an admin."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from runtime.protocol import Sender
 from runtime.settings import Settings
@@ -13,8 +13,9 @@ def host_of(name: str) -> str:
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, limit: "Access | None" = None) -> None:
+        """`limit` comes from a newer file that was refused. Nobody has a right that it does not also give."""
+        self._settings, self._limit = settings, limit
         self._people = {account: name for name, person in settings.people.items() for account in person.ids}
 
     def person(self, sender: Sender) -> str:
@@ -28,7 +29,10 @@ class Access:
     def groups(self, sender: Sender) -> list[str]:
         return self._settings.people[self.person(sender)].groups if self.is_linked(sender) else []
 
-    def among(self, sender: Sender, names: Iterable[str]) -> bool:
+    def among(self, sender: Sender, names: Collection[str]) -> bool:
+        return self._named(sender, names) and (not self._limit or self._limit.among(sender, names))
+
+    def _named(self, sender: Sender, names: Collection[str]) -> bool:
         own = {sender.account, self.person(sender), *(f"group:{group}" for group in self.groups(sender))}
         if self.is_linked(sender):
             own.update(self._settings.people[self.person(sender)].ids)
@@ -37,11 +41,20 @@ class Access:
         return not own.isdisjoint(names)
 
     def is_admin(self, sender: Sender) -> bool:
-        return self.among(sender, self._settings.access.admins)
+        named = self._named(sender, self._settings.access.admins)
+        return named and (not self._limit or self._limit.is_admin(sender))
 
     def knows(self, sender: Sender) -> bool:
         """Return whether the config names the sender as a member anywhere."""
         return any(self.admits(sender, channel, present=False) for channel in ("", *self._settings.channels))
+
+    def named_accounts(self) -> list[str]:
+        """Return every account that [people], [access] or a channel's members name."""
+        settings = self._settings
+        names = [*self._people, *settings.access.admins, *settings.access.members]
+        names += [name for channel in settings.channels.values() for name in channel.members or ()]
+        accounts = (name for name in names if ":" in name and host_of(name) != "group")
+        return [account for account in dict.fromkeys(accounts) if not account.endswith("*")]
 
     def members(self, channel: str) -> list[str]:
         own = self._settings.channel(channel).members
@@ -51,5 +64,7 @@ class Access:
         """`present` means that the sender spoke in that channel, which is what a `*` member requires."""
         if sender.account.startswith(HOOK):
             return sender.account.removeprefix(HOOK) in self._settings.hooks
+        if self._limit and not self._limit.admits(sender, channel, present=present):
+            return False
         members = self.members(channel)
-        return self.is_admin(sender) or self.among(sender, members) or (present and "*" in members)
+        return self.is_admin(sender) or self._named(sender, members) or (present and "*" in members)

@@ -37,6 +37,7 @@ class AppContext:
     hosts: frozenset[str]  # This process touches only the conversations of these hosts.
     version: str  # This digest of the file's access and policy is named in the audit log.
     console_url: str = ""
+    reload_refused: str = ""  # If the latest reload was refused, this says why.
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property

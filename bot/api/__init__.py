@@ -157,6 +157,8 @@ class Api:
             parts.append(("model", name, not fault, fault or "No failure in its latest request"))
         writes = await self._runtime.can_write()
         parts.append(("runtime", "database", writes, "Takes writes" if writes else "Takes no writes"))
+        if app_context.reload_refused:
+            parts.append(("runtime", "config", False, f"A reload was refused: {app_context.reload_refused}"))
         for name, health in (app_context.servers.health() if app_context.servers else {}).items():
             parts.append(("tool", name, health == "ok", "Connected" if health == "ok" else health))
         keys = schemas.Part.model_fields

@@ -2,16 +2,21 @@
 
 import html
 import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from aiohttp import web
-from mcp.client.oauth import OAuthError
 
 from hosts.web.server import problem
 from runtime.mcp import sign_ins
-from runtime.mcp.account import Account
-from runtime.mcp.servers import Servers
 from runtime.protocol import StoreUnavailable
 from runtime.service.runtime import Runtime
+
+if TYPE_CHECKING:  # The MCP SDK is loaded only once a server is configured.
+    from mcp.client.oauth import OAuthError
+
+    from runtime.mcp.account import Account
+    from runtime.mcp.servers import Servers
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +44,7 @@ _NO_DATABASE = "The bot's database is not answering. Try again later."
 
 
 class SignInPages:
-    def __init__(self, runtime: Runtime, servers: Servers) -> None:
+    def __init__(self, runtime: Runtime, servers: "Callable[[], Servers | None]") -> None:
         self._runtime, self._sign_ins, self._servers = runtime, runtime.mcp_sign_ins, servers
 
     def attach(self, app: web.Application) -> None:
@@ -48,9 +53,9 @@ class SignInPages:
         app.router.add_post("/mcp/{server}/login", self._begin)
         app.router.add_get("/mcp/{server}/callback/{issuer}", self._finish, allow_head=False)
 
-    def _account(self, request: web.Request) -> tuple[str, Account]:
-        server = request.match_info["server"]
-        if not (account := self._servers.signed_in_by_link.get(server)):
+    def _account(self, request: web.Request) -> "tuple[str, Account]":
+        server, servers = request.match_info["server"], self._servers()
+        if not servers or not (account := servers.signed_in_by_link.get(server)):
             raise web.HTTPNotFound
         return server, account
 
@@ -64,6 +69,8 @@ class SignInPages:
 
     async def _begin(self, request: web.Request) -> web.Response:
         server, account = self._account(request)
+        from mcp.client.oauth import OAuthError
+
         token, url = (await request.read()).decode("ascii", "replace"), self._runtime.app.console_url
         try:
             if not (opened := await self._sign_ins.open_link(server, token)):
@@ -89,6 +96,8 @@ class SignInPages:
 
     async def _finish(self, request: web.Request) -> web.Response:
         server, account = self._account(request)
+        from mcp.client.oauth import OAuthError
+
         browser = request.cookies.get(_COOKIE, "").encode("ascii", "replace").decode()
         try:
             attempt = await self._sign_ins.of_browser(server, browser, spend=False)
@@ -99,13 +108,14 @@ class SignInPages:
                 await account.finish(self._runtime.app.console_url + request.raw_path, browser, attempt)
             except OAuthError as error:
                 return _page(400, await self._failed(account, attempt, error))
-            self._servers.reconnect(server)
+            if servers := self._servers():
+                servers.reconnect(server)
             await self._sign_ins.of_browser(server, browser, spend=True)
         except StoreUnavailable:
             return _page(503, _NO_DATABASE)
         return _page(200, f"sayso is signed in to {server}. You can close this page.")
 
-    async def _failed(self, account: Account, attempt: sign_ins.Attempt, error: OAuthError) -> str:
+    async def _failed(self, account: "Account", attempt: sign_ins.Attempt, error: "OAuthError") -> str:
         log.warning("MCP server %s: a sign-in failed (%s)", attempt.server, error.reason)
         await self._sign_ins.record_failure(attempt, error.reason)
         why = "access was denied" if error.reason == "access_denied" else account.explain(error)

@@ -49,9 +49,11 @@ def locate(path: Path | None, environ: Mapping[str, str]) -> Path | None:
     return None
 
 
-def gather(file: Path | None, environ: Mapping[str, str], queue: str | None = None) -> Draft:
+def gather(
+    file: Path | None, environ: Mapping[str, str], queue: str | None = None, *, with_env_file: bool = True
+) -> Draft:
     """Read the file and the variables. With a `queue`, keep only what a worker of that queue needs."""
-    env_file = file.with_name(".env") if file else None
+    env_file = file.with_name(".env") if file and with_env_file else None
     # A folder named .env is someone's virtual environment.
     saved = (
         read_env(env_file) if env_file and os.path.lexists(env_file) and not os.path.isdir(env_file) else {}

@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from bot.config.values import clean_web_url
 from runtime.protocol import StartupError, StoreUnavailable
-from runtime.service.queries import Queries
 from runtime.service.runtime import Activity, Runtime
 from runtime.util.tasks import cancel
 
@@ -37,38 +36,43 @@ def exporter_for(environ: Mapping[str, str]) -> "Exporter | None":
     return Exporter(url.rstrip("/") + path if (path := _ENDPOINTS[name]) else url, environ)
 
 
-@asynccontextmanager
-async def tracing(runtime: Runtime, exporter: "Exporter") -> AsyncIterator[None]:
-    tracer = _Tracer(runtime.queries, exporter)
-    runtime.watchers.append(tracer.committed)
-    task = asyncio.create_task(tracer.watch())
-    try:
-        yield
-    finally:
-        await cancel(task)
-        await tracer.export(last=True)
-        await asyncio.to_thread(exporter.close)
-
-
-class _Tracer:
-    def __init__(self, queries: Queries, exporter: "Exporter") -> None:
-        self._queries, self._exporter = queries, exporter
+class Tracer:
+    def __init__(self, runtime: Runtime) -> None:
+        self._queries = runtime.queries
+        self._exporter: Exporter | None = None
+        self._exporting: list[asyncio.Task[None]] = []
         self._ended: dict[int, float] = {}  # Each turn's deliveries are waited for until this time.
+        runtime.watchers.append(self._committed)
 
-    def committed(self, activity: Activity) -> None:
-        self._ended |= dict.fromkeys(activity.ended_turns, time.monotonic() + _DELIVERY_WAIT)
+    async def use(self, exporter: "Exporter | None") -> None:
+        """Send later traces to this exporter, and close the one before it."""
+        old, self._exporter = self._exporter, exporter
+        if exporter and not self._exporting:
+            self._exporting.append(asyncio.create_task(self._export_regularly()))
+        if old:
+            await asyncio.to_thread(old.close)
 
-    async def watch(self) -> None:
+    async def close(self) -> None:
+        await cancel(*self._exporting)
+        if self._exporter:
+            await self._export(last=True)
+            await self.use(None)
+
+    def _committed(self, activity: Activity) -> None:
+        if self._exporter:
+            self._ended |= dict.fromkeys(activity.ended_turns, time.monotonic() + _DELIVERY_WAIT)
+
+    async def _export_regularly(self) -> None:
         while True:
             await asyncio.sleep(_EXPORT_INTERVAL)
-            await self.export()
+            await self._export()
 
-    async def export(self, *, last: bool = False) -> None:
+    async def _export(self, *, last: bool = False) -> None:
         with suppress(StoreUnavailable):  # The turns are tried again in the next round.
             for number, until in list(self._ended.items()):
-                patient = not last and time.monotonic() < until
-                if patient and await self._queries.has_undelivered(number):
+                can_wait = not last and time.monotonic() < until
+                if can_wait and await self._queries.has_undelivered(number):
                     continue
-                if trace := await self._queries.trace(number):
+                if (trace := await self._queries.trace(number)) and self._exporter:
                     self._exporter.add(trace)
                 del self._ended[number]

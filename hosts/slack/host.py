@@ -48,7 +48,7 @@ class SlackHost(Host):
         signing_secret: str = "",
     ) -> None:
         """If `insiders_matter` is false, no message waits for the lookup of its sender's membership."""
-        self._insiders_matter = insiders_matter
+        self.insiders_matter = insiders_matter
         self._app_token = app_token.strip()
         # Slack uses either a socket or HTTP, never both.
         self._secret = "" if self._app_token else signing_secret.strip()
@@ -84,7 +84,7 @@ class SlackHost(Host):
             self._react_from = float("inf")
         self._writer.is_agent = "assistant:write" in scopes
         self._us = parse.Identity(user=us["user_id"], bot=us["bot_id"], team=us["team_id"])
-        self._users = UserDirectory(self._client, self._us, self._insiders_matter)
+        self._users = UserDirectory(self._client, self._us, lambda: self.insiders_matter)
 
     async def listen(self, accept: Accept) -> None:
         assert self._users is not None, "connect() comes first"

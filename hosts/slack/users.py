@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 from slack_sdk.web.async_client import AsyncWebClient
 
@@ -17,7 +18,9 @@ USABLE_FOR = 3600.0  # An answer is used for this long if Slack gives no newer o
 
 
 class UserDirectory:
-    def __init__(self, client: AsyncWebClient, us: parse.Identity, insiders_matter: bool) -> None:
+    def __init__(
+        self, client: AsyncWebClient, us: parse.Identity, insiders_matter: Callable[[], bool]
+    ) -> None:
         self._insiders_matter = insiders_matter
         self._client = client
         self._us = us
@@ -37,7 +40,7 @@ class UserDirectory:
         lookup = self._asking[bare.account]
         await asyncio.wait([lookup], timeout=LOOKUP_TIMEOUT)
         refused = lookup.done() and not lookup.cancelled() and lookup.result()
-        worth_waiting = self._insiders_matter and not refused
+        worth_waiting = self._insiders_matter() and not refused
         return self.recall(bare.account) or (None if worth_waiting else self.unconfirmed(bare))
 
     def recall(self, account: str) -> Sender | None:

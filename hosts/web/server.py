@@ -41,15 +41,20 @@ class Listener:
 class Server(Listener):
     def __init__(
         self,
-        tokens: Mapping[str, str],
+        hook_token: Callable[[str], str | None],
         routes: Mapping[str, Handler],
-        body_bytes: int,
+        body_bytes: Callable[[], int],
         accept: Accept,
         checks: Checks,
     ) -> None:
-        """`tokens` has each hook's bearer token, and `routes` are the platforms' own."""
-        self._tokens, self._accept, self._checks = tokens, accept, checks
-        app = web.Application(client_max_size=body_bytes)
+        """`routes` are the platforms' own. A reload can change the hooks' tokens and the body limit."""
+        self._hook_token, self._accept, self._checks = hook_token, accept, checks
+
+        @web.middleware
+        async def limit_body(request: web.Request, handler: Handler) -> web.StreamResponse:
+            return await handler(request.clone(client_max_size=body_bytes()))
+
+        app = web.Application(middlewares=[limit_body])
         app.add_routes([web.get("/healthz", _alive), web.get("/readyz", self._ready)])
         app.add_routes([web.post("/hooks/{name}", self._hook)])
         app.add_routes(web.post(path, handler) for path, handler in routes.items())
@@ -62,7 +67,7 @@ class Server(Listener):
     async def _hook(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
         # An unknown hook looks like a wrong token, so that names cannot be guessed.
-        if name not in self._tokens or not same(bearer(request), self._tokens[name]):
+        if not (token := self._hook_token(name)) or not same(bearer(request), token):
             log.warning("Refused a post to a hook from %s: unknown hook or wrong token", request.remote)
             refusal = problem(401, "Send this hook's token as `Authorization: Bearer TOKEN`.")
             refusal.headers["WWW-Authenticate"] = "Bearer"

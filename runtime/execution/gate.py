@@ -43,6 +43,9 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return Next.NOTHING
     if isinstance(prepared, BadCall):
         return refuse(tx, call, str(prepared))
+    # A reload came in between, and a new policy over the old tools could allow what neither file does.
+    if prepared.app and prepared.app is not tx.app:
+        return Next.NOTHING  # The runner prepares the call again.
     if went_stale(tx, turn, call):
         return Next.NOTHING
     if not tx.app.access.admits(turn.sender, channel):

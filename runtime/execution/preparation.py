@@ -49,6 +49,7 @@ class PreparedCall:
     problem: str = ""  # This says why the call could only fail. It is reported unless policy denies the call.
     unclaimed: bool = False  # The call runs on a worker, and none is ready for it yet.
     subcall: SubcallRequest | None = None  # This is set for a subcall, and `tool` is then its parent's.
+    app: AppContext | None = field(default=None, repr=False)  # Its tool and workspace came from this.
 
 
 async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | BadCall:
@@ -64,7 +65,7 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
     except BadCall as error:
         return error
     action, remote = tool if isinstance(tool, Action) else None, isinstance(tool, Remote) and tool.remote
-    prepared = PreparedCall(tool, args, workspace, subject, executor_of(tool), action, remote)
+    prepared = PreparedCall(tool, args, workspace, subject, executor_of(tool), action, remote, app=app)
     try:
         return _previewed(app, prepared, await tool.preview(args, workspace))
     except BadCall as error:

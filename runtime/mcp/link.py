@@ -33,7 +33,7 @@ class Link:
     def __init__(
         self, name: str, settings: McpSettings, secrets: Secrets, changed: Callable[[], None]
     ) -> None:
-        self._name, self._settings, self._secrets, self._changed = name, settings, secrets, changed
+        self._name, self._settings, self._secrets, self.changed = name, settings, secrets, changed
         self._connection: Connection | None = None
         self._listed: list[Any] = []
         self._wanted = asyncio.Event()  # A waiting call sets this, which ends the backoff.
@@ -44,11 +44,12 @@ class Link:
         self.tools: Mapping[str, McpTool] = {}
         self.health = f"it has not answered {_GREETING} yet"
         self.tried = False
+        self._in_use = True  # A reload that removes or replaces the server clears this.
 
     async def keep(self, home: Path, environ: Mapping[str, str], account: Account | None) -> None:
         chatter = OutputLog(f"MCP server {self._name}", self._secrets)
         backoff = Backoff(FIRST_WAIT, LONGEST_WAIT, jitter=True)
-        while True:
+        while self._in_use:
             connection, began = Connection(self._name, self._settings, account), time.monotonic()
             self._latest, self._at_once = connection, False
             try:
@@ -75,6 +76,11 @@ class Link:
         self._wanted.set()
         if self._latest:
             self._latest.retire()
+
+    def disconnect(self) -> None:
+        """Make `keep` return as soon as no call is in flight."""
+        self._in_use = False
+        self.reconnect()
 
     async def _serve(self, connection: Connection) -> None:
         step = _GREETING
@@ -125,13 +131,13 @@ class Link:
         self._wanted.clear()
         self._attempt.set()
         self._attempt = asyncio.Event()
-        self._changed()
+        self.changed()
 
     async def _adopt(self, listed: list[Any]) -> None:
         if listed != self._listed:
             # Use a thread, because checking a hundred schemas would hold up every chat.
             self.tools, self._listed = await asyncio.to_thread(self._build, listed), listed
-            self._changed()
+            self.changed()
 
     def _build(self, listed: list[Any]) -> dict[str, McpTool]:
         tools: dict[str, McpTool] = {}

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from runtime.mcp import stdio
 from runtime.mcp.account import Account
 from runtime.mcp.link import Link
 from runtime.mcp.names import prefix
@@ -33,16 +34,19 @@ class Servers:
         self._tools: Mapping[str, Tool] = {}
         self._settled = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
+        self._keeping: dict[str, asyncio.Task[None]] = {}
         self._started: dict[str, Link] = {}
         self._settle_timer: asyncio.Task[None] | None = None
         self.signed_in_by_link: dict[str, Account] = {}
 
-    def start(self) -> None:
+    def start(self, older: "Servers | None" = None) -> None:
         """Connects to all but the servers that wait for `use_sign_ins`."""
         for start, name in self._prefixes.items():
             if start != f"{name}__":
                 log.warning("MCP server %s: its tools' names start with %s, in rules too", name, start)
-        for name, own in self._settings.items():
+        if older:
+            self._take_over(older)
+        for name, own in self._unstarted():
             if not own.oauth:
                 self._connect(name, None)
             elif not own.oauth.signs_in:
@@ -51,7 +55,7 @@ class Servers:
 
     def use_sign_ins(self, database: Store | Location) -> None:
         """Connects to the servers whose tokens are in the database, which a standby must not write."""
-        for name, own in self._settings.items():
+        for name, own in self._unstarted():
             if own.oauth and own.oauth.signs_in:
                 vault = Vault(name, Cipher(self._environ[KEY_VARIABLE].strip()), database)
                 self.signed_in_by_link[name] = Account(name, own.url or "", own.oauth, self._secrets, vault)
@@ -61,16 +65,34 @@ class Servers:
 
     def reconnect(self, name: str) -> None:
         """Reconnect to a server whose account has changed, since its tools may have changed too."""
-        self._links[name].reconnect()
+        if link := self._links.get(name):
+            link.reconnect()
 
     def committed(self, effects: Effects) -> None:
         for name, rows in effects.signed_out.items():
             self.reconnect(name)
-            self._tasks.append(asyncio.create_task(self.signed_in_by_link[name].revoke(rows)))
+            if account := self.signed_in_by_link.get(name):
+                self._tasks.append(asyncio.create_task(account.revoke(rows)))
 
     def _connect(self, name: str, account: Account | None) -> None:
         link = self._started[name] = self._links[name]
-        self._tasks.append(asyncio.create_task(link.keep(self._home, self._environ, account)))
+        self._keeping[name] = asyncio.create_task(link.keep(self._home, self._environ, account))
+
+    def _unstarted(self) -> list[tuple[str, McpSettings]]:
+        return [(name, own) for name, own in self._settings.items() if name not in self._started]
+
+    def _take_over(self, older: "Servers") -> None:
+        """After a reload, keep the connection of each server whose settings and variables are the same."""
+        for name in list(older._keeping):
+            if self._definition(name) == older._definition(name):
+                self._links[name] = self._started[name] = older._links[name]
+                self._links[name].changed = self._changed
+                self._keeping[name] = older._keeping.pop(name)
+                if account := older.signed_in_by_link.get(name):
+                    self.signed_in_by_link[name] = account
+
+    def _definition(self, name: str) -> object:
+        return self._settings.get(name), stdio.environment(self._environ, {}), self._environ.get(KEY_VARIABLE)
 
     def _restart_settle_timer(self) -> None:
         if self._settle_timer:
@@ -95,8 +117,14 @@ class Servers:
     def health(self) -> Mapping[str, str]:
         return {name: link.health for name, link in self._links.items()}
 
+    async def finish_calls(self) -> None:
+        """Disconnect from each server as soon as it has no call in flight."""
+        for name in self._keeping:
+            self._links[name].disconnect()
+        await asyncio.gather(*self._keeping.values(), return_exceptions=True)
+
     async def close(self) -> None:
-        tasks, self._tasks = self._tasks, []
+        tasks, self._tasks, self._keeping = [*self._tasks, *self._keeping.values()], [], {}
         self._settled.set()
         for task in tasks:
             task.cancel()

@@ -26,6 +26,11 @@ class ModelPool:
         self._open.append((table, needs_price, model))
         return model
 
+    def swap(self, other: "ModelPool") -> None:
+        """Exchange clients with a pool that a reload has opened, which can then close the old ones."""
+        self._environ, other._environ = other._environ, self._environ
+        self._open, other._open = other._open, self._open
+
     async def close(self) -> None:
         for *_, model in self._open:
             await model.close()

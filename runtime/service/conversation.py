@@ -52,6 +52,7 @@ class Status:
     model: str | None
     sandboxed: bool
     sandbox_missing: bool
+    reload_refused: bool
     servers: Mapping[str, str]  # This is each MCP server's health.
 
 
@@ -199,6 +200,7 @@ class ConversationService:
             model=model.name if (model := app.settings.model_for(self.place.channel)) else None,
             sandboxed=workspace.sandboxed,
             sandbox_missing=workspace.sandbox_missing,
+            reload_refused=bool(app.reload_refused),
             servers=app.servers.health() if app.servers else {},
         )
 
@@ -280,7 +282,7 @@ class ConversationService:
             raise NotFound("There is no MCP server of that name. !mcp lists them.")
         if not table.oauth:
             raise Refused(
-                f"{server} has no sign-in set up. Add [mcp.{server}.oauth] to the config, and restart."
+                f"{server} has no sign-in set up. Add [mcp.{server}.oauth] to the config, and reload."
             )
         if not table.oauth.signs_in:
             raise Refused(f"{server} uses client credentials, so nobody signs in to it.")

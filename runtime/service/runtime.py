@@ -13,7 +13,7 @@ from runtime.access import Access
 from runtime.app_context import AppContext, Servers
 from runtime.approvals import prompts, votes
 from runtime.approvals.satisfiable import check_satisfiable
-from runtime.audit import audit_log, chain
+from runtime.audit import chain
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
 from runtime.maintenance import channel_moves
@@ -36,7 +36,7 @@ from runtime.protocol import (
     StoreUnavailable,
 )
 from runtime.secrets import Secrets, without_links
-from runtime.service import console_tokens
+from runtime.service import console_tokens, reloads
 from runtime.service.console import ConsoleService
 from runtime.service.conversation import ConversationService
 from runtime.service.mcp_sign_in import McpSignIns
@@ -88,13 +88,8 @@ def make_app_context(
         servers=servers,
         workspaces=Workspaces(settings, private, environ),
         hosts=frozenset(hosts),
-        version=chain.digest(_rules_of(settings, secrets))[:12],
+        version=chain.digest(reloads.rules_of(settings, secrets))[:12],
     )
-
-
-def _rules_of(settings: Settings, secrets: Secrets) -> str:
-    tables = {"people", "access", "policy", "channels", "workspace", "actions", "mcp", "agents", "hooks"}
-    return secrets.mask(settings.model_dump_json(include=tables, exclude_none=True))
 
 
 @dataclass(frozen=True)
@@ -164,9 +159,11 @@ class Runtime:
             if not isinstance(arrival, Moved):  # A move is noticed again at the next send.
                 await self.store.run(_receive, arrival, _report_bug)
 
-    async def adopt(self, app: AppContext) -> None:
-        """Switch to new settings. The change is written to the audit log before it applies."""
-        await self.store.run(_adopt, replace(app, started_at=self.store.app.started_at))
+    async def apply_reload(self, app: AppContext, changed: Sequence[str], waiting: Sequence[str]) -> None:
+        await self.store.run_until_committed(reloads.apply, app, changed, waiting)
+
+    async def refuse_reload(self, app: AppContext, why: str, lost_rights: Sequence[str]) -> None:
+        await self.store.run_until_committed(reloads.refuse, app, why, lost_rights)
 
     async def can_write(self) -> bool:
         try:
@@ -205,17 +202,8 @@ def _touch(tx: Tx) -> None:
     tx.db.merge(Inbox(key="ready", received_at=tx.now.replace(microsecond=0)))
 
 
-def _adopt(tx: Tx, app: AppContext) -> None:
-    tx.app, tx.effects.adopted = app, True
-    console_tokens.end_for_non_members(tx)
-    if audit_log.latest(tx, "policy.loaded").get("policy_version") != app.version:
-        rules = _rules_of(app.settings, app.secrets)
-        audit_log.record(tx, "policy.loaded", None, policy_version=app.version, settings=rules)
-    channel_moves.inherit_settings(tx)
-
-
 def _resume(tx: Tx) -> None:
-    _adopt(tx, tx.app)
+    reloads.adopt(tx, tx.app)
     channel_moves.finish_moving_files(tx)
     next_step.recover(tx, crashed=True)
     tx.effects.posted |= outbox.waiting_places(tx)
@@ -228,7 +216,8 @@ def _receive(tx: Tx, arrival: Arrival, handle: _Handler) -> None:
     if isinstance(arrival, Moved):
         channel_moves.rename(tx, arrival.old, arrival.new)
     elif isinstance(arrival, Alert):
-        alerts.receive(tx, arrival)
+        if arrival.hook in tx.app.settings.hooks:  # A reload may have removed it while its body arrived.
+            alerts.receive(tx, arrival)
     else:
         service = ConversationService(tx, arrival)
         if isinstance(arrival, Message) and arrival.echo:

@@ -1,10 +1,8 @@
 import json
-import logging
-from types import SimpleNamespace
 
 import pytest
 
-from bot import reloading, wiring
+from bot import wiring
 from bot.config import load_config
 from bot.config.models import AWS_SECRETS, KEY_VARIABLES, all_endpoints
 from runtime.model.catalog import PROVIDERS
@@ -114,37 +112,3 @@ def test_key_files_start_at_the_config_and_are_hidden_from_tools(load, tmp_path)
 def test_a_fault_in_a_channels_model_names_the_fix(load, keys, words):
     with pytest.raises(StartupError, match=words):
         load(f"{CHANNEL} = {{ {keys} }}")
-
-
-async def test_a_reload_takes_a_channels_model_only_if_it_opens_and_brings_no_new_secret(
-    load, tmp_path, caplog
-):
-    start = 'workspace.sandbox = "off"\nmodel = { name = "ollama:a", api_key = "known-since-start" }\n'
-    old, adopted = load(start), []
-
-    async def adopt(site):
-        adopted.append(site)
-
-    site = SimpleNamespace(hosts=["slack"], servers=None)
-    runtime = SimpleNamespace(models=wiring.models_of(old), store=SimpleNamespace(app=site), adopt=adopt)
-
-    async def reload(keys):
-        caplog.clear()
-        spare = f'{{ base_url = "{ELSEWHERE}", {keys} }}'
-        (tmp_path / "config.toml").write_text(
-            f'{start}{CHANNEL} = {{ name = "ollama:b", fallbacks = [{spare}] }}'
-        )
-        with caplog.at_level(logging.ERROR):
-            return await reloading.reload(old, runtime, None, None, None)
-
-    for keys, words in [
-        ('name = "openai:c", settings.temprature = 1', "fallbacks[0].settings.temprature"),
-        ('name = "openai:c", api_key = "not-masked-yet"', "needs a restart"),
-        ('name = "openai:c", settings.extra_headers.X-Api-Key = "not-masked-yet"', "needs a restart"),
-        ('name = "vertex:c", credentials = "not-hidden-yet.json"', "needs a restart"),
-    ]:
-        assert await reload(keys) is old
-        assert words in caplog.text and not adopted
-    await reload('name = "openai:c", api_key = "known-since-start"')
-    assert adopted[0].settings.model_for("slack:C1").name == "ollama:b"
-    await runtime.models.close()

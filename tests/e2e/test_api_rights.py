@@ -193,7 +193,7 @@ async def test_the_command_line_gives_members_a_link_beside_the_running_bot(slac
     assert sorted(entry["to"]["person"] for entry in s.audit("console.link_issued")) == names[:2]
 
 
-async def test_a_reload_ends_removed_and_changed_tokens_and_takes_no_unmasked_one(slack, api, caplog):
+async def test_a_reload_ends_removed_and_changed_tokens_and_takes_new_ones(slack, api):
     s, tokens = slack, slack.config["http"]["tokens"]
     await s.start()
     async with api.client.get("/v1/conversations/c/events", headers=api.headers("ana")) as stream:
@@ -202,9 +202,7 @@ async def test_a_reload_ends_removed_and_changed_tokens_and_takes_no_unmasked_on
         await reload(s)
         await asyncio.wait_for(stream.read(), 10)
     statuses = [(await api(user, "GET", "/v1/me")).status for user in ("ana", "ben", "new", "dee")]
-    assert statuses == [401, 401, 401, 200]
-    assert "no longer work: ben" in caplog.text and "tables changed" not in caplog.text
-    await s.restart()
+    assert statuses == [401, 401, 200, 200]
     assert (await api("new", "GET", "/v1/me")).json["person"] == "ben"
 
 

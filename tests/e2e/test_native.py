@@ -143,15 +143,12 @@ async def test_sighup_reloads_access_and_policy_and_a_bad_file_changes_nothing(t
     await s.prompt()
     s.config["access"]["members"] = ["ana", "eve"]
     s.config["policy"]["rules"] = [rule("allow", "touch *")]
-    s.config["limits"]["steps"] = 3
     await reloaded("Reloaded")
     s.config["policy"] = {"moed": "auto"}
     await reloaded("Kept the old config")
     s.config["policy"] = {"approvers": ["ana"], "quorum": 2}
     await reloaded("Kept the old config", 2)
-    s.config |= {"policy": {"mode": "auto"}, "workspace": {"sandbox": "auto"}}
-    await reloaded("need a restart: workspace")
-    assert all(cause in s.log for cause in ("wait for a restart: limits", "moed", "nobody could approve"))
+    assert "moed" in s.log and "nobody could approve" in s.log
     other = s.chat.thread()
     await s.say("!sh touch b", "ben", other)
     await s.say("!sh touch e", "eve", other)

@@ -121,6 +121,9 @@ class SlackApi:
         return {"user": found | {"is_restricted": user in self.guests}}
 
     async def _api_chat_postMessage(self, args):
+        # This method alone takes a user's id, and then posts in the app's direct chat with them.
+        if user := next((user for user in USERS if user_id(user) == args.get("channel")), None):
+            args = args | {"channel": channel_id(self.direct(user))}
         place = Place(f"slack:{args.get('channel')}", args.get("thread_ts", ""))
         self._check_place("send", place, args)
         if args.get("unfurl_links") is not False or args.get("unfurl_media") is not False:

@@ -21,6 +21,8 @@ def status(service: ConversationService, _: str) -> None:
         f"Sandbox: {'on' if now.sandboxed else 'none'}",
         *(f"MCP server {name}: {health}" for name, health in now.servers.items()),
     ]
+    if now.reload_refused:
+        lines.append("Config: the latest reload was refused, so an older config applies.")
     service.reply(Notice("\n".join(lines)))
 
 

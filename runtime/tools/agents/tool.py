@@ -120,14 +120,24 @@ class AgentTool:
 class Agents:
     """The configured agents. Their processes keep running through a reload that does not affect them."""
 
-    def __init__(self, settings: Mapping[str, AgentSettings], secrets: Secrets) -> None:
-        self.tools = [AgentTool(name, table, secrets) for name, table in settings.items()]
+    def __init__(
+        self, settings: Mapping[str, AgentSettings], secrets: Secrets, older: "Agents | None" = None
+    ) -> None:
+        same = {name for name, table in settings.items() if older and older._settings.get(name) == table}
+        kept = {tool.spec.name: tool for tool in (older.tools if older else ()) if tool.spec.name in same}
+        self._settings: Mapping[str, AgentSettings] = settings
+        self.tools: list[AgentTool] = [
+            kept.get(name) or AgentTool(name, table, secrets) for name, table in settings.items()
+        ]
 
-    async def review(self, may_stay: Callable[[str, Place, Workspace], bool]) -> None:
+    async def review(self, newer: "Agents | None", may_stay: Callable[[str, Place, Workspace], bool]) -> None:
         """End each process that the new settings rule out. `may_stay` is given the agent's name first."""
         for tool in self.tools:
-            why = "it was ended, as this channel's settings changed"
-            await tool.pool.end_unless(partial(may_stay, tool.spec.name), why)
+            if newer and tool in newer.tools:
+                why = "it was ended, as this channel's settings changed"
+                await tool.pool.end_unless(partial(may_stay, tool.spec.name), why)
+            else:
+                await tool.pool.end_unless(lambda *_: False, "it was ended, as its settings changed")
 
     async def close(self) -> None:
         await asyncio.gather(
