@@ -129,9 +129,10 @@ async def test_both_platforms_over_http_across_a_kill(both):
     assert sorted(s.lines()) == ["slack", "telegram"]
 
 
-async def test_sighup_reloads_access_and_policy_and_a_bad_file_changes_nothing(telegram):
+async def test_sighup_reloads_access_and_policy_and_a_bad_file_is_refused(telegram):
     s = telegram
     s.chat.enforce_rates = False
+    admins_chat = s.chat.direct("dee")
 
     async def reloaded(says, count=1):
         s.write_config()
@@ -149,6 +150,7 @@ async def test_sighup_reloads_access_and_policy_and_a_bad_file_changes_nothing(t
     s.config["policy"] = {"approvers": ["ana"], "quorum": 2}
     await reloaded("Kept the old config", 2)
     assert "moed" in s.log and "nobody could approve" in s.log
+    await s.sees("I refused to reload", admins_chat, count=2)
     other = s.chat.thread()
     await s.say("!sh touch b", "ben", other)
     await s.say("!sh touch e", "eve", other)

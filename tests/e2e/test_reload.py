@@ -35,7 +35,7 @@ def server(s, name, **keys):
 
 
 async def test_an_approver_whom_a_refused_file_drops_can_neither_vote_nor_ask(each):
-    s = each
+    s, admins_chat = each, each.chat.direct("dee")
     s.config["policy"] = {"approvers": ["ana", "ben"], "quorum": 2}
     async with served(s) as api:
         await s.start()
@@ -46,7 +46,7 @@ async def test_an_approver_whom_a_refused_file_drops_can_neither_vote_nor_ask(ea
         s.config["policy"]["approvers"] = s.config["access"]["members"] = ["ana"]
         del s.config["people"]["ben"], s.config["http"]["tokens"]["ben"]
         await reload(s)
-        told = await s.sees("I refused to reload", s.chat.direct("dee"))
+        told = await s.sees("I refused to reload", admins_chat)
         assert "takes from ben have ended" in told.text and "nobody could approve" in told.text
         (entry,) = s.audit("config.refused")
         assert entry["lost_rights"] == ["ben"] and "nobody could approve" in entry["why"]
@@ -69,12 +69,12 @@ async def test_an_approver_whom_a_refused_file_drops_can_neither_vote_nor_ask(ea
 
         s.config["policy"]["quorum"] = 1
         await reload(s)
-        await s.sees("I reloaded the config.", s.chat.direct("dee"))
+        await s.sees("I reloaded the config.", admins_chat)
         assert all(part["ok"] for part in (await api("dee", "GET", "/v1/health")).json["parts"])
 
 
 async def test_a_reload_applies_every_table_and_rotates_secrets_from_the_env_file(telegram, caplog):
-    s, env = telegram, telegram.folder / ".env"
+    s, env, admins_chat = telegram, telegram.folder / ".env", telegram.chat.direct("dee")
     env.write_text("HOOK=first-hook-value\nKEY=first-action-value\n")
     s.config["policy"]["rules"] = [rule("allow", "echo *")]
     s.config["hooks"] = {"pager": {"token": "${HOOK}", "channel": s.chat.group(2).channel}}
@@ -95,7 +95,7 @@ async def test_a_reload_applies_every_table_and_rotates_secrets_from_the_env_fil
         s.config["storage"] = {"url": "sqlite:///other.db"}
         await reload(s)
         del s.config["storage"]
-        await s.sees("wait for a restart: storage.", s.chat.direct("dee"))
+        await s.sees("wait for a restart: storage.", admins_chat)
         (entry,) = s.audit("config.reloaded")
         assert set(entry["changed"]) == {"access", "model", "actions", "mcp", "workspace", "limits", "hooks"}
         assert (await api("ben", "GET", "/v1/me")).status == 403

@@ -144,6 +144,20 @@ async def test_a_database_that_has_lost_recent_writes_is_read_afresh(telegram, b
     await s.sees("You said: Ana: hello")
 
 
+async def test_a_standby_does_not_give_back_rights_that_a_refused_file_took_away(telegram, bots):
+    s, admins_chat = telegram, telegram.chat.direct("dee")
+    leader = await bots(s).says("Serving")
+    standby = await bots(s).says("Standing by")
+    s.config["access"]["members"] = ["ana"]
+    s.config["policy"]["moed"] = "auto"
+    s.write_config()
+    leader.send_signal(signal.SIGKILL)
+    await standby.says("Serving")
+    await s.say("!sh touch asked", "ben", s.chat.direct("ben"))
+    await s.sees("You do not have access", s.chat.direct("ben"))
+    await s.sees("I refused to reload", admins_chat)
+
+
 async def test_a_standby_takes_over_under_the_file_as_it_is_and_outlasts_the_platform(telegram, bots):
     s = telegram
     leader = await bots(s).says("Serving")
