@@ -45,14 +45,15 @@ class WorkerContext:
     workspace: Workspace
     closing: asyncio.Event = field(default_factory=asyncio.Event)  # Once set, nothing new begins.
     closed: asyncio.Event = field(default_factory=asyncio.Event)  # Once set, running commands are ended.
+    connected: asyncio.Event = field(default_factory=asyncio.Event)  # Each new connection sets this.
 
 
 class Attempt:
     """Claims one job, does it and reports on it. It also receives the command's output, as its `Live`."""
 
-    def __init__(self, context: WorkerContext, job: str) -> None:
-        self._context = context
-        self._claim = {"id": job, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
+    def __init__(self, context: WorkerContext, job_id: str) -> None:
+        self._context, self.job_id = context, job_id
+        self._claim = {"id": job_id, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
         self.changed, self._go = asyncio.Event(), asyncio.Event()
         self._report: Report | None = None
         self._tail, self._began, self._confirmed = "", 0.0, 0.0

@@ -13,7 +13,6 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import DictRow, dict_row
 
-from runtime.protocol import StoreUnavailable
 from runtime.store import postgres
 from runtime.store.location import Postgres
 
@@ -51,16 +50,13 @@ async def listen(
 class Link:
     def __init__(self, where: Postgres) -> None:
         self.where = where
-        self.patient = True  # waits for a database that is away
         self._link: psycopg.AsyncConnection[DictRow] | None = None
         self._lock, self._away = asyncio.Lock(), False
 
     async def rows(self, query: str, /, **values: Any) -> list[DictRow]:
-        """It may take effect twice, if an answer is lost. Raises `StoreUnavailable` unless `patient`."""
+        """Run a statement, waiting through any outage. It may take effect twice if an answer is lost."""
         # The statement is shielded because the server cancels it later, and could hit the next one instead.
         while (found := await asyncio.shield(self._try(query, values))) is None:
-            if not self.patient:
-                raise StoreUnavailable(f"{self.where} is away")
             await asyncio.sleep(RETRY)
         return found
 

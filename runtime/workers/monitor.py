@@ -2,6 +2,9 @@
 
 No clocks are compared between machines. The bot counts its own ticks in each row, and the worker zeroes the
 count with each heartbeat. While the bot or the database is away there are no ticks, so no worker looks lost.
+
+Procrastinate's own heartbeat cannot serve here. It stops for good when one beat fails, so a command that
+outlives an outage of the database would be reported as lost while it still runs.
 """
 
 import asyncio
@@ -10,7 +13,7 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
-from sqlmodel import col, select, text
+from sqlmodel import col, select, update
 
 from runtime import calls
 from runtime.conversations import outbox, turn_state
@@ -35,10 +38,6 @@ S = CallState
 TICK = 1.0  # This is in seconds.
 # These count ticks. The first limits a worker's silence, and the others the wait for a worker to take a job.
 LOST_AFTER, TELL_AFTER, PREVIEW_WAIT, VERIFY_WAIT = 20, 3, 5, 30
-# A job that is no longer `todo` was fetched, so its errand should soon be claimed.
-_COUNT = text("""update errand set waited = waited + 1, silent = case when state = 'queued' and exists (
-    select from procrastinate_jobs job where job.id = job_id and job.status = 'todo'
-) then 0 else silent + 1 end where host = any(:hosts)""")
 
 
 def check_storage(settings: Settings) -> None:
@@ -129,7 +128,7 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
     ours, tails = col(WorkerJob.host).in_(tx.app.hosts), {}
     query = select(WorkerJob).where(ours).with_for_update()
     if ticks:
-        tx.run(_COUNT, hosts=list(tx.app.hosts))
+        tx.run(update(WorkerJob).where(ours).values(waited=WorkerJob.waited + 1, silent=WorkerJob.silent + 1))
     else:
         query = query.where(col(WorkerJob.state).in_([State.READY, State.DONE, State.RETURNED]))
     for job in tx.all(query):
@@ -147,7 +146,7 @@ def _review(tx: Tx, ticks: bool) -> tuple[bool, dict[str, str]]:
 
 def _settle(tx: Tx, turn: Turn, call: Call, job: WorkerJob) -> bool:
     """Record, expire or resend the job as its state requires. Returns whether the job is over."""
-    lost = job.silent >= LOST_AFTER
+    lost = worker_jobs.is_lost(tx, job, LOST_AFTER)
     if job.part == JobPhase.PREVIEW and call.state == S.PROPOSED:
         unanswered = lost or (job.state == State.QUEUED and job.waited >= PREVIEW_WAIT)
         if job.state == State.RETURNED:

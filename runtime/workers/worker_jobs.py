@@ -3,7 +3,7 @@
 from dataclasses import replace
 from secrets import token_hex
 
-from sqlmodel import col, func, select, text
+from sqlmodel import col, func, select
 
 from runtime import calls
 from runtime.execution import outcomes
@@ -50,13 +50,23 @@ def send_again(tx: Tx, job: WorkerJob) -> None:
     send(tx, fresh)
 
 
+def is_lost(tx: Tx, job: WorkerJob, ticks: int) -> bool:
+    """Return whether a worker fetched the job, and has then said nothing about it for that many ticks."""
+    from runtime.workers import job_queue
+
+    if job.silent >= ticks and job.state == State.QUEUED and job_queue.is_waiting(tx, job):
+        job.silent = 0
+    return job.silent >= ticks
+
+
 def tell_worker(tx: Tx, job: WorkerJob) -> None:
     tx.db.exec(select(func.pg_notify(TO_WORKERS, job.id)))
 
 
 def withdraw(tx: Tx, job: WorkerJob) -> None:
-    # Procrastinate can cancel only a job that nobody has fetched, and a dead worker's would stay for ever.
-    tx.run(text("delete from procrastinate_jobs where id = :id"), id=job.job_id)
+    from runtime.workers import job_queue
+
+    job_queue.cancel(tx, job)
     if job.state != State.DONE:
         tell_worker(tx, job)
     tx.db.delete(job)

@@ -44,7 +44,7 @@ class Crew:
         s.config["actions"] = {"deploy": self.action}
         s.config["policy"]["mode"] = "auto"
 
-    async def start(self, config=None, says="Serving", **how):
+    async def start(self, config=None, says="Serving", concurrency=4, **how):
         home = self._s.folder / f"worker{len(self.started)}"
         home.mkdir()
         (home / "deploy.sh").write_text(f"#!/bin/sh\n{self.script}\n")
@@ -52,7 +52,8 @@ class Crew:
         (home / ".env").write_text(f"PROD_TOKEN={SECRET}\n")
         (home / "config.toml").write_text(tomli_w.dumps(config or self._s.config))
         (log := home / "log").touch()
-        process = Forked(["worker", "--queue", "prod"], [os.devnull, log, log], cwd=home, **how)
+        command = ["worker", "--queue", "prod", "--concurrency", concurrency]
+        process = Forked(command, [os.devnull, log, log], cwd=home, **how)
         process.home, process.log = home, log.read_text
         self.started.append(process)
         await until(lambda: says in process.log(), why=process.log)
@@ -242,6 +243,30 @@ async def test_a_call_outlives_a_crash_of_the_bot_and_a_restart_of_the_database(
     await s.sees("all done", count=2)
     assert s.lines() == ["api", "web"] and not s.count("unknown")
     assert s.query("select max(crashes) from turn") == [(0,)]
+
+
+async def test_after_an_outage_a_busy_worker_keeps_its_command_and_fills_its_free_room(s, crew, postgres):
+    crew.script = WAITS
+    process = await crew.start(concurrency=2)
+    await s.start()
+    await s.say("!run deploy service=first")
+    await until(s.lines)
+    postgres.stop("immediate")
+    try:
+        await until(lambda: "Waiting for postgresql://" in process.log())
+    finally:
+        postgres.start()
+    await until(lambda: s.app.runtime.store.silence < 0.5)
+    await s.ask("!run deploy service=second", place=s.chat.thread())
+    await until(lambda: s.lines() == ["first", "second"])
+    await s.ask("!run deploy service=third", place=(last := s.chat.thread()))
+    await s.sees("No worker has taken deploy", last)
+    assert s.lines() == ["first", "second"]
+    (s.work / "go").touch()
+    await until(lambda: len(s.audit("call.ok")) == 3)
+    assert s.lines() == ["first", "second", "third"]
+    listeners = "select 1 from pg_stat_activity where query like '%procrastinate_queue%'"
+    await until(lambda: s.query(f"{listeners} and pid != pg_backend_pid()"))
 
 
 async def test_a_worker_waits_for_the_tables_and_refuses_what_cannot_work(s, crew, postgres):
