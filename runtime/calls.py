@@ -48,7 +48,7 @@ def propose(
     tx: Tx, turn: Turn, position: int, proposal: Proposal, parent: Call | None = None, part: int = 0
 ) -> Call:
     secrets = tx.app.secrets
-    args, seals = secrets.seal(_normal_form(proposal.args))
+    args, seals = secrets.seal_call(_normal_form(proposal.args))
     name = secrets.mask(proposal.tool)
     call = Call(
         id=token_hex(12),
@@ -76,7 +76,7 @@ def propose(
 
 def digest(secrets: Secrets, tool: str, args: str) -> str:
     """Return a value that is equal for calls with the same tool and the same arguments."""
-    return chain.digest([secrets.mask(tool), *secrets.seal(_normal_form(args))])
+    return chain.digest([secrets.mask(tool), *secrets.seal_call(_normal_form(args))])
 
 
 def move(

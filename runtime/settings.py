@@ -5,7 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, Strict
+import re2
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, Strict
 
 from runtime.util.durations import Duration
 
@@ -213,6 +214,24 @@ class ScheduleSettings(Table):
     timezone: str = "UTC"  # It applies to times that name no zone.
 
 
+def _linear_pattern(pattern: str) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        matches_nothing = re2.compile(pattern, options).search("")
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(f"this is not an RE2 pattern ({cause}). RE2 has no lookaround or \\1") from None
+    if matches_nothing:
+        raise ValueError("this pattern matches empty text, and so any text")
+    return pattern
+
+
+class RedactSettings(Table):
+    patterns: list[Annotated[str, AfterValidator(_linear_pattern)]] = []
+    allow: list[Annotated[str, AfterValidator(_linear_pattern)]] = []
+
+
 class Settings(Table):
     model: ModelSettings | None = None
     storage: Storage = Storage()
@@ -223,6 +242,7 @@ class Settings(Table):
     channels: dict[str, ChannelSettings] = {}
     limits: Limits = Limits()
     audit: AuditSettings = AuditSettings()
+    redact: RedactSettings = RedactSettings()
     actions: dict[str, ActionSettings] = {}
     mcp: dict[str, McpSettings] = {}
     agents: dict[str, AgentSettings] = {}

@@ -79,12 +79,14 @@ def config_of(draft: Draft, settings: BotSettings, home: Path) -> Config:
     private = [file, file.with_name(".env")] if file else []
     for _, endpoint in all_endpoints(settings):
         private += credential_files(endpoint, draft.environ)
+    secrets = Secrets(draft.secrets)
+    secrets.configure(settings.redact.patterns, settings.redact.allow)
     return Config(
         settings=settings,
         file=file,
         home=home,
         environ=draft.environ,
-        secrets=Secrets(draft.secrets),
+        secrets=secrets,
         database=location_of(settings.storage.url),
         private=tuple(dict.fromkeys([*private, *(Path(os.path.realpath(path)) for path in private)])),
         origins=draft.origins,

@@ -116,7 +116,7 @@ def _check_passed_variables(draft: Draft) -> None:
     tokens = Secrets(written | model_secrets(draft))
     lent = {name: key for key, _ in draft.find(*OWN_ENV) for name in draft.references.get(key, ())}
     for key, value in draft.find("agents.*.env.*", "agents.*.command.#"):
-        if isinstance(value, str) and tokens.mask(value) != value:
+        if isinstance(value, str) and tokens.own.mask(value) != value:
             draft.fault(key, "it holds one of the bot's own tokens, which no agent may see; give it its own")
     for key, name in draft.find("workspace.env.#", "channels.*.workspace.env.#"):
         value = draft.environ.get(name)
@@ -125,7 +125,7 @@ def _check_passed_variables(draft: Draft) -> None:
         elif name in lent and name in draft.secrets and name not in ours:
             fix = "remove it here or, if it is no secret, there: actions get these variables too"
             draft.fault(key, f"{name} is kept secret for {dotted(lent[name])} alone; {fix}")
-        elif name in ours or (value and secrets.mask(value) != value):
+        elif name in ours or (value and secrets.own.mask(value) != value):
             draft.fault(
                 key, f"{name} holds one of the bot's own secrets, which no command may see; remove it"
             )

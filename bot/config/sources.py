@@ -116,7 +116,7 @@ def _keep_for_worker(draft: Draft, queue: str) -> None:
         others = [name for name in queues.values() if isinstance(name, str)]
         fix = suggest(queue, others, f"add queue = {quoted(queue)} to each that this worker may run")
         draft.fault(("actions",), f"no action has the queue {quoted(queue)}; {fix}")
-    draft.data = {"storage": draft.data.get("storage", {}), "actions": ours}
+    draft.data = {name: draft.data.get(name, {}) for name in ("storage", "redact")} | {"actions": ours}
 
 
 def split_admins(text: str) -> list[str]:

@@ -10,7 +10,7 @@ from runtime.protocol import DeliveryPort, Failure, Notice, Place, Quote, Unavai
 from runtime.secrets import without_links
 from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
-from runtime.util.text import shortened, storable
+from runtime.util.text import decode_text, shortened, storable
 
 _FILES = 10
 _FILE_CHARS = 40_000
@@ -64,9 +64,10 @@ def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fetched) 
     if file.media_type:
         file.image = data
         return file
-    if b"\0" in data or data.startswith(b"%PDF"):
+    text = decode_text(data)
+    if "\0" in text or text.startswith("%PDF"):
         raise Unavailable(f"that kind of file is not supported. {_TAKES}")
-    text = app.secrets.mask(data.decode("utf-8-sig", errors="replace"))
+    text = app.secrets.mask(text)
     file.text = shortened(text, _FILE_CHARS) or "(empty)"
     if "\ufffd" in text:
         found.remarks.append(Notice(f"Part of {file.name} is not UTF-8, so some characters were lost."))

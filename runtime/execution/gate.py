@@ -55,7 +55,7 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     call.risk = prepared.subject.risk
     record_verdict(tx, call, decision.verdict, decision.grants)
     call.evidence = call.evidence | {
-        "subject": tx.app.secrets.mask(grants.exact_rule(prepared.subject).match or "")
+        "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or "")
     }
     effect = decision.verdict.effect
     if effect == "deny" or (not prepared.unclaimed and (effect == "allow" or call.state == S.CLEARED)):

@@ -32,7 +32,7 @@ def check(app: AppContext, change: Change) -> None:
     if not (has_owner or any(fnmatchcase(name, change.tool) for name in app.tools)):
         raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(app.tools)}.")
     if change.match and app.secrets.mask(change.match) != change.match:
-        raise ValueError("That pattern holds one of the bot's secrets.")
+        raise ValueError("That pattern holds a secret.")
     check_rule(RuleSettings(effect=change.effect, tool=change.tool, match=change.match))
 
 

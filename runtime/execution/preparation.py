@@ -7,7 +7,7 @@ from runtime.app_context import AppContext
 from runtime.audit import chain
 from runtime.execution.database_tools import DatabaseTool
 from runtime.policy.contract import Subject
-from runtime.secrets import MissingSecret
+from runtime.secrets import PLACEHOLDER, MissingSecret
 from runtime.store.tables import Call
 from runtime.tools.actions.tool import Queued
 from runtime.tools.contract import Action, Args, BadCall, Preview, Remote, SubcallRequest, Tool, Workspace
@@ -58,7 +58,12 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
     if not (tool := tools.get(call.tool)):
         return BadCall(f"There is no such tool here. The tools are: {', '.join(tools) or 'none'}.")
     try:
-        args = tool.parse(app.secrets.unseal(call.args, call.seals))
+        text = app.secrets.unseal(call.args, call.seals)
+        if restored := getattr(tool, "restores_placeholders_in", ()):
+            _refuse_placeholders(repr([arg for key, arg in tool.parse(text).items() if key not in restored]))
+        else:
+            _refuse_placeholders(text)
+        args = tool.parse(text)
         subject = tool.subject(args, workspace)
     except MissingSecret as error:
         return BadCall(str(error))
@@ -77,9 +82,20 @@ async def prepare_subcall(app: AppContext, channel: str, tool: Tool, subcall: Su
         tool, subcall.args, app.workspaces.of(channel), subcall.subjects[0], subcall=subcall
     )
     try:
+        _refuse_placeholders(repr(subcall.args))
         return _previewed(app, prepared, await subcall.preview(prepared.workspace))
     except BadCall as error:
         return replace(prepared, problem=str(error))
+
+
+def _refuse_placeholders(arguments: str) -> None:
+    """A call that ran with a placeholder would store or send that text in place of the real secret."""
+    if found := PLACEHOLDER.search(arguments):
+        raise BadCall(
+            f"{found[0]} is a placeholder for a masked secret, not the secret itself. Only write_file and "
+            "edit_file can put it back, in the file that it came from. Have a command read the value from "
+            "where it is kept, without printing it."
+        )
 
 
 def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> PreparedCall:
@@ -88,5 +104,5 @@ def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> Pre
     fingerprints["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
     fingerprints["the workspace's settings"] = chain.digest(repr(reach))
-    shown, output = app.secrets.mask(preview.text), None if prepared.action else ""
+    shown, output = app.secrets.mask_call(preview.text), None if prepared.action else ""
     return replace(prepared, shown=shown, fingerprints=fingerprints, dry_run_output=output)

@@ -57,7 +57,7 @@ class Draft(Listener):
             await self._tell(f"{model} is busy, so I will try again in {seconds:.0f} s. !stop ends the wait.")
 
     def text(self) -> str:
-        return self._secrets.mask_so_far("".join(self._deltas))[0]
+        return self._secrets.mask_draft("".join(self._deltas))
 
     def whole(self) -> str:
         return self._secrets.mask("".join(self._deltas))

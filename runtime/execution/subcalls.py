@@ -33,7 +33,7 @@ def recall(tx: Tx, call_id: str) -> str:
 
 
 def keep(tx: Tx, call_id: str, memo: str) -> None:
-    tx.db.get_one(Call, call_id).memo = tx.app.secrets.mask(memo)
+    tx.db.get_one(Call, call_id).memo = tx.app.secrets.own.mask(memo)
 
 
 def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared: PreparedCall) -> CallState:
@@ -44,7 +44,7 @@ def advance(tx: Tx, call_id: str, number: int, request: SubcallRequest, prepared
     if not (subcall := _find(tx, parent, number)):
         proposal = Proposal("", request.subjects[0].tool, json.dumps(request.args))
         subcall = calls.propose(tx, turn, parent.position, proposal, parent, number)
-        subcall.summary = calls.brief(tx.app.secrets.mask(request.summary))
+        subcall.summary = calls.brief(tx.app.secrets.mask_call(request.summary))
     if gate.admit(tx, subcall.id, prepared) is Next.RUN:
         calls.show(tx, subcall)
     if subcall.state in (S.EXPIRED, S.CANCELLED):

@@ -93,7 +93,8 @@ class McpTool:
 
     def _result(self, answer: Mapping[str, Any], call: Call, workspace: Workspace, call_id: str) -> Result:
         with closing(Output(self._secrets, workspace)) as output:
-            output.feed((_MISSED * call.missed_question + result_text(answer)).encode(errors="replace"))
+            whole = _MISSED * call.missed_question + result_text(answer)
+            output.feed(whole.encode(errors="replace"), last=True)
             text, failed = output.finish(call_id), bool(answer.get("isError"))
             return Result(not failed, text, "tool error" if failed else "", whole=output.saved)
 

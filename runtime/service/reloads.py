@@ -14,6 +14,7 @@ from runtime.protocol import Notice, Place, Sender
 from runtime.secrets import Secrets
 from runtime.service import console_tokens
 from runtime.settings import Settings
+from runtime.store import masking_key
 from runtime.store.tables import Conversation, Turn
 from runtime.store.transactions import Tx
 from runtime.util.text import shortened, storable
@@ -29,6 +30,8 @@ def rules_of(settings: Settings, secrets: Secrets) -> str:
 
 def adopt(tx: Tx, app: AppContext) -> None:
     tx.app, tx.effects.adopted = replace(app, started_at=tx.app.started_at), True
+    app.secrets.key = masking_key.load(tx)
+    app.secrets.configure(app.settings.redact.patterns, app.settings.redact.allow)
     console_tokens.end_for_non_members(tx)
     if audit_log.latest(tx, "policy.loaded").get("policy_version") != app.version:
         rules = rules_of(app.settings, app.secrets)

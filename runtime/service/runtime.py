@@ -88,7 +88,7 @@ def make_app_context(
         servers=servers,
         workspaces=Workspaces(settings, private, environ),
         hosts=frozenset(hosts),
-        version=chain.digest(reloads.rules_of(settings, secrets))[:12],
+        version=chain.digest(secrets.mask_for_digest(reloads.rules_of(settings, secrets)))[:12],
     )
 
 

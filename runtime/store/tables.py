@@ -467,6 +467,15 @@ class SignIn(SQLModel, table=True):
     expires_at: datetime | None = None
 
 
+class MaskingKey(SQLModel, table=True):
+    """Its one row holds the key that `runtime.secrets.placeholders` derives IDs from."""
+
+    __tablename__ = "maskingkey"
+
+    id: int = Field(primary_key=True)
+    value: str
+
+
 class Lease(SQLModel, table=True):
     """Says which process leads. Only PostgreSQL uses it; see `runtime.store.lease`."""
 

@@ -30,7 +30,7 @@ def add(
     if len(of(tx, where.channel)) >= _MOST:
         raise BadCall(f"This channel already has {_MOST} schedules. Remove one with !schedule remove ID.")
     if len(shown) > MOST_CHARS or tx.app.secrets.mask(shown + text) != shown + text:
-        raise BadCall(f"A schedule holds at most {MOST_CHARS:,} characters, and none of the bot's secrets.")
+        raise BadCall(f"A schedule holds at most {MOST_CHARS:,} characters, and no secrets.")
     try:
         time = parse_when(when, tx.app.settings.schedules.timezone, tx.now)
     except ValueError as error:

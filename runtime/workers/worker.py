@@ -11,6 +11,7 @@ from psycopg.errors import InsufficientPrivilege, UndefinedTable
 
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
+from runtime.secrets.placeholders import Key
 from runtime.settings import ActionSettings, Settings, WorkspaceSettings
 from runtime.store.database import revisions
 from runtime.store.location import Postgres
@@ -45,6 +46,7 @@ class Worker:
         self._link, self._known = Link(where), revisions()
         self._context = WorkerContext(self._link, queue, runbooks, _workspace(private, environ))
         self._attempts: dict[Attempt, asyncio.Task[None]] = {}
+        self._secrets = secrets
         self._fault: Exception | None = None
 
     async def serve(self, stop: asyncio.Event, concurrency: int) -> None:
@@ -127,7 +129,14 @@ class Worker:
             raise StartupError(
                 f"{self._link.where} was written by a newer sayso. Upgrade sayso.", "storage.url"
             )
-        return found == [{"version_num": self._known[0]}]
+        if found != [{"version_num": self._known[0]}]:
+            return False
+        # Without the bot's key, output is still masked, but with IDs that differ from the bot's.
+        allowed = "select 1 where has_table_privilege('maskingkey', 'select')"
+        if await self._link.rows(allowed):
+            for row in await self._link.rows("select value from maskingkey"):
+                self._secrets.key = Key(bytes.fromhex(row["value"]))
+        return True
 
 
 def _workspace(private: Sequence[Path], environ: Mapping[str, str]) -> Workspace:

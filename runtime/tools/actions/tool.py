@@ -70,7 +70,7 @@ class Runbook:
 
     def shown(self, args: Args) -> str:
         # The words are masked first, because quoting can break up a secret.
-        return shlex.join(map(self._secrets.mask, self._argvs(args)["command"]))
+        return shlex.join(map(self._secrets.own.mask, self._argvs(args)["command"]))
 
     def timeout(self, workspace: Workspace) -> timedelta:
         return self._action.timeout or workspace.timeout
@@ -154,7 +154,7 @@ class Runbook:
         }
         whole = self._action.model_dump(mode="json", exclude={"description", "timeout"}) | {"env": env}
         text = json.dumps([folder, str(self._action.timeout), whole], sort_keys=True)
-        return hashlib.sha256(self._secrets.mask(text).encode()).hexdigest()
+        return hashlib.sha256(self._secrets.own.mask(text).encode()).hexdigest()
 
 
 class Queued(Runbook):
@@ -165,7 +165,7 @@ class Queued(Runbook):
         return self._action.queue or ""
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
-        if any(self._secrets.mask(text) != text for text in _texts(args).values()):
+        if any(self._secrets.own.mask(text) != text for text in _texts(args).values()):
             raise BadCall("It holds one of the bot's own secrets, which are never sent to a worker.")
         # The folder is left out of the fingerprint, because a standby may have it elsewhere.
         return Preview(self.shown(args), {DEFINITION: self._definition("")})

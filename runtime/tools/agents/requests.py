@@ -21,6 +21,7 @@ from runtime.secrets import Secrets
 from runtime.tools.arguments import NOT_TEXT
 from runtime.tools.builtin import diff
 from runtime.tools.builtin.files import ReadFile, WriteFile
+from runtime.tools.builtin.rewriting import MaskedFile
 from runtime.tools.contract import BadCall, Preview, SubcallRequest, Workspace
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace.fingerprints import file_fingerprints
@@ -183,7 +184,8 @@ class Request:
         for each in self._diffs:
             name = _one_line(each.path.removeprefix(f"{self._workspace.folder}/"))
             # Mask each side before it is split into lines, because a secret may span several.
-            old, new = (self._secrets.mask(side or "") for side in (each.old_text, each.new_text))
+            file = MaskedFile(name, each.old_text or "", self._secrets)
+            old, new = file.masked, file.show(each.new_text)
             was = name
             if each.old_text is None:  # An agent may also omit the old text of a file that it overwrites.
                 exists = os.path.lexists(self._workspace.folder / each.path)

@@ -1,5 +1,6 @@
 """The file tools: read_file, list_files, write_file, edit_file and send_file."""
 
+import codecs
 import hashlib
 import io
 import os
@@ -11,19 +12,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from runtime.policy.contract import Risk, Subject
-from runtime.secrets import MASK, Secrets
+from runtime.secrets import Secrets
 from runtime.tools import disk
-from runtime.tools.arguments import Param, Signature
+from runtime.tools.arguments import NOT_TEXT, Param, Signature
 from runtime.tools.builtin import diff
+from runtime.tools.builtin.rewriting import MaskedFile
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
 from runtime.tools.process.output import HEAD, Excerpt, size_limit
 from runtime.tools.reach import locate, shown
 from runtime.tools.waiting import in_thread
+from runtime.util.text import decode_text
 
 _PATH = Param("Relative to the workspace, or absolute.")
 _OFFSET = Param("Characters to skip, to go on where a result was cut.", default=0)
 _BOM = "\ufeff"
-_NOT_TEXT = "is not UTF-8 text (it may be binary, UTF-16 or a legacy encoding)"
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_NOT_TEXT = "is not UTF-8 text, nor UTF-16 with a byte order mark (it may be binary)"
 
 
 class _FileTool(ABC):
@@ -84,7 +88,7 @@ class _Reader(_FileTool):
 
     def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
         offset = args.get("offset", 0)
-        excerpt = Excerpt(self._secrets, offset)
+        excerpt = Excerpt(self._secrets, offset, exact=True)
         for chunk in self._chunks(args, workspace, path):
             excerpt.feed(chunk)
         excerpt.feed(b"", last=True)
@@ -98,11 +102,16 @@ class _Reader(_FileTool):
 
 
 class ReadFile(_Reader):
-    signature = Signature("read_file", "Read a text file.", path=_PATH, offset=_OFFSET)
+    signature = Signature(
+        "read_file",
+        "Read a text file. When you rewrite it, copy each [secret:...] as it is, and the real value stays.",
+        path=_PATH,
+        offset=_OFFSET,
+    )
     nothing = "(empty file)"
 
     def _chunks(self, args: Args, workspace: Workspace, path: Path) -> Iterator[bytes]:
-        data = _content(args, workspace, path).removeprefix(_BOM.encode())
+        data = decode_text(_content(args, workspace, path)).encode()
         if b"\0" in data[:1024]:
             raise BadCall(f"{args['path']} {_NOT_TEXT}. Use shell to look at it.")
         for at in range(0, len(data), 1 << 16):
@@ -134,12 +143,11 @@ class SendFile(_FileTool):
 
     def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
         data = self._read(args, workspace, path)
-        # This decoding is reversible, so every byte outside a secret stays as it is.
-        masked = self._secrets.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        masked = _encoded(self._secrets.mask(_decoded(data)), data)
         name = _one_line(self._secrets.mask(os.path.basename(shown(workspace, path))))
         text = f"{name} ({len(masked):,} bytes) is on its way to the chat."
         if masked != data:
-            text += f" Secrets in it became {MASK}, which may break a file that is not text."
+            text += " Secrets in it were masked, which may break a file that is not text."
         return Result(True, text, "secrets masked" if masked != data else "", upload=(name, masked))
 
     def _read(self, args: Args, workspace: Workspace, path: Path) -> bytes:
@@ -150,50 +158,54 @@ class SendFile(_FileTool):
 
 class _Writer(_FileTool):
     risk: Risk = "write"
+    restores_placeholders_in: tuple[str, ...]  # A placeholder in any other argument is refused.
     _one_at_a_time = threading.Lock()  # Two edits of one file at the same time could lose one of them.
 
     def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
-        old, new = self._plan(args, workspace, path)
+        old, file, text = self._plan(args, workspace, path)
         lines, name = [_title(args, workspace, path)], _one_line(shown(workspace, path))
-        before = "" if old is None else _text(old)
-        if old is not None and before is None:
+        is_text = old is None or _is_text(old)
+        if old and not is_text:
             lines.append(f"This replaces all {len(old):,} bytes of a file that is not UTF-8 text.")
-        if old == new:
+        if old == _encoded(text, old):
             lines.append("No change.")
         else:
             # Mask each side before it is split into lines, because a secret may span several.
-            sides = (self._secrets.mask(side) for side in (before or "", new.decode()))
-            hunks = diff.unified(next(sides), next(sides), "/dev/null" if old is None else name, name)
-            lines.append(hunks.removesuffix("\n"))
-            if self._inside(before or "") != self._inside(new.decode()):
+            before, after = file.masked if is_text else "", file.show(text)
+            lines.append(diff.unified(before, after, "/dev/null" if old is None else name, name)[:-1])
+            if self._own_secrets(_decoded(old or b"")) != self._own_secrets(text):
                 lines.append("This adds, removes or replaces one of the bot's secrets.")
+            if file.loses_a_secret(text):
+                lines.append("This removes or replaces a secret in the file.")
         return Preview("\n".join(lines), {shown(workspace, path): _digest(path, old)})
 
-    def _inside(self, text: str) -> list[str]:
-        return [name for _, name in self._secrets.seal(text)[1]]
+    def _own_secrets(self, text: str) -> list[str]:
+        return [name for _, _, name in self._secrets.own.find(text)]
 
     def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
         name = self._secrets.mask(shown(workspace, path))
         with self._one_at_a_time:
-            old, new = self._plan(args, workspace, path)
-            if old == new:
+            old, _, text = self._plan(args, workspace, path)
+            if old == (new := _encoded(text, old)):
                 return Result(True, f"{name} already has this content.", "no change")
             disk.replace(path, io.BytesIO(new))
         verb = "Created" if old is None else "Changed"
         return Result(True, f"{verb} {name} ({len(new):,} bytes).", changed=(name,))
 
-    def _plan(self, args: Args, workspace: Workspace, path: Path) -> tuple[bytes | None, bytes]:
+    def _plan(self, args: Args, workspace: Workspace, path: Path) -> tuple[bytes | None, MaskedFile, str]:
+        """Return the file's bytes, which are None if it is new, its masked text, and its new real text."""
         try:
             old = _content(args, workspace, path)
         except FileNotFoundError:
             old = None
-        new = self._rewrite(args, old).encode()
-        if len(new) > workspace.file_bytes:
+        file = MaskedFile(args["path"], _decoded(old or b""), self._secrets)
+        text = self._rewrite(args, old, file)
+        if len(_encoded(text, old)) > workspace.file_bytes:
             raise BadCall(f"{args['path']} would be over the limit of {size_limit(workspace.file_bytes)}.")
-        return old, new
+        return old, file, text
 
     @abstractmethod
-    def _rewrite(self, args: Args, old: bytes | None) -> str: ...
+    def _rewrite(self, args: Args, old: bytes | None, file: MaskedFile) -> str: ...
 
 
 class WriteFile(_Writer):
@@ -203,14 +215,13 @@ class WriteFile(_Writer):
         path=_PATH,
         content=Param("The whole new text."),
     )
+    restores_placeholders_in = ("content",)
 
-    def _rewrite(self, args: Args, old: bytes | None) -> str:
-        before, content = _text(old or b"") or "", str(args["content"])
-        if self._inside(before) and content.count(MASK) > before.count(MASK):
-            raise BadCall(f"This would overwrite a secret with the word {MASK}. Use edit_file around it.")
+    def _rewrite(self, args: Args, old: bytes | None, file: MaskedFile) -> str:
+        before, content = file.masked if _is_text(old or b"") else "", str(args["content"])
         if before.startswith(_BOM):
             content = _BOM + content.removeprefix(_BOM)
-        return _crlf(content) if _mostly_crlf(before) else content
+        return file.replace_all(_crlf(content) if _mostly_crlf(before) else content)
 
 
 class EditFile(_Writer):
@@ -221,29 +232,27 @@ class EditFile(_Writer):
         old=Param("The exact text to replace. It must occur once."),
         new=Param("What to put in its place."),
     )
+    restores_placeholders_in = ("old", "new")
 
-    def _rewrite(self, args: Args, old: bytes | None) -> str:
+    def _rewrite(self, args: Args, old: bytes | None, file: MaskedFile) -> str:
         name, passage, new = args["path"], str(args["old"]), str(args["new"])
         if old is None:
             raise BadCall(f"{name} does not exist. Use write_file to create it.")
-        if (text := _text(old)) is None:
+        if not _is_text(old):
             raise BadCall(f"{name} {_NOT_TEXT}, so it cannot be edited.")
         if not passage:
             raise BadCall("'old' is empty. Give the text to replace.")
         # The search sees what the model sees. Otherwise it could guess a secret letter by letter.
-        masked, seals = self._secrets.seal(text)
-        forms = [_crlf(passage), passage] if _mostly_crlf(text) else [passage, _crlf(passage)]
-        found = next((form for form in forms if self._secrets.mask(form) in masked), None)
+        masked, passage = file.masked, self._secrets.own.mask(passage)
+        forms = [_crlf(passage), passage] if _mostly_crlf(masked) else [passage, _crlf(passage)]
+        found = next((form for form in forms if form in masked), None)
         if found is None:
             raise BadCall(f"'old' is not in {name}. Read the file and copy the text exactly.")
-        at = masked.index(self._secrets.mask(found))
-        if masked.find(self._secrets.mask(found), at + 1) >= 0:
+        at = masked.index(found)
+        if masked.find(found, at + 1) >= 0:
             raise BadCall(f"'old' occurs more than once in {name}. Include more of the text around it.")
-        start = len(self._secrets.unseal(masked[:at], [seal for seal in seals if seal[0] < at]))
-        if any(0 < at - place < len(MASK) for place, _ in seals) or not text.startswith(found, start):
-            raise BadCall(f"'old' takes in a masked secret. Choose a passage without {MASK}.")
-        crlf = _mostly_crlf(found if "\n" in found else text)
-        return text[:start] + (_crlf(new) if crlf else new) + text[start + len(found) :]
+        crlf = _mostly_crlf(found if "\n" in found else masked)
+        return file.replace_passage(at, at + len(found), _crlf(new) if crlf else new)
 
 
 @contextmanager
@@ -262,11 +271,23 @@ def _content(args: Args, workspace: Workspace, path: Path, fix: str = "Use shell
     return data
 
 
-def _text(data: bytes) -> str | None:
-    try:
-        return None if b"\0" in data else data.decode()
-    except UnicodeDecodeError:
-        return None
+def _codec(data: bytes) -> tuple[str, str]:
+    """Return an encoding and an error handler that give back every byte, the byte order mark included."""
+    if len(data) % 2 == 0 and (utf_16 := _UTF_16.get(data[:2])):
+        return utf_16, "surrogatepass"
+    return "utf-8", "surrogateescape"
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(*_codec(data))
+
+
+def _encoded(text: str, like: bytes | None) -> bytes:
+    return text.encode(*_codec(like if like and text.startswith(_BOM) else b""))
+
+
+def _is_text(data: bytes) -> bool:
+    return not NOT_TEXT.search(_decoded(data))
 
 
 def _mostly_crlf(text: str) -> bool:

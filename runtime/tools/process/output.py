@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from runtime.secrets import Secrets
+from runtime.secrets import MOST_HELD, Secrets
 from runtime.tools import disk
 from runtime.tools.contract import Workspace
+from runtime.tools.process.screen import Screen
 from runtime.tools.reach import OWN_FOLDER
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,12 @@ def size_limit(count: int) -> str:
 class Excerpt:
     """The head and tail of a stream. Offsets count masked characters, so none can land inside a secret."""
 
-    def __init__(self, secrets: Secrets, offset: int = 0, *, head: int = HEAD, tail: int = TAIL) -> None:
-        self._secrets = secrets
+    def __init__(
+        self, secrets: Secrets, offset: int = 0, *, head: int = HEAD, tail: int = TAIL, exact: bool = False
+    ) -> None:
+        """The text is cleaned as a terminal would show it, unless it must stay `exact`, as a file's must."""
+        self._secrets, self._screen = secrets, None if exact else Screen()
+        self._searched = 0  # This much of the held text has been searched already.
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = self._head = self._tail = ""
         self._offset, self._head_size, self._tail_size = offset, head, tail
@@ -38,13 +43,27 @@ class Excerpt:
 
     def feed(self, data: bytes, *, last: bool = False) -> str:
         """Returns the text that is now safe to show."""
-        text = self._held + self._decoder.decode(data, last).replace("\0", "\ufffd")
-        safe, self._held = (self._secrets.mask(text), "") if last else self._secrets.mask_so_far(text)
+        text = self._decoder.decode(data, last).replace("\0", "\ufffd")
+        # Cleaning comes first, because a colour code inside a secret would hide it from the mask.
+        safe = self._mask(self._screen.feed(text, last=last) if self._screen else text, last)
         wanted = safe[max(0, self._offset - self.length) :]
         self.length += len(safe)
         room = self._head_size - len(self._head)
         self._head += wanted[:room]
         self._tail = (self._tail + wanted[room:])[-self._tail_size :]
+        return safe
+
+    def _mask(self, text: str, last: bool) -> str:
+        self._held += text
+        if last:
+            safe, self._held = self._secrets.mask(self._held), ""
+            return safe
+        # A long block is searched again only when it has doubled, which keeps the time linear.
+        has_grown = self._searched < 16_000 or len(self._held) > 2 * self._searched
+        if not ((has_grown and "\n" in text) or len(self._held) > MOST_HELD):
+            return ""
+        safe, self._held = self._secrets.mask_so_far(self._held)
+        self._searched = len(self._held)
         return safe
 
     @property

@@ -157,7 +157,7 @@ async def test_edits_at_the_same_time_all_land(bench):
         (b"abc", "x", "is not in"),
         (b"abc", "", "is empty"),
         (b"caf\xe9", "c", "not UTF-8"),
-        ("abc".encode("utf-16"), "a", "not UTF-8"),
+        ("abc".encode("utf-16-le"), "a", "not UTF-8"),
     ],
 )
 async def test_an_edit_that_could_only_fail_is_not_put_to_anyone(bench, content, old, said):

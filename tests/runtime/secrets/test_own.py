@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runtime.secrets import MASK, Secrets
+from runtime.secrets import MASK, MissingSecret, Secrets
 
 VALUES = ["sk-aaaaaaab", "sk-aaaaaaab-longer", "123456:ab/cd"]
 SECRETS = Secrets({f"key{n}": value for n, value in enumerate(VALUES)} | {"short": "none"})
@@ -46,5 +46,5 @@ def test_a_rotated_secret_stays_masked_and_a_stored_reference_never_gives_the_ne
     assert secrets.unseal(*stored) == "use first-value"
     assert newer.unseal(*secrets.seal("use second-value")) == "use second-value"
     assert newer.unseal(MASK, [(0, "token")]) == "second-value"  # An earlier release stored the bare name.
-    with pytest.raises(LookupError):
+    with pytest.raises(MissingSecret):
         newer.unseal(*stored)
