@@ -1,6 +1,5 @@
 import itertools
 import logging
-import os
 from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -10,6 +9,7 @@ from bot import app
 from hosts.delivery import bubble_sender
 from runtime.execution import progress
 from runtime.store import sqlite
+from tests.effort import FULL
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
@@ -20,7 +20,7 @@ PLATFORMS = [FakeSlack, FakeTelegram]
 
 
 def without_flushes(connection, record, configure=sqlite._configure):
-    """In this process only. A disk that other tests keep busy can stall one for seconds."""
+    """Skip SQLite's flushes in this process, because a busy disk can stall one for seconds."""
     configure(connection, record)
     connection.execute("PRAGMA synchronous = OFF")
 
@@ -34,24 +34,26 @@ def pytest_generate_tests(metafunc):
     """Every test runs on both databases, unless it is marked for one.
 
     One that runs on each platform pairs Slack with SQLite and Telegram with PostgreSQL, since no host
-    knows of the database. SAYSO_TEST_ALL_PAIRS=1 runs all four pairs.
+    knows of the database. SAYSO_TEST_FULL=1 runs all four pairs.
     """
     if "store" not in metafunc.fixturenames:
         return
     only = metafunc.definition.get_closest_marker("only_on")
+    if only and only.kwargs.get("to_save_time") and FULL:
+        only = None
     stores = list(only.args) if only else ["sqlite", "postgres"]
     if "platform" not in metafunc.fixturenames:
         metafunc.parametrize("store", stores)
         return
     pairs = list(itertools.product(PLATFORMS, stores))
-    if not only and programs() and not os.environ.get("SAYSO_TEST_ALL_PAIRS"):
+    if not only and programs() and not FULL:
         pairs = list(zip(PLATFORMS, stores, strict=True))
     metafunc.parametrize(("platform", "store"), pairs, ids=lambda each: getattr(each, "name", each))
 
 
 def pytest_collection_modifyitems(config, items):
-    """Of a test's several cases, every other runs on each database."""
-    if not programs() or os.environ.get("SAYSO_TEST_ALL_PAIRS"):
+    """Unless the run is a full one, share a test's several cases between the two databases."""
+    if not programs() or FULL:
         return
     cases = defaultdict(list)
     for item in items:

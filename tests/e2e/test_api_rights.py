@@ -243,7 +243,7 @@ async def test_errors_are_problem_json_and_every_answer_has_the_security_headers
         assert "Access-Control-Allow-Origin" not in each.headers
 
 
-@pytest.mark.only_on("postgres")
+@pytest.mark.only_on("postgres", to_save_time=True)
 async def test_schemathesis_finds_no_server_error_and_no_mismatch_with_the_document(slack, api):
     s = slack
     s.config["policy"]["mode"] = "read-only"

@@ -170,7 +170,7 @@ async def read_the_records(s, page):
     await expect(page.locator(".row", has_text="slack")).to_contain_text("Listening")
 
 
-@pytest.mark.only_on("postgres")
+@pytest.mark.only_on("postgres", to_save_time=True)
 async def test_an_admin_signs_in_chats_approves_and_reads_every_page(slack, page):
     s = slack
     s.config["policy"]["rules"] = [rule("allow", "printf *")]

@@ -29,6 +29,7 @@ from runtime.store.database import open_database
 from runtime.store.transactions import wall_clock
 from runtime.tools.builtin.shell import Shell
 from runtime.tools.contract import Result
+from tests.effort import FULL
 from tests.promises import check_audit
 from tests.shortcuts import migrated_sqlite
 from tests.stage import ASKS
@@ -84,7 +85,10 @@ class World:
     async def find(self, place, key, since):
         return self.posts[key][1] if key in self.posts else None
 
-    async def ask(self, instructions, history, tools, listener):
+    def client(self, table):
+        return self
+
+    async def ask(self, instructions, history, tools, listener, summaries):
         assert all(call.result for past in history for step in past.steps for call in step.calls)
         request, step = history[-1].request.partition(": ")[2], len(history[-1].steps)
         listener.add(f"{request} step")
@@ -266,4 +270,6 @@ class Interleavings(RuleBasedStateMachine):
 
 
 test_any_interleaving_keeps_the_promises = Interleavings.TestCase
-test_any_interleaving_keeps_the_promises.settings = settings(max_examples=12, stateful_step_count=30)
+test_any_interleaving_keeps_the_promises.settings = settings(
+    max_examples=40 if FULL else 12, stateful_step_count=40 if FULL else 30
+)

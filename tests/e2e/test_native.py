@@ -107,7 +107,7 @@ async def test_calls_in_a_row_are_one_status_and_no_stream_waits_on_a_prompt(eac
     assert s.chat.name != "slack" or ("chat.startStream" in s.chat.calls and not s.chat.open_streams)
 
 
-@pytest.mark.only_on("sqlite")
+@pytest.mark.only_on("sqlite", to_save_time=True)
 async def test_both_platforms_over_http_across_a_kill(both):
     s, port = both, free_port()
     for chat, path in zip(s.chats, ("slack/events", "telegram/webhook"), strict=True):

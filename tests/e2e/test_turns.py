@@ -194,7 +194,7 @@ async def test_huge_output_is_cut_and_the_next_turn_fits(slack):
     await still_answers(s)
 
 
-@pytest.mark.only_on("sqlite")
+@pytest.mark.only_on("sqlite", to_save_time=True)
 async def test_a_long_conversation_always_fits_a_small_window(slack):
     s = slack
     s.config["model"]["context_tokens"] = s.model.window = 6000

@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 
 from hosts.contract import Button, Card, Markdown, Span
 from hosts.formatting.bubbles import Splitter, split_card
+from tests.effort import FULL
 
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 BUTTONS = (Button("Approve", "1"), Button("Deny", "2"))
@@ -319,7 +320,7 @@ LIMITS = st.builds(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=150 if FULL else 100)
 @given(DOCUMENTS, LIMITS)
 def test_the_bubbles_show_exactly_what_the_whole_text_shows(text, fits):
     bubbles = split_markdown(text, fits)
@@ -329,7 +330,7 @@ def test_the_bubbles_show_exactly_what_the_whole_text_shows(text, fits):
         assert PARSER.render(bubble.text + "\n\nend").endswith("<p>end</p>\n")
 
 
-@settings(max_examples=100)
+@settings(max_examples=150 if FULL else 100)
 @given(NOISE, LIMITS)
 def test_broken_markdown_still_fits_and_loses_no_word(text, fits):
     bubbles = split_markdown(text, fits)
@@ -338,7 +339,7 @@ def test_broken_markdown_still_fits_and_loses_no_word(text, fits):
     assert all(character in shown for _, character in seen(text) if character.isalpha())
 
 
-@settings(max_examples=15)
+@settings(max_examples=25 if FULL else 15)
 @given(DOCUMENTS | NOISE, LIMITS, st.lists(st.integers(0, 6000), max_size=4))
 def test_how_the_stream_was_sliced_does_not_matter(text, fits, ends):
     text = (f"{text}\n\n" * 6000)[:6000] if len(text) > 50 else text
