@@ -10,7 +10,8 @@ from runtime.approvals.grants import Change
 from runtime.policy.contract import Rule
 from runtime.protocol import Notice
 from runtime.service.base import Refused
-from runtime.service.commands.work import STRAIGHT, first_word, unformat
+from runtime.service.commands.typed_text import as_typed
+from runtime.service.commands.work import first_word, unformat
 from runtime.service.conversation import ConversationService, PolicyView
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
@@ -29,7 +30,7 @@ _USAGE = "That is not a form of !policy that I know. These are:\n!policy" + "".j
 
 
 def policy(service: ConversationService, text: str) -> None:
-    verb, rest = first_word(text.translate(STRAIGHT))
+    verb, rest = first_word(as_typed(text))
     match verb.lower():
         case "":
             _show(service, service.policy())

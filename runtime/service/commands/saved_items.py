@@ -4,7 +4,8 @@ import re
 
 from runtime.protocol import Notice
 from runtime.service.base import Refused
-from runtime.service.commands.work import STRAIGHT, action_call, first_word, shell_call
+from runtime.service.commands.typed_text import STRAIGHT
+from runtime.service.commands.work import action_call, first_word, shell_call
 from runtime.service.conversation import ConversationService
 from runtime.triggers import schedules
 

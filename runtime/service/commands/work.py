@@ -5,9 +5,9 @@ import re
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Choice, Notice
 from runtime.service.base import NotMember, Refused
+from runtime.service.commands.typed_text import as_typed
 from runtime.service.conversation import ConversationService
 
-STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')  # Chat apps curl quotes as people type.
 # People put commands in code formatting, which bash would read as a substitution.
 _AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
 
@@ -18,13 +18,13 @@ def unformat(text: str) -> str:
 
 
 def shell_call(text: str) -> tuple[str, str]:
-    if not (command := unformat(text)):
+    if not (command := as_typed(unformat(text))):
         raise Refused("Give a command, as in: !sh uptime")
     return "shell", command
 
 
 def action_call(text: str) -> tuple[str, str]:
-    return first_word(unformat(text).translate(STRAIGHT))
+    return first_word(as_typed(unformat(text)))
 
 
 def first_word(text: str) -> tuple[str, str]:

@@ -1,0 +1,70 @@
+"""Undoes what keyboards and clipboards do to a command, or refuses it where the meaning is in doubt.
+
+Text inside straight quotes is never changed, so that is how to give such a character on purpose.
+"""
+
+import re
+import unicodedata
+
+from runtime.service.base import Refused
+
+STRAIGHT = str.maketrans("“”„‟‘’‚‛", "\"\"\"\"''''")
+# Web pages and sayso's own messages hold invisible characters, which come along in a copy.
+_INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+_REPAIRS = str.maketrans(
+    {"…": "...", "\u2028": "\n", "\u2029": "\n"}
+    | dict.fromkeys(_INVISIBLE, "")
+    | dict.fromkeys("\u00a0\u2002\u2003\u2005\u2007\u2009\u200a\u202f\u3000", " ")
+)
+# Each of these has more than one possible meaning. For example, Telegram's desktop app turns >> into ».
+_IN_DOUBT = {
+    **dict.fromkeys("‐‑‒–—―−－", "- or --"),
+    "«": "<< or a straight quote",
+    "»": ">> or a straight quote",
+    "′": "'",
+    "″": '"',
+    "´": "'",
+    **{wide: unicodedata.normalize("NFKC", wide) for wide in "＂＇｜＆；＜＞＝＄＊／～"},
+}
+# Keyboards turn -- into an em dash. It is put back where it starts an option or stands alone.
+_STARTS_OPTION = re.compile(r"(?<![^\s“‘])—(?=[A-Za-z])")
+_ALONE = re.compile(r"(?<!\S)—(?!\S)")
+_ADVICE = "To mean that very character, put it inside straight quotes. Nothing ran."
+
+
+def without_invisible_edges(text: str) -> str:
+    return re.sub(rf"\A[\s{_INVISIBLE}]+", "", text).rstrip()
+
+
+def as_typed(command: str) -> str:
+    """Return the command as it was before a keyboard or a clipboard changed it. Raises `Refused`."""
+    command = command.replace("\r\n", "\n")
+    if command.isascii():
+        return command
+    repaired: list[str] = []
+    quote, curly, escaped = "", False, False  # These describe the open quote, and a backslash just before.
+    for at, char in enumerate(command):
+        if not quote or curly:
+            was, char = char, _repair(command, at, in_quotes=bool(quote))
+            if not (quote or escaped) and was == "’" and re.search(r"\w’\w", command[at - 1 : at + 2]):
+                raise Refused(f"That command has a curly apostrophe (’), which may be a quote. {_ADVICE}")
+        repaired.append(char)
+        if escaped:
+            escaped = False
+        elif char == "\\" and quote != "'":
+            escaped = True
+        elif char in ('"', "'") and quote in ("", char):
+            quote, curly = "" if quote else char, char != command[at]
+    if quote and command != command.translate(STRAIGHT):
+        raise Refused(f"That command has curly quotes, and a quote is not closed. {_ADVICE}")
+    return "".join(repaired)
+
+
+def _repair(command: str, at: int, *, in_quotes: bool) -> str:
+    char = command[at]
+    if _STARTS_OPTION.match(command, at) or (not in_quotes and _ALONE.match(command, at)):
+        return "--"
+    if meant := _IN_DOUBT.get(char):
+        name = unicodedata.name(char).lower()
+        raise Refused(f"That command has {char} ({name}), where you may have typed {meant}. {_ADVICE}")
+    return char.translate(STRAIGHT).translate(_REPAIRS)
