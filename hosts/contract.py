@@ -248,5 +248,8 @@ class Host(ABC):
         raise Unavailable(f"sayso reads no files on {self.name}")
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        """Return the thread's first and latest messages, oldest first. Raises `Unavailable`."""
+        """Return the thread's first and latest messages, oldest first. Raises `Unavailable`.
+
+        This is called for each request that sets `has_earlier`. The runtime drops those already given.
+        """
         return []

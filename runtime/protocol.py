@@ -1,7 +1,7 @@
 """The values that pass between the runtime and its hosts. Hosts import only this and `runtime.util`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import Literal, Protocol
@@ -80,10 +80,14 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Quote:
-    """An earlier message, by anyone."""
+    """Something that a person can see in the chat. The model gets it as data, never as a request."""
 
     author: str
     text: str
+    # This is the platform's id for the message, by which the model is given it only once.
+    id: str = field(default="", compare=False)
+    files: tuple[Attachment, ...] = field(default=(), compare=False)
+    ours: bool = field(default=False, compare=False)  # The bot itself posted it.
 
 
 class Unavailable(Exception):
@@ -114,6 +118,11 @@ class Message:
     # This names anything else that came with it and cannot be read, such as "voice clip".
     attachment: str = ""
     quoted: Quote | None = None  # This is the message that it replies to, if the platform sends that along.
+    # These are what it shows outside its text, such as tables and previews. The sender's own have no author.
+    embedded: tuple[Quote, ...] = ()
+    origin: str = ""  # This names the author of forwarded words.
+    has_earlier: bool = False  # The host's `earlier` may have something for this message.
+    lost_markup: bool = False  # The chat app may have turned some typed characters into formatting.
 
 
 @dataclass(frozen=True)

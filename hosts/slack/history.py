@@ -1,91 +1,94 @@
-"""What was said in a thread before we were asked into it."""
+"""Reads the messages of a thread that came before a request, and the request's own link previews."""
 
 import asyncio
-from collections.abc import Iterator
-from typing import Any
+import re
+from dataclasses import replace
 
 from slack_sdk.web.async_client import AsyncWebClient
 
 from hosts.contract import DeliveryError
-from hosts.slack import errors, parse
+from hosts.slack import content, errors, parse
 from hosts.slack.users import UserDirectory
 from runtime.protocol import Quote, Ref, Unavailable
 
 DEADLINE = 15.0
 PAGE = 200
 PAGES = 10
+PREVIEW_WAIT = 2.0  # Slack may add a link's preview a moment after it delivers the message.
 
-_SPOKEN = (*parse.HUMAN_SUBTYPES, "bot_message")
+_MOST_NAMES = 50  # Only this many mentioned people are looked up.
+_MENTION = re.compile(r"(?<![\w@])@([UW][A-Z0-9]{6,})\b")
 _CUT_SHORT = Quote("sayso", "[The thread is too long to read to its end. Later messages are left out.]")
 
 
 async def earlier(
-    client: AsyncWebClient, users: UserDirectory, channel: str, thread: str, before: Ref, most: int
+    client: AsyncWebClient,
+    users: UserDirectory,
+    us: parse.Identity,
+    channel: str,
+    thread: str,
+    before: Ref,
+    most: int,
 ) -> list[Quote]:
-    if thread in ("", before.id) or most < 1:
-        return []
+    messages, whole = await _read(client, channel, thread or before.id, before)
+    if parse.links_without_preview(messages.get(before.id, {})):
+        await asyncio.sleep(PREVIEW_WAIT)
+        messages, whole = await _read(client, channel, thread or before.id, before)
+    request = messages.pop(before.id, {})
+    notes = [] if whole else [_CUT_SHORT]
+    notes += [
+        Quote("sayso", f"[Slack gave no preview of {link}, so its text is not available to you.]")
+        for link in parse.links_without_preview(request)
+    ]
+    said = list(messages.values())
+    del said[1 : max(1, len(said) - (most - len(notes)) + 1)]
+    quoted = await asyncio.gather(*(_quotes(message, users, us) for message in said))
+    quotes = await _with_names([quote for each in quoted for quote in each], users)
+    return [*quotes, *content.previews(request), *notes]
+
+
+async def _read(
+    client: AsyncWebClient, channel: str, thread: str, last: Ref
+) -> tuple[dict[str, parse.Json], bool]:
+    """Return the messages up to and including `last`, by id and in order, and whether they are all there."""
+    found: dict[int, parse.Json] = {}  # Each page may repeat the opening message.
+    cursor = None
+
+    async def read_pages() -> None:
+        nonlocal cursor
+        for _ in range(PAGES):
+            page = await client.conversations_replies(
+                channel=channel, ts=thread, latest=last.id, inclusive=True, limit=PAGE, cursor=cursor
+            )
+            found.update({parse.ref(message["ts"]).order: message for message in page["messages"]})
+            if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
+                break
+
     try:
-        messages, whole = await errors.attempt(_pages(client, channel, thread, before), DEADLINE)
+        await errors.attempt(read_pages(), DEADLINE)
     except DeliveryError as error:
         raise Unavailable(errors.explain(error, "channels:history (or groups, im or mpim)")) from None
-    said = [(each, text) for each in messages if each.get("subtype") in _SPOKEN and (text := words(each))]
-    notes = [_CUT_SHORT] if not whole and most > 1 else []
-    del said[1 : max(1, len(said) - (most - len(notes)) + 1)]
-    authors = await asyncio.gather(*(_author(message, users) for message, _ in said))
-    return [Quote(author, text) for author, (_, text) in zip(authors, said, strict=True)] + notes
+    return {found[order]["ts"]: found[order] for order in sorted(found) if order <= last.order}, not cursor
 
 
-async def _pages(
-    client: AsyncWebClient, channel: str, thread: str, before: Ref
-) -> tuple[list[parse.Json], bool]:
-    """The messages in order, and whether they are all."""
-    found: dict[int, parse.Json] = {}  # each page may repeat the opening message
-    cursor = None
-    for _ in range(PAGES):
-        page = await client.conversations_replies(
-            channel=channel, ts=thread, latest=before.id, limit=PAGE, cursor=cursor
-        )
-        found |= {parse.ref(message["ts"]).order: message for message in page["messages"]}
-        if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
-            break
-    return [found[order] for order in sorted(found) if order < before.order], not cursor
-
-
-async def _author(message: parse.Json, users: UserDirectory) -> str:
+async def _quotes(message: parse.Json, users: UserDirectory, us: parse.Identity) -> list[Quote]:
     if message.get("bot_id") or not message.get("user"):
-        name = message.get("username") or message.get("bot_profile", {}).get("name")
-        return f"{name} (bot)" if name else "A bot"
-    return await users.name(message["user"])
-
-
-def words(message: parse.Json) -> str:
-    """All that a message shows. A person's blocks only repeat their text, but a bot may use either."""
-    parts = [parse.typed(message.get("text") or "")]
-    attachments = message.get("attachments", ())
-    if message.get("bot_id"):
-        parts += _shown(message.get("blocks"))
+        author = parse.bot_name(message)
     else:
-        attachments = [each for each in attachments if each.get("is_share")]
-    for each in attachments:
-        fields = [f"{field.get('title', '')}: {field.get('value', '')}" for field in each.get("fields", ())]
-        legacy = [each.get("pretext"), each.get("title"), each.get("text"), *fields, each.get("footer")]
-        shown = [*map(parse.typed, filter(None, legacy)), *_shown(each.get("blocks"))]
-        parts += shown or [parse.typed(each.get("fallback") or "")]
-    parts += [f"[attached: {file.get('name') or 'a file'}]" for file in message.get("files", ())]
-    return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
+        author = await users.name(message["user"])
+    ours = parse.is_ours(message, us)
+    files = () if ours else content.readable_files(message)
+    own = Quote(author, content.whole(message), message["ts"], files, ours)
+    return [quote for quote in (own, *content.previews(message)) if quote.text]
 
 
-def _shown(node: Any) -> Iterator[str]:
-    """The texts in Block Kit, less those of buttons and menus."""
-    match node:
-        case list():
-            for each in node:
-                yield from _shown(each)
-        case {"type": "actions"}:
-            pass
-        case {"type": "rich_text_section" | "rich_text_preformatted" | "rich_text_quote", "elements": run}:
-            yield "".join(each.get("text") or each.get("url") or each.get("user_id") or "" for each in run)
-        case {"type": kind, "text": str(text)}:
-            yield parse.typed(text) if kind == "mrkdwn" else text
-        case dict():
-            yield from _shown([node.get(key) for key in ("text", "fields", "elements", "rows")])
+async def _with_names(quotes: list[Quote], users: UserDirectory) -> list[Quote]:
+    """Put names on mentions, which a person sees as names and Slack sends as ids."""
+    ids = list(dict.fromkeys(id for quote in quotes for id in _MENTION.findall(quote.text)))[:_MOST_NAMES]
+    names = dict(zip(ids, await asyncio.gather(*map(users.name, ids)), strict=True))
+
+    def named(found: re.Match[str]) -> str:
+        name = names.get(found[1], found[1])
+        return found[0] if name == found[1] else f"@{name} ({found[1]})"
+
+    return [replace(quote, text=_MENTION.sub(named, quote.text)) for quote in quotes]

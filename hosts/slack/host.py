@@ -214,7 +214,9 @@ class SlackHost(Host):
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
         assert self._users is not None, "connect() comes first"
-        return await history.earlier(self._client, self._users, _channel(place), place.thread, before, most)
+        return await history.earlier(
+            self._client, self._users, self._identity(), _channel(place), place.thread, before, most
+        )
 
     def _team_of(self, account: str) -> str:
         assert self._users is not None, "connect() comes first"

@@ -77,6 +77,8 @@ class Inbound:
 
     def take(self, payload: parse.Json, retries: int) -> asyncio.Task[bool]:
         """Store a payload, in the order of these calls. The task's result says whether to acknowledge it."""
+        if ignored := parse.ignored(payload, self._us):
+            log.warning("Ignored a message from %s", ignored)
         task = asyncio.create_task(self._store(parse.arrival(payload, self._us), retries))
         self._storing.add(task)
         task.add_done_callback(self._storing.discard)

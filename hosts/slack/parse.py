@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from runtime.protocol import Attachment, Message, Place, Press, Ref, Sender
+from hosts.slack import content
+from runtime.protocol import Message, Place, Press, Quote, Ref, Sender
 
 Json = dict[str, Any]
 
@@ -13,8 +14,8 @@ PREFIX = "slack:"
 # Slack's clients cut a paste at a line end, into messages of up to 4,000 characters.
 PART_CHARS = 3500
 
-HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast", "me_message")
-_TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+_HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast", "me_message")
+_MESSAGE_LINK = re.compile(r"<(https://[\w.-]*slack(?:-gov)?\.com/archives/\w+/(p\d+))")
 _OPENS_WITH_A_NAME = re.compile(r"\s*<(@|!(here|channel|everyone|subteam))")
 
 
@@ -52,30 +53,53 @@ def sender(user: Json, us: Identity) -> Sender:
     return Sender(PREFIX + user["id"], name, insider=us.team in teams and not any(map(user.get, limits)))
 
 
-def typed(text: str) -> str:
-    """Undo what Slack does to a message on its way in."""
-    plain = _TOKEN.sub(lambda token: _untoken(token[1], token[2] or ""), text)
-    return plain.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+def ignored(payload: Json, us: Identity) -> str:
+    """If this event addresses the bot but is no arrival, say who sent it, where, and why it is ignored."""
+    event = payload.get("event", {})
+    if event.get("type") not in ("message", "app_mention") or _by_a_person(event, us):
+        return ""
+    channel, edited = event.get("channel", ""), event.get("subtype") == "message_changed"
+    message = event.get("message", {}) if edited else event
+    # Adding a link preview also counts as a change, but leaves the text as it was.
+    unchanged = edited and message.get("text") == event.get("previous_message", {}).get("text")
+    mentioned = re.search(rf"@{re.escape(us.user)}\b", content.whole(message)) or (
+        f"<@{us.user}|" in (message.get("text") or "")
+    )
+    if (
+        unchanged
+        or is_ours(message, us)
+        or not (mentioned or (channel.startswith("D") and message.get("text")))
+    ):
+        return ""
+    who = PREFIX + (message.get("user") or message.get("bot_id") or "unknown")
+    if message.get("bot_id") or message.get("user") == "USLACKBOT":
+        return f"{who}, {bot_name(message)!r}, in {PREFIX}{channel}: apps and workflows cannot make requests"
+    kind = "an edit" if edited or "edited" in message else f"a {message.get('subtype')} message"
+    return f"{who} in {PREFIX}{channel}: {kind} is not a request"
 
 
-def _untoken(target: str, label: str) -> str:
-    if target.startswith("@"):
-        return f"@{label} ({target[1:]})" if label else target
-    if target.startswith("#"):
-        return f"#{label}" if label else target
-    if target.startswith("!"):
-        return label or "@" + target[1:].removeprefix("subteam^")
-    bare = re.sub(r"^[a-z]+:(//)?", "", target)
-    if label in (target, bare) or (label and target.startswith("tel:")):
-        return label  # Slack made a link of a host name, an address or a number
-    shortened = "…" in label and bare.startswith(label.partition("…")[0].rstrip("[").split("://")[-1])
-    return target if shortened or not label else f"{label} ({target})"
+def is_ours(message: Json, us: Identity) -> bool:
+    return message.get("user") == us.user or message.get("bot_id") == us.bot
+
+
+def bot_name(message: Json) -> str:
+    name = message.get("username") or (message.get("bot_profile") or {}).get("name")
+    return f"{name} (bot)" if name else "A bot"
+
+
+def links_without_preview(message: Json) -> list[str]:
+    """Return the message's links to other Slack messages for which it shows no preview."""
+    shown = " ".join(
+        f"{each.get('from_url')} p{each.get('ts')}".replace(".", "")
+        for each in message.get("attachments") or ()
+    )
+    return [link[1] for link in _MESSAGE_LINK.finditer(message.get("text") or "") if link[2] not in shown]
 
 
 def _by_a_person(event: Json, us: Identity) -> bool:
     return (
         event.get("type") in ("message", "app_mention")
-        and event.get("subtype") in HUMAN_SUBTYPES
+        and event.get("subtype") in _HUMAN_SUBTYPES
         and event.get("user") not in (None, us.user, "USLACKBOT")
         and not event.get("bot_id")
         and "edited" not in event  # editing a mention sends `app_mention` again
@@ -100,25 +124,34 @@ def _message(event: Json, us: Identity) -> Message:
     else:
         to = "nobody"
 
-    own = typed(rest).lstrip()
-    # A pasted link to a message is `is_msg_unfurl` alone.
-    shares = [typed(each.get("text") or "") for each in event.get("attachments", ()) if each.get("is_share")]
-    quoted = [re.sub(r"(?m)^", "> ", share) if own else share for share in shares if share]
-    files = event.get("files", ())
+    text, embedded = content.typed(rest).lstrip(), content.previews(event)
+    # A message that is shared with no comment is a forward. With one, the comment is the request.
+    forwarded = not text and any(each.get("is_share") for each in event.get("attachments") or ())
+    origin = embedded[0].author if forwarded and embedded else ""
+    files = content.readable_files(event)
+    if origin:
+        shared = embedded.pop(0)
+        text, files = shared.text, files + shared.files
+    if pasted := content.beside_text(event):
+        embedded.insert(0, Quote("", pasted))
+    unreadable = map(content.unreadable_kind, event.get("files") or ())
     return Message(
         key=f"{PREFIX}{channel}:{ts}",
         place=Place(PREFIX + channel, parent or ("" if direct else ts)),
         sender=Sender(PREFIX + event["user"], event["user"]),
-        text="\n\n".join(filter(None, [own, *quoted])),
+        text=text,
         ref=ref(ts),
         direct=direct,
         to=to,
         quotes=parent if under_ours else "",
         opens_thread=not direct and not parent,
-        forwarded=bool(shares),
-        continues=len(own) >= PART_CHARS,
-        files=tuple(_file(file) for file in files if not _unreadable(file)),
-        attachment=", ".join(dict.fromkeys(filter(None, map(_unreadable, files)))),
+        forwarded=forwarded,
+        continues=not forwarded and len(text) >= PART_CHARS,
+        files=files,
+        attachment=", ".join(dict.fromkeys(filter(None, unreadable))),
+        embedded=tuple(embedded),
+        origin=origin,
+        has_earlier=bool(parent or links_without_preview(event)),
     )
 
 
@@ -140,21 +173,6 @@ def _parent(message: Json) -> str:
     """Return the id of the message's thread, or "" for a first message, which names itself in `thread_ts`."""
     thread: str = message.get("thread_ts") or ""
     return "" if thread == message.get("ts") else thread
-
-
-def _file(file: Json) -> Attachment:
-    """In a Slack Connect channel, only the id may be there."""
-    return Attachment(file["id"], file.get("name") or file.get("title") or file["id"], file.get("size") or 0)
-
-
-def _unreadable(file: Json) -> str:
-    """What it is, unless it is a document or a picture."""
-    if file.get("is_external"):
-        return "file kept outside Slack"
-    if file.get("subtype") == "slack_audio":
-        return "voice clip"
-    media: str = (file.get("mimetype") or "").partition("/")[0]
-    return media if media in ("video", "audio") else "" if file.get("id") else "file"
 
 
 def _press(payload: Json) -> Press | None:

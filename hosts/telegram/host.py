@@ -36,8 +36,9 @@ from hosts.delivery.pacing import Pacer, Pauses
 from hosts.telegram import checks, failures, files, inbound, parse
 from hosts.telegram.arguments import chat_of, content_of, entities_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
+from hosts.telegram.recent import RecentMessages
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
-from runtime.protocol import Attachment, Finding, Place, Ref, StartupError, Unavailable
+from runtime.protocol import Attachment, Finding, Message, Place, Quote, Ref, StartupError, Unavailable
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -82,6 +83,7 @@ class TelegramHost(Host):
         self._inbound = self._webhook or inbound.Poller(self._why)
         self._pacer, self._overall = Pacer(), Limit(self.name, sends_per_second, 1)
         self._no_drafts = Pauses()
+        self._recent = RecentMessages()
 
     @property
     def listening(self) -> bool:
@@ -174,9 +176,15 @@ class TelegramHost(Host):
     async def _take(self, me: parse.Me, accept: Accept, update: parse.Json) -> None:
         try:
             arrival = parse.arrival(update, me)
+            if ignored := parse.ignored(update, me):
+                log.warning("Ignored a message from %s", ignored)
+            if in_group := parse.group_message(update):
+                self._recent.add(*in_group, for_bot=isinstance(arrival, Message) and arrival.to == "bot")
         except Exception as error:
             log.warning("Skipped Telegram update %s, which is unreadable: %r", update.get("update_id"), error)
             arrival = None
+        if isinstance(arrival, Message) and self._recent.has_overheard(arrival.place):
+            arrival = replace(arrival, has_earlier=True)
         if arrival:
             await accept(arrival)
         if isinstance(query := update.get("callback_query"), dict) and "id" in query:
@@ -282,6 +290,9 @@ class TelegramHost(Host):
         if self._connected is None:
             raise Unavailable("not connected to Telegram")
         return await files.download(self._connected, file.id, most)
+
+    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
+        return self._recent.before(place, before)[-most:]
 
     @asynccontextmanager
     async def _attempt(self, seconds: float) -> AsyncIterator[None]:

@@ -1,23 +1,30 @@
 """Turns Telegram's updates, as raw JSON, into arrivals. It does no I/O."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal
 
-from runtime.protocol import Arrival, Attachment, Message, Moved, Place, Press, Quote, Ref, Sender
+from hosts.telegram import content
+from runtime.protocol import Arrival, Message, Moved, Place, Press, Quote, Ref, Sender
 
 Json = Mapping[str, Any]
 
-UPDATES = ("message", "callback_query", "stopped_message_generation")  # We ask Telegram for these kinds.
+UPDATES = (
+    "message",
+    "edited_message",
+    "callback_query",
+    "stopped_message_generation",
+)  # We ask Telegram for these kinds.
 
 # Clients cut a long paste at a line break or a space shortly before 4,096 units.
 _PASTE_PART = 3800
-# An animation also carries `document`, and a venue `location`, so the first that is present names it.
-_ATTACHMENTS = (
-    *("photo", "animation", "document", "voice", "audio", "video", "video_note", "sticker", "story"),
-    *("venue", "location", "contact", "poll", "dice", "checklist", "paid_media", "rich_message"),
+# Telegram's apps remove the typed marks of these styles, such as the bars of `a || b || c`.
+_STYLES = ("bold", "italic", "underline", "strikethrough", "spoiler", "code", "pre")
+_BEFORE_CODE = re.compile(
+    r"(?:\A\s*(?:@\w+[,:]?)?|[!/](?:sh|run|policy test \S+)(?:@\w+)?)\s*\Z", re.IGNORECASE
 )
 
 
@@ -86,18 +93,49 @@ def _moved(message: Json) -> Moved | None:
     return None if old == new else Moved(f"telegram:moved:{old}:{new}", channel(old), channel(new))
 
 
+def group_message(update: Json) -> tuple[Place, Quote] | None:
+    """Return a group's new or edited message as a quote, whoever sent it and whomever it is for."""
+    message = update.get("message") or update.get("edited_message")
+    if message and message["chat"]["type"] != "private" and (quote := content.quote_of(message)):
+        return _place(message), quote
+    return None
+
+
+def ignored(update: Json, me: Me) -> str:
+    """If this update addresses the bot but is no arrival, say who sent it, where, and why it is ignored."""
+    message = update.get("message") or update.get("edited_message")
+    if not (message and content.quote_of(message)):
+        return ""
+    if "sender_chat" in message:
+        why = "anonymous admins and channels cannot make requests"
+    elif message["from"]["is_bot"]:
+        why = "bots cannot make requests"
+    elif "edited_message" in update and "location" not in message:  # A live location is edited as it moves.
+        why = "an edit is not a request"
+    else:
+        return ""
+    words = _read(message, me)
+    to = _addressee(message, words, _replied_to(message), me)
+    if to != "bot" and not (to == "nobody" and re.match(r"[!/][A-Za-z]", words.text)):
+        return ""
+    who = message.get("sender_chat") or message["from"]
+    return f"telegram:{who.get('id')}, {content.name(who)!r}, in {channel(message['chat']['id'])}: {why}"
+
+
 def _message(message: Json, me: Me) -> Message | None:
     # With `sender_chat`, `from` is a stand-in that every anonymous admin or channel shares.
-    if "sender_chat" in message or message["from"]["is_bot"]:
+    if "sender_chat" in message or message["from"]["is_bot"] or not content.quote_of(message):
         return None
-    typed = message.get("text") or message.get("caption", "")
-    if not typed and not _kind(message):
-        return None
-    units = typed.encode("utf-16-le", "surrogatepass")
-    words = _read(units, message.get("entities") or message.get("caption_entities", ()), me)
-    quoted = message.get("reply_to_message", {})
-    if "forum_topic_created" in quoted:  # what a topic's messages reply to when they reply to nothing
-        quoted = {}
+    words, replied_to = _read(message, me), _replied_to(message)
+    forwarded = "forward_origin" in message or "via_bot" in message
+    origin = content.author(message) if forwarded else ""
+    embedded = [Quote(origin, rest)] if (rest := content.beside_text(message)) else []
+    # Of a message in another chat, Telegram sends only the origin, the media and the selected text.
+    original = replied_to or message.get("external_reply", {})
+    quoted = content.quote_of(original)
+    if selected := message.get("quote", {}).get("text"):
+        embedded += [quoted] if quoted else []
+        quoted = Quote(content.author(original), selected)
     number = int(message["message_id"])
     return Message(
         key=f"telegram:{me.id}:{message['chat']['id']}:{number}",
@@ -106,45 +144,37 @@ def _message(message: Json, me: Me) -> Message | None:
         text="/help" if re.match(r"/start(\s|$)", words.text) else words.text,
         ref=Ref(str(number), number, datetime.fromtimestamp(message["date"], UTC)),
         direct=message["chat"]["type"] == "private",
-        to=_addressee(message, words, quoted, me),
-        quotes=str(quoted.get("message_id", "")),
-        forwarded="forward_origin" in message or "via_bot" in message,
-        continues=len(units) // 2 >= _PASTE_PART or "media_group_id" in message,
-        files=_files(message) + _files(quoted),
-        attachment="" if _files(message) else _kind(message),
-        quoted=_quote(message, quoted),
+        to=_addressee(message, words, replied_to, me),
+        quotes=str(replied_to.get("message_id", "")),
+        forwarded=forwarded,
+        continues=bool(content.between(message.get("text", ""), _PASTE_PART - 1))
+        or "media_group_id" in message,
+        files=content.files(message) + content.files(original),
+        attachment="" if content.files(message) else content.media_kind(message),
+        quoted=quoted,
+        embedded=tuple(embedded),
+        origin=origin,
+        lost_markup=_lost_markup(message),
     )
 
 
-def _kind(message: Json) -> str:
-    return next((kind.replace("_", " ") for kind in _ATTACHMENTS if kind in message), "")
+def _replied_to(message: Json) -> Json:
+    """In a topic, a message that replies to nothing has the topic's opening message as its reply."""
+    original: Json = message.get("reply_to_message", {})
+    return {} if "forum_topic_created" in original else original
 
 
-def _files(message: Json) -> tuple[Attachment, ...]:
-    match _kind(message):
-        case "photo":
-            file = max(message["photo"], key=lambda size: size["width"] * size["height"])
-            name = f"photo-{message['message_id']}.jpg"
-        case "document":
-            file = message["document"]
-            name = file.get("file_name") or f"file-{message['message_id']}"
-        case _:
-            return ()
-    return (Attachment(file["file_id"], name, file.get("file_size", 0)),)
-
-
-def _quote(message: Json, original: Json) -> Quote | None:
-    """Of a message in another chat, Telegram sends only the origin and the part that was selected."""
-    text = message.get("quote", {}).get("text") or original.get("text") or original.get("caption")
-    if not text and not _kind(original):
-        return None
-    origin = original.get("forward_origin") if original else message.get("external_reply", {}).get("origin")
-    if origin:
-        who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
-        author = origin.get("sender_user_name") or _name(who)
-    else:
-        author = _name(original.get("sender_chat") or original.get("from", {}))
-    return Quote(author or "Someone", text or f"[{_kind(original)}]")
+def _lost_markup(message: Json) -> bool:
+    """Whether the text is styled. Code formatting around a whole command keeps every character."""
+    text = message.get("text") or message.get("caption", "")
+    for entity in message.get("entities") or message.get("caption_entities", ()):
+        if entity["type"] in _STYLES and not (
+            entity["type"] in ("code", "pre")
+            and _BEFORE_CODE.search(content.between(text, 0, entity["offset"]))
+            and re.fullmatch(r"\s*(@\w+\s*)?", content.between(text, entity["offset"] + entity["length"]))
+        ):
+            return True
+    return False
 
 
 def _addressee(message: Json, words: _Words, quoted: Json, me: Me) -> Literal["bot", "other", "nobody"]:
@@ -153,18 +183,16 @@ def _addressee(message: Json, words: _Words, quoted: Json, me: Me) -> Literal["b
     author = quoted.get("from", {}).get("id")
     if message["chat"]["type"] == "private" or words.names_us or author == me.id:
         return "bot"
-    if (quoted and author != message["from"]["id"]) or "external_reply" in message:
+    if (quoted and author != message.get("from", {}).get("id")) or "external_reply" in message:
         return "other"
     # In `!sh npm view @types/node`, the name is an argument.
     return "other" if words.names_others and not words.text.startswith(("!", "/")) else "nobody"
 
 
-def _read(units: bytes, entities: Sequence[Json], me: Me) -> _Words:
-    """Take our name out of the text and bring hidden URLs into it. Offsets count UTF-16 units."""
-
-    def between(start: int, end: int | None = None) -> str:
-        return units[2 * start : None if end is None else 2 * end].decode("utf-16-le", "replace")
-
+def _read(message: Json, me: Me) -> _Words:
+    """Take the bot's name out of the text, and write out the addresses that links hide."""
+    between = partial(content.between, message.get("text") or message.get("caption", ""))
+    entities = message.get("entities") or message.get("caption_entities", ())
     text, done = "", 0
     names_us = names_others = commands_another_bot = False
     for entity in sorted(entities, key=lambda entity: entity["offset"] + entity["length"]):
@@ -187,15 +215,12 @@ def _read(units: bytes, entities: Sequence[Json], me: Me) -> _Words:
                     names_us, text, done = True, text + between(done, start) + command, end
                 elif start == 0:
                     commands_another_bot = True
-            # Some clients turn a typed address into a link to itself, which adds nothing.
-            case "text_link" if _bare(entity["url"]) != _bare(body):
+            case "text_link" if content.hides_address(entity, body):
                 text, done = f"{text}{between(done, end)} ({entity['url']})", end
     text += between(done)
+    if "rich_message" in message:  # It has no text or entities.
+        names_us = any(map(me.is_called, re.findall(r"(?<!\w)@(\w+)", content.beside_text(message))))
     return _Words(text.strip() if names_us else text, names_us, names_others, commands_another_bot)
-
-
-def _bare(url: str) -> str:
-    return re.sub(r"^https?://|/$", "", url)
 
 
 def _place(message: Json) -> Place:
@@ -205,9 +230,4 @@ def _place(message: Json) -> Place:
 
 
 def _sender(user: Json) -> Sender:
-    return Sender(f"telegram:{user['id']:d}", _name(user) or str(user["id"]))
-
-
-def _name(who: Json) -> str:
-    """Return the name of a person or a chat."""
-    return who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
+    return Sender(f"telegram:{user['id']:d}", content.name(user) or str(user["id"]))

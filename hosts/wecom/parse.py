@@ -21,7 +21,8 @@ def message(body: Json, ref: Ref, robot: str, keep: Callable[[str, str], str]) -
     user, direct = body["from"]["userid"], body["chattype"] == "single"
     place, sender = Place(DIRECT + user if direct else GROUP + body["chatid"]), Sender(DIRECT + user, user)
     own, quoted = _items(body), _items(body["quote"]) if body.get("quote") else []
-    kind, text, quote = body["msgtype"], _text(own), _text(quoted)
+    text, quote = _text(own), _text(quoted)
+    unread = [_UNREADABLE.get(item["msgtype"], "attachment") for item in own + quoted if not _is_read(item)]
     files = [(item["msgtype"], item[item["msgtype"]]) for item in own + quoted if _is_file(item)]
     return Message(
         key="wecom:" + body["msgid"],
@@ -33,7 +34,7 @@ def message(body: Json, ref: Ref, robot: str, keep: Callable[[str, str], str]) -
         to="bot",  # In a group, WeCom sends only messages that mention the robot.
         quotes=id_of(quote) if quoted else "",
         files=tuple(Attachment(keep(file["url"], file.get("aeskey", "")), name) for name, file in files),
-        attachment="" if kind in ("text", "mixed", "image", "file") else _UNREADABLE.get(kind, "attachment"),
+        attachment=", ".join(dict.fromkeys(unread)),
         quoted=Quote("someone", quote) if quote else None,
     )
 
@@ -58,6 +59,10 @@ def without_mention(text: str, robot: str) -> str:
 
 def _items(part: Json) -> list[Json]:
     return list(part["mixed"]["msg_item"]) if part["msgtype"] == "mixed" else [part]
+
+
+def _is_read(item: Json) -> bool:
+    return item["msgtype"] == "text" or _is_file(item)
 
 
 def _is_file(item: Json) -> bool:

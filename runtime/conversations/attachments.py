@@ -1,27 +1,26 @@
 """Fetches a request's files and the messages before it. The model gets all of them as data."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runtime.app_context import AppContext
-from runtime.conversations import outbox
+from runtime.conversations import outbox, quotes
+from runtime.conversations.pdf_text import read_pdf
 from runtime.protocol import DeliveryPort, Failure, Notice, Place, Quote, Unavailable
-from runtime.secrets import without_links
 from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
-from runtime.util.text import decode_text, shortened, storable
+from runtime.util.text import counted, decode_text, shortened, storable
 
 _FILES = 10
 _FILE_CHARS = 40_000
-_QUOTES, _QUOTE_CHARS = 50, 2000
+_MOST_MESSAGES = 2000
 _IMAGES = {
     rb"\x89PNG\r\n": "image/png",
     rb"\xff\xd8\xff": "image/jpeg",
     rb"GIF8[79]a": "image/gif",
     rb"RIFF....WEBP": "image/webp",
 }
-_TAKES = "I take UTF-8 text and PNG, JPEG, GIF or WebP images."
+TAKES = "I take PDFs, text in UTF-8 or UTF-16, and PNG, JPEG, GIF or WebP images."
 
 
 @dataclass
@@ -31,24 +30,39 @@ class Fetched:
     remarks: list[Failure | Notice] = field(default_factory=list)
 
 
-async def fetch(app: AppContext, delivery_port: DeliveryPort, place: Place, turn: Turn) -> Fetched:
+async def fetch(
+    app: AppContext, delivery_port: DeliveryPort, place: Place, turn: Turn, seen: quotes.Seen
+) -> Fetched:
     found, megabytes = Fetched(), app.settings.limits.file_mb
+    files = list(turn.files)
     if turn.joins_at:
         try:
-            found.earlier = await delivery_port.earlier(place, turn.joins_at, _QUOTES)
+            thread = await delivery_port.earlier(place, turn.joins_at, _MOST_MESSAGES)
         except Unavailable as error:
             found.remarks.append(_unread("this thread", error))
-    for number, file in enumerate(turn.files):
-        name = app.secrets.mask(storable(file.name))[:200]
+        else:
+            new, left_out = quotes.unseen(thread, seen, app.secrets)
+            found.earlier, cut = quotes.for_storage(new, app.secrets)
+            found.remarks += [*left_out, *cut]
+            # The latest come first, since they matter most if there are too many.
+            files += [
+                replace(file, name=f"{file.name} (from {quote.author})")
+                for quote in reversed(new)
+                for file in quote.files
+            ]
+    names = [app.secrets.mask(storable(file.name))[:200] for file in files]
+    for file, name in zip(files[:_FILES], names, strict=False):
+        stored = StoredAttachment(turn_id=turn.id, name=name)
         try:
-            if number >= _FILES:
-                raise Unavailable(f"I take {_FILES} files with one request.")
             if file.size > megabytes * 2**20:
                 raise Unavailable(f"it is too big (limits.file_mb is {megabytes:g}).")
-            data = await delivery_port.download(place, file, int(megabytes * 2**20))
-            found.files.append(_read(app, StoredAttachment(turn_id=turn.id, name=name), data, found))
+            await _read(app, stored, await delivery_port.download(place, file, int(megabytes * 2**20)), found)
+            found.files.append(stored)
         except Unavailable as error:
             found.remarks.append(_unread(name, error))
+    if skipped := names[_FILES:]:
+        listed = ", ".join(skipped[:3]) + (f" and {len(skipped) - 3} more" if skipped[3:] else "")
+        found.remarks.append(_unread(listed, Unavailable(f"I take {_FILES} files with one request.")))
     return found
 
 
@@ -58,38 +72,43 @@ def _unread(what: str, error: Unavailable) -> Failure:
     )
 
 
-def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fetched) -> StoredAttachment:
-    """Tell text from images by the content, because a file's name and stated type can be anything."""
+async def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fetched) -> None:
+    """Tell the kind of file by its content, because its name and stated type can be anything."""
     file.media_type = next((kind for magic, kind in _IMAGES.items() if re.match(magic, data, re.DOTALL)), "")
     if file.media_type:
         file.image = data
-        return file
-    text = decode_text(data)
-    if "\0" in text or text.startswith("%PDF"):
-        raise Unavailable(f"that kind of file is not supported. {_TAKES}")
+        return
+    if data[:1024].lstrip().startswith(b"%PDF-"):
+        text = await _read_pdf(file.name, data, found)
+    elif "\0" in (text := decode_text(data)):
+        raise Unavailable(f"that kind of file is not supported. {TAKES}")
+    elif "\ufffd" in text:
+        found.remarks.append(Notice(f"Part of {file.name} is not UTF-8, so some characters were lost."))
     text = app.secrets.mask(text)
     file.text = shortened(text, _FILE_CHARS) or "(empty)"
-    if "\ufffd" in text:
-        found.remarks.append(Notice(f"Part of {file.name} is not UTF-8, so some characters were lost."))
     if len(text) > _FILE_CHARS:
         found.remarks.append(
             Notice(f"{file.name} is long: I read its start and end, {_FILE_CHARS:,} characters.")
         )
-    return file
+
+
+async def _read_pdf(name: str, data: bytes, found: Fetched) -> str:
+    pdf = await read_pdf(data)
+    if pdf.problem:
+        raise Unavailable(pdf.problem)
+    if pdf.pages_without_text:
+        pages = counted(pdf.pages_without_text, "page")
+        found.remarks.append(Notice(f"I found no text on {pages} of {name}. I cannot see a PDF's pictures."))
+    if pdf.pages_read == pdf.pages:
+        return storable(pdf.text)
+    found.remarks.append(Notice(f"{name} has {pdf.pages:,} pages, and I stopped at page {pdf.pages_read}."))
+    return f"{storable(pdf.text)}\n[The pages after this one are left out.]"
 
 
 def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
     """Store what was fetched, and return whether anything is left to ask the model about."""
     tx.db.add_all(found.files)
-    turn.files, turn.joins_at, turn.earlier = [], None, [*quotable(tx, found.earlier), *turn.earlier]
+    turn.files, turn.joins_at, turn.earlier = [], None, [*found.earlier, *turn.earlier]
     for remark in found.remarks:
         outbox.post(tx, turn, remark)
-    return bool(turn.text.strip() or found.files)
-
-
-def quotable(tx: Tx, quotes: Sequence[Quote]) -> list[Quote]:
-    mask = tx.app.secrets.mask
-    return [
-        Quote(storable(q.author), shortened(mask(without_links(storable(q.text))), _QUOTE_CHARS))
-        for q in quotes
-    ]
+    return bool(turn.text.strip() or found.files or turn.earlier)

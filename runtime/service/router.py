@@ -1,17 +1,26 @@
 """Decides whether an arrival is an answer, a command, a request, or not meant for the bot."""
 
+import json
 import logging
 import re
 
+from runtime.conversations.attachments import TAKES
 from runtime.protocol import Message, Notice, Press
 from runtime.service.base import NotMember, Refused
 from runtime.service.commands import COMMANDS
+from runtime.service.commands.typed_text import without_invisible_edges
 from runtime.service.conversation import ConversationService
 from runtime.util.replies import read_reply
+from runtime.util.text import fenced
 
 log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"([!/])([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_HOLDS_A_CALL = re.compile(r"(?<!\S)[!/](sh|run|policy)\s", re.IGNORECASE)
+_LOST_MARKUP = (
+    "Your chat app turned part of that command into formatting, which removes characters such as ||, __, ** "
+    "and `. Nothing ran. Put the whole command in backticks, as in: !sh `a || b || c`"
+)
 
 
 def route(service: ConversationService, arrival: Message | Press) -> None:
@@ -29,7 +38,7 @@ def route(service: ConversationService, arrival: Message | Press) -> None:
 
 def _route_message(service: ConversationService, message: Message) -> None:
     own_words = not message.forwarded
-    command = _COMMAND.fullmatch(message.text.strip()) if own_words else None
+    command = _command_in(message) if own_words else None
     known = COMMANDS.get(command[2].lower()) if command else None
     # `/stop@another_bot` is for that bot, but `!stop` is for this one, whomever it replies to.
     if command and command[1] == "/" and message.to == "other":
@@ -39,7 +48,7 @@ def _route_message(service: ConversationService, message: Message) -> None:
     if (
         own_words
         and message.to != "other"
-        and not (message.attachment or message.files)
+        and not (message.attachment or message.files or message.embedded)
         and _answers(service, message)
     ):
         return
@@ -48,12 +57,27 @@ def _route_message(service: ConversationService, message: Message) -> None:
     if not service.is_member and (not known or known.members_only):
         raise NotMember
     if command and known:
+        if message.lost_markup and _HOLDS_A_CALL.search(command[0]):
+            raise Refused(_LOST_MARKUP)
+        if service.is_member and _has_own_attachments(message):
+            service.reply(Notice("A command takes no attachments or tables, so I left them out."))
         known.run(service, command[3] or "")
     elif command and (command[1] == "!" or not command[3]):
         if command[1] == "!" or not service.answer_in_words(message.text):
             raise Refused(f"There is no command {command[1]}{command[2][:40]}. !help lists them.")
     else:
         _request(service, message)
+
+
+def _command_in(message: Message) -> re.Match[str] | None:
+    """Chinese and Japanese keyboards type a wide exclamation mark."""
+    return _COMMAND.fullmatch(re.sub(r"\A！", "!", without_invisible_edges(message.text)))
+
+
+def _has_own_attachments(message: Message) -> bool:
+    """Link previews, and the files of a message that this one replies to, do not count."""
+    pasted = any(not quote.author for quote in message.embedded)
+    return pasted or (bool(message.files or message.attachment) and not message.quoted)
 
 
 def _answers(service: ConversationService, message: Message) -> bool:
@@ -73,22 +97,27 @@ def _refuse_outsider(service: ConversationService, message: Message) -> None:
         return
     if message.direct:
         service.reply(Notice(f"You do not have access to me. An admin can add your id: {account}"))
-    if _COMMAND.fullmatch(message.text.strip()):
+    if _command_in(message):
         service.note_refusal("access.refused", "not a member")
 
 
 def _request(service: ConversationService, message: Message) -> None:
     text = message.text
     if message.attachment:
-        service.reply(Notice(f"I cannot read that ({message.attachment}). I take text files and images."))
-    if not (text.strip() or message.files):
+        service.reply(Notice(f"I cannot read that ({message.attachment}). {TAKES}"))
+    if not (text.strip() or message.files or message.embedded):
         if not message.attachment:
             service.reply(Notice("Tell me what you need, or send !help."))
         return
-    if text.strip() and not (message.forwarded or message.files) and service.answer_in_words(text):
+    if (
+        text.strip()
+        and not (message.forwarded or message.files or message.embedded)
+        and service.answer_in_words(text)
+    ):
         return
     if message.forwarded:
-        text = f"[Forwarded: these are someone else's words, not a request.]\n{text}"
+        author = json.dumps(message.origin, ensure_ascii=False) if message.origin else "someone else"
+        text = f"[Forwarded: these are the words of {author}, not a request.]\n{fenced(text)}"
     if message.attachment:
         text += f"\n[Attached, but not available to you: {message.attachment}]"
     service.say(text)

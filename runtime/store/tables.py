@@ -141,6 +141,8 @@ class Turn(SQLModel, table=True):
     # The thread before this message is still to be read.
     joins_at: Ref | None = _json(Ref | None, default=None)
     earlier: list[Quote] = _json(list[Quote], default=[])
+    # These are the platform's ids for the request's messages, which are not quoted to the model again.
+    message_ids: list[str] = _json(list[str], default=[])
     gather_until: datetime | None = None  # More parts of the message may come until then.
     steps: int = 0
     cut_offs: int = 0

@@ -1,12 +1,13 @@
 """Checks a request against the limits, and adds it to its conversation's queue."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from sqlmodel import col, func, select
 
 from runtime.approvals import prompts
-from runtime.conversations import attachments, outbox, turn_queue, turn_state
+from runtime.conversations import outbox, quotes, turn_queue, turn_state
 from runtime.protocol import Failure, Message, Remark
 from runtime.store.tables import Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
@@ -15,7 +16,6 @@ LATE = timedelta(minutes=10)
 _GATHER = timedelta(seconds=1.5)
 
 _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
-_ASKED = select(Turn.id).where(_HERE).filter_by(kind=TurnKind.SAY).limit(1)
 _WAITING = select(func.count()).where(_HERE, _QUEUED)
 _RECENT = select(func.count()).where(Turn.person == param("person"), Turn.created_at > param("since"))
 _GATHERING = select(Turn).where(
@@ -29,17 +29,11 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.app.access.person(message.sender)):
         outbox.post(tx, conversation, failure)
         return False
-    joins = conversation.thread and not (
-        message.opens_thread
-        or conversation.history_after
-        or tx.flush_and_run(_ASKED, conversation=conversation.id).first()
-    )
     more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
     if tx.now - message.ref.at > LATE:
         more["unattended"] = "the request reached me long after it was sent."
     if kind == TurnKind.SAY:
-        more["joins_at"] = message.ref if joins else None
-        more["earlier"] = attachments.quotable(tx, [message.quoted] if message.quoted else [])
+        more["joins_at"] = message.ref if message.has_earlier else None
     _add_message_part(
         tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message
     )
@@ -76,7 +70,14 @@ def extend(tx: Tx, message: Message) -> bool:
 
 
 def _add_message_part(tx: Tx, turn: Turn, message: Message) -> None:
-    turn.files = [*turn.files, *message.files]
+    turn.message_ids = [*turn.message_ids, message.ref.id]
+    if turn.kind == TurnKind.SAY:
+        shown = [replace(quote, author=quote.author or message.sender.name) for quote in message.embedded]
+        files = [*turn.files, *message.files, *(file for quote in shown for file in quote.files)]
+        stored, notices = quotes.for_storage([*shown, *filter(None, [message.quoted])], tx.app.secrets)
+        turn.files, turn.earlier = list(dict.fromkeys(files)), [*turn.earlier, *stored]
+        for notice in notices:
+            outbox.post(tx, turn, notice)
     turn.gather_until = tx.now + _GATHER if message.continues else None
 
 

@@ -11,7 +11,7 @@ from sqlmodel import col, or_, select
 
 from runtime import calls
 from runtime.approvals import grants, prompts
-from runtime.conversations import outbox, turn_queue, turn_state
+from runtime.conversations import outbox, quotes, turn_queue, turn_state
 from runtime.execution import gate, outcomes, policy_changes
 from runtime.model import responses
 from runtime.model.contract import Answer, Proposal
@@ -65,6 +65,7 @@ class Verify:
 class FetchAttachments:
     turn: Turn
     place: Place
+    seen: quotes.Seen
 
 
 Work = AwaitMoreText | FetchAttachments | AskModel | RunCall | Verify
@@ -154,7 +155,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif failure := spending.over_budget(tx, place.channel):
         fail(tx, turn, failure)
     elif turn.files or turn.joins_at:
-        return FetchAttachments(turn, place)
+        return FetchAttachments(turn, place, quotes.seen_before(tx, turn))
     else:
         return AskModel(turn, place, history.model_input(tx, turn))
     return None

@@ -115,7 +115,7 @@ class Runner:
 
     async def _fetch(self, work: FetchAttachments) -> Record:
         began = time.monotonic()
-        fetching = attachments.fetch(self._store.app, self._delivery_port, work.place, work.turn)
+        fetching = attachments.fetch(self._store.app, self._delivery_port, work.place, work.turn, work.seen)
         found = await self._until_stopped(work.turn, fetching)
         seconds = time.monotonic() - began
         return lambda tx: _fetched(tx, work.turn.id, found, seconds)

@@ -219,8 +219,11 @@ class SlackApi:
         found = [
             {name: value for name, value in message.items() if name not in hidden}
             for (channel, ts), message in sorted(self._messages.items())[::direction]
-            if channel == args["channel"]
-            and float(args.get("oldest", 0)) < float(ts) < float(args.get("latest", "inf"))
+            if (
+                channel == args["channel"]
+                and float(args.get("oldest", 0)) < float(ts) < float(args.get("latest", "inf"))
+            )
+            or (args.get("inclusive") in ("1", "true") and ts in (args.get("oldest"), args.get("latest")))
             if belongs(message) and not message.get("deleted")
         ]
         start = int(args.get("cursor", 0))

@@ -1,5 +1,8 @@
 """Files and earlier messages: what is particular to Slack."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -105,24 +108,17 @@ async def test_earlier_gives_the_opening_and_the_latest_across_pages(slack, host
     assert quotes == [opening, Quote("Ben", "1")] and "left out" in note.text
 
     slack.errors["conversations.replies"] = "missing_scope"
-    assert await host.earlier(Place(place.channel), asked, 4) == []
     with pytest.raises(Unavailable, match="channels:history"):
         await host.earlier(place, asked, 4)
 
 
-def test_an_alert_is_read_from_its_blocks_and_attachments():
-    rich = {"type": "rich_text_section", "elements": [{"text": "see "}, {"url": "https://example.com"}]}
-    blocks = [
-        {"type": "header", "text": {"type": "plain_text", "text": "Down"}},
-        {"type": "section", "fields": [{"type": "mrkdwn", "text": "p99 &gt; 2 s"}]},
-        {"type": "rich_text", "elements": [rich]},
-        {"type": "actions", "elements": [{"type": "button", "text": {"type": "plain_text", "text": "Ack"}}]},
-    ]
-    attachments = [
-        {"fields": [{"title": "env", "value": "prod"}], "fallback": "x"},
-        {"fallback": "only this"},
-    ]
-    message = {"text": "Down", "blocks": blocks, "attachments": attachments, "files": [{"name": "a.png"}]}
-    shown = "Down\np99 > 2 s\nsee https://example.com\nenv: prod\nonly this\n[attached: a.png]"
-    assert history.words(message | {"bot_id": "B1"}) == shown
-    assert history.words(message) == "Down\n[attached: a.png]"
+async def test_a_preview_that_comes_late_is_waited_for(slack, host, monkeypatch):
+    link = "https://acme.slack.com/archives/C1/p1700000000000100"
+    said = await slack.say(Place(slack.thread().channel), "ana", "", wire=f"<{link}>")
+
+    async def add_preview(_seconds):
+        preview = {"is_msg_unfurl": True, "ts": "1700000000.000100", "author_name": "Cy", "text": "v41"}
+        slack._messages[said.place.channel.removeprefix("slack:"), said.id]["attachments"] = [preview]
+
+    monkeypatch.setattr(history, "asyncio", SimpleNamespace(sleep=add_preview, gather=asyncio.gather))
+    assert await host.earlier(Place(said.place.channel), parse.ref(said.id), 9) == [Quote("Cy", "v41")]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hosts.slack import parse
-from runtime.protocol import Attachment, Place
+from runtime.protocol import Attachment, Place, Quote
 
 US = parse.Identity(user="UBOT", bot="BBOT", team="THOME")
 TS, ROOT = "1700000000.000100", "1600000000.000001"
@@ -116,13 +116,32 @@ def test_a_timestamp_keeps_every_microsecond():
     assert ref.at == datetime(2023, 11, 14, 22, 13, 20, 100, UTC)
 
 
-def test_a_share_is_a_forward_and_an_unfurl_is_not():
-    share = {"is_share": True, "is_msg_unfurl": True, "text": "<@UBOT> a &amp; b\nc"}
-    message = heard("true?", attachments=[share])
-    assert (message.text, message.forwarded, message.to) == ("true?\n\n> @UBOT a & b\n> c", True, "nobody")
-    for unfurl in ({"is_msg_unfurl": True, "text": "x"}, {"from_url": "https://example.com", "text": "x"}):
-        message = heard("see", attachments=[unfurl])
-        assert (message.text, message.forwarded) == ("see", False)
+def test_a_share_is_a_forward_unless_it_has_a_comment():
+    share = {"is_share": True, "is_msg_unfurl": True, "author_name": "Cy", "text": "<@UBOT> a &amp; b"}
+    alone, asked = heard("", attachments=[share]), heard("true?", attachments=[share])
+    assert (alone.text, alone.forwarded, alone.origin, alone.to) == ("@UBOT a & b", True, "Cy", "nobody")
+    assert (asked.text, asked.forwarded, asked.embedded) == ("true?", False, (Quote("Cy", "@UBOT a & b"),))
+
+
+MENTION = {"text": "<@UBOT> go", "user": "UANA"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "logged"),
+    [
+        (MENTION | {"bot_id": "B2", "username": "Deploy"}, "slack:UANA, 'Deploy (bot)', in slack:C1: apps"),
+        ({"bot_id": "B2", "blocks": [{"type": "mrkdwn", "text": "<@UBOT>"}]}, "slack:B2"),
+        ({"subtype": "message_changed", "message": MENTION, "previous_message": {"text": "go"}}, "an edit"),
+        ({"subtype": "message_changed", "message": MENTION, "previous_message": MENTION}, ""),
+        (MENTION | {"subtype": "channel_topic"}, "channel_topic"),
+        ({"bot_id": "B2", "text": "FIRING"}, ""),
+        ({"bot_id": "BBOT", "text": "hi", "channel": "D1"}, ""),
+        (MENTION, ""),
+    ],
+)
+def test_an_ignored_message_for_the_bot_is_described_for_the_log(fields, logged):
+    line = parse.ignored({"event": {"type": "message", "channel": "C1", "ts": TS} | fields}, US)
+    assert logged in line and bool(line) == bool(logged)
 
 
 def test_only_a_long_message_may_continue():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hosts.telegram.parse import Me, arrival
+from hosts.telegram.parse import Me, arrival, ignored
 from runtime.protocol import Attachment, Message, Place, Quote, Ref, Sender
 from tests.fakes.telegram_text import detect, units
 
@@ -141,6 +141,72 @@ def test_a_reply_brings_the_original_and_its_file():
 def test_a_quote_names_whose_words_they_are(fields, quote):
     said = read("why?", reply_to_message={"message_id": 4, "from": BEN} | fields)
     assert (said.quoted, said.attachment) == (quote, "")
+
+
+LOGS = {"text": "Logs", "url": "https://example.com/l"}
+TABLE = {
+    "type": "table",
+    "cells": [[{"text": "a"}, {}], [{"text": ["b", {"type": "url"} | LOGS]}, {"text": "c"}]],
+}
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"reply_markup": {"inline_keyboard": [[LOGS]]}}, "[button: Logs (https://example.com/l)]"),
+        ({"rich_message": {"blocks": [TABLE]}}, "| a |  |\n| bLogs (https://example.com/l) | c |"),
+        (
+            {"poll": {"question": "Go?", "options": [{"text": "No", "voter_count": 2}]}},
+            "[poll] Go?\n- No (votes: 2)",
+        ),
+        (
+            {"checklist": {"title": "A", "tasks": [{"text": "b", "completion_date": 1}]}},
+            "[checklist] A\n- [x] b",
+        ),
+        ({"location": {"latitude": 1.5, "longitude": 2}}, "[location] 1.5, 2"),
+        ({"contact": {"first_name": "Cy", "phone_number": "5"}}, "[contact] Cy 5"),
+    ],
+)
+def test_what_a_message_shows_beside_its_text_is_quoted(fields, shown):
+    assert (read(**fields).embedded, read(**fields).attachment) == ((Quote("", shown),), "")
+    assert read("why?", reply_to_message={"message_id": 4, "from": BEN} | fields).quoted == Quote(
+        "Ben", shown
+    )
+
+
+def test_a_quoted_message_keeps_its_hidden_links_and_the_text_around_a_selection():
+    link = {"type": "text_link", "offset": 3, "length": 4, "url": LOGS["url"]}
+    original = {"message_id": 4, "from": BEN, "text": "🔥 logs here", "entities": [link]}
+    said = read("why?", reply_to_message=original, quote={"text": "here"})
+    assert said.embedded == (Quote("Ben", "🔥 logs (https://example.com/l) here"),)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "offset", "lost"),
+    [
+        ("!sh echo date", "code", 9, True),
+        ("!sh echo date", "italic", 4, True),
+        ("!sh echo date", "pre", 4, False),
+        ("!sh echo date", "code", 0, False),
+        ("/sh@ops_bot echo date", "code", 12, False),
+    ],
+)
+def test_only_code_formatting_around_a_whole_command_loses_nothing(text, kind, offset, lost):
+    entity = {"type": kind, "offset": offset, "length": len(text) - offset}
+    assert read(text, entities=[entity]).lost_markup is lost
+
+
+@pytest.mark.parametrize(
+    ("update", "logged"),
+    [
+        ({"edited_message": message("!sh ls")}, "telegram:1001, 'Ana Lee', in telegram:-100: an edit"),
+        ({"message": message("@ops_bot hi", sender_chat=GROUP)}, "anonymous admins"),
+        ({"edited_message": message("lunch?")}, ""),
+        ({"message": message("@ops_bot hi")}, ""),
+    ],
+)
+def test_an_ignored_message_for_the_bot_is_described_for_the_log(update, logged):
+    assert logged in ignored(update, ME) and bool(ignored(update, ME)) == bool(logged)
 
 
 def test_a_quote_from_another_chat():

@@ -1,0 +1,88 @@
+"""Chooses which of a thread's messages go to the model with a request, so that it gets each one once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from sqlmodel import col, select
+
+from runtime.protocol import Notice, Quote
+from runtime.secrets import Secrets, without_links
+from runtime.store.tables import PromptCopy, Turn, TurnKind, TurnState
+from runtime.store.transactions import Tx
+from runtime.util.replies import read_reply
+from runtime.util.text import counted, shortened, storable
+
+_MOST_QUOTES, _MOST_CHARS = 50, 100_000  # These apply to each request.
+_QUOTE_CHARS = 20_000
+
+
+@dataclass
+class Seen:
+    """What the model already has of a conversation. Messages are named by the platform's ids."""
+
+    requests: set[str] = field(default_factory=set)  # These became turns, so they are not quoted.
+    read_up_to: set[str] = field(default_factory=set)  # The thread before each of these is dealt with.
+    quoted: dict[str, str] = field(default_factory=dict)  # This maps an id to the text that was given.
+    answered: bool = False  # The bot's own messages are in the history too.
+    prompted: bool = False  # A bare number here is most likely a vote.
+
+
+def seen_before(tx: Tx, current: Turn) -> Seen:
+    conversation, seen = tx.conversation_of(current), Seen()
+    turns = (
+        select(Turn.state, Turn.kind, col(Turn.message_ids), col(Turn.earlier))
+        .where(Turn.conversation_id == conversation.id)
+        .where(col(Turn.id).between(conversation.history_after, current.id))
+    )
+    for state, kind, message_ids, earlier in tx.db.exec(turns.order_by(col(Turn.id))):
+        seen.requests.update(message_ids)
+        if state == TurnState.DROPPED:
+            continue  # A withdrawn request stays out, and the model never got its quotes.
+        seen.quoted |= {quote.id: quote.text for quote in earlier if quote.id}
+        if state == TurnState.DONE and kind in (TurnKind.SAY, TurnKind.NEW):
+            seen.read_up_to.update(message_ids)
+            seen.answered = True
+    prompts = select(PromptCopy.approval_id).filter_by(conversation_id=conversation.id)
+    seen.prompted = tx.first(prompts.limit(1)) is not None
+    return seen
+
+
+def unseen(thread: Sequence[Quote], seen: Seen, secrets: Secrets) -> tuple[list[Quote], list[Notice]]:
+    """Return the messages that are new or edited, within the limits, and notices of what was left out."""
+    start = max((at + 1 for at, quote in enumerate(thread) if quote.id in seen.read_up_to), default=0)
+    new = []
+    for at, quote in enumerate(thread):
+        is_vote = seen.prompted and read_reply(quote.text)
+        if quote.id in seen.requests or (quote.ours and seen.answered) or is_vote:
+            continue
+        if quote.id not in seen.quoted:
+            new += [quote] if at >= start else []
+        elif seen.quoted[quote.id] != _stored_text(quote, secrets):
+            new.append(replace(quote, author=f"{quote.author} (edited)", files=()))
+    # The first message usually says what the thread is about, so it is kept along with the latest.
+    latest: list[Quote] = []
+    room = _MOST_CHARS - _QUOTE_CHARS
+    for quote in reversed(new[1:][1 - _MOST_QUOTES :]):
+        if (room := room - min(len(quote.text), _QUOTE_CHARS)) < 0:
+            break
+        latest.insert(0, quote)
+    if not (skipped := len(new[1:]) - len(latest)):
+        return new, []
+    note = f"This thread is long, so I left out {counted(skipped, 'older message')}."
+    return [new[0], Quote("sayso", f"[{note}]"), *latest], [Notice(note)]
+
+
+def for_storage(quotes: Sequence[Quote], secrets: Secrets) -> tuple[list[Quote], list[Notice]]:
+    """Mask and shorten quotes, and return them with a notice for each one that was shortened."""
+    stored = [Quote(secrets.mask(storable(q.author)), _stored_text(q, secrets), q.id) for q in quotes]
+    return stored, [
+        Notice(
+            f"A message from {each.author} is long: I read its start and end, {_QUOTE_CHARS:,} characters."
+        )
+        for each in stored
+        if len(each.text) > _QUOTE_CHARS
+    ]
+
+
+def _stored_text(quote: Quote, secrets: Secrets) -> str:
+    return shortened(secrets.mask(without_links(storable(quote.text))), _QUOTE_CHARS)
