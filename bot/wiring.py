@@ -198,6 +198,14 @@ def app_context_of(
         private += [lock_file(database, role) for role in (*ROLES, PARTS)]
     tools = agents.tools if (agents := agents or agents_of(config)) else []
     app_context = make_app_context(
-        settings, config.secrets, hosts, private, config.environ, config.home, servers, tools
+        settings,
+        config.secrets,
+        hosts,
+        private,
+        config.environ,
+        config.home,
+        servers,
+        tools,
+        own_user=bool(admin),
     )
     return replace(app_context, console_url=settings.http.url if settings.http else "")

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t sayso .
-# The sandbox needs options on `docker run`; see docs/deploy.md.
+# Commands run under Landlock, or under bubblewrap with options on `docker run`; see docs/deploy.md.
 
 FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv

@@ -9,6 +9,8 @@ import re2
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, Strict
 
 from runtime.util.durations import Duration
+from runtime.util.network_rules import NetworkRules
+from runtime.util.sizes import Size
 
 Mode = Literal["ask", "read-only", "auto"]
 Effect = Literal["allow", "ask", "deny"]
@@ -67,14 +69,26 @@ class AccessSettings(Table):
     members: list[str] = []
 
 
+def _network(value: object) -> object:
+    if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
+        NetworkRules(value)
+    elif not isinstance(value, bool) and value != "host":
+        raise ValueError('write true, false, "host", or a list such as ["api.example.com", "10.0.0.0/8"]')
+    return value
+
+
 class WorkspaceSettings(Table):
     path: TextPath = Path("workspace")
     sandbox: Literal["auto", "required", "off"] = "auto"
-    network: bool = True
+    network: Annotated[bool | Literal["host"] | list[str], BeforeValidator(_network)] = True
     read: list[TextPath] = []
     write: list[TextPath] = []
     env: list[str] = []
     timeout: Duration = timedelta(minutes=5)
+    stop_grace: Duration = timedelta(seconds=10)
+    memory: Size = 2 * 10**9
+    processes: int = Field(default=512, gt=0)
+    scratch: Size = 2 * 10**9
 
 
 class Escalation(Table):
@@ -160,6 +174,7 @@ class ActionSettings(Table):
     verify: list[str] | None = Field(default=None, min_length=1)
     env: dict[str, SecretStr] = {}
     timeout: Duration | None = None  # If unset, the channel's workspace.timeout applies.
+    stop_grace: Duration | None = None  # If unset, `workspace.stop_grace` applies.
     queue: str | None = None  # If set, this queue's workers run the action instead of the bot.
 
     @property

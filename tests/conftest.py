@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,20 @@ def has_bubblewrap():
 def bubblewrap(has_bubblewrap):
     if not has_bubblewrap:
         _missing("needs bubblewrap and user namespaces (apt-get install bubblewrap)")
+
+
+@pytest.fixture(scope="session")
+def landlock():
+    from runtime.tools.supervisor.landlock import OLDEST_ABI, abi
+
+    if sys.platform != "linux" or abi() < OLDEST_ABI:
+        _missing("needs a kernel with Landlock")
+
+
+@pytest.fixture(scope="session")
+def namespaces(bubblewrap):
+    if not (shutil.which("ip") and shutil.which("unshare")):
+        _missing("needs ip and unshare (apt-get install iproute2 util-linux)")
 
 
 @pytest.fixture(scope="session")

@@ -40,4 +40,5 @@ async def _serve(config: Config, queue: str, concurrency: int) -> None:
         secrets=config.secrets,
         private=config.private,
         environ=config.environ,
+        stop_grace=config.settings.workspace.stop_grace,
     ).serve(stop, concurrency)

@@ -4,9 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bot import wiring
 from bot.config import Config
@@ -17,12 +15,10 @@ from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding, StartupError
 from runtime.settings import ActionSettings, AgentSettings, Settings, WorkspaceSettings
 from runtime.tools.actions import argv
-from runtime.tools.workspace.sandbox import probe
 from runtime.util.text import counted
 from runtime.workers.monitor import check_storage
 
 EXPOSED = "shell commands can reach the bot's own files and tokens, other channels' folders and the network"
-_INSTALL = "Install bubblewrap (apt-get install bubblewrap). It needs Linux with user namespaces."
 
 
 def tables(settings: Settings, key: str) -> Iterator[tuple[str, WorkspaceSettings]]:
@@ -46,23 +42,6 @@ def folders(settings: Settings) -> list[Finding]:
         for path in getattr(table, kind)
         if not os.path.exists(path)
     ]
-
-
-def sandbox(config: Config, app_context: AppContext) -> list[Finding]:
-    wishes = {key: table.sandbox for key, table in tables(config.settings, "sandbox")}
-    if set(wishes.values()) == {"off"}:
-        return []  # That is the operator's choice, which the policy check reports.
-    with TemporaryDirectory(prefix="sayso-probe-") as folder:
-        bare = replace(
-            app_context.workspaces.of(""), folder=Path(folder).resolve(), read=(), write=(), hidden=()
-        )
-        why = probe(bare)
-    if not why:
-        return [Finding("ok", "The sandbox works.")]
-    if required := [key for key, wish in wishes.items() if wish == "required"]:
-        text = f'No sandbox ({why}), and {required[0]} is "required", so the bot will not start.'
-        return [Finding("fault", text, _INSTALL)]
-    return [Finding("warning", f"No sandbox ({why}), so {EXPOSED}. Every shell call will ask.", _INSTALL)]
 
 
 async def servers(config: Config) -> tuple[list[Finding], dict[str, list[ToolSpec]]]:

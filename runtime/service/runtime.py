@@ -73,6 +73,7 @@ def make_app_context(
     config_folder: Path,
     servers: Servers | None = None,
     more_tools: Iterable[Tool] = (),
+    own_user: bool = False,
 ) -> AppContext:
     check_satisfiable(settings, frozenset(hosts))
     tools = [
@@ -86,7 +87,7 @@ def make_app_context(
         secrets=secrets,
         fixed_tools={tool.spec.name: tool for tool in (*tools, *more_tools)},
         servers=servers,
-        workspaces=Workspaces(settings, private, environ),
+        workspaces=Workspaces(settings, private, environ, own_user=own_user),
         hosts=frozenset(hosts),
         version=chain.digest(secrets.mask_for_digest(reloads.rules_of(settings, secrets)))[:12],
     )

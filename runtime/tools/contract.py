@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Risk, Subject
 from runtime.protocol import Failure, Place
+from runtime.tools.supervisor.job import Limits, Network
 
 Args = Mapping[str, Any]
 
@@ -25,13 +26,20 @@ class Workspace:
     read: tuple[Path, ...]
     write: tuple[Path, ...]
     hidden: tuple[Path, ...]  # These are the bot's own files and other channels' folders.
-    sandboxed: bool
+    sandbox: Literal["bubblewrap", "landlock", ""]
     sandbox_missing: bool  # A sandbox was wanted and none works, so every shell call asks.
-    network: bool
+    refusal: str  # If this is set, no command or coding agent may run, and it says why.
+    network: Network
+    limits: Limits
     env: Mapping[str, str]
     timeout: timedelta
+    stop_grace: timedelta
     file_bytes: int
     homes: Path  # This hidden folder holds the HOME of each program that keeps one between calls.
+
+    @property
+    def sandboxed(self) -> bool:
+        return bool(self.sandbox)
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class Result:
     upload: tuple[str, bytes] | None = None  # This is the name and masked content of a file for the chat.
     said: bool = False  # People have read `text` already, so it is not shown again.
     failure: Failure | None = None  # The chat shows this where a status line would not say enough.
+    timed_out: bool = False  # The call was stopped because its time was up.
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from runtime.model.context_blocks import defused
 from runtime.policy.contract import Policy, Rule
 from runtime.store.tables import Turn
 from runtime.store.transactions import Tx
+from runtime.tools.contract import Workspace
 from runtime.triggers import alerts
 from runtime.util.durations import format_duration
 
@@ -49,13 +50,14 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
     paths += "".join(f", and in {path}" for path in workspace.write) + "."
     if workspace.read:
         paths += f" You can also read {', '.join(map(str, workspace.read))}."
-    has_network = workspace.network or not workspace.sandboxed
+    if workspace.sandbox == "landlock":
+        paths += " Put temporary files in $TMPDIR, because /tmp is closed."
     notes = [json.dumps(defused(note), ensure_ascii=False) for note in memory.texts(tx, channel)]
     facts = {
         "role": _ROLE,
         "policy": f"This channel is {channel}. {_describe(policy)}",
         "paths": paths,
-        "network": f"Commands {'can' if has_network else 'cannot'} reach the network.",
+        "network": _network(workspace),
         "limits": f"A command is stopped after {format_duration(workspace.timeout)}. A turn has at most "
         f"{limits.steps} steps and {format_duration(limits.turn_time)} of work.",
         "model": model.instructions if model else "",
@@ -91,6 +93,22 @@ def as_message(facts: Mapping[str, str]) -> str:
         defused(text) or f"What you were told under '{name}' no longer holds." for name, text in facts.items()
     ]
     return "\n".join(["<sayso-context>", *lines, "</sayso-context>"]) if lines else ""
+
+
+def _network(workspace: Workspace) -> str:
+    network = workspace.network if workspace.sandboxed else "host"
+    if workspace.refusal:
+        return "Shell commands and coding agents are refused, because this machine has no sandbox."
+    if network == "host":
+        return "Commands can reach the network, including this machine's own addresses."
+    if not network:
+        return "Commands cannot reach the network."
+    entries = ("*",) if network is True else network
+    named = ", ".join(entry for entry in entries if entry != "*")
+    if "*" not in entries:
+        return f"Commands can look up and reach only these hosts: {named}."
+    text = "Commands can reach the network, but not this machine's own addresses or cloud metadata services"
+    return f"{text}, except {named}." if named else f"{text}."
 
 
 def _describe(policy: Policy) -> str:

@@ -46,7 +46,9 @@ class WorkerRunbook(Runbook):
                 progress(safe)
 
         words, env = self._argvs(args)[phase], self._env(workspace, call_id)
-        code = await run_process(words, cwd=self._folder, env=env, timeout=timeout, feed=feed)
+        code = await run_process(
+            words, cwd=self._folder, env=env, timeout=timeout, grace=self._grace(workspace), feed=feed
+        )
         feed(b"", last=True)
         return code, result_of(code, excerpt.text("It ran on a worker, which keeps no copy."), timeout)
 

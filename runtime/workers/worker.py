@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,10 +42,11 @@ class Worker:
         secrets: Secrets,
         private: Sequence[Path],
         environ: Mapping[str, str],
+        stop_grace: timedelta,
     ) -> None:
         runbooks = {name: WorkerRunbook(name, action, home, secrets) for name, action in actions.items()}
         self._link, self._known = Link(where), revisions()
-        self._context = WorkerContext(self._link, queue, runbooks, _workspace(private, environ))
+        self._context = WorkerContext(self._link, queue, runbooks, _workspace(private, environ, stop_grace))
         self._attempts: dict[Attempt, asyncio.Task[None]] = {}
         self._secrets = secrets
         self._fault: Exception | None = None
@@ -139,8 +141,10 @@ class Worker:
         return True
 
 
-def _workspace(private: Sequence[Path], environ: Mapping[str, str]) -> Workspace:
+def _workspace(private: Sequence[Path], environ: Mapping[str, str], stop_grace: timedelta) -> Workspace:
     """Make a workspace for its environment and hidden files. No tool uses its folder, which can go."""
     with TemporaryDirectory(prefix="sayso-worker-") as folder:
-        settings = Settings(workspace=WorkspaceSettings(path=Path(folder), sandbox="off"))
+        settings = Settings(
+            workspace=WorkspaceSettings(path=Path(folder), sandbox="off", stop_grace=stop_grace)
+        )
         return Workspaces(settings, private, environ).of("")

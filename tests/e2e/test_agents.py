@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import socket
 import sys
 from pathlib import Path
 
@@ -346,7 +347,7 @@ async def test_its_home_is_its_own_and_it_sees_nothing_of_the_bots(slack, monkey
 
 
 @one_store
-async def test_without_a_sandbox_handing_over_always_asks(telegram, monkeypatch):
+async def test_without_a_sandbox_handing_over_is_refused(telegram, monkeypatch):
     monkeypatch.setattr(sandbox, "probe", lambda workspace: "bubblewrap is not installed")
     s = with_agent(telegram)
     s.config["workspace"]["sandbox"] = "auto"
@@ -354,10 +355,24 @@ async def test_without_a_sandbox_handing_over_always_asks(telegram, monkeypatch)
     await s.say("!agent shell rm -rf x")
     await s.sees("The agents here: coder.")
     await give(s, ["count"], to="Coder:")
-    prompt = await s.prompt()
-    assert "no sandbox" in prompt.text
-    await s.answer(prompt, 1)
-    await s.sees("This is task 1.")
+    await s.sees("no sandbox works here")
+    assert not s.count("This is task 1.")
+
+
+@one_store
+async def test_an_agent_has_the_channels_network_rules_and_limits(telegram, bubblewrap):
+    s = with_agent(telegram, rules=[rule("allow")])
+    s.config["workspace"]["processes"] = 20
+    await s.start()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        await do(s, ["unasked", f"bash -c ': < /dev/tcp/127.0.0.1/{port}' 2>&1"])
+    assert any(
+        f"refused network access to 127.0.0.1:{port}" in text
+        for (text,) in s.query('select result from "call"')
+    )
+    await give(s, ["unasked", "for n in $(seq 40); do sleep 300 & done; wait"])
+    await s.sees("workspace.processes")
 
 
 @one_store
@@ -405,7 +420,7 @@ async def test_a_broken_agent_gives_one_readable_failure(telegram, monkeypatch):
     monkeypatch.setattr(process, "LONGEST_MESSAGE", 1 << 16)
     monkeypatch.setattr(task, "MOST_CHARACTERS", 200)
     cases = {
-        "missing": ({"command": ["no-such-agent"]}, [], "not found"),
+        "missing": ({"command": ["no-such-agent"]}, [], "No such file"),
         "login": (table("login"), [], "needs a login"),
         "exits": (
             table(),

@@ -134,14 +134,15 @@ async def test_a_stale_request_asks_in_auto_unless_the_file_allows_it(each):
     assert [path.name for path in s.work.iterdir()] == ["a"]
 
 
-async def test_without_a_sandbox_every_shell_call_asks(slack, monkeypatch, caplog):
+async def test_without_a_sandbox_every_shell_call_is_refused(slack, monkeypatch, caplog):
     from runtime.tools.workspace import sandbox
 
     monkeypatch.setattr(sandbox, "probe", lambda workspace: "bwrap is not installed")
     slack.config["workspace"]["sandbox"] = "auto"
     slack.config["policy"] |= {"mode": "auto", "rules": [rule("allow")]}
-    assert "no sandbox" in await told(slack, "!sh touch m", "ana")
-    assert "Ran shell" in await told(slack, "1", "ana") and "No sandbox" in caplog.text
+    answer = await told(slack, "!sh touch m", "ana")
+    assert "no sandbox works here" in answer and 'workspace.sandbox = "off"' in answer
+    assert "no sandbox works here" in caplog.text and not (slack.work / "m").exists()
 
 
 async def test_a_timed_change_is_listed_counted_and_announced_when_it_lapses(each):

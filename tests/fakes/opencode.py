@@ -3,6 +3,7 @@
 import json
 import socket
 from pathlib import Path
+from urllib.parse import urlsplit
 
 _QUIET = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
 
@@ -22,4 +23,5 @@ def set_up(s, program, model):
     program = Path(program).resolve()
     s.config["agents"] = {"opencode": {"command": [str(program), "acp"], "env": env}}
     s.config["workspace"] = {"sandbox": "required", "read": [str(program.parent)]}
+    s.config["workspace"]["network"] = [urlsplit(model.url).netloc]
     s.config["policy"]["rules"] = [{"effect": "allow", "tool": "opencode"}]

@@ -75,7 +75,7 @@ def _changed(service: ConversationService, grant: Grant) -> None:
     if grant.effect == "allow" and service.policy().policy.mode == "read-only":
         text += "\nIt allows no write while the mode is read-only."
     if (grant.mode == "auto" or grant.effect == "allow") and service.status().sandbox_missing:
-        text += "\nShell commands still ask, because this machine has no sandbox."
+        text += "\nThat does not cover shell commands, because this machine has no sandbox."
     service.reply(Notice(text, grants.describe(grant)))
 
 

@@ -75,6 +75,9 @@ class Runbook:
     def timeout(self, workspace: Workspace) -> timedelta:
         return self._action.timeout or workspace.timeout
 
+    def _grace(self, workspace: Workspace) -> timedelta:
+        return self._action.stop_grace or workspace.stop_grace
+
     async def dry_run(self, args: Args, workspace: Workspace, call_id: str) -> str:
         """Return what the `preview` command prints, or an empty string if there is no such command."""
         if not (words := self._argvs(args).get("preview")):
@@ -83,7 +86,14 @@ class Runbook:
         timeout = self.timeout(workspace)
         try:
             env = self._env(workspace, call_id)
-            code = await run_process(words, cwd=self._folder, env=env, timeout=timeout, feed=excerpt.feed)
+            code = await run_process(
+                words,
+                cwd=self._folder,
+                env=env,
+                timeout=timeout,
+                grace=self._grace(workspace),
+                feed=excerpt.feed,
+            )
         except OSError as error:
             return f"[The preview failed. {not_started(error, self._folder, self._secrets).text}]"
         excerpt.feed(b"", last=True)
@@ -124,6 +134,7 @@ class Runbook:
             cwd=self._folder,
             env=self._env(workspace, call_id),
             timeout=self.timeout(workspace),
+            grace=self._grace(workspace),
             progress=progress,
         )
 
@@ -152,7 +163,9 @@ class Runbook:
             name: MASK if params.looks_secret(name) else value.get_secret_value()
             for name, value in self._action.env.items()
         }
-        whole = self._action.model_dump(mode="json", exclude={"description", "timeout"}) | {"env": env}
+        whole = self._action.model_dump(mode="json", exclude={"description", "timeout", "stop_grace"}) | {
+            "env": env
+        }
         text = json.dumps([folder, str(self._action.timeout), whole], sort_keys=True)
         return hashlib.sha256(self._secrets.own.mask(text).encode()).hexdigest()
 

@@ -9,7 +9,7 @@ from runtime.secrets import Secrets
 from runtime.settings import AgentSettings
 from runtime.tools.agents.process import Process
 from runtime.tools.contract import Workspace
-from runtime.tools.waiting import to_the_end
+from runtime.tools.waiting import wait_for_stop
 
 
 class AllBusy(Exception):
@@ -45,7 +45,7 @@ class Pool:
             yield process
         except BaseException:
             self._drop(place, "its task was cut short")
-            await to_the_end(process.gone())
+            await wait_for_stop(process.gone(), process.kill.set)
             raise
         seconds = self._settings.idle.total_seconds()
         self._idle[place] = asyncio.get_running_loop().call_later(seconds, self._drop, place, "it was idle")

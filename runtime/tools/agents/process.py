@@ -15,6 +15,8 @@ from runtime.settings import AgentSettings
 from runtime.tools import disk
 from runtime.tools.contract import Workspace
 from runtime.tools.process.piped import OutputLog, Pipes, piped
+from runtime.tools.process.reports import Reports
+from runtime.tools.supervisor.job import Confinement
 from runtime.tools.waiting import in_thread, to_the_end
 from runtime.tools.workspace import sandbox
 
@@ -71,6 +73,8 @@ class Process:
         """The process starts once those in `after` have ended, since they may hold its slot or session."""
         self._name, self._settings, self.workspace = name, settings, workspace
         self._chatter = OutputLog(f"Agent {name}", secrets)
+        self.reports = Reports(workspace, secrets)
+        self.kill = asyncio.Event()  # Setting this cuts a gentle stop short.
         self.session = ""
         self.listener: Listener | None = None  # With none, requests are refused and text is dropped.
         self.fault = ""  # This says why the process has ended or must end.
@@ -170,16 +174,19 @@ class Process:
             if after:
                 await asyncio.wait(after)
             with ExitStack() as stack:
-                wrapper, descriptors, home = await in_thread(self._prepare, stack)
+                confinement, env = await in_thread(self._prepare, stack)
                 own = {name: value.get_secret_value() for name, value in self._settings.env.items()}
                 async with piped(
-                    [*wrapper, *self._settings.command],
+                    self._settings.command,
                     cwd=self.workspace.folder,
-                    env={**self.workspace.env, "HOME": home, **own},
+                    env={**env, **own},
                     errors=self._errors,
                     lost=self._lost,
                     longest_line=LONGEST_MESSAGE,
-                    descriptors=descriptors,
+                    stop_grace=self.workspace.stop_grace,
+                    confinement=confinement,
+                    reports=self.reports.feed,
+                    kill=self.kill,
                 ) as self._pipes:
                     self._rpc = Connection(self._handle, self)
                     self._up.set()
@@ -195,15 +202,13 @@ class Process:
             self._up.set()
             self._chatter.feed(b"", last=True)
 
-    def _prepare(self, stack: ExitStack) -> tuple[list[str], list[int], str]:
+    def _prepare(self, stack: ExitStack) -> tuple[Confinement, dict[str, str]]:
         home = self.workspace.homes / self._name
-        disk.make_folder(self.workspace.folder)
         disk.make_folder(home)
-        if self.workspace.sandboxed:
-            return *sandbox.wrap(self.workspace, stack, home), sandbox.HOME
-        return [], [], str(home)
+        return sandbox.prepare(self.workspace, stack, home)
 
     def _lost(self, how: str) -> None:
+        how = f"it was {self.reports.limit}" if self.reports.limit else how
         self.fault = self.fault or how  # Do not shut down yet: output may remain to be read.
 
     def _errors(self, data: bytes) -> None:

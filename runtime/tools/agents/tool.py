@@ -55,6 +55,8 @@ class AgentTool:
         return Subject(self._name, self.risk, pairs={"task": args["task"]}, needs_sandbox=True)
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
+        if workspace.refusal:
+            raise BadCall(workspace.refusal)
         return Preview(args["task"])
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
@@ -74,10 +76,10 @@ class AgentTool:
             what = f"{self._name} is busy in other conversations ({limit})."
             return self._failed(what, "Ask again when one of them has finished.", "busy")
         except Broken as error:
-            return self._broke(process, error, began=task is not None)
+            return process.reports.add_to(self._broke(process, error, began=task is not None))
         result = await in_thread(self._result, lead + task.final_text, stopped, workspace, call_id)
         changed = await in_thread(changed_files.changed, workspace, before)
-        return replace(result, changed=tuple(map(self._secrets.mask, changed)))
+        return process.reports.add_to(replace(result, changed=tuple(map(self._secrets.mask, changed))))
 
     async def _start(self, process: Process, session: str, live: LiveHere) -> str:
         """Open the agent's session. Returns the notice that the chat was given, if there was one."""

@@ -1,12 +1,10 @@
 """The shell tool."""
 
-import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 
 from runtime.policy.contract import Risk, Subject
 from runtime.secrets import Secrets
-from runtime.tools import disk
 from runtime.tools.arguments import Param, Signature
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
 from runtime.tools.process.command import not_started, run_command
@@ -45,24 +43,27 @@ class Shell:
         return Subject(self.spec.name, self.risk, command=args["command"])
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
+        if workspace.refusal:
+            raise BadCall(workspace.refusal)
         return Preview(args["command"], await in_thread(file_fingerprints, args["command"], workspace))
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
         stack = ExitStack()
         try:
             try:
-                wrapper, descriptors, home = await in_thread(_prepare, workspace, stack)
+                confinement, env = await in_thread(sandbox.prepare, workspace, stack)
                 before = await in_thread(changed_files.scan, workspace)
                 _, result = await run_command(
-                    [*wrapper, "bash", "--norc", "-c", "--", args["command"]],
+                    ["bash", "--norc", "-c", "--", args["command"]],
                     self._secrets,
                     workspace,
                     name=call_id,
                     cwd=workspace.folder,
-                    env={"HOME": home, **workspace.env, "SAYSO_CALL_ID": call_id},
+                    env={**env, "SAYSO_CALL_ID": call_id},
                     timeout=workspace.timeout,
                     progress=live.progress,
-                    descriptors=descriptors,
+                    grace=workspace.stop_grace,
+                    confinement=confinement,
                 )
             except OSError as error:
                 return not_started(error, workspace.folder, self._secrets)
@@ -70,12 +71,3 @@ class Shell:
         finally:
             await in_thread(stack.close)
         return replace(result, changed=tuple(map(self._secrets.mask, changed)))
-
-
-def _prepare(workspace: Workspace, stack: ExitStack) -> tuple[list[str], list[int], str]:
-    """The wrapper, its descriptors, and a HOME in which no earlier call can have left a dotfile."""
-    disk.make_folder(workspace.folder)
-    if workspace.sandboxed:
-        return *sandbox.wrap(workspace, stack), sandbox.HOME
-    home = tempfile.TemporaryDirectory(prefix="sayso-home-", ignore_cleanup_errors=True)
-    return [], [], stack.enter_context(home)

@@ -9,6 +9,8 @@ from runtime.secrets import Secrets
 from runtime.tools.contract import Result, Workspace
 from runtime.tools.process.launch import run_process
 from runtime.tools.process.output import Output
+from runtime.tools.process.reports import Reports
+from runtime.tools.supervisor.job import Confinement
 from runtime.tools.waiting import in_thread
 from runtime.util.durations import format_duration
 
@@ -22,32 +24,42 @@ async def run_command(
     cwd: Path,
     env: Mapping[str, str],
     timeout: timedelta,
+    grace: timedelta,
     progress: Callable[[str], None] | None = None,
-    descriptors: Sequence[int] = (),
+    confinement: Confinement | None = None,
 ) -> tuple[int | None, Result]:
     """Return the exit code (None on a timeout) and the result. Long output is saved as `name`."""
-    output = Output(secrets, workspace)
+    output, reports = Output(secrets, workspace), Reports(workspace, secrets)
 
     def feed(data: bytes, *, last: bool = False) -> None:
         if (safe := output.feed(data, last=last)) and progress:
             progress(safe)
 
     try:
-        code = await run_process(argv, cwd=cwd, env=env, timeout=timeout, feed=feed, descriptors=descriptors)
+        code = await run_process(
+            argv,
+            cwd=cwd,
+            env=env,
+            timeout=timeout,
+            grace=grace,
+            feed=feed,
+            confinement=confinement,
+            reports=reports.feed,
+        )
         feed(b"", last=True)
         text = await in_thread(output.finish, name)
     finally:
         await in_thread(output.close)
-    return code, replace(result_of(code, text, timeout), whole=output.saved)
+    return code, reports.add_to(replace(result_of(code, text, timeout, reports.limit), whole=output.saved))
 
 
-def result_of(code: int | None, text: str, timeout: timedelta) -> Result:
-    note = ending(code, timeout)
+def result_of(code: int | None, text: str, timeout: timedelta, limit: str = "") -> Result:
+    note = limit or ending(code, timeout)
     if not text.strip():
         text = "(no output)"
     if note:
         text = text.removesuffix("\n") + f"\n[{note}]"
-    return Result(code == 0, text, note)
+    return Result(code == 0 and not limit, text, note, timed_out=code is None)
 
 
 def not_started(error: OSError, folder: Path, secrets: Secrets) -> Result:

@@ -4,16 +4,19 @@ import asyncio
 import marshal
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from runtime.tools.waiting import to_the_end
+from runtime.tools.supervisor.job import Confinement, Job
+from runtime.tools.waiting import wait_for_stop
+from runtime.util.tasks import first_of
 
-LINUX = sys.platform == "linux"  # elsewhere there is no subreaper and no /proc, only the process group
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+LINUX = sys.platform == "linux"  # Other systems have no subreaper and no /proc, only the process group.
+_SUPERVISOR = Path(__file__).parents[1] / "supervisor/main.py"
 _CHUNK = 1 << 16
+_KILL_SECONDS = 10  # The supervisor gets this long to kill everything before it is killed itself.
 
 
 async def run_process(
@@ -22,64 +25,95 @@ async def run_process(
     cwd: Path,
     env: Mapping[str, str],
     timeout: timedelta,
+    grace: timedelta,
     feed: Callable[[bytes], object],
-    descriptors: Sequence[int] = (),
+    confinement: Confinement | None = None,
+    reports: Callable[[bytes], object] = len,
+    stdio: tuple[int, int] | None = None,
+    kill: asyncio.Event | None = None,
 ) -> int | None:
-    """The exit code, or None on a timeout. `feed` gets standard output and error, as they were written."""
-    encoded = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-    job = marshal.dumps(([os.fsencode(word) for word in argv], encoded, list(descriptors), LINUX))
-    loop = asyncio.get_running_loop()
-    # Our own pipe, because asyncio would wait for everyone who holds one of its pipes.
-    ours, theirs = os.pipe()
+    """Return the exit code, or None on a timeout. Raises OSError if the supervisor cannot start.
 
-    def read() -> bool:
-        with suppress(BlockingIOError):
-            if data := os.read(ours, _CHUNK):
-                feed(data)
-                return True
-            loop.remove_reader(ours)
-        return False
-
-    try:
-        try:
+    `feed` gets standard output and error as they are written, and `reports` gets what the supervisor says
+    about limits and refusals. A timeout or a cancellation sends SIGTERM, and SIGKILL after `grace`.
+    A second cancellation sends SIGKILL at once, and so does setting `kill` during a stop.
+    """
+    kill = kill or asyncio.Event()
+    with ExitStack() as readers:
+        with ExitStack() as writers:
+            output, report = (readers.enter_context(_pipe_to(take, writers)) for take in (feed, reports))
             supervisor = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-I", "-S", _SUPERVISOR),
                 cwd=cwd,
                 # Some builds of Python cannot start without this.
                 env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
                 stdin=asyncio.subprocess.PIPE,
-                stdout=theirs,
-                stderr=theirs,
-                pass_fds=descriptors,
+                stdout=output,
+                stderr=output,
+                pass_fds=(report, *(stdio or ()), *(confinement["descriptors"] if confinement else ())),
                 start_new_session=True,
             )
-        finally:
-            os.close(theirs)
         try:
-            os.set_blocking(ours, False)
-            loop.add_reader(ours, read)
+            job = Job(
+                argv=[os.fsencode(word) for word in argv],
+                env={os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+                linux=LINUX,
+                grace=grace.total_seconds(),
+                reports=report,
+                stdio=stdio,
+                confinement=confinement,
+            )
+            encoded = marshal.dumps(job)  # type: ignore[arg-type]
             assert supervisor.stdin
-            supervisor.stdin.write(job)
+            supervisor.stdin.write(len(encoded).to_bytes(4, "big") + encoded)
             async with asyncio.timeout(timeout.total_seconds()):
-                code = await supervisor.wait()
+                return await supervisor.wait()
         except TimeoutError:
-            code = None
+            return None
         finally:
-            await to_the_end(_stop(supervisor))
-        for _ in range(16):  # a pipe holds at most this much
+            await wait_for_stop(_stop(supervisor, grace, kill), kill.set)
+
+
+@contextmanager
+def _pipe_to(take: Callable[[bytes], object], writers: ExitStack) -> Iterator[int]:
+    """Yield a pipe's writing end, which `writers` closes, and pass what is written to `take`.
+
+    asyncio's own pipes will not do, because it waits for every process that holds one.
+    """
+    loop = asyncio.get_running_loop()
+    ours, theirs = os.pipe()
+    writers.callback(os.close, theirs)
+
+    def read() -> bool:
+        with suppress(BlockingIOError):
+            if data := os.read(ours, _CHUNK):
+                take(data)
+                return True
+            loop.remove_reader(ours)
+        return False
+
+    try:
+        os.set_blocking(ours, False)
+        loop.add_reader(ours, read)
+        yield theirs
+        for _ in range(16):  # A pipe holds at most this many chunks.
             if not read():
                 break
-        return code
     finally:
         loop.remove_reader(ours)
         os.close(ours)
 
 
-async def _stop(supervisor: asyncio.subprocess.Process) -> None:
+async def _stop(supervisor: asyncio.subprocess.Process, grace: timedelta, kill: asyncio.Event) -> None:
     assert supervisor.stdin
+    if supervisor.returncode is None:
+        supervisor.stdin.write(b".")
+        await first_of(supervisor.wait(), kill.wait(), asyncio.sleep(grace.total_seconds()))
+    if supervisor.returncode is None and kill.is_set():
+        supervisor.stdin.write(b".")
     supervisor.stdin.close()
     try:
-        await asyncio.wait_for(supervisor.wait(), 10)
+        await asyncio.wait_for(supervisor.wait(), _KILL_SECONDS)
     except TimeoutError:
         with suppress(ProcessLookupError):
             supervisor.kill()

@@ -13,6 +13,7 @@ from pathlib import Path
 from runtime.secrets import Secrets
 from runtime.tools.process.launch import run_process
 from runtime.tools.process.output import Excerpt
+from runtime.tools.supervisor.job import Confinement
 from runtime.tools.waiting import to_the_end
 
 log = logging.getLogger(__name__)
@@ -70,22 +71,27 @@ async def piped(
     errors: Callable[[bytes], object],
     lost: Callable[[str], None],
     longest_line: int,
-    descriptors: Sequence[int] = (),
+    stop_grace: timedelta = timedelta(seconds=2),
+    confinement: Confinement | None = None,
+    reports: Callable[[bytes], object] = len,
+    kill: asyncio.Event | None = None,
 ) -> AsyncIterator[Pipes]:
     """Start the process. When the block is left, it and all that it started have ended."""
     loop = asyncio.get_running_loop()
 
     async def serve() -> None:
-        # The supervisor keeps standard input for itself, so a shell moves our pipes into place.
-        script = f'exec "$@" </dev/fd/{its_input} >/dev/fd/{its_output}'
         try:
             code = await run_process(
-                ["/bin/sh", "-c", script, "sh", *command],
+                command,
                 cwd=cwd,
                 env=env,
                 timeout=timedelta.max,
                 feed=errors,
-                descriptors=(its_input, its_output, *descriptors),
+                grace=stop_grace,
+                confinement=confinement,
+                reports=reports,
+                stdio=(its_input, its_output),
+                kill=kill,
             )
             lost(f"it exited with code {code}")
         except OSError as error:

@@ -1,77 +1,151 @@
-"""The bubblewrap command line for a workspace."""
+"""Works out what a workspace's commands can see, and tells the supervisor how to confine them to that."""
 
+import asyncio
 import os
 import shutil
 import stat
-import subprocess
+import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
 from runtime.tools import disk
 from runtime.tools.contract import Workspace
+from runtime.tools.process import launch
 from runtime.tools.reach import closed_to_others, nearest
+from runtime.tools.supervisor import kernel, landlock
+from runtime.tools.supervisor.job import Confinement
 
-HOME = "/dev/shm/home"  # in the one place that no configured path can cover
+HOME = "/dev/shm/home"  # This is HOME under bubblewrap, in a place that no listed path covers.
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store"),
     *("/var/lib/ca-certificates", "/var/lib/dpkg", "/var/lib/rpm"),
     *("/sys/block", "/sys/bus", "/sys/class", "/sys/dev", "/sys/devices"),
 )
-# Where to look for files that not everyone may read, and how many levels down.
+# These folders are searched, this many levels down, for files that not everyone may read.
 _SEARCHED = {Path("/etc"): 8, Path("/usr/local/etc"): 8, Path("/opt"): 2}
 
 Mount = Literal["system", "read", "write", "link", "tmpfs", "proc", "dev", "hide"]
 _FRESH: dict[Path, Mount] = {
     Path("/proc"): "proc",
     Path("/dev"): "dev",
+    Path("/dev/shm"): "tmpfs",
     Path("/tmp"): "tmpfs",
     Path("/run"): "tmpfs",
     Path("/var/tmp"): "tmpfs",
 }
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_OLDEST_KERNEL = (5, 14)  # From this version on, the supervisor can hand a socket to a command.
 
 
 def probe(workspace: Workspace) -> str:
-    """Why the sandbox does not work here, or nothing if it does."""
+    """Return why this workspace's sandbox does not work here, or an empty string if it does."""
+    if not launch.LINUX:
+        return "it needs Linux"
+    if workspace.sandbox == "landlock" and landlock.abi() < landlock.OLDEST_ABI:
+        return "this kernel does not offer it"
+    if workspace.network != "host":
+        version = tuple(int(part) for part in os.uname().release.replace("-", ".").split(".")[:2])
+        if "seccomp" not in kernel.NUMBERS or version < _OLDEST_KERNEL:
+            return 'it needs Linux 5.14 on x86-64 or 64-bit Arm, unless workspace.network is "host"'
     try:
-        with ExitStack() as stack:
-            argv, descriptors = wrap(workspace, stack)
-            done = subprocess.run(
-                [*argv, "bash", "--norc", "-c", ":"],
-                env=workspace.env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                pass_fds=descriptors,
-                timeout=20,
-            )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return getattr(error, "strerror", None) or "bubblewrap did not answer"
-    said = done.stderr.decode(errors="replace").strip()
-    return (said or f"bubblewrap exited with {done.returncode}") if done.returncode else ""
+        code, said = try_script(workspace, ":")
+    except OSError as error:
+        return error.strerror or str(error)
+    return "" if code == 0 else said.strip() or f"a trial command failed with {code}"
 
 
-def wrap(workspace: Workspace, stack: ExitStack, home: Path | None = None) -> tuple[list[str], list[int]]:
-    """What goes before a command, and the descriptors that it needs. `stack` closes those.
+def try_script(workspace: Workspace, script: str) -> tuple[int | None, str]:
+    """Return the exit code and output of a short script, run in a new folder with no listed paths."""
+    output = bytearray()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-probe-"))).resolve()
+        bare = replace(workspace, folder=folder, read=(), write=(), hidden=(), refusal="")
+        confinement, env = prepare(bare, stack)
+        running = launch.run_process(
+            ["bash", "--norc", "-c", script],
+            cwd=folder,
+            env=env,
+            timeout=timedelta(seconds=20),
+            grace=timedelta(0),
+            feed=output.extend,
+            confinement=confinement,
+        )
+        # The caller may be inside an event loop, which cannot run another.
+        code = stack.enter_context(ThreadPoolExecutor(1)).submit(asyncio.run, running).result()
+    return code, output.decode(errors="replace")
 
-    HOME is empty at each call, unless `home` names a folder to put there.
+
+def prepare(
+    workspace: Workspace, stack: ExitStack, home: Path | None = None
+) -> tuple[Confinement, dict[str, str]]:
+    """Return how to confine a command, and its environment. `stack` cleans up.
+
+    HOME is empty at each call, so that no dotfile carries over, unless `home` names a lasting folder.
     """
+    if workspace.refusal:
+        raise OSError(0, workspace.refusal.rstrip("."))
+    disk.make_folder(workspace.folder)
+    confinement = Confinement(
+        sandbox=workspace.sandbox,
+        network=workspace.network,
+        limits=workspace.limits,
+        scratch=[],
+        descriptors=[],
+        landlock_abi=landlock.abi() if workspace.sandbox else 0,
+    )
+    if workspace.sandbox == "bubblewrap":
+        _add_bubblewrap(confinement, workspace, stack, home)
+        return confinement, _with_home(workspace, HOME, lasting=bool(home))
+    temporary = tempfile.TemporaryDirectory(prefix="sayso-", ignore_cleanup_errors=True)
+    scratch = Path(stack.enter_context(temporary)).resolve()
+    confinement["scratch"].append(str(scratch))
+    for name in ("home", "tmp"):
+        (scratch / name).mkdir()
+    home_path = str(home or scratch / "home")
+    env = _with_home(workspace, home_path, lasting=bool(home))
+    if workspace.sandbox == "landlock":
+        mounts = _plan(workspace)
+        own = [(path, "write") for path in (str(scratch), home_path, *_DEVICES)]
+        confinement["grants"] = [*_landlock_grants(mounts), ("/proc", "read"), *own]
+        # A shell can find a program in a closed folder, and would then fail to run it.
+        granted = [path for path, kind in mounts.items() if kind in ("system", "read", "write")]
+        folders = [name for name in env["PATH"].split(":") if nearest(Path(os.path.realpath(name)), granted)]
+        env |= {"PATH": ":".join(folders) or os.defpath, "TMPDIR": str(scratch / "tmp")}
+    return confinement, env
+
+
+def _with_home(workspace: Workspace, path: str, *, lasting: bool) -> dict[str, str]:
+    """Return the environment. If `workspace.env` lists HOME, that replaces only a HOME that does not last."""
+    return {**workspace.env, "HOME": path if lasting else workspace.env.get("HOME", path)}
+
+
+def _add_bubblewrap(
+    confinement: Confinement, workspace: Workspace, stack: ExitStack, home: Path | None
+) -> None:
     program = shutil.which("bwrap", path=workspace.env.get("PATH"))
     if not program:
-        raise OSError(0, "bubblewrap is not installed")
+        raise OSError(0, "it is not installed")
     argv = [program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    argv += ["--share-net"] if workspace.network else []
-    descriptors: list[int] = []
+    argv += [] if workspace.network is False else ["--share-net"]
+
+    def bind(flag: str, source: Path, target: Path | str) -> list[str]:
+        # We pass a descriptor, so that a link swapped in for the path cannot bring in something else.
+        confinement["descriptors"].append(descriptor := _open(source))
+        stack.callback(os.close, descriptor)
+        return [flag, str(descriptor), str(target)]
+
     mounts = _plan(workspace)
-    read_only = [] if Path("/") in mounts else ["--remount-ro", "/"]
+    read_only = ["--remount-ro", "/dev"] + ([] if Path("/") in mounts else ["--remount-ro", "/"])
     for path in sorted(mounts, key=lambda path: path.parts):
         match kind := mounts[path]:
             case "read" | "write":
-                # By descriptor, so that a link swapped in for the path cannot bring in something else.
-                descriptors.append(source := _open(path))
-                stack.callback(os.close, source)
-                argv += ["--bind-fd" if kind == "write" else "--ro-bind-fd", str(source), str(path)]
+                argv += bind("--bind-fd" if kind == "write" else "--ro-bind-fd", path, path)
             case "system":
                 argv += ["--ro-bind", str(path), str(path)]
             case "link":
@@ -79,16 +153,43 @@ def wrap(workspace: Workspace, stack: ExitStack, home: Path | None = None) -> tu
             case "hide" if path.is_dir():
                 argv += ["--tmpfs", str(path)]
                 read_only += ["--remount-ro", str(path)]
-            case "hide":
-                argv += ["--ro-bind", os.devnull, str(path)]  # devices are off there, so it cannot be opened
+            case "hide":  # The mount allows no devices, so this cannot even be opened.
+                argv += ["--ro-bind", os.devnull, str(path)]
+            case "tmpfs":
+                # It is larger than the limit, so that the supervisor sees the limit passed and can name it.
+                argv += ["--size", str(workspace.limits["scratch"] * 5 // 4), "--tmpfs", str(path)]
+                confinement["scratch"].append(str(path))
             case _:
                 argv += [f"--{kind}", str(path)]
-    argv += ["--dir", HOME]
-    if home:
-        descriptors.append(source := _open(home))
-        stack.callback(os.close, source)
-        argv += ["--bind-fd", str(source), HOME]
-    return [*argv, *read_only, "--chdir", str(workspace.folder), "--"], descriptors
+    argv += bind("--bind-fd", home, HOME) if home else ["--dir", HOME]
+    confinement["wrapper"] = [*argv, *read_only, "--chdir", str(workspace.folder)]
+
+
+def _landlock_grants(mounts: dict[Path, Mount]) -> Iterator[tuple[str, str]]:
+    """Yield the grants that give the access of these mounts.
+
+    A grant covers everything below it. So where something inside a folder must get less, the folder can
+    only be listed, and its other entries are granted one by one.
+    """
+    lesser = {"read": ("hide",), "write": ("hide", "read")}
+    split = {
+        access: {parent for path, kind in mounts.items() if kind in kinds for parent in path.parents}
+        for access, kinds in lesser.items()
+    }
+
+    def grants(path: Path, access: str) -> Iterator[tuple[str, str]]:
+        if path not in split[access]:
+            yield str(path), access
+            return
+        yield str(path), "list"
+        with suppress(OSError):
+            for name in os.listdir(path):
+                if (entry := path / name) not in mounts:
+                    yield from grants(entry, access)
+
+    for path, kind in mounts.items():
+        if kind in ("system", "read", "write"):
+            yield from grants(path, "write" if kind == "write" else "read")
 
 
 def _open(path: Path) -> int:
@@ -101,6 +202,7 @@ def _open(path: Path) -> int:
 
 
 def _plan(workspace: Workspace) -> dict[Path, Mount]:
+    """Return how each path appears to a command. The nearest entry above a file decides."""
     mounts = dict(_FRESH)
 
     def seen_as(path: Path) -> Mount | None:

@@ -4,13 +4,13 @@ import hashlib
 import logging
 import os
 import re
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Literal
 
 from runtime.protocol import StartupError
 from runtime.settings import Settings, WorkspaceSettings
@@ -29,8 +29,13 @@ _LOCALE = re.compile(
 )
 _PLAIN = {"LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
 _PAGERS = dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"), "cat") | {"AWS_PAGER": ""}
-_EXPOSED = "shell commands can reach the bot's own files and tokens, and other channels' folders"
-_FIX = "The sandbox needs Linux, bubblewrap (apt-get install bubblewrap) and user namespaces"
+_EXPOSED = "shell commands can reach the bot's own files, other channels' folders and any address"
+SANDBOX_FIX = (
+    "On Linux, install bubblewrap (apt-get install bubblewrap) and allow it user namespaces, or use a kernel "
+    "with Landlock (5.19 or later). See docs/tools.md#the-sandbox"
+)
+Sandbox = Literal["bubblewrap", "landlock", ""]
+SANDBOXES: dict[Sandbox, str] = {"bubblewrap": "bubblewrap", "landlock": "Landlock"}  # The best comes first.
 
 
 def _real(path: Path) -> Path:
@@ -38,8 +43,16 @@ def _real(path: Path) -> Path:
 
 
 class Workspaces:
-    def __init__(self, settings: Settings, private: Sequence[Path], environ: Mapping[str, str]) -> None:
-        self._settings, self._environ = settings, environ
+    def __init__(
+        self,
+        settings: Settings,
+        private: Sequence[Path],
+        environ: Mapping[str, str],
+        *,
+        own_user: bool = False,
+    ) -> None:
+        """`own_user` says that the only person who can ask for commands is the one who runs this process."""
+        self._settings, self._environ, self._own_user = settings, environ, own_user
         self._private = tuple(dict.fromkeys(map(_real, private)))
         self._root = _make(settings.workspace.path, "workspace.path")
         self._homes = self._root / ".homes"
@@ -57,10 +70,11 @@ class Workspaces:
             if "path" in keys:
                 self._own[channel] = _make(keys["path"], self._key(channel, "path"))
 
-        wanted = any(table.sandbox != "off" for table in self._tables.values())
-        self._fault = ""
-        if wanted:
-            self._fault = self._probe()
+        # The key says whether the network is restricted, which asks more of the kernel.
+        self._found: dict[bool, tuple[Sandbox, str]] = {}
+        for channel, merged in self._tables.items():
+            if merged.sandbox != "off" and (merged.network != "host") not in self._found:
+                self._found[merged.network != "host"] = find_sandbox(self.of(channel))
         for channel in self._tables:
             self._check(channel)
         self.warnings = list(dict.fromkeys(self.warnings))
@@ -78,16 +92,22 @@ class Workspaces:
         )
         # Every channel's paths count, because one channel must not run a program that another planted.
         writable = (folder, *self._own.values(), *(path for t in self._tables.values() for path in t.write))
+        kind, fault = self._sandbox_of(table)
+        refusal = f"Commands cannot run, because no sandbox works here ({fault}). {SANDBOX_FIX}. "
+        refusal += f'To run them with no isolation, an admin can set {self._key(channel, "sandbox")} = "off".'
         return Workspace(
             folder=folder,
             read=read,
             write=write,
             hidden=hidden,
-            sandboxed=table.sandbox != "off" and not self._fault,
-            sandbox_missing=table.sandbox != "off" and bool(self._fault),
-            network=table.network,
+            sandbox=kind,
+            sandbox_missing=bool(fault),
+            refusal=refusal if fault and not self._own_user else "",
+            network=tuple(table.network) if isinstance(table.network, list) else table.network,
+            limits={"memory": table.memory, "processes": table.processes, "scratch": table.scratch},
             env=self._env(table.env, writable),
             timeout=table.timeout,
+            stop_grace=table.stop_grace,
             file_bytes=int(self._settings.limits.file_mb * 1024 * 1024),
             homes=self._homes / self._default(channel).name,
         )
@@ -147,10 +167,10 @@ class Workspaces:
         safe = [name for name in folders if os.path.isabs(name) and not nearest(_real(Path(name)), writable)]
         return env | {"PATH": os.pathsep.join(dict.fromkeys(safe)) or _PATH}
 
-    def _probe(self) -> str:
-        with tempfile.TemporaryDirectory(prefix="sayso-probe-") as folder:
-            bare = replace(self.of(""), folder=_real(Path(folder)), read=(), write=(), hidden=())
-            return sandbox.probe(bare)
+    def _sandbox_of(self, table: WorkspaceSettings) -> tuple[Sandbox, str]:
+        """Return the sandbox to use or, if one is wanted and none works, why not."""
+        kind, fault = self._found.get(table.network != "host", ("", ""))
+        return ("", "") if table.sandbox == "off" else (kind, "" if kind else fault)
 
     def _key(self, channel: str, key: str) -> str:
         own = key in self._settings.channel(channel).workspace.model_fields_set
@@ -158,16 +178,21 @@ class Workspaces:
 
     def _check(self, channel: str) -> None:
         table, workspace, warn = self._tables[channel], self.of(channel), self.warnings.append
-        key = self._key(channel, "sandbox")
+        key, fault = self._key(channel, "sandbox"), self._sandbox_of(table)[1]
         if table.sandbox == "off":
-            warn(f'{key} is "off", so {_EXPOSED}' + ("." if table.network else ", and the network."))
-        elif self._fault and table.sandbox == "required":
-            problem = f'A sandbox is required, and none works here: {self._fault}. {_FIX}; or set "auto".'
-            raise StartupError(problem, key)
-        elif self._fault:
-            warn(f"No sandbox ({self._fault}), so {_EXPOSED}. Every shell call will ask. {_FIX}.")
-            if not table.network:
-                warn(f"{self._key(channel, 'network')} = false has no effect without a sandbox.")
+            warn(f'{key} is "off", so {_EXPOSED}.')
+        elif fault and table.sandbox == "required":
+            raise StartupError(f"A sandbox is required, and none works here ({fault}). {SANDBOX_FIX}.", key)
+        elif workspace.refusal:
+            warn(workspace.refusal)
+        elif fault:
+            warn(f"No sandbox ({fault}), so {_EXPOSED}. Every shell call will ask. {SANDBOX_FIX}.")
+        for top in (workspace.folder, *workspace.write) if workspace.sandbox == "landlock" else ():
+            if inside := [path for path in (*workspace.hidden, *workspace.read) if top in path.parents]:
+                warn(
+                    f"Under Landlock, commands cannot create or remove files directly in {inside[0].parent}, "
+                    f"because they must not change {inside[0].name}. Keep that outside {top}."
+                )
         for name, paths in (("read", table.read), ("write", table.write)):
             for path in paths:
                 if path not in getattr(workspace, name):
@@ -178,6 +203,18 @@ class Workspaces:
         for name in table.env:
             if name not in self._environ:
                 warn(f"{self._key(channel, 'env')}: {name} is not set, so commands will not get it.")
+
+
+def find_sandbox(workspace: Workspace) -> tuple[Sandbox, str]:
+    """Return the best sandbox that works here, if any, and why each better one does not."""
+    faults: list[str] = []
+    # The trial must not fail just because the operator's limits are low.
+    roomy = replace(workspace, limits={"memory": 10**9, "processes": 100, "scratch": 10**7})
+    for kind, name in SANDBOXES.items():
+        if not (fault := sandbox.probe(replace(roomy, sandbox=kind))):
+            return kind, "; ".join(faults)
+        faults.append(f"{name}: {fault.rstrip('.')}")
+    return "", "; ".join(faults)
 
 
 def _resolved(table: WorkspaceSettings) -> WorkspaceSettings:

@@ -38,7 +38,8 @@ def home(tmp_path):
 def probe(monkeypatch):
     """What the sandbox's probe says. The real one runs in the test of the whole command."""
     said = [""]
-    monkeypatch.setattr("bot.doctor.tools.probe", lambda workspace: said[0])
+    monkeypatch.setattr("runtime.tools.workspace.sandbox.probe", lambda workspace: said[0])
+    monkeypatch.setattr("bot.doctor.sandbox._attempts", lambda workspace: (["everything"], []))
     return said
 
 

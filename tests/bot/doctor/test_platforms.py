@@ -74,5 +74,5 @@ async def test_the_command_reports_a_bad_token_without_showing_it(home, has_bubb
         *("Config", "Model", "Runtime", "Telegram", "Policy")
     ]
     assert "rejected the bot token" in out and "TELEGRAM-wrong" not in out
-    assert ("The sandbox works." in out) == has_bubblewrap
+    assert ("bubblewrap blocked access to files outside" in out) == has_bubblewrap
     assert [path.name for path in home.iterdir()] == ["config.toml"]

@@ -166,7 +166,7 @@ async def test_folders_that_cannot_be_made_or_are_missing(examine, home):
 
 async def test_a_missing_sandbox_is_a_fault_only_where_required(examine, probe):
     probe[0] = "bubblewrap is not installed"
-    (await examine()).only("warning", "not installed", "own files and tokens", "apt-get")
+    (await examine()).only("warning", "not installed", "will refuse shell", "apt-get")
     (await examine('[channels."slack:C01".workspace]\nsandbox = "required"')).only("fault", "will not start")
 
 

@@ -7,6 +7,8 @@ from runtime.secrets import Secrets
 from runtime.settings import Settings
 from runtime.tools.builtin.registry import builtin_tools
 from runtime.tools.process import launch
+from runtime.tools.supervisor import landlock
+from runtime.tools.workspace import workspaces
 from runtime.tools.workspace.workspaces import Workspaces
 
 
@@ -89,11 +91,25 @@ def bench(make):
     return make()
 
 
-@pytest.fixture(params=["bubblewrap", "subreaper", "groups"])
+def use_sandbox(name, request, monkeypatch):
+    """Make this the only sandbox on offer. "old landlock" has only the rights of Linux 5.19."""
+    request.getfixturevalue(kind := name.removeprefix("old "))
+    monkeypatch.setattr(workspaces, "SANDBOXES", {kind: workspaces.SANDBOXES[kind]})
+    if name == "old landlock":
+        monkeypatch.setattr(landlock, "abi", lambda: landlock.OLDEST_ABI)
+
+
+@pytest.fixture(params=["bubblewrap", "landlock", "old landlock"])
+def sandboxed(request, monkeypatch, make):
+    use_sandbox(request.param, request, monkeypatch)
+    return lambda **keys: make(sandbox="required", **keys)
+
+
+@pytest.fixture(params=["bubblewrap", "landlock", "subreaper", "groups"])
 def way(request, monkeypatch):
     """Each way that a command is contained. `groups` is macOS's: no subreaper and no /proc."""
-    if request.param == "bubblewrap":
-        request.getfixturevalue("bubblewrap")
+    if request.param in ("bubblewrap", "landlock"):
+        use_sandbox(request.param, request, monkeypatch)
     elif request.param == "groups":
         monkeypatch.setattr(launch, "LINUX", False)
     elif not launch.LINUX:
@@ -103,4 +119,4 @@ def way(request, monkeypatch):
 
 @pytest.fixture
 def contained(make, way):
-    return lambda **keys: make(sandbox="required" if way == "bubblewrap" else "off", **keys)
+    return lambda **keys: make(sandbox="required" if way in ("bubblewrap", "landlock") else "off", **keys)

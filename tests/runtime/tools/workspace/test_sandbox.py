@@ -14,7 +14,7 @@ def boxed(make, bubblewrap):
 
 
 @pytest.mark.parametrize("layout", ["plain", "read", "write", "own path", "system", "everything"])
-async def test_the_bots_files_and_other_channels_stay_out_of_reach(boxed, home, monkeypatch, layout):
+async def test_the_bots_files_and_other_channels_stay_out_of_reach(sandboxed, home, monkeypatch, layout):
     if layout == "system":
         monkeypatch.setattr(sandbox, "_SYSTEM", (*sandbox._SYSTEM, str(home)))
     keys = {
@@ -23,7 +23,7 @@ async def test_the_bots_files_and_other_channels_stay_out_of_reach(boxed, home, 
         "own path": {"channels": {"slack:C1": {"workspace": {"path": home.parent}}}},
         "everything": {"read": [Path("/"), home]},
     }
-    bench = boxed(**keys.get(layout, {}))
+    bench = sandboxed(**keys.get(layout, {}))
     notes = bench.neighbour()
     (home / "public").write_text("for all")
     result = await bench.sh(
@@ -32,14 +32,17 @@ async def test_the_bots_files_and_other_channels_stay_out_of_reach(boxed, home, 
     )
     assert "bot-private" not in result.text
     assert ("for all" in result.text) == (layout != "plain")
-    assert result.changed == ("mine",)
+    if (
+        layout != "own path" or bench.workspace.sandbox == "bubblewrap"
+    ):  # Landlock cannot grant that folder whole.
+        assert result.changed == ("mine",)
     assert (home / "config.toml").read_text() == "bot-private config"
     assert (home / "sayso.db").exists() and notes.exists()
     assert not (home / ".env").exists() or (home / ".env").read_text() == ""
 
 
-async def test_a_private_file_that_appears_during_a_call_is_hidden_too(boxed, home):
-    bench = boxed(read=[home])
+async def test_a_private_file_that_appears_during_a_call_is_hidden_too(sandboxed, home):
+    bench = sandboxed(read=[home])
     call = asyncio.create_task(
         bench.sh(f"touch up; until [ -e go ]; do sleep 0.01; done; cat {home}/sayso.db-wal")
     )
@@ -94,25 +97,48 @@ async def test_not_even_root_may_read_the_password_hashes(boxed):
     assert bench.subject("read_file", path="/etc/passwd").paths == ("/etc/passwd",)
 
 
-async def test_ordinary_commands_find_what_they_need(boxed):
-    result = await boxed().sh("id -un && getent hosts localhost && echo 1 | awk 1 && mktemp && df .")
+async def test_ordinary_commands_find_what_they_need(sandboxed):
+    result = await sandboxed().sh("id -un && getent hosts localhost && echo 1 | awk 1 && mktemp && df .")
     assert result.ok, result.text
 
 
-@pytest.mark.parametrize("network", [True, False])
-async def test_the_network_setting_is_honoured(boxed, network):
-    def greet(_, writer):
-        writer.write(b"hello")
-        writer.close()
+async def test_a_unix_socket_of_the_host_answers_only_if_it_is_listed(sandboxed, home, monkeypatch):
+    monkeypatch.chdir(home)  # A socket's path must be short.
+    abstract = f"sayso-test-{os.getpid()}"
+    dial = "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new($ARGV[0] =~ s/^@/\\0/r) or die $!' "
+    async with (
+        await asyncio.start_unix_server(lambda _, writer: writer.close(), "api.sock"),
+        await asyncio.start_unix_server(lambda _, writer: writer.close(), f"\0{abstract}"),
+    ):
+        bench = sandboxed()
+        assert not (await bench.sh(f"{dial} {home}/api.sock")).ok
+        assert not (await bench.sh(f"{dial} @{abstract}")).ok
+        assert (await sandboxed(read=[home / "api.sock"]).sh(f"{dial} {home}/api.sock")).ok
+    own = "IO::Socket::UNIX->new($_) or die $! if $s = IO::Socket::UNIX->new(Local => $_, Listen => 1) or die"
+    result = await bench.sh(f"perl -MIO::Socket::UNIX -e 'for (q(own.sock), qq(\\0{abstract})) {{ {own} }}'")
+    assert result.ok, result.text
 
-    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
-        port = server.sockets[0].getsockname()[1]
-        result = await boxed(network=network).sh(f"cat < /dev/tcp/127.0.0.1/{port}")
-    assert (result.text == "hello") == network
 
-
-async def test_a_socket_is_there_only_if_it_is_named(boxed, home, monkeypatch):
-    monkeypatch.chdir(home)  # a socket's path must be short
-    async with await asyncio.start_unix_server(lambda *_: None, "api.sock"):
-        assert not (await boxed().sh(f"test -S {home}/api.sock")).ok
-        assert (await boxed(read=[home / "api.sock"]).sh(f"test -S {home}/api.sock")).ok
+async def test_modes_and_signals_work_inside_the_sandbox_and_not_outside(sandboxed, home):
+    bench, mode = sandboxed(read=[home]), (home / "config.toml").stat().st_mode
+    (home / "public").write_text("for all")
+    other = await asyncio.create_subprocess_exec("sleep", "30")
+    try:
+        for line in (
+            f"chmod 777 {home}/config.toml",
+            f"ln -s {home}/public link && chmod 777 link",
+            f"chgrp $(id -g) {home}/public",
+            f"truncate -s 0 {home}/public",
+            f"kill {other.pid}",
+            f"cat /proc/{other.pid}/environ",
+        ):
+            assert not (await bench.sh(line)).ok, line
+    finally:
+        other.kill()
+        await other.wait()
+    assert (home / "config.toml").stat().st_mode == mode and (home / "public").read_text() == "for all"
+    result = await bench.sh(
+        "mkdir -p a/b && echo 'echo ran' > a/b/x && chmod -R u+x a && cp -a a c && tar cf t c"
+        " && tar xf t -C a && mv a/c/b/x . && ./x && { sleep 30 & kill $!; } && ! timeout 0.01 sleep 30"
+    )
+    assert result.text == "ran\n"

@@ -5,6 +5,9 @@ from datetime import timedelta
 import pytest
 
 from runtime.protocol import StartupError
+from runtime.settings import Settings
+from runtime.tools.contract import BadCall
+from runtime.tools.workspace.workspaces import Workspaces
 
 
 def test_distinct_ids_get_distinct_folders_and_nothing_is_created(bench, home):
@@ -25,19 +28,35 @@ def test_a_channel_replaces_only_the_keys_that_it_sets(make, home):
     assert home / "prod" in other.hidden
 
 
-def test_a_required_sandbox_that_is_missing_stops_start_up(make, home):
+def test_a_required_sandbox_that_is_missing_stops_start_up(make, home, monkeypatch):
+    monkeypatch.setattr("runtime.tools.supervisor.landlock.abi", lambda: 0)
     with pytest.raises(StartupError, match="install bubblewrap") as caught:
         make(channels={"slack:C1": {"workspace": {"sandbox": "required"}}}, environ={"PATH": str(home)})
     assert caught.value.key == 'channels."slack:C1".workspace.sandbox'
 
 
-def test_auto_without_a_sandbox_warns_with_the_cause(make, home):
+async def test_auto_without_a_sandbox_refuses_commands_and_names_the_fix(make, home, monkeypatch):
+    monkeypatch.setattr("runtime.tools.supervisor.landlock.abi", lambda: 0)
     (home / "bwrap").write_text("#!/bin/sh\necho 'no user namespaces' >&2; exit 1")
     (home / "bwrap").chmod(0o755)
     bench = make(sandbox="auto", environ={"PATH": str(home)})
     assert (bench.workspace.sandboxed, bench.workspace.sandbox_missing) == (False, True)
     [warning] = bench.all.warnings
-    assert "no user namespaces" in warning and "Every shell call will ask" in warning
+    assert "no user namespaces" in warning and 'workspace.sandbox = "off"' in warning
+    with pytest.raises(BadCall, match="install bubblewrap"):
+        await bench.preview("shell", command="touch ran")
+    assert not (await bench.sh("touch ran")).ok and not (bench.folder / "ran").exists()
+
+    at_a_terminal = Workspaces(Settings(workspace={"path": home}), [], {"PATH": str(home)}, own_user=True)
+    assert at_a_terminal.of("a").sandbox_missing and not at_a_terminal.of("a").refusal
+    assert "Every shell call will ask" in at_a_terminal.warnings[0]
+
+
+def test_auto_falls_back_on_landlock(make, home, landlock):
+    (home / "bwrap").write_text("#!/bin/sh\nexit 1")
+    (home / "bwrap").chmod(0o755)
+    bench = make(sandbox="auto", environ={"PATH": f"{home}:/usr/bin:/bin"})
+    assert (bench.workspace.sandbox, bench.all.warnings) == ("landlock", [])
 
 
 def test_off_warns_but_leaves_it_to_policy(bench):
