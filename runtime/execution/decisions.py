@@ -67,6 +67,12 @@ def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: C
     return PolicyDecision(verdict, requirements, applying, can_remember)
 
 
+def only_reads(settings: Settings, channel: str, subject: Subject) -> bool:
+    """Whether the call uses a tool that only reads, or is a command that the channel's presets cover."""
+    presets = grants.file_policy(settings, channel).presets
+    return judge(subject, Policy("read-only", (), presets)).effect != "deny"
+
+
 def _caution(facts: CallFacts, policy: Policy) -> _Caution:
     if facts.changed:
         return _Caution("it changed after it was approved.", insists=True)

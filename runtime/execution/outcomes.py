@@ -9,7 +9,7 @@ from runtime.approvals import prompts
 from runtime.audit import audit_log
 from runtime.conversations import outbox
 from runtime.protocol import CallState, Checked, Failure, Text, Upload
-from runtime.store.tables import Bubble, Call, Turn
+from runtime.store.tables import Bubble, Call, Turn, TurnKind
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result, Resumable
 
@@ -20,22 +20,25 @@ _ENDED = "the call that asked it has ended"
 
 
 def finished(tx: Tx, call: Call, result: Result) -> None:
+    call.evidence = call.evidence | {"files_changed": list(result.changed)}
     if result.unknown:
-        return unseen(tx, call, result.note or "the connection was lost", result.text, result.failure)
-    text = result.text + _close_subcalls(tx, call)
-    action, note = tx.app.settings.actions.get(call.tool), result.note
-    if action and result.ok:
-        call.unchecked = bool(action.verify)
-        note = note or ("" if action.verify or call.risk == "read" else "result not checked")
-    to = S.OK if result.ok else S.FAILED
-    calls.move(tx, call, to, note, text, said=result.said, files_changed=list(result.changed))
-    if result.failure:
-        _report(tx, call, result.failure)
+        why = result.note or "the connection was lost"
+        unseen(tx, call, why, result.text, result.failure)
+        if tx.db.get_one(Turn, call.turn_id).kind == TurnKind.TOOL and not (result.said or call.parent_id):
+            calls.show(tx, call, tx.app.secrets.mask(result.text))
+    else:
+        text = result.text + _close_subcalls(tx, call)
+        action, note = tx.app.settings.actions.get(call.tool), result.note
+        if action and result.ok:
+            call.unchecked = bool(action.verify)
+            note = note or ("" if action.verify or call.risk == "read" else "result not checked")
+        calls.move(tx, call, S.OK if result.ok else S.FAILED, note, text, said=result.said)
+        if result.failure:
+            _report(tx, call, result.failure)
     if result.upload:
         name, data = result.upload
         name = tx.app.secrets.mask(PurePath(name).name)
         outbox.post(tx, tx.db.get_one(Turn, call.turn_id), Upload(name, data))
-    return None
 
 
 def stopped(tx: Tx, call: Call, output: str, remote: bool) -> None:

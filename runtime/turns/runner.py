@@ -11,7 +11,7 @@ from typing import Any, TypeVar, assert_never, cast
 
 from runtime import calls
 from runtime.conversations import attachments, outbox, turn_state
-from runtime.execution import gate, outcomes, preparation, subcalls
+from runtime.execution import decisions, gate, outcomes, preparation, subcalls
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
 from runtime.execution.local_call import LocalCall
@@ -188,6 +188,8 @@ class Runner:
             result = await self._until_stopped(work.turn, running, progress.waited)
         except BadCall as error:
             result = Result(False, str(error))
+        except TimeoutError:
+            result = Result(False, progress.tail or "It timed out.", "it timed out", timed_out=True)
         finally:
             reporting.cancel()
             del self._running[work.call.id]
@@ -202,12 +204,7 @@ class Runner:
 
         def record(tx: Tx) -> None:
             call = tx.db.get_one(Call, work.call.id)
-            _add_work_time(tx, call.turn_id, seconds)
-            tx.effects.measured.append(("tool_time", seconds))
-            if result:
-                outcomes.finished(tx, call, result)
-            else:
-                outcomes.stopped(tx, call, progress.tail, remote=prepared.remote)
+            _call_ended(tx, call, prepared, result, progress.tail, seconds)
             if afterwards:
                 gate.relearn(tx, channel, call, afterwards)
 
@@ -316,6 +313,25 @@ def _dry_run_ended(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float
     """Return to the gate with the dry run's output. If it was cut short, the turn is about to end."""
     _add_work_time(tx, work.turn.id, seconds)
     return Next.NOTHING if prepared.dry_run_output is None else _admit(tx, work.call.id, prepared)
+
+
+def _call_ended(
+    tx: Tx, call: Call, prepared: PreparedCall, result: Result | None, tail: str, seconds: float
+) -> None:
+    """Record a call's end. With no result it was cut short, and `tail` is the end of its output."""
+    turn = _add_work_time(tx, call.turn_id, seconds)
+    tx.effects.measured.append(("tool_time", seconds))
+
+    def writes() -> bool:
+        return not decisions.only_reads(tx.app.settings, tx.conversation_of(turn).channel, prepared.subject)
+
+    if result:
+        unknown = (result.unknown or result.timed_out) and writes()
+        outcomes.finished(tx, call, replace(result, unknown=unknown))
+    elif not (turn.stopped_by or turn.end_reason) and writes():
+        outcomes.unseen(tx, call, "the turn ran out of time while it ran", tail)
+    else:
+        outcomes.stopped(tx, call, tail, remote=prepared.remote)
 
 
 def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:

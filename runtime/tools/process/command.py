@@ -59,7 +59,8 @@ def result_of(code: int | None, text: str, timeout: timedelta, limit: str = "") 
         text = "(no output)"
     if note:
         text = text.removesuffix("\n") + f"\n[{note}]"
-    return Result(code == 0 and not limit, text, note, timed_out=code is None)
+    lost = code is not None and code < 0 and not limit  # Its supervisor was killed.
+    return Result(code == 0 and not limit, text, note, unknown=lost, timed_out=code is None)
 
 
 def not_started(error: OSError, folder: Path, secrets: Secrets) -> Result:
