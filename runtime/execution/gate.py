@@ -24,6 +24,7 @@ from runtime.tools.contract import BadCall
 
 S = CallState
 _TIME_TO_START = timedelta(minutes=1)
+_WENT_WRONG = {S.OK: "failed its check", S.FAILED: "failed", S.UNKNOWN: "has an unknown outcome"}
 
 
 class Next(Enum):
@@ -58,6 +59,8 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or "")
     }
     effect = decision.verdict.effect
+    if effect != "deny" and (why := _halted(tx, turn, call, prepared)):
+        return refuse(tx, call, *why)
     if effect == "deny" or (not prepared.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
         _count_uses(decision)
     if effect == "deny":
@@ -101,8 +104,29 @@ def _count_uses(decision: PolicyDecision) -> None:
         grant.uses += str(grant.id) in used or grant is mode
 
 
-def refuse(tx: Tx, call: Call, why: str) -> Next:
-    calls.move(tx, call, S.REFUSED, why, f"Not run. {why}")
+def _halted(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> tuple[str, str] | None:
+    """If an earlier call of the same step went wrong, return why this write is skipped, and the details.
+
+    The model proposed the write before it knew, and may have counted on that call's success.
+    """
+    if not call.position or call.parent_id:
+        return None
+    for earlier in calls.of_turn(tx, turn):
+        same_batch = earlier.step == call.step and earlier.position < call.position and not earlier.parent_id
+        if same_batch and (earlier.state != S.OK or earlier.check == "failed"):
+            break
+    else:
+        return None
+    if decisions.only_reads(tx.app.settings, tx.conversation_of(turn).channel, prepared.subject):
+        return None
+    what = _WENT_WRONG.get(S(earlier.state), f"was {earlier.state}")
+    reason = earlier.result if earlier.state == S.DENIED else earlier.note or calls.brief(earlier.result)
+    details = f" That call was {earlier.tool}: {earlier.summary} ({reason})."
+    return f"Skipped, because an earlier call in the same step {what}.", details
+
+
+def refuse(tx: Tx, call: Call, why: str, for_the_model: str = "") -> Next:
+    calls.move(tx, call, S.REFUSED, why, f"Not run. {why}{for_the_model}")
     return Next.NOTHING
 
 
