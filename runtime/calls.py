@@ -70,7 +70,7 @@ def propose(
     if parent:
         call.parent_id, call.part = parent.id, part
         call.evidence = call.evidence | {"parent": parent.id, "via": parent.tool}
-    _audit(tx, tx.add(call), None)
+    _audit_move(tx, tx.add(call), None)
     return call
 
 
@@ -102,7 +102,7 @@ def move(
     call.moved_at = tx.now
     evidence["times"] = call.evidence["times"] | {to.value: tx.now.isoformat()}
     call.evidence = call.evidence | evidence
-    _audit(tx, call, was)
+    _audit_move(tx, call, was)
     if to not in MOVES and not call.replaced:
         turn = tx.db.get_one(Turn, call.turn_id)
         theirs = turn.kind == TurnKind.TOOL and not (call.parent_id or said)
@@ -140,15 +140,18 @@ def of_turn(tx: Tx, turn: Turn) -> list[Call]:
     return tx.all(_OF_TURN, turn=turn.id) if turn.steps else []
 
 
-def _audit(tx: Tx, call: Call, was: CallState | None) -> None:
+def audit(tx: Tx, call: Call, event: str, **facts: Any) -> None:
+    """Write an audit entry about a call, with the fields that identify it and its requester."""
     turn = tx.db.get_one(Turn, call.turn_id)
-    conversation = tx.conversation_of(turn)
-    facts = {"call": call.id, "turn": turn.id, "thread": conversation.thread, "from": was, "to": call.state}
-    facts |= {"tool": call.tool, "args": call.args, "note": call.note, "result": call.result}
+    facts |= {"call": call.id, "turn": turn.id, "tool": call.tool, "args": call.args}
     requester = audit_log.identity(tx, turn.sender)
-    audit_log.record(
-        tx, f"call.{call.state}", conversation.channel, requester=requester, **facts, **call.evidence
-    )
+    audit_log.record(tx, event, tx.conversation_of(turn).channel, requester=requester, **facts)
+
+
+def _audit_move(tx: Tx, call: Call, was: CallState | None) -> None:
+    turn = tx.db.get_one(Turn, call.turn_id)
+    facts = {"thread": tx.conversation_of(turn).thread, "from": was, "to": call.state}
+    audit(tx, call, f"call.{call.state}", note=call.note, result=call.result, **facts, **call.evidence)
     log.info("Call %s (%s) is %s", call.id, call.tool, call.state, extra={"turn": turn.id})
 
 

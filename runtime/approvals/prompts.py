@@ -12,7 +12,6 @@ from sqlmodel import col, delete, select
 from runtime import calls
 from runtime.access import HOOK
 from runtime.approvals.requirements import Approvers, requirements_for
-from runtime.audit import audit_log
 from runtime.conversations import outbox, turn_state
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref
 from runtime.store.tables import (
@@ -153,11 +152,7 @@ def approvers_of(tx: Tx, approval: Approval) -> Approvers:
 
 
 def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
-    call, turn = origin(tx, approval)
-    facts |= {"call": call.id, "turn": turn.id, "code": approval.code, "tool": call.tool, "args": call.args}
-    audit_log.record(
-        tx, event, tx.conversation_of(turn).channel, requester=audit_log.identity(tx, turn.sender), **facts
-    )
+    calls.audit(tx, origin(tx, approval)[0], event, code=approval.code, **facts)
 
 
 def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Vote]:

@@ -184,30 +184,36 @@ def relearn(tx: Tx, channel: str, call: Call, prepared: PreparedCall | BadCall) 
 
 def _ask(tx: Tx, call: Call, prepared: PreparedCall, decision: PolicyDecision) -> Next:
     if prepared.dry_run_output is None:
+        # The preview command runs with no approval, so it runs only if a prompt can follow.
+        if why := _cannot_ask(tx, call, decision.requirements, prepared.shown):
+            return refuse(tx, call, why)
+        if (action := tx.app.settings.actions.get(call.tool)) and action.preview:
+            calls.audit(tx, call, "preview.started")
         return Next.DRY_RUN
     shown = prepared.shown + (
         prepared.dry_run_output
         and f"\n\nIts preview printed:\n{tx.app.secrets.mask(prepared.dry_run_output)}"
     )
-    most = tx.app.settings.limits.message_chars
-    if len(shown) > most:
-        return refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
     return ask(tx, call, decision.requirements, shown, decision.verdict.why, decision.can_remember)
 
 
 def ask(
     tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, why: str, can_remember: bool = False
 ) -> Next:
-    turn = tx.db.get_one(Turn, call.turn_id)
-    if not (
-        requirements.veto
-        or can_be_met(tx.app.settings, requirements, tx.conversation_of(turn).channel, turn.sender)
-    ):
-        return refuse(
-            tx, call, f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}."
-        )
+    if refusal := _cannot_ask(tx, call, requirements, shown):
+        return refuse(tx, call, refusal)
     prompts.ask(tx, call, requirements, shown, why, can_remember)
     return Next.NOTHING
+
+
+def _cannot_ask(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str) -> str:
+    """Return why no prompt can be opened for the call, or an empty string."""
+    turn, settings = tx.db.get_one(Turn, call.turn_id), tx.app.settings
+    if len(shown) > (most := settings.limits.message_chars):
+        return f"It is too long to show for approval (limits.message_chars is {most:,})."
+    if requirements.veto or can_be_met(settings, requirements, tx.conversation_of(turn).channel, turn.sender):
+        return ""
+    return f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}."
 
 
 def _changed_fingerprints(call: Call, prepared: PreparedCall) -> list[str]:

@@ -6,7 +6,6 @@ from sqlmodel import col, select
 
 from runtime import calls
 from runtime.approvals import prompts
-from runtime.audit import audit_log
 from runtime.conversations import outbox
 from runtime.protocol import CallState, Checked, Failure, Text, Upload
 from runtime.store.tables import Bubble, Call, Turn, TurnKind
@@ -99,14 +98,7 @@ def checked(tx: Tx, call_id: str, result: Result | None) -> None:
         event = Checked(call.tool, call.summary, "verified" if result.ok else "failed", output)
     call.unchecked, call.check = False, event.verdict
     call.result += f"\n[The action's own check, which people were shown: {event.verdict}]\n{output}"
-    facts = {"call": call.id, "turn": turn.id, "tool": call.tool, "check": event.verdict, "result": output}
-    audit_log.record(
-        tx,
-        "check.ran",
-        tx.conversation_of(turn).channel,
-        requester=audit_log.identity(tx, turn.sender),
-        **facts,
-    )
+    calls.audit(tx, call, "check.ran", check=event.verdict, result=output)
     outbox.post(tx, turn, event)
 
 
