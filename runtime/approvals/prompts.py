@@ -13,7 +13,7 @@ from runtime import calls
 from runtime.access import HOOK
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.conversations import outbox, turn_state
-from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref
+from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref, Sender
 from runtime.store.tables import (
     Approval,
     ApprovalRequirements,
@@ -189,12 +189,13 @@ def update(tx: Tx, approval: Approval, **changes: Any) -> None:
             _post(tx, approval, tx.db.get_one(Conversation, copy.conversation_id))
 
 
-def close(tx: Tx, approval: Approval, outcome: Outcome, by: str = "", note: str = "") -> None:
+def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None, note: str = "") -> None:
     call, turn = origin(tx, approval)
+    approval.closed_by = tx.app.access.person(by) if by else ""
     approval.due_at = None
     if approval.delivered_at:
         tx.measure_since("approval_wait", approval.delivered_at)
-    update(tx, approval, outcome=outcome, closed_by=by, note=note)
+    update(tx, approval, outcome=outcome, closed_by=by.name if by else "", note=note)
     for copy in copies(tx, approval):
         copy.closed_at, copy.early = copy.closed_at or tx.now, []
     tx.effects.runnable.add(turn.conversation_id)

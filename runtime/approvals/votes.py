@@ -152,7 +152,7 @@ def _answer(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> RemarkKind 
     else:
         return _refuse(tx, approval, vote, "not_offered")
     prompts.record(tx, approval, "question.answered", by=audit_log.identity(tx, vote.sender), answer=answer)
-    prompts.close(tx, approval, "answered", vote.sender.name, answer)
+    prompts.close(tx, approval, "answered", vote.sender, answer)
     if not nearby:
         _remark(tx, vote, "settled", approval)
     return None
@@ -164,7 +164,7 @@ def _count(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> None:
     prompts.record(tx, approval, "vote.counted", voter=voter)
     call.evidence = call.evidence | {"votes": [*call.evidence.get("votes", ()), voter]}
     if vote.choice == Choice.DENY:
-        prompts.close(tx, approval, "denied", vote.sender.name, vote.reason)
+        prompts.close(tx, approval, "denied", vote.sender, vote.reason)
     else:
         approval.votes = [*approval.votes, vote]
         approvers = prompts.approvers_of(tx, approval)
@@ -173,7 +173,7 @@ def _count(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> None:
         if not approvers.satisfied(approval.votes):
             prompts.update(tx, approval)
             return _remark(tx, vote, "counted", approval)
-        prompts.close(tx, approval, "approved", vote.sender.name)
+        prompts.close(tx, approval, "approved", vote.sender)
     if vote.choice == Choice.REMEMBER:
         _remember(tx, approval, vote)
     return None if nearby else _remark(tx, vote, "settled", approval)
@@ -216,7 +216,7 @@ def _could_have_read(tx: Tx, copy: PromptCopy, vote: Vote) -> bool:
     # With two prompts open, it may have been typed for the one that someone else just closed.
     since = max(copy.delivered_at, copy.delivered_at + took - READING_TIME)
     closed = tx.all(_RIVALS, conversation=copy.conversation_id, since=since)
-    return all(rival.prompt.closed_by == vote.sender.name for rival in closed)
+    return all(rival.closed_by == tx.app.access.person(vote.sender) for rival in closed)
 
 
 def _came_close_behind(tx: Tx, copy: PromptCopy) -> bool:
