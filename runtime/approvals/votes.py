@@ -6,6 +6,7 @@ from datetime import timedelta
 from sqlmodel import col, select
 
 from runtime.approvals import grants, prompts
+from runtime.approvals.options import readings
 from runtime.audit import audit_log
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
@@ -44,7 +45,7 @@ def by_code(tx: Tx, vote: Vote, code: str, *, verdict: bool) -> bool:
     elif verdict and approval.due_at and (approval.prompt.options is not None or _has_conditions(vote)):
         _refuse(tx, approval, vote, "has_conditions" if _has_conditions(vote) else "not_offered")
     else:
-        cast(tx, approval, vote)
+        cast(tx, approval, replace(vote, names_code=True))
     return True
 
 
@@ -145,8 +146,11 @@ def answerable_at(tx: Tx, place: Place) -> float:
 
 def _answer(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> RemarkKind | None:
     options = approval.prompt.options or ()
-    if 0 < vote.choice <= len(options):
-        answer = options[vote.choice - 1]
+    positions = _positions(tx, approval, vote)
+    if len(positions) > 1:
+        return _ask_which(tx, approval, vote, positions)
+    if positions:
+        answer = options[positions[0] - 1]
     elif approval.prompt.takes_text and not (vote.choice and options):
         answer = vote.reason or str(vote.choice)
     else:
@@ -156,6 +160,32 @@ def _answer(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> RemarkKind 
     if not nearby:
         _remark(tx, vote, "settled", approval)
     return None
+
+
+def _positions(tx: Tx, approval: Approval, vote: Vote) -> list[int]:
+    """Return the positions of the options that an answer to a question could mean."""
+    options = approval.prompt.options or ()
+    if not vote.choice:
+        return []
+    pressed = not vote.ref or vote.has_read
+    if pressed or (vote.names_code and turn_queue.was_seen(tx, _asked_which(tx, approval, vote))):
+        return [vote.choice] if 0 < vote.choice <= len(options) else []
+    return readings(options, vote.choice)
+
+
+def _ask_which(tx: Tx, approval: Approval, vote: Vote, positions: list[int]) -> RemarkKind:
+    turn_queue.is_new(tx, _asked_which(tx, approval, vote))
+    prompts.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, vote), why="which_one")
+    options = approval.prompt.options or ()
+    text = f"{vote.sender.name}, {vote.choice} could mean more than one option. Reply with the code too:"
+    replies = [f"{position} {approval.code} for: {options[position - 1]}" for position in positions]
+    outbox.post(tx, tx.conversation(vote.place), Notice(text, "\n".join(replies)))
+    return "which_one"
+
+
+def _asked_which(tx: Tx, approval: Approval, vote: Vote) -> str:
+    """Return the inbox key which records that this person was told how to name an option's position."""
+    return f"asked which:{approval.id}:{tx.app.access.person(vote.sender)}"
 
 
 def _count(tx: Tx, approval: Approval, vote: Vote, nearby: bool) -> None:

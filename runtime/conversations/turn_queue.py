@@ -33,9 +33,13 @@ def enqueue(
     return tx.add(turn)
 
 
+def was_seen(tx: Tx, key: str) -> bool:
+    return tx.run(_SEEN, key=key).first() is not None
+
+
 def is_new(tx: Tx, key: str, body: str = "") -> bool:
     """Record the key, and return True only the first time that it is seen."""
-    if tx.run(_SEEN, key=key).first():
+    if was_seen(tx, key):
         return False
     tx.insert(Inbox, key=key, received_at=tx.now, body=body)
     return True

@@ -302,6 +302,7 @@ class Vote:
     reason: str = ""
     # They were shown the whole call where they answered, so the delivery of its copies does not matter.
     has_read: bool = False
+    names_code: bool = False  # They gave the prompt's code with the number.
 
 
 class Approval(SQLModel, table=True):
