@@ -24,13 +24,14 @@ REMEMBERED_FOR = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Change:
-    """A change asked for in chat. It sets a mode or adds a rule."""
+    """A change asked for in chat. It sets a mode, adds a rule, or removes grants."""
 
     mode: Mode | None = None
     effect: Effect | None = None
     tool: str = ""
     match: str | None = None
     lasts: timedelta | None = None
+    removes: tuple[int, ...] = ()
 
 
 def file_policy(settings: Settings, channel: str) -> Policy:
@@ -43,11 +44,30 @@ def file_policy(settings: Settings, channel: str) -> Policy:
     )
 
 
+def _is_guarded(settings: Settings, channel: str) -> bool:
+    """Whether the config file keeps one admin from loosening the channel alone."""
+    return file_policy(settings, channel).mode == "read-only" or requirements_for(settings, channel).guarded
+
+
 def needs_approvers(settings: Settings, channel: str, change: Change | Grant) -> bool:
-    """Whether the change loosens a channel in which one admin may not do that alone."""
-    mode = file_policy(settings, channel).mode
-    guarded = mode == "read-only" or requirements_for(settings, channel).guarded
-    return guarded and _loosens(mode, change)
+    """Whether the change is looser than the config file, in a guarded channel."""
+    return _is_guarded(settings, channel) and _loosens(file_policy(settings, channel).mode, change)
+
+
+def guarded_restrictions(tx: Tx, channel: str) -> list[Grant]:
+    """Return the grants that tighten a guarded channel, which only its approvers can lift."""
+    if not _is_guarded(tx.app.settings, channel):
+        return []
+    applying = in_force(tx, channel)
+    modes = [file_policy(tx.app.settings, channel).mode, *(grant.mode for grant in applying if grant.mode)]
+    loosest = max(_LOOSENESS[mode] for mode in modes)
+    return [g for g in applying if (_LOOSENESS[g.mode] < loosest if g.mode else g.effect != "allow")]
+
+
+def overrides_restriction(tx: Tx, channel: str, change: Change) -> bool:
+    """Whether the change sets a mode that is looser than one which only approvers can lift."""
+    restrictions = guarded_restrictions(tx, channel) if change.mode else []
+    return any(_loosens(cast(Mode, grant.mode), change) for grant in restrictions if grant.mode)
 
 
 def ceiling(settings: Settings, channel: str) -> str:

@@ -158,11 +158,14 @@ class ConsoleService(Service):
         return made.id
 
     @in_transaction
-    def revoke(self, tx: Tx, channel: str, grant: str) -> None:
+    def revoke(self, tx: Tx, channel: str, grant: str) -> bool:
+        """Return False if the removal was put to the approvers."""
         service = self._in_channel(tx, channel, f"remove {grant}")
-        (removed,) = service.remove(grant)
-        text = f"{self._sender.name} removed a change to this channel's policy:"
-        service.reply(Notice(text, grants.describe(removed)))
+        removed, _ = service.remove(grant)
+        if removed:
+            text = f"{self._sender.name} removed a change to this channel's policy:"
+            service.reply(Notice(text, grants.describe(removed[0])))
+        return bool(removed)
 
     @in_transaction
     def test(self, tx: Tx, channel: str, tool: str, text: str) -> values.Verdict:

@@ -238,28 +238,39 @@ class ConversationService:
         """Return the new grant, or None if the change was put to the channel's approvers."""
         tx = self._policy_admins_only()
         try:
-            policy_changes.check(tx.app, change)
+            policy_changes.check(tx, self.place.channel, change)
         except ValueError as error:
             raise Refused(str(error)) from None
-        if not grants.needs_approvers(tx.app.settings, self.place.channel, change):
+        loosens = grants.needs_approvers(tx.app.settings, self.place.channel, change)
+        if not (loosens or grants.overrides_restriction(tx, self.place.channel, change)):
             return grants.add(tx, self.place, self.sender, change)
+        self._put_to_approvers(change)
+        return None
+
+    def _put_to_approvers(self, change: Change) -> None:
         if not self._submit(
             TurnKind.GRANT, policy_changes.AS_JSON.dump_json(change).decode(), policy_changes.TOOL
         ):
             raise Refused("Nothing changed: a limit kept it from being put to the channel's approvers.")
-        return None
 
-    def remove(self, name: str | None) -> list[Grant]:
-        """Remove one change that was made in chat or, with None, all of them."""
+    def remove(self, name: str | None) -> tuple[list[Grant], list[Grant]]:
+        """Remove one change that was made in chat or, with None, all of them.
+
+        Return those that were removed, and the restrictions whose removal was put to the approvers.
+        """
         tx, channel = self._policy_admins_only(), self.place.channel
         if any(rule.id == name for rule in grants.file_policy(tx.app.settings, channel).rules):
             raise self._refusal(f"Rule {name} is in the config file, and chat cannot remove it.")
         found = [grant for grant in grants.stored(tx, channel) if name in (None, str(grant.id))]
         if name and not found:
             raise NotFound("No policy change here has that id. !policy lists them.")
-        for grant in found:
+        restrictions = [grant for grant in grants.guarded_restrictions(tx, channel) if grant in found]
+        if restrictions:
+            self._put_to_approvers(Change(removes=tuple(grant.id for grant in restrictions)))
+        removed = [grant for grant in found if grant not in restrictions]
+        for grant in removed:
             grants.remove(tx, grant, self.sender)
-        return found
+        return removed, restrictions
 
     def mcp_link(self, server: str) -> str:
         attempt, app = self._sign_in_attempt(server), self._tx.app

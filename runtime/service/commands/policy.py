@@ -39,9 +39,9 @@ def policy(service: ConversationService, text: str) -> None:
             verdict = service.test(tool, _unquote(unformat(call)))
             service.reply(Notice(f"{verdict.effect} because {verdict.why}"))
         case "remove" if len(rest.split()) == 1:
-            _removed(service, service.remove(rest.lstrip("#")))
+            _removed(service, *service.remove(rest.lstrip("#")))
         case "reset" if not rest:
-            _removed(service, service.remove(None))
+            _removed(service, *service.remove(None))
         case word:
             if grant := service.change(_change(word, rest)):
                 _changed(service, grant)
@@ -79,7 +79,9 @@ def _changed(service: ConversationService, grant: Grant) -> None:
     service.reply(Notice(text, grants.describe(grant)))
 
 
-def _removed(service: ConversationService, removed: list[Grant]) -> None:
+def _removed(service: ConversationService, removed: list[Grant], put_to_approvers: list[Grant]) -> None:
+    if put_to_approvers and not removed:
+        return  # The prompt is the reply.
     text = "Removed:" if removed else "Nothing to remove: this channel follows the config file."
     service.reply(Notice(text, "\n".join(map(grants.describe, removed))))
 
