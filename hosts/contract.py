@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
-from runtime.protocol import Arrival, Attachment, Finding, Place, Quote, Ref, Unavailable
+from runtime.protocol import Arrival, Attachment, Finding, Membership, Place, Quote, Ref, Unavailable
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -253,3 +253,7 @@ class Host(ABC):
         This is called for each request that sets `has_earlier`. The runtime drops those already given.
         """
         return []
+
+    async def membership(self, account: str) -> Membership | None:
+        """Ask the platform about an account now, or return None if it cannot tell. Raises `Unavailable`."""
+        return None

@@ -389,6 +389,9 @@ class Draft(Protocol):
     def text(self) -> str: ...
 
 
+Membership = Literal["full", "guest", "deactivated"]
+
+
 class DeliveryPort(Protocol):
     def wake(self, place: Place) -> None:
         """Report that the outbox holds something for this place."""
@@ -407,3 +410,6 @@ class DeliveryPort(Protocol):
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
         """Raises `Unavailable`."""
+
+    async def membership(self, account: str) -> Membership | None:
+        """Ask the platform about an account now. Return None if it cannot tell. Raises `Unavailable`."""

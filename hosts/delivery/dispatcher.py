@@ -10,7 +10,7 @@ from hosts.contract import DeliveryError, Host
 from hosts.delivery.conversation_sender import ConversationSender
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.formatting import wording
-from runtime.protocol import Attachment, Draft, Failure, Outbox, Place, Quote, Ref
+from runtime.protocol import Attachment, Draft, Failure, Membership, Outbox, Place, Quote, Ref
 
 _CHECK_EVERY = 0.25  # Whether each host is listening is checked this often, in seconds.
 # A longer gap between checks means that this process was frozen, and so was not listening.
@@ -60,6 +60,10 @@ class Delivery:
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
         return await self._hosts[place.host].earlier(place, before, most)
+
+    async def membership(self, account: str) -> Membership | None:
+        host = self._hosts.get(account.partition(":")[0])
+        return await host.membership(account) if host else None
 
     async def watch(self) -> None:
         while True:

@@ -162,6 +162,9 @@ class Session:
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
         return []  # Nobody else writes in an editor's conversation.
 
+    async def membership(self, account: str) -> None:
+        return None
+
     async def watch(self) -> None:
         self.started.set()
         await self._known.wait()

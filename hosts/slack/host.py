@@ -25,7 +25,7 @@ from hosts.contract import (
 from hosts.slack import checks, errors, events, files, history, manifest, parse, render, streams
 from hosts.slack.inbound import Inbound
 from hosts.slack.users import UserDirectory
-from runtime.protocol import Attachment, Finding, Place, Quote, Ref, StartupError
+from runtime.protocol import Attachment, Finding, Membership, Place, Quote, Ref, StartupError
 
 log = logging.getLogger(__name__)
 
@@ -217,6 +217,10 @@ class SlackHost(Host):
         return await history.earlier(
             self._client, self._users, self._identity(), _channel(place), place.thread, before, most
         )
+
+    async def membership(self, account: str) -> Membership:
+        assert self._users is not None, "connect() comes first"
+        return await self._users.membership(account)
 
     def _team_of(self, account: str) -> str:
         assert self._users is not None, "connect() comes first"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from slack_sdk.web.async_client import AsyncWebClient
 
 from hosts.slack import errors, parse
-from runtime.protocol import Sender
+from runtime.protocol import Membership, Sender, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,16 @@ class UserDirectory:
         refused = lookup.done() and not lookup.cancelled() and lookup.result()
         worth_waiting = self._insiders_matter() and not refused
         return self.recall(bare.account) or (None if worth_waiting else self.unconfirmed(bare))
+
+    async def membership(self, account: str) -> Membership:
+        """Ask Slack afresh, because a remembered answer may be from before a deactivation."""
+        try:
+            answer = await self._client.users_info(user=account.removeprefix(parse.PREFIX))
+        except errors.FAILURES as error:
+            raise Unavailable(errors.explain(errors.delivery_error(error), "users:read")) from None
+        if answer["user"].get("deleted"):
+            return "deactivated"
+        return "full" if parse.sender(answer["user"], self._us).insider else "guest"
 
     def recall(self, account: str) -> Sender | None:
         return self._within(account, USABLE_FOR)

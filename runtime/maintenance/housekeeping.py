@@ -21,7 +21,6 @@ from runtime.store.tables import (
     Inbox,
     Incident,
     Outgoing,
-    Schedule,
     Spend,
     Turn,
 )
@@ -57,7 +56,9 @@ class Housekeeper:
 
     async def sweep(self) -> None:
         self._next = None
-        await self._store.run_until_committed(_sweep, self._delivery_port)
+        if accounts := await self._store.run_until_committed(_sweep, self._delivery_port):
+            lookups = await schedules.look_up(self._delivery_port, accounts)
+            await self._store.run_until_committed(schedules.come_due, lookups)
 
     async def tidy(self) -> None:
         app = self._store.app
@@ -79,14 +80,15 @@ class Housekeeper:
         task.add_done_callback(self._tasks.discard)
 
 
-def _sweep(tx: Tx, delivery_port: DeliveryPort) -> None:
+def _sweep(tx: Tx, delivery_port: DeliveryPort) -> set[str]:
+    """Act on prompts and grants that are due, and return the accounts whose schedules are."""
     prompts.come_due(tx, delivery_port.listening_since, _AT_ONCE)
     grants.lapse(tx)
-    schedules.come_due(tx)
-    timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host), (Schedule.due_at, Schedule.host)
+    timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host)
     for due, host in timed:
         if soonest := tx.one(select(func.min(due)).where(col(host).in_(tx.app.hosts))):
             tx.effects.due.append(soonest)
+    return schedules.due_accounts(tx)
 
 
 def _post_head(tx: Tx) -> None:

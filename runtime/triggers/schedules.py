@@ -1,20 +1,28 @@
 """Stores and fires schedules. One transaction fires a schedule and sets its next time, so it fires once."""
 
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Literal
 from zoneinfo import ZoneInfo
 
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from runtime.audit import audit_log
 from runtime.conversations import outbox, turn_queue
-from runtime.protocol import Notice, Sender
+from runtime.protocol import DeliveryPort, Membership, Notice, Sender, Unavailable
 from runtime.store.tables import Conversation, Schedule, Turn, TurnKind
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 from runtime.triggers.cron import next_firing, parse_when
 
+log = logging.getLogger(__name__)
+Lookup = Membership | Literal["failed"] | None
+
 MOST_CHARS = 2000
+_LOOKUP_SECONDS = 10
 _MOST = 20
 _CATCH_UP = timedelta(hours=1)
 
@@ -60,18 +68,58 @@ def remove(tx: Tx, channel: str, number: int, by: Sender) -> bool:
     return schedule is not None
 
 
-def come_due(tx: Tx) -> None:
-    due = select(Schedule).where(Schedule.due_at <= tx.now, col(Schedule.host).in_(tx.app.hosts))
-    for schedule in tx.all(due):
+def due_accounts(tx: Tx) -> set[str]:
+    """Return the accounts whose schedules are due, and ask to be woken for the next one that is not."""
+    ours = col(Schedule.host).in_(tx.app.hosts)
+    if soonest := tx.one(select(func.min(Schedule.due_at)).where(ours, Schedule.due_at > tx.now)):
+        tx.effects.due.append(soonest)
+    return {_account(schedule.by) for schedule in _due(tx)}
+
+
+async def look_up(delivery_port: DeliveryPort, accounts: set[str]) -> dict[str, Lookup]:
+    """Ask the platforms about these accounts, because a person may have left since making a schedule."""
+
+    async def one(account: str) -> tuple[str, Lookup]:
+        try:
+            return account, await asyncio.wait_for(delivery_port.membership(account), _LOOKUP_SECONDS)
+        except (Unavailable, TimeoutError) as error:
+            log.warning("Could not look up %s for a schedule: %s", account, str(error) or "no answer in time")
+            return account, "failed"
+
+    return dict(await asyncio.gather(*map(one, accounts)))
+
+
+def _due(tx: Tx) -> list[Schedule]:
+    return tx.all(select(Schedule).where(Schedule.due_at <= tx.now, col(Schedule.host).in_(tx.app.hosts)))
+
+
+def _account(sender: Sender) -> str:
+    """Someone who signed in to the console from a chat app is looked up there."""
+    return sender.person if ":" in sender.person else sender.account
+
+
+def come_due(tx: Tx, lookups: Mapping[str, Lookup]) -> None:
+    for schedule in _due(tx):
+        if _account(schedule.by) not in lookups:
+            continue  # It came due during the lookups, so another sweep follows.
         where = tx.db.get_one(Conversation, schedule.conversation_id)
-        if not tx.app.access.admits(schedule.by, where.channel):
-            text = f"Schedule {schedule.id} is removed: {schedule.by.name} is no longer a member here."
+        found = lookups[_account(schedule.by)]
+        if found in ("full", "guest"):
+            schedule.by = replace(schedule.by, insider=found == "full")
+        if found == "deactivated" or not tx.app.access.admits(schedule.by, where.channel):
+            why = "'s account is deactivated" if found == "deactivated" else " is no longer a member here"
+            text = f"Schedule {schedule.id} is removed: {schedule.by.name}{why}."
             outbox.post(tx, where, Notice(text, schedule.shown))
             remove(tx, where.channel, schedule.id, schedule.by)
             continue
-        _fire(tx, schedule, where)
+        # Without the platform's word, only someone whom the config admits in another way may go on.
+        confirmed = found != "failed" or tx.app.access.admits(
+            replace(schedule.by, insider=False), where.channel
+        )
+        _fire(tx, schedule, where, confirmed)
         if following := _after(schedule, tx.now):
             schedule.due_at = following
+            tx.effects.due.append(following)
         else:
             tx.db.delete(schedule)
 
@@ -83,11 +131,13 @@ def _after(schedule: Schedule, time: datetime) -> datetime | None:
         return None  # One unreadable schedule must not hold up every other deadline.
 
 
-def _fire(tx: Tx, schedule: Schedule, where: Conversation) -> None:
+def _fire(tx: Tx, schedule: Schedule, where: Conversation, confirmed: bool) -> None:
     name, cutoff = f"Schedule {schedule.id}, by {schedule.by.name}", tx.now - _CATCH_UP
     latest = schedule.due_at if schedule.due_at >= cutoff else _after(schedule, cutoff)
     if not latest or latest > tx.now:
         text = f"{name}, was missed at {_local(schedule, schedule.due_at)} while I was down, and has not run:"
+    elif not confirmed:
+        text = f"{name}, has not run this time, because I could not check that they are still a member:"
     elif tx.first(select(Turn.id).filter_by(ended_at=None, schedule_id=schedule.id)):
         text = f"{name}, is skipped, as its last run has not ended:"
     else:

@@ -44,6 +44,7 @@ class FakeSlack(SlackApi, SlackEvents, SlackFiles, SlackStreams, FakeChat):
         self.app_token = "xapp-MARKER-app-token-that-must-never-be-shown"
         self.signing_secret = "MARKER-signing-secret-that-must-never-be-shown"
         self.secrets = [self.bot_token, self.app_token, self.signing_secret]
+        self.deactivated = set()
         self.scopes = ["chat:write", "users:read", "files:read", "files:write", "reactions:write"] + [
             f"{k}:history" for k in ("im", "mpim", "channels", "groups")
         ]

@@ -118,7 +118,7 @@ class SlackApi:
         team = self._team(args["user"])
         profile = {"display_name": user.title(), "real_name": f"{user.title()} Example"}
         found = {"id": user_id(user), "team_id": team, "name": user, "profile": profile}
-        return {"user": found | {"is_restricted": user in self.guests}}
+        return {"user": found | {"is_restricted": user in self.guests, "deleted": user in self.deactivated}}
 
     async def _api_chat_postMessage(self, args):
         # This method alone takes a user's id, and then posts in the app's direct chat with them.
