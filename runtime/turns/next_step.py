@@ -212,6 +212,8 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
 
     After the commit, the runner ends the work that is in flight and then ends the turn.
     """
+    if turn.stopped_by:
+        tx.effects.stopped_again.append(turn)
     turn.stopped_by = turn.stopped_by or by
     _withdraw(tx, turn, f"{by} stopped the turn")
     tx.effects.stopped.append(turn)

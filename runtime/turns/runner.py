@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, assert_never, cast
 
 from runtime import calls
@@ -36,6 +36,7 @@ T = TypeVar("T")
 # Each piece of work returns the change that records it, and one transaction does that and finds the next.
 Record = Callable[[Tx], object] | None
 
+SLOW_STOP = 2.0  # After this many seconds, people are told what a stop is waiting for.
 NO_MODEL = Failure(
     "model",
     "No model is set up, so I take only commands, such as !sh uptime or !help.",
@@ -46,13 +47,21 @@ _BUG = Failure(
 )
 
 
+@dataclass
+class _Stop:
+    """The first stop lets a command clean up before it ends. A second one kills it."""
+
+    first: asyncio.Event = field(default_factory=asyncio.Event)
+    second: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class Runner:
     def __init__(self, store: Store, models: ModelPool, delivery_port: DeliveryPort) -> None:
         self._store, self._models, self._delivery_port = store, models, delivery_port
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._woken: set[int] = set()
         # The keys are a conversation's id and then a turn's.
-        self._stops: dict[int, defaultdict[int, asyncio.Event]] = {}
+        self._stops: dict[int, defaultdict[int, _Stop]] = {}
         self._running: dict[str, CallProgress] = {}  # The key is the call's id.
         self._draining = False
         self.workers = JobMonitor(store)
@@ -66,11 +75,14 @@ class Runner:
         for conversation in effects.runnable:
             self._woken.add(conversation)
             if conversation not in self._tasks and not self._draining:
-                self._stops[conversation] = defaultdict(asyncio.Event)
+                self._stops[conversation] = defaultdict(_Stop)
                 self._tasks[conversation] = asyncio.create_task(self._drive(conversation))
         for turn in effects.stopped:
             if turn.conversation_id in self._stops:
-                self._stops[turn.conversation_id][turn.id].set()
+                self._stops[turn.conversation_id][turn.id].first.set()
+        for turn in effects.stopped_again:
+            if turn.conversation_id in self._stops:
+                self._stops[turn.conversation_id][turn.id].second.set()
         for call in effects.answers.keys() & self._running.keys():
             self._running[call].answered(effects.answers[call])
 
@@ -169,7 +181,7 @@ class Runner:
         assert prepared.action
         began = time.monotonic()
         dry_run = prepared.action.dry_run(prepared.args, prepared.workspace, work.call.id)
-        prepared = replace(prepared, dry_run_output=await self._until_stopped(work.turn, dry_run))
+        prepared = replace(prepared, dry_run_output=await self._until_stopped(work.turn, dry_run, work.call))
         return await self._store.run_until_committed(_dry_run_ended, work, prepared, time.monotonic() - began)
 
     async def _run(self, work: RunCall, prepared: PreparedCall) -> Record:
@@ -185,7 +197,7 @@ class Runner:
         reporting, began = asyncio.create_task(progress.report()), time.monotonic()
         try:
             running = prepared.tool.run(prepared.args, prepared.workspace, work.call.id, progress)
-            result = await self._until_stopped(work.turn, running, progress.waited)
+            result = await self._until_stopped(work.turn, running, work.call, progress.waited)
         except BadCall as error:
             result = Result(False, str(error))
         except TimeoutError:
@@ -219,26 +231,57 @@ class Runner:
             return None
         began = time.monotonic()
         checking = prepared.action.verify(prepared.args, prepared.workspace, work.call.id)
-        result = await self._until_stopped(work.turn, checking)
+        result = await self._until_stopped(work.turn, checking, work.call)
         seconds = time.monotonic() - began
         return lambda tx: _verified(tx, work, result, seconds)
 
     async def _until_stopped(
-        self, turn: Turn, work: Coroutine[Any, Any, T], waited: Callable[[], float] = float
+        self,
+        turn: Turn,
+        work: Coroutine[Any, Any, T],
+        call: Call | None = None,
+        waited: Callable[[], float] = float,
     ) -> T | None:
         """Run the work and return its result, or None if the turn was stopped or ran out of time.
 
         In every case the work has fully ended by the time this returns.
         """
         deadline = time.monotonic() + self._store.app.settings.limits.turn_time.total_seconds() - turn.worked
-        stop = asyncio.create_task(self._stops[turn.conversation_id][turn.id].wait())
+        stop = self._stops[turn.conversation_id][turn.id]
         task = asyncio.create_task(work)
         try:
-            while not (task.done() or stop.done()) and (left := deadline + waited() - time.monotonic()) > 0:
-                await asyncio.wait([task, stop], timeout=max(left, 0.1), return_when=asyncio.FIRST_COMPLETED)
+            while (
+                not (task.done() or stop.first.is_set())
+                and (left := deadline + waited() - time.monotonic()) > 0
+            ):
+                await _wait_for_either(task, stop.first, max(left, 0.1))
+            if task.cancel():
+                await self._wait_for_clean_up(turn, call, task, stop)
         finally:
-            await cancel(stop, task)
+            # A second cancellation kills a command at once, so only a second stop may send one.
+            if not task.cancelling():
+                task.cancel()
+            await asyncio.wait([task])
         return None if task.cancelled() else task.result()
+
+    async def _wait_for_clean_up(
+        self, turn: Turn, call: Call | None, task: asyncio.Task[T], stop: _Stop
+    ) -> None:
+        """Wait for a task that was cancelled once, and cancel it again if the turn is stopped again."""
+        await _wait_for_either(task, stop.second, SLOW_STOP)
+        if call and stop.first.is_set() and not (task.done() or stop.second.is_set()):
+            text = "I am waiting for this to clean up and end. To kill it at once, send !stop again."
+            await self._store.run_until_committed(_tell, turn.id, text, f"{call.tool}: {call.summary}")
+        await _wait_for_either(task, stop.second, None)
+        task.cancel()
+
+
+async def _wait_for_either(task: asyncio.Task[T], event: asyncio.Event, seconds: float | None) -> None:
+    waiting = asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([task, waiting], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()
 
 
 def _next_work(tx: Tx, record: Record, conversation: int, draining: bool) -> next_step.Work | None:
@@ -270,8 +313,8 @@ def _fetched(tx: Tx, turn_id: int, found: attachments.Fetched | None, seconds: f
         turn_state.set_end_reason(turn, EndReason.UNREADABLE)
 
 
-def _tell(tx: Tx, turn_id: int, text: str) -> None:
-    outbox.post(tx, tx.db.get_one(Turn, turn_id), Notice(text))
+def _tell(tx: Tx, turn_id: int, text: str, block: str = "") -> None:
+    outbox.post(tx, tx.db.get_one(Turn, turn_id), Notice(text, block))
 
 
 def _model_answered(
