@@ -73,8 +73,9 @@ async def grant(
 
 async def revoke(console: ConsoleService, params: schemas.OfGrant) -> schemas.Done:
     """Remove a change that was made in chat or here."""
-    await console.revoke(params.channel, params.grant)
-    return schemas.Done(detail="Removed.")
+    if await console.revoke(params.channel, params.grant):
+        return schemas.Done(detail="Removed.")
+    return schemas.Done(detail="This loosens the policy, so it was put to the channel's approvers.")
 
 
 async def test(console: ConsoleService, params: schemas.InChannel, body: schemas.Trial) -> values.Verdict:

@@ -248,18 +248,18 @@ class Runner:
         """
         deadline = time.monotonic() + self._store.app.settings.limits.turn_time.total_seconds() - turn.worked
         stop = self._stops[turn.conversation_id][turn.id]
-        task = asyncio.create_task(work)
+        task, cancelled = asyncio.create_task(work), False
         try:
             while (
                 not (task.done() or stop.first.is_set())
                 and (left := deadline + waited() - time.monotonic()) > 0
             ):
                 await _wait_for_either(task, stop.first, max(left, 0.1))
-            if task.cancel():
+            if cancelled := task.cancel():
                 await self._wait_for_clean_up(turn, call, task, stop)
         finally:
             # A second cancellation kills a command at once, so only a second stop may send one.
-            if not task.cancelling():
+            if not cancelled:
                 task.cancel()
             await asyncio.wait([task])
         return None if task.cancelled() else task.result()

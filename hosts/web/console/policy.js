@@ -33,8 +33,8 @@ async function channelView(channel, tools) {
   }
   const revoke = (id) =>
     action(alert, async () => {
-      await api("DELETE", `${path}/grants/${id}`);
-      news.textContent = "Revoked.";
+      const { detail } = await api("DELETE", `${path}/grants/${id}`);
+      news.textContent = detail;
       draw(await get(path));
     });
   const add = (read) =>
