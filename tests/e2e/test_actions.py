@@ -48,7 +48,7 @@ async def test_the_preview_runs_only_for_a_prompt_and_a_failed_check_is_shown_wh
     )
     s.config["policy"]["rules"] = [rule("deny", "service=db", "deploy")]
     s.model.on(
-        "go", Reply(calls=[("deploy", {"service": name}) for name in ("db", "api")]), Reply("All good!")
+        "go", *(Reply(calls=[("deploy", {"service": name})]) for name in ("db", "api")), Reply("All good!")
     )
     await s.start()
     await s.ask("go")

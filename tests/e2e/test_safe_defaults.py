@@ -81,19 +81,20 @@ async def test_a_denial_a_failure_or_a_refusal_halts_the_writes_of_its_step(slac
 async def test_a_failed_check_halts_its_step_and_only_a_preview_that_can_lead_to_a_vote_runs(slack):
     s = slack
     s.config["actions"] = {
-        "deploy": {"command": ["true"], "verify": ["false"], "preview": ["sh", "-c", "cd work; echo x >> count"]}
+        "deploy": {"command": ["true"], "verify": ["false"], "preview": ["sh", "-c", "mktemp work/ran-XXXX"]}
     }
     s.config["policy"]["rules"] = [rule("allow", "touch *")]
     s.channel |= {"approvers": ["ben"], "self_approval": False}
     s.model.on("go", Reply(calls=[("deploy", {}), ("shell", {"command": "touch m"})]), Reply("Done."))
     await s.start()
     assert "Nobody could approve" in await told(s, "!run deploy", "ben")
-    assert not s.lines() and not s.audit("preview.")
+    assert not list(s.work.iterdir()) and not s.audit("preview.")
     await s.ask("go")
     await s.answer(await s.prompt(), 1, "ben")
     await s.sees("Done.")
     (entry,) = s.audit("preview.started")
-    assert s.lines() == ["x"] and (entry["tool"], entry["requester"]["person"]) == ("deploy", "ana")
+    assert len(list(s.work.glob("ran-*"))) == 1
+    assert (entry["tool"], entry["requester"]["person"]) == ("deploy", "ana")
     assert "failed its check" in s.model.requests[-1].results[1] and not (s.work / "m").exists()
 
 
