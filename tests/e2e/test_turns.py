@@ -190,7 +190,7 @@ async def test_huge_output_is_cut_and_the_next_turn_fits(slack):
     s.config["model"]["context_tokens"] = s.model.window = 32_000
     await turn(s, shell("seq 1 3000000"), Reply("That was long."))
     (result,) = s.model.requests[-1].results
-    assert len(result) < 20_000 and "3000000" in result and "The whole output is in" in result
+    assert len(result) < 20_000 and "3000000" in result and " in .sayso/output/" in result
     await still_answers(s)
 
 
