@@ -43,7 +43,7 @@ def spans_of(collector):
 
 async def test_a_turn_is_measured_and_traced_by_layer_without_anybodys_words(collector, slack):
     s = slack
-    calls = [("marker_tool", {}), ("shell", {"command": "echo marker-argument"})]
+    calls = [("shell", {"command": "echo marker-argument"}), ("marker_tool", {})]
     s.model.on("marker-request", Reply("marker-plan", calls=calls), Reply("marker-answer"))
     collector.answers.set()
     async with served(s) as api:
