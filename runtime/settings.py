@@ -1,6 +1,7 @@
 """The runtime's part of the config file. `bot.config` reads the file and adds the hosts' tables."""
 
 import math
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -113,6 +114,38 @@ class RuleSettings(ApprovalKeys):
     match: str | None = None
     reason: str = ""
     on_timeout: Literal["expire", "approve"] = "expire"
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text, re.VERBOSE)
+    except re.error as error:
+        raise ValueError(f"this is not a regular expression ({error}); correct it") from None
+    return text
+
+
+Regex = Annotated[str, AfterValidator(_regex)]
+
+
+class PresetCommand(Table):
+    name: str  # Each line is a program and its subcommands.
+    flags: str = ""
+    needs: str = ""
+    operands: Regex = "(?s:.*)"
+    values: dict[str, Regex] = {}
+    never: Regex = ""
+
+
+class Preset(Table):
+    """Holds one preset file. The keys that a command also has apply to all of the file's commands."""
+
+    command: list[PresetCommand] = Field(min_length=1)
+    allow: list[str] = Field(min_length=1)
+    refuse: list[str] = Field(min_length=1)
+    flags: str = ""
+    values: dict[str, Regex] = {}
+    never: Regex = ""
+    never_flags: str = ""
 
 
 class PolicySettings(ApprovalKeys):
@@ -254,6 +287,7 @@ class Settings(Table):
     access: AccessSettings = AccessSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
     policy: PolicySettings = PolicySettings()
+    preset_files: dict[str, Preset] = {}  # The loader fills this from the files that `presets` lists name.
     channels: dict[str, ChannelSettings] = {}
     limits: Limits = Limits()
     audit: AuditSettings = AuditSettings()

@@ -13,6 +13,7 @@ from bot.config.cross_checks import check_across_keys
 from bot.config.draft import Draft, Origins
 from bot.config.ids import channel_ids, normalise_ids
 from bot.config.models import all_endpoints, credential_files
+from bot.config.presets import check_examples, preset_path, read_presets
 from bot.config.servers import check_servers
 from bot.config.sources import gather, locate
 from bot.config.tables import BotSettings, HttpSettings, SlackSettings, TelegramSettings
@@ -61,8 +62,10 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
     check_web(draft)
     normalise_ids(draft)
     ids = channel_ids(draft)
+    read_presets(draft, home)
     settings = validate(draft)
     if settings:
+        check_examples(draft, settings)
         check_across_keys(draft, settings)
         check_actions(draft, settings, home)
         check_servers(draft, settings)
@@ -77,6 +80,7 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
 def config_of(draft: Draft, settings: BotSettings, home: Path) -> Config:
     file = draft.origins.file
     private = [file, file.with_name(".env")] if file else []
+    private += [preset_path(home, name) for name in settings.preset_files]
     for _, endpoint in all_endpoints(settings):
         private += credential_files(endpoint, draft.environ)
     secrets = Secrets(draft.secrets)

@@ -34,8 +34,11 @@ def check_across_keys(draft: Draft, settings: Settings) -> None:
 
 def _check_policy(draft: Draft, key: Key, policy: PolicySettings, settings: Settings) -> None:
     for index, preset in enumerate(policy.presets or ()):
-        if preset not in presets.names():
-            fix = suggest(preset, presets.names(), f"use one of {', '.join(presets.names())}")
+        is_known = preset in presets.names() or preset in settings.preset_files
+        if not (is_known or draft.is_faulty((*key, "presets", index))):
+            fix = suggest(
+                preset, presets.names(), f"use one of {', '.join(presets.names())}, or a .toml file"
+            )
             draft.fault((*key, "presets", index), f"there is no preset {quoted(preset)}; {fix}")
     for index, rule in enumerate(policy.rules):
         _check_rule(draft, (*key, "rules", index), rule, settings)

@@ -59,7 +59,7 @@ def gather(
         read_env(env_file) if env_file and os.path.lexists(env_file) and not os.path.isdir(env_file) else {}
     )
     saved = saved_in_force(saved, environ, file.parent) if file else {}
-    draft = Draft(_read_toml(file) if file else {}, {**environ, **saved}, Origins(file))
+    draft = Draft(read_toml(file) if file else {}, {**environ, **saved}, Origins(file))
 
     def variable(name: str) -> str:
         return f"{name} in {env_file if name in saved else 'the environment'}"
@@ -133,7 +133,7 @@ def _read(file: Path) -> str:
         raise StartupError(f"{file}: line {line}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     text = _read(file)
     try:
         return tomllib.loads(text)

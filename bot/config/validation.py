@@ -10,7 +10,15 @@ from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.sources import USUAL_VARIABLES
 from bot.config.tables import BotSettings
 
-_NAMED = ("people", "channels", "actions", "mcp", "agents", "hooks")  # Each of these holds named tables.
+_NAMED = (
+    "people",
+    "channels",
+    "actions",
+    "mcp",
+    "agents",
+    "hooks",
+    "preset_files",
+)  # Each of these holds named tables.
 _FIXES = {
     "bool_type": "write true or false, without quotes",
     "int_type": "write a whole number, without quotes",
@@ -70,7 +78,7 @@ def _heading(key: Key) -> str:
 
 def _unknown(key: Key) -> str:
     name, table = str(key[-1]), _table_at(key[:-1])
-    known = list(table.model_fields) if table else []
+    known = [field for field in table.model_fields if field != "preset_files"] if table else []
     if hint := suggest(name, known, ""):
         return hint
     # TOML puts a key in whichever table was opened last, so a right key often lands in a wrong one.

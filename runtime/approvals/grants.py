@@ -1,7 +1,7 @@
 """Combines the config file's policy with the changes made in chat, which are called grants."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, cast
 
@@ -41,6 +41,7 @@ def file_policy(settings: Settings, channel: str) -> Policy:
         mode=own.mode or shared.mode or "ask",
         rules=tuple(Rule(id=f"file-{number}", **dict(rule)) for number, rule in enumerate(rules, 1)),
         presets=tuple(first_set(own.presets, shared.presets, default=[])),
+        preset_files=settings.preset_files,
     )
 
 
@@ -101,7 +102,9 @@ def in_force(tx: Tx, channel: str) -> list[Grant]:
 def policy_of(settings: Settings, channel: str, grants: Sequence[Grant]) -> Policy:
     base = file_policy(settings, channel)
     mode = next((cast(Mode, grant.mode) for grant in reversed(grants) if grant.mode), base.mode)
-    return Policy(mode, base.rules + tuple(_rule(grant) for grant in grants if grant.effect), base.presets)
+    return replace(
+        base, mode=mode, rules=base.rules + tuple(_rule(grant) for grant in grants if grant.effect)
+    )
 
 
 def _rule(grant: Grant) -> Rule:

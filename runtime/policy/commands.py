@@ -5,20 +5,19 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from runtime.policy import shell, wrappers
-from runtime.policy.words import ASSIGNMENT, Word, split
+from runtime.policy import arguments, flags, shell, spellings, wrappers
+from runtime.policy.words import ASSIGNMENT, Word, quoted, split
 from runtime.policy.wrappers import Command, program
 
 # The first operand of these programs is a subcommand, so `git stash push` is not `git push`.
-_VERB_FIRST = {"git", "kubectl", "oc", "helm", "systemctl", "terraform"}
+_VERB_FIRST = {"git", "kubectl", "helm", "systemctl", "terraform"}
 _SYNONYMS = {
     "rm": ["-r -R --recursive", "-f --force"],
     "chmod": ["-R --recursive"],
     "chown": ["-R --recursive"],
     "git": ["-f --force", "-d --delete"],
     "docker": ["-f --force", "-a --all", "-v --volume --volumes"],
-    "kubectl": ["-n --namespace", "-A --all-namespaces", "-f --filename", "-l --selector", "-o --output"],
-    "helm": ["-n --namespace", "uninstall delete del un"],
+    "helm": ["uninstall delete del un", "list ls", "history hist"],
     "curl": ["-X --request", "-d --data"],
     "sed": ["-i --in-place"],
 }
@@ -48,6 +47,64 @@ def parse(text: str, *, allow: bool) -> Command:
 
 
 def narrow(pattern: Command, words: list[str]) -> bool:
+    """Return whether an allow rule with this pattern covers the command, in any spelling that we know."""
+    usual_pattern, usual_words = _usual(pattern), spellings.usual(words, spellings.SAME)
+    return not _overrides(usual_pattern, usual_words) and (
+        _word_for_word(pattern, words)
+        or _word_for_word(usual_pattern, usual_words)
+        or _in_any_order(usual_pattern, usual_words)
+    )
+
+
+def _usual(pattern: Command) -> Command:
+    count, start = spellings.usual_start([word.text for word in pattern], spellings.SAME)
+    return (*map(quoted, start), *pattern[count:])
+
+
+def _overrides(pattern: Command, words: list[str]) -> bool:
+    """Return whether the command repeats a flag that the pattern sets, since the last one would win."""
+    name, args = words[0], words[1:]
+    if pattern[0].text != name or not arguments.is_known(name):
+        return False
+    written = [word.text for word in pattern[1:]]
+    # The words after `--` are another program's, unless `--` may itself be a flag's value.
+    if "--" in args[1:] and not re.fullmatch(r"-(?!it$|ti$)[^=]*", args[args.index("--", 1) - 1]):
+        args = args[: args.index("--", 1)]
+    for flag in written:
+        if re.match(r"--?\w", flag):
+            same = arguments.spellings_of(name, flag.partition("=")[0] if flag[1] == "-" else flag[:2])
+            rivals = " ".join([*same, "-A --all-namespaces" if "--namespace" in same else ""])
+            if len(flags.positions(name, args, rivals)) > len(flags.positions(name, written, rivals)):
+                return True
+    return False
+
+
+def _in_any_order(pattern: Command, words: list[str]) -> bool:
+    name, is_open = words[0], pattern[-1].bare == "*"
+    if pattern[0].text != name:
+        return False
+    wanted, given = arguments.parse(name, pattern[1:]), arguments.parse(name, [quoted(w) for w in words[1:]])
+    if not (wanted and given):
+        return False
+    fixed = [word for word in wanted.operands if not (is_open and word is pattern[-1])]
+    if given.certain is not None and given.certain < len(fixed):
+        return False
+    others = list(given.flags)
+    for flag, value in wanted.flags:
+        found = next((other for other in others if other[0] == flag), None)
+        if not found or not (_fits(value, found[1].text) if value and found[1] else value is found[1]):
+            return False
+        others.remove(found)
+    if others and (not is_open or flags.guarded(name, [flag for flag, _ in others])):
+        return False
+    return any(
+        (len(operands) == len(fixed) or (is_open and len(operands) > len(fixed)))
+        and all(map(_fits, fixed, operands))
+        for operands in spellings.of_operands(name, [word.text for word in given.operands])
+    )
+
+
+def _word_for_word(pattern: Command, words: list[str]) -> bool:
     fixed = pattern[:-1] if pattern[-1].bare == "*" else pattern
     if len(words) < len(fixed) or (len(words) > len(fixed) and len(fixed) == len(pattern)):
         return False
@@ -58,6 +115,11 @@ def narrow(pattern: Command, words: list[str]) -> bool:
 
 def broad(pattern: Command, command: Command, *, globs: bool = False) -> bool:
     """With `globs`, return whether it could match once the shell has expanded the command's wildcards."""
+    usual = _usual(pattern)
+    return _broad(pattern, command, globs) or (usual != pattern and _broad(usual, command, globs))
+
+
+def _broad(pattern: Command, command: Command, globs: bool) -> bool:
     name = program(command[0].text).lower()  # macOS finds a program whatever its case.
     if "/" in pattern[0].text and _wild(pattern[0]):
         if not _like(pattern[0], command[0].text):
@@ -67,6 +129,12 @@ def broad(pattern: Command, command: Command, *, globs: bool = False) -> bool:
     args = [word.text for word in command[1:]]
     loose = [word.text for word in command[1:] if globs and word.glob]
     wanted = [part for word in pattern[1:] if word.bare != "*" for part in _flag_and_value(word)]
+    if name == "kubectl":
+        wanted = [part for word in wanted for part in _kind_and_name(word)]
+    if globs and name in ("kubectl", "helm") and flags.positions(name, args, "-A --all-namespaces"):
+        # The command reaches every namespace, and so the one that the pattern names.
+        at = next((at for at, word in enumerate(wanted) if word.text in ("-n", "--namespace")), len(wanted))
+        del wanted[at : at + 2]
     for word in wanted:
         if any(_wild(word) or _may_expand(glob, word.text) for glob in loose):
             continue
@@ -123,8 +191,18 @@ def _flag_and_value(word: Word) -> Sequence[Word]:
     return [Word(word.text[:at], word.bare[:at]), Word(word.text[at + 1 :], word.bare[at + 1 :])]
 
 
+def _kind_and_name(word: Word) -> Sequence[Word]:
+    """Split `deploy/api` in two, so that it also matches `deployment api`."""
+    kind, slash, _ = word.text.partition("/")
+    if not slash or len(spellings.kind_names(kind)) == 1:
+        return [word]
+    name = Word(word.text[len(kind) + 1 :], word.bare[len(kind) + 1 :])
+    return [quoted(kind)] if name.bare == "*" else [quoted(kind), name]
+
+
 def _synonyms(name: str, text: str) -> list[str]:
-    return next((group.split() for group in _SYNONYMS.get(name, []) if text in group.split()), [text])
+    groups = (group.split() for group in _SYNONYMS.get(name, []))
+    return next((group for group in groups if text in group), arguments.spellings_of(name, text))
 
 
 def _has_flag(name: str, flag: Word, args: list[str]) -> bool:
@@ -161,9 +239,13 @@ def _has_operand(name: str, word: Word, args: list[str]) -> bool:
         if arg.startswith("-"):
             forms |= {arg.partition("=")[2], "" if arg.startswith("--") else arg[2:]} - {""}
     forms |= {posixpath.normpath(re.sub("^/+", "/", form)) for form in forms if form}
-    if name in ("kubectl", "oc"):  # A kind may be written as secrets, Secret/db or pods,secrets.v1.
+    if name == "kubectl":  # A kind may be written as secrets, Secret/db or pods,secrets.v1.
         kinds = {re.split("[./]", kind)[0].lower() for form in forms for kind in form.split(",")}
+        forms |= {
+            form.partition("/")[2] for form in forms if len(spellings.kind_names(form.split("/")[0])) > 1
+        }
         forms |= {spelling for kind in kinds for spelling in (kind, kind + "s", kind.removesuffix("s"))}
+        forms |= {spelling for kind in kinds for spelling in spellings.kind_names(kind)}
     if name == "systemctl":
         forms |= {end for form in forms for end in (form.removesuffix(".service"), form + ".service")}
     if _wild(word):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from runtime.settings import Effect, Mode, RuleSettings
+from runtime.settings import Effect, Mode, Preset, RuleSettings
 
 Risk = Literal["read", "write"]
 
@@ -21,6 +21,9 @@ class Subject:
     aliases: tuple[str, ...] = ()  # Only deny and ask rules see these names, from before links are followed.
     pairs: Mapping[str, str] = field(default_factory=dict)
     needs_sandbox: bool = False  # The tool runs programs that only the sandbox can limit.
+    # These files that the command redirects into would be new in the channel's folder. Each key is the name
+    # as written, and its value is like `paths`.
+    new_files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 
 class Rule(RuleSettings):
@@ -36,6 +39,7 @@ class Policy:
     mode: Mode = "ask"
     rules: tuple[Rule, ...] = ()
     presets: tuple[str, ...] = ()
+    preset_files: Mapping[str, Preset] = field(default_factory=dict)  # These are the team's own, by name.
 
 
 @dataclass(frozen=True)

@@ -65,15 +65,15 @@ _GIT_RUNS = {"clone": "-c -u", "rebase": "-x", "difftool": "-x -t", "grep": "-O"
 # These take no abbreviations, so `helm list --kube` or `rg --pr` is only an error.
 _UNABBREVIATED = {"kubectl", "oc", "helm", "docker", "podman", "rg", "fd"}
 # In a cluster such as `-owide` or `-nkube-system`, what follows one of these letters is its value.
-_TAKES_VALUE = {"kubectl": "nolLc", "oc": "nolLc", "journalctl": "utpog", "systemctl": "tpo"}
+_TAKES_VALUE = {"kubectl": "nolLc", "oc": "nolLc", "helm": "nofl", "journalctl": "utpog", "systemctl": "tpo"}
 
 
 def runs_another(program: str, args: list[str]) -> set[int]:
     """Return the positions in `args` of flags that choose a program to run."""
-    found = _positions(program, args, _RUNS.get(program, ""))
+    found = positions(program, args, _RUNS.get(program, ""))
     if program == "git":
-        found |= _positions(program, _leading(args), "-c")
-        found |= _positions(program, args, " ".join(v for k, v in _GIT_RUNS.items() if k in args))
+        found |= positions(program, _leading(args), "-c")
+        found |= positions(program, args, " ".join(v for k, v in _GIT_RUNS.items() if k in args))
     if program == "tar" and args and args[0].isalpha() and set(args[0]) & set("IF"):
         found.add(0)  # In tar's old style, the first flags have no dash.
     return found
@@ -81,11 +81,11 @@ def runs_another(program: str, args: list[str]) -> set[int]:
 
 def guarded(program: str, args: list[str]) -> set[int]:
     """Return the positions in `args` that a wildcard may not stand for."""
-    found = runs_another(program, args) | _positions(program, args, _ENDPOINT.get(program, ""))
+    found = runs_another(program, args) | positions(program, args, _ENDPOINT.get(program, ""))
     if program in ("docker", "podman"):
-        found |= _positions(program, _leading(args), "-c")
+        found |= positions(program, _leading(args), "-c")
     if program == "git":
-        found |= _positions(program, _leading(args), "-C")
+        found |= positions(program, _leading(args), "-C")
     return found
 
 
@@ -97,7 +97,8 @@ def _leading(args: list[str]) -> list[str]:
     return args
 
 
-def _positions(program: str, args: list[str], flags: str) -> set[int]:
+def positions(program: str, args: list[str], flags: str) -> set[int]:
+    """Return the positions in `args` of these flags, however they are abbreviated or clustered."""
     return {at for flag in flags.split() for at, arg in enumerate(args) if _spells(program, arg, flag)}
 
 

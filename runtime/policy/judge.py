@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import dropwhile
 
-from runtime.policy import commands, pairs, paths, presets, shell, wrappers
+from runtime.policy import commands, outputs, pairs, paths, presets, shell, spellings, wrappers
 from runtime.policy.contract import Policy, Rule, Subject, Verdict
 from runtime.settings import RuleSettings
 
@@ -18,7 +18,7 @@ _FILE_TOOLS = ("read_file", "list_files", "write_file", "edit_file", "send_file"
 def judge(
     subject: Subject, policy: Policy, *, sandbox_missing: bool = False, unattended: bool = False
 ) -> Verdict:
-    call = _Call(subject)
+    call = _Call(subject, policy)
     rules = [rule for rule in policy.rules if fnmatchcase(subject.tool, rule.tool)]
     allows = [rule for rule in rules if rule.effect == "allow"]
     limits = [rule for rule in rules if rule.effect != "allow"]
@@ -56,7 +56,7 @@ def judge(
             watched = not (unattended and writes) or bool(cover)
             covered = watched and not doubts and not caution and bool(call.cover(matched, ()))
             return Verdict("ask", _sentence(f"{_name(matched[0])} asks first", matched[:1]), asks, covered)
-        cause = call.seen.hidden[0] if call.seen.hidden else "a wildcard"
+        cause = call.seen.hidden[0] if call.seen.hidden else "a wildcard or all namespaces"
         why = f"rules cannot see all that this line runs ({cause}), so {_name(doubts[0])} may apply"
         return Verdict("ask", _sentence(why, doubts[:1]), asks)
     if caution:
@@ -112,6 +112,7 @@ class _Call:
     """Compares rules with one call. A pattern in another tool's form matches nothing."""
 
     subject: Subject
+    policy: Policy
 
     @cached_property
     def seen(self) -> shell.Reading:
@@ -120,13 +121,25 @@ class _Call:
     @cached_property
     def literal(self) -> list[list[str]]:
         """Return the line's commands if every word is literal, and otherwise none."""
-        found = shell.plain(self.subject.command or "") or ()
+        found, files = shell.plain_with_outputs(self.subject.command or "") or ((), [])
         if not all(word.literal for command in found for word in command):
             return []
         texts = [[word.text for word in command] for command in found]
         moves = any(words[0] in ("cd", "pushd", "popd") for words in texts)
+        programs = {program for words in texts for program in (words[0], spellings.without_limiter(words)[0])}
+        # The output of echo is the model's own text, so saving it is the same as writing a file.
+        if files and (moves or programs & {"echo", "printf"} or not all(map(self._may_create, files))):
+            return []
         # In another folder, `./deploy.sh` is another program.
-        return [] if moves and any(words[0].find("/") > 0 for words in texts) else texts
+        return [] if moves and any(program.find("/") > 0 for program in programs) else texts
+
+    def _may_create(self, file: str) -> bool:
+        names = self.subject.new_files.get(file)
+        if not names or self.policy.mode == "read-only" or not outputs.is_data_file(names[1]):
+            return False
+        write = _Call(Subject("write_file", "write", paths=names), self.policy)
+        limits = (rule for rule in self.policy.rules if rule.effect != "allow")
+        return not any(fnmatchcase("write_file", rule.tool) and write.matches(rule) for rule in limits)
 
     def matches(self, rule: Rule) -> bool:
         subject = self.subject
@@ -160,7 +173,7 @@ class _Call:
         used: list[Rule] = []
         shipped: list[str] = []
         for words in self.literal:
-            if name := presets.covering(words, names):
+            if name := presets.covering(spellings.without_limiter(words), names, self.policy.preset_files):
                 shipped += [name] if name not in shipped else []
             elif rule := next((rule for rule in rules if _allows(rule, words)), None):
                 used += [rule] if rule not in used else []
@@ -178,7 +191,7 @@ class _Call:
         if not self.literal:
             return [self]
         rest = dropwhile(lambda words: any(_names(rule, words) for rule in allows), self.literal)
-        return [_Call(replace(self.subject, command=shlex.join(words))) for words in rest]
+        return [_Call(replace(self.subject, command=shlex.join(words)), self.policy) for words in rest]
 
     def _whole(self, rule: Rule) -> bool:
         subject = self.subject
@@ -199,7 +212,8 @@ class _Call:
 def _allows(rule: Rule, words: list[str]) -> bool:
     if rule.match is not None and not rule.exact:
         with suppress(ValueError):
-            return commands.narrow(commands.parse(rule.match, allow=True), words)
+            pattern = commands.parse(rule.match, allow=True)
+            return any(commands.narrow(pattern, each) for each in (words, spellings.without_limiter(words)))
     return False
 
 

@@ -21,6 +21,7 @@ MAX_CHARS, MAX_PIPES = 16_000, 1_000
 _TOKEN = re.compile(
     rf"""[ \t]++ | \#[^\n]*+
     | (?: [12]?>&[12] | (?: [12&]?>>? | < ) [ \t]*+ /dev/null ) (?= [ \t\n;&|] | \Z )  # These write no file.
+    | [12&]?>>? [ \t]*+ (?P<output> {WORD} ) (?= [ \t\n;&|] )
     | (?P<join> && | \|\| | \|&? )
     | (?P<end> [;\n] | &(?!>) )
     | (?P<word> {WORD} ) (?! (?<= [\d}}] ) [<>] )  # Before a redirect, it would name a descriptor.
@@ -63,9 +64,16 @@ class Reading:
 
 def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
     """Return the line's commands, if it is only words, separators and harmless redirects."""
+    found = plain_with_outputs(line)
+    return found[0] if found and not found[1] else None
+
+
+def plain_with_outputs(line: str) -> tuple[tuple[tuple[Word, ...], ...], list[str]] | None:
+    """Do as `plain` does, but accept redirects into files too, and return their names as well."""
     if _too_long(line) or "\0" in line:
         return None
     commands: list[tuple[Word, ...]] = []
+    outputs: list[str] = []
     words: list[Word] = []
     at, joined = 0, False
     source = line + "\n"
@@ -75,6 +83,10 @@ def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
         at = token.end()
         if token["word"]:
             words.append(unquote(token["word"]))
+        elif token["output"]:
+            if not (words and (output := unquote(token["output"])).literal) or output.bare.startswith("#"):
+                return None
+            outputs.append(output.text)
         elif token["join"] or token["end"]:
             if words:
                 commands.append(tuple(words))
@@ -90,7 +102,7 @@ def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
         return None
     kinds = [node.type for node in _walk(root)]
     agreed = _PLAIN_NODES.issuperset(kinds) and kinds.count("command") == len(commands)
-    return tuple(commands) if agreed else None
+    return (tuple(commands), outputs) if agreed else None
 
 
 def read(line: str) -> Reading:

@@ -21,7 +21,7 @@ class Word:
 
     @property
     def glob(self) -> bool:
-        return "*" in self.bare or "?" in self.bare or "]" in self.bare.partition("[")[2]
+        return "*" in self.bare or "?" in self.bare or "]" in self.bare.partition("[")[2][1:]
 
     @property
     def braces(self) -> bool:

@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from runtime.policy import flags, presets, shell
+from runtime.policy import flags, presets, shell, spellings
 from runtime.policy.shell import HARMLESS_VARIABLE, Reading
-from runtime.policy.words import ASSIGNMENT, Word
+from runtime.policy.words import ASSIGNMENT, Word, quoted
 
 Command = tuple[Word, ...]
 
@@ -31,6 +31,7 @@ _UNSEEN = _any_of(
     export declare typeset local readonly"""
 )
 _CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose")
+_HAS_KUBECTL = _any_of("k3s k0s microk8s minikube rancher tsh")
 _GIT_RUNNERS = {"foreach", "bisect", "filter-branch", "difftool", "mergetool"}
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
 # These flags are known to take no value. After any other, the next word may be a value or the command.
@@ -107,7 +108,10 @@ def _hidden(command: Command) -> Iterator[str]:
         or (name == "git" and _GIT_RUNNERS & set(args))
         or (name in ("env", "sudo", "doas") and any(re.match(r"-[a-zA-Z]*[sS]|--s[hp]", a) for a in args))
         or (name in ("sudo", "doas") and any(re.match(r"-[a-zA-Z]*[ie]|--(lo|ed)", a) for a in args))
-        or (re.fullmatch("[gmn]?awk|g?sed", name) and not presets.covering([name, *args], ["unix"]))
+        or (
+            re.fullmatch("[gmn]?awk|g?sed", name)
+            and not presets.covers(presets.shipped("unix"), [name, *args])
+        )
     ):
         yield f"{name} can run other commands"
     if _WRAPPER.fullmatch(name):
@@ -122,6 +126,15 @@ def _inner(command: Command) -> Iterator[str | Command]:
     texts = [word.text for word in args]
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
         return
+    count, usual = spellings.usual_start([name, *texts], spellings.LIKELY)
+    if count:
+        yield (*map(quoted, usual), *command[count:])
+    elif _HAS_KUBECTL.fullmatch(name) and "kubectl" in texts:  # Its own flags may come first.
+        yield tuple(word for word in args[texts.index("kubectl") :] if word.text != "--")
+    elif name == "service" and len(args) > 1:
+        yield (quoted("systemctl"), args[1], args[0])
+    elif name == "terraform" and "apply" in texts and any(re.match("--?destroy", text) for text in texts):
+        yield (command[0], quoted("destroy"), *(word for word in args if word.text != "apply"))
     if _WRAPPER.fullmatch(name):
         for start in _starts(name, texts):
             yield " ".join(texts[start:]) if _REJOINS.fullmatch(name) else args[start:]

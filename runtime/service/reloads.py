@@ -20,6 +20,7 @@ from runtime.store.transactions import Tx
 from runtime.util.text import shortened, storable
 
 _RULE_TABLES = {"people", "access", "policy", "channels", "workspace", "actions", "mcp", "agents", "hooks"}
+_RULE_TABLES |= {"preset_files"}
 _REASON_CHARS = 2000
 
 

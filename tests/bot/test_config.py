@@ -431,12 +431,14 @@ def test_the_example_loads_as_it_is_and_leaves_room_for_the_usual_variables(load
 
 def test_the_example_loads_with_everything_uncommented(load):
     loaded = load(UNCOMMENTED, **EXAMPLE_VARIABLES).settings
-    assert loaded.model_fields_set == set(BotSettings.model_fields)
+    assert loaded.model_fields_set == set(BotSettings.model_fields) - {"preset_files"}
     assert loaded.channel("slack:C0123PROD").rules[0].effect == "deny"
 
 
 def keys_of(table):
     for name, field in table.model_fields.items():
+        if name == "preset_files":  # The loader fills it from other files.
+            continue
         yield name
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):

@@ -253,3 +253,19 @@ async def test_policy_test_agrees_with_the_gate_after_an_unknown_outcome(slack):
     assert (await told(s, "!policy test shell touch m")).startswith(f"ask because {why}")
     assert await verdict(s, "touch n") == "allow"
     assert why in await told(s, "!sh touch m")
+
+
+async def test_a_teams_preset_is_reloaded_and_a_read_is_saved_unasked_once(telegram, tmp_path):
+    s, preset = telegram, tmp_path / "team.toml"
+    text = 'allow = ["{0} 3"]\nrefuse = ["{0} -x"]\n[[command]]\nname = "{0}"\n'
+    preset.write_text(text.format("factor"))
+    s.config["policy"]["presets"] = [str(preset)]
+    assert await verdict(s, "seq 3") == "ask"
+    preset.write_text(text.format("seq"))
+    await s.app.reload()
+    await told(s, "!sh seq 3 > numbers.txt")
+    assert s.lines("numbers.txt") == ["1", "2", "3"] and not s.count(ASKS)
+    assert len({entry["policy_version"] for entry in s.audit("policy.loaded")}) == 2
+    await s.say("!sh seq 4 > numbers.txt", "dee")
+    await s.prompt()
+    print(*s.texts(), sep="\n---\n")

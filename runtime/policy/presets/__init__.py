@@ -1,103 +1,117 @@
-"""Shipped lists of commands that only read. Each is a TOML file beside this one.
-
-A `[[command]]` table has:
-  name      the program and its subcommands; `a|b` is either word
-  flags     all that are accepted. `-n=` takes a value, `--color?` may have one attached, `-#` is a number,
-            and `*` is anything
-  needs     flags of which one must be given
-  operands  a regular expression for all the operands, each followed by a line break; by default, any
-  values    for a flag, a regular expression for its value
-  never     a regular expression that no word may contain
-At the top of a file, `flags` are accepted anywhere in its commands, before the subcommand too, and `never`
-holds for all of them. `allow` and `refuse` are examples, which the tests check.
-"""
+"""Matches commands with presets, which list commands that only read. docs/rules.md has their format."""
 
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
+from itertools import product
+
+from runtime.policy import flags, shell, spellings
+from runtime.settings import Preset, PresetCommand
 
 
-@dataclass(frozen=True)
-class _Entry:
-    name: str
-    shared: str
-    flags: str = ""
-    needs: str = ""
-    operands: str = "(?s:.*)"
-    values: Mapping[str, str] = field(default_factory=dict)
-    never: str = ""
-
-
+@cache
 def names() -> tuple[str, ...]:
     found = (file.name for file in files(__name__).iterdir())
     return tuple(sorted(name.removesuffix(".toml") for name in found if name.endswith(".toml")))
 
 
-def covering(words: Sequence[str], among: Sequence[str]) -> str | None:
-    """The preset that allows this one command, given as literal words."""
-    for name in among:
-        if any(_accepts(entry, words[1:]) for entry in _load(name).get(words[0], ())):
-            return name
-    return None
+@cache
+def shipped(name: str) -> Preset:
+    text = files(__name__).joinpath(f"{name}.toml").read_text(encoding="utf-8")
+    return Preset.model_validate(tomllib.loads(text))
+
+
+def covering(words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset]) -> str | None:
+    """Return the preset that allows this one command, given as literal words. `own` has the team's."""
+    return next((name for name in among if covers(own.get(name) or shipped(name), words)), None)
+
+
+def covers(preset: Preset, words: Sequence[str]) -> bool:
+    return any(
+        _accepts(preset, command, subcommands, program, args)
+        for program, *args in {tuple(words), tuple(spellings.usual(words, spellings.ALIKE))}
+        for command in preset.command
+        for subcommands in _by_program(command.name).get(program, ())
+    )
+
+
+def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
+    """Yield the list and the index of each example that the preset gets wrong."""
+    for key, lines in (("allow", preset.allow), ("refuse", preset.refuse)):
+        for index, line in enumerate(lines):
+            commands = shell.plain(line) or ()
+            is_covered = bool(commands) and all(
+                all(word.literal for word in command) and covers(preset, [word.text for word in command])
+                for command in commands
+            )
+            if is_covered != (key == "allow"):
+                yield key, index
 
 
 @cache
-def _load(name: str) -> dict[str, list[_Entry]]:
-    if name not in names():
-        return {}
-    data = tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
-    entries: dict[str, list[_Entry]] = {}
-    for table in data["command"]:
-        never = "|".join(filter(None, (data.get("never"), table.get("never"))))
-        entry = _Entry(**{**table, "shared": data.get("flags", ""), "never": never})
-        for program in entry.name.split()[0].split("|"):
-            entries.setdefault(program, []).append(entry)
-    return entries
+def _by_program(name: str) -> dict[str, list[list[str]]]:
+    found: dict[str, list[list[str]]] = {}
+    for programs, *words in filter(None, map(str.split, name.splitlines())):
+        choices = ((word[1:-1], "") if word.startswith("[") else (word,) for word in words)
+        for program, chosen in product(programs.split("|"), product(*choices)):
+            found.setdefault(program, []).append(list(filter(None, chosen)))
+    return found
 
 
-def _accepts(entry: _Entry, args: Sequence[str]) -> bool:
-    if any("\n" in arg or (entry.never and re.search(entry.never, arg, re.I | re.X)) for arg in args):
-        return False
-    verbs = entry.name.split()[1:]
-    shared, every = set(entry.shared.split()), {*entry.shared.split(), *entry.flags.split()}
+def _accepts(
+    preset: Preset, command: PresetCommand, subcommands: list[str], program: str, args: list[str]
+) -> bool:
+    verbs, values = list(subcommands), preset.values | command.values
+    shared, every = set(preset.flags.split()), {*preset.flags.split(), *command.flags.split()}
     given: set[str] = set()
     operands: list[str] = []
     rest = iter(args)
     for arg in rest:
         if arg == "--" and not verbs:
             operands += rest
-            if any(operand.startswith("-") for operand in operands):  # find would still obey it
+            if any(operand.startswith("-") for operand in operands):  # find would still obey it.
                 return False
         elif arg.startswith("-") and arg != "-" and "*" not in every:
             if (found := _flags(arg, rest, shared if verbs else every)) is None:
                 return False
-            if not all(re.fullmatch(entry.values.get(flag, ".*"), value) for flag, value in found.items()):
+            if not all(
+                re.fullmatch(values.get(flag, ".*"), value, re.VERBOSE) for flag, value in found.items()
+            ):
                 return False
             given |= set(found)
         elif not verbs:
             operands.append(arg)
         elif arg not in verbs.pop(0).split("|"):
             return False
-    if verbs or (entry.needs and given.isdisjoint(entry.needs.split())):
+    if verbs or (command.needs and given.isdisjoint(command.needs.split())):
         return False
-    return bool(re.fullmatch(entry.operands, "".join(operand + "\n" for operand in operands), re.X))
+    for never in filter(None, (preset.never, command.never)):
+        if any(re.search(never, arg, re.IGNORECASE | re.VERBOSE) for arg in args):
+            return False
+    if any("\n" in arg for arg in args):
+        return False
+    if every & {"*", "--*"}:
+        listed = {flag.rstrip("=?") for flag in every}
+        risky = flags.guarded(program, args) | flags.positions(program, args, preset.never_flags)
+        if any(args[at].partition("=")[0] not in listed for at in risky):
+            return False
+    return bool(re.fullmatch(command.operands, "".join(operand + "\n" for operand in operands), re.VERBOSE))
 
 
 def _flags(arg: str, rest: Iterator[str], known: set[str]) -> dict[str, str] | None:
-    """The flags in one word, with their values. None if one is not known."""
+    """Return the flags in one word with their values, or None if one of them is not known."""
     if arg[1:].isdecimal() and "-#" in known:
         return {}
-    if arg[-1] not in "=?#" and arg in known:
+    if arg[-1] not in "=?#*" and arg in known:
         return {arg: ""}
     name, equals, value = arg.partition("=")
     found: dict[str, str] = {}
     if len(name) > 2 and not known.isdisjoint((name + "=", name + "?")):
         attached = bool(equals)
     elif arg.startswith("--"):
-        return None
+        return {name: value} if "--*" in known and name != "--" else None
     else:
         letters = arg[1:]
         while letters and f"-{letters[0]}" in known and letters[0] != "#":

@@ -1,13 +1,16 @@
 """The shell tool."""
 
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from runtime.policy.contract import Risk, Subject
+from runtime.policy.shell import plain_with_outputs
 from runtime.secrets import Secrets
 from runtime.tools.arguments import Param, Signature
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
 from runtime.tools.process.command import not_started, run_command
+from runtime.tools.reach import locate
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace import changed_files, sandbox
 from runtime.tools.workspace.fingerprints import file_fingerprints
@@ -40,7 +43,8 @@ class Shell:
         return parsed
 
     def subject(self, args: Args, workspace: Workspace) -> Subject:
-        return Subject(self.spec.name, self.risk, command=args["command"])
+        new_files = _new_files(args["command"], workspace)
+        return Subject(self.spec.name, self.risk, command=args["command"], new_files=new_files)
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         if workspace.refusal:
@@ -71,3 +75,16 @@ class Shell:
         finally:
             await in_thread(stack.close)
         return replace(result, changed=tuple(map(self._secrets.mask, changed)))
+
+
+def _new_files(command: str, workspace: Workspace) -> dict[str, tuple[str, str]]:
+    """Find the redirects that would create a file in the channel's folder, with no link on the way."""
+    found = {}
+    _, outputs = (">" in command and plain_with_outputs(command)) or ((), [])
+    for name in outputs:
+        with suppress(BadCall):
+            path = locate(workspace, name, write=True)
+            is_inside = path == workspace.folder / name and path.is_relative_to(workspace.folder)
+            if is_inside and not os.path.lexists(path):
+                found[name] = (str(path), str(path.relative_to(workspace.folder)))
+    return found

@@ -124,3 +124,31 @@ def test_auto_mode_never_lets_a_denied_program_run(stubs, before, after):
     line = "".join(["ok ", *before, "no", *after])
     assume(allowed(line, "auto", "deny", "no *"))
     assert "no" not in [words[0] for words in run(line, stubs)[0] if words]
+
+
+OUTPUTS = [
+    " > f",
+    " >>g",
+    " 2> 'h i'",
+    " &>f",
+    ">g",
+    "2>f",
+    " >#f",
+    " >| f",
+    " >&f",
+    " 3>f",
+    " >f>g",
+    " > a*",
+]
+
+
+@settings(max_examples=EXAMPLES)
+@given(st.lists(st.sampled_from(OUTPUTS) | PIECES, min_size=1, max_size=4))
+def test_a_line_writes_only_the_files_that_were_found_in_it(stubs, pieces):
+    line = "ok a" + "".join(pieces)
+    assume(found := shell.plain_with_outputs(line))
+    assume(all(word.literal for command in found[0] for word in command))
+    assume(all(command[0].text == "ok" for command in found[0]))
+    ran, changed, _ = run(line, stubs)
+    assert set(changed) <= set(found[1])
+    assert all(words in [[word.text for word in command] for command in found[0]] for words in ran)

@@ -174,3 +174,109 @@ def test_deep_nesting_is_searched():
 def test_a_line_with_too_many_pipes_is_not_parsed():
     assert effect("ls" + "|ls" * 1000, allow=["ls"]) == "allow"
     assert effect("ls" + "|ls" * 1001, allow=["ls"]) == "ask"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "allowed", "asked"),
+    [
+        (
+            "kubectl rollout restart * -n payments",
+            [
+                "kubectl -n payments rollout restart deploy/api",
+                "kubectl rollout restart deployment worker --namespace=payments",
+                "oc rollout -npayments restart sts/db",
+                "timeout 60 kubectl --namespace payments rollout restart deploy/api",
+            ],
+            [
+                "kubectl -n payments rollout restart deploy/api -n prod",
+                "kubectl rollout restart deploy/api -n payments -A",
+                "kubectl rollout restart deploy/api -n prod",
+                "kubectl rollout restart deploy/api",
+                "kubectl rollout restart deploy/api -l -n payments",
+                "kubectl rollout restart deploy/api --field-manager -n payments",
+                "kubectl -n payments rollout restart deploy/api --context prod",
+                "kubectl -n payments rollout restart deploy api db",
+                "kubectl -n payments rollout undo deploy/api",
+                "sudo kubectl -n payments rollout restart deploy/api",
+                "k3s kubectl -n payments rollout restart deploy/api",
+            ],
+        ),
+        (
+            "kubectl -n dev delete pod *",
+            ["kubectl delete po a b --force -n dev", "kubectl delete pods/a pods/b --namespace dev"],
+            [
+                *("kubectl -n dev delete pod a -n prod", "kubectl -n dev delete pod --all -A"),
+                *("kubectl -n dev delete pod a -wnprod", "kubectl -n dev delete pod a --all-namespaces=true"),
+                *("kubectl -n dev delete pod/a secret/b", "kubectl -n dev delete pod,secret a"),
+                *("kubectl -n dev delete pod a --x -- -n prod", "kubectl delete po a -n dev --server=b"),
+            ],
+        ),
+        ("kubectl -n a exec *", ["kubectl -n a exec p -- tail -n 5 f"], ["kubectl -n a exec -n b p -- ls"]),
+        ("kubectl logs deploy/api *", ["kubectl logs -f deploy/api -n a"], ["kubectl logs -f db deploy/api"]),
+        (
+            "kubectl scale deploy/api --replicas=2",
+            ["kubectl scale --replicas 2 deployments.apps api"],
+            ["kubectl scale deploy api --replicas=20", "kubectl scale sts api --replicas=2"],
+        ),
+        (
+            "helm list *",
+            ["helm -n a ls -A"],
+            ["helm --wait list uninstall api", "helm --wait -n uninstall list api"],
+        ),
+        ("systemctl restart api", ["systemctl restart api.service"], ["systemctl restart api.socket"]),
+        ("docker restart api", ["docker container restart api"], ["podman restart api"]),
+        ("docker compose ps *", ["docker-compose ps -a"], ["docker-compose down"]),
+        (
+            "aws ec2 reboot-instances --instance-ids i-1 --region a",
+            ["aws --region=a ec2 reboot-instances --instance-ids i-1"],
+            ["aws --region a ec2 reboot-instances --instance-ids i-1 i-2"],
+        ),
+        ("aws s3 ls --region a *", ["aws --region a s3 ls b"], ["aws s3 ls --region a --reg b"]),
+        ("az vm start -g a -n *", ["az vm start --name b --resource-group a"], ["az vm start -g b -n a"]),
+        ("gcloud sql list *", ["gcloud -q sql list"], ["gcloud sql --log-http delete list"]),
+        ("./deploy *", ["nice -n 5 ./deploy a"], ["cd a && timeout 5 ./deploy a"]),
+    ],
+)
+def test_an_allow_rule_understands_other_spellings(pattern, allowed, asked):
+    assert [line for line in allowed + asked if effect(line, allow=[pattern, "cd *"]) == "allow"] == allowed
+    assert {effect(line, deny=[pattern]) for line in allowed} == {"deny"}
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        *("oc", "k3s kubectl", "microk8s kubectl", "sudo k0s kubectl", "/snap/bin/microk8s.kubectl", "k"),
+        *("minikube kubectl --", "minikube -p a kubectl --", "kubecolor", "rancher kubectl"),
+    ],
+)
+def test_a_limit_on_kubectl_holds_for_its_front_ends(program):
+    assert effect(f"{program} delete pod api", "auto", deny=["kubectl delete *"]) == "deny"
+    assert effect(f"{program} get pod delete", "auto", deny=["kubectl delete *"]) != "deny"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "denied", "spared"),
+    [
+        ("oc delete *", ["kubectl delete po a"], ["kubectl get po"]),
+        ("kubectl delete namespace *", ["kubectl delete ns a", "oc delete ns/a"], ["kubectl delete no a"]),
+        ("kubectl delete ing *", ["kubectl delete ingresses a"], ["kubectl delete pod a"]),
+        ("kubectl delete deploy/api", ["kubectl delete deployment.apps api"], ["kubectl delete deploy/db"]),
+        ("kubectl delete sts db", ["kubectl delete statefulset/db"], ["kubectl delete sts/api"]),
+        ("docker rmi *", ["docker image rm a", "podman rmi a"], ["docker image ls"]),
+        ("docker container rm *", ["docker rm a", "nerdctl container remove a"], ["docker ps"]),
+        ("terraform destroy *", ["tofu destroy", "terraform apply -destroy"], ["terraform apply"]),
+        ("systemctl stop *", ["service api stop"], ["service api status"]),
+        ("az group delete -n prod", ["az group delete --name=prod"], ["az group delete --name dev"]),
+    ],
+)
+def test_a_limit_understands_short_names_and_aliases(pattern, denied, spared):
+    assert [line for line in denied + spared if effect(line, deny=[pattern]) == "deny"] == denied
+
+
+def test_all_namespaces_may_include_the_one_that_a_limit_names():
+    lines = ("kubectl delete pods --all -A", "kubectl get pods -A", "kubectl delete pods --all -n dev")
+    assert [effect(line, "auto", deny=["kubectl delete * -n prod"]) for line in lines] == [
+        "ask",
+        "allow",
+        "allow",
+    ]

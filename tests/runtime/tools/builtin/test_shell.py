@@ -6,7 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runtime.policy.contract import Policy, Rule
+from runtime.policy.judge import judge
 from runtime.secrets import Secrets
+from runtime.tools.builtin.shell import Shell
 from runtime.tools.contract import Result
 from runtime.tools.process.output import Excerpt
 from runtime.tools.workspace import changed_files
@@ -103,3 +106,35 @@ async def test_a_folder_replaced_by_a_link_is_not_entered(bench, home):
     bench.folder.symlink_to(home)
     result = await bench.sh("touch here")
     assert (result.ok, result.note, (home / "here").exists()) == (False, "could not start", False)
+
+
+def test_an_allowed_read_may_be_saved_only_as_a_new_data_file_in_the_folder(contained, tmp_path_factory):
+    bench = contained()
+    (bench.folder / "out").mkdir(parents=True)
+    (bench.folder / "old.txt").touch()
+    (bench.folder / "away").symlink_to(tmp_path_factory.mktemp("away"))
+    (bench.folder / "link.txt").symlink_to("Makefile")
+    rules = (Rule(id="r", effect="deny", tool="*_file", match="kept*"),)
+
+    def effect(line, mode="ask"):
+        subject = Shell(Secrets({})).subject({"command": line}, bench.workspace)
+        return judge(subject, Policy(mode, rules, ("unix",))).effect
+
+    saved = ("> a.txt", ">>a.log", "> ./a.json 2>&1", "> 'out/a.csv' 2> b.err", f"> {bench.folder}/a.yaml")
+    assert {effect(f"ls | sort {redirect}") for redirect in saved} == {"allow"}
+    names = [
+        "old.txt",
+        "link.txt",
+        "away/a.txt",
+        "../a.txt",
+        "/tmp/a.txt",
+        "~/a.txt",
+        "$a.txt",
+        "*.txt",
+        "kept.txt",
+    ]
+    names += ["Makefile", "a.sh", ".a.json", ".git/a.txt", "out/a.yaml", "package.json", "requirements.txt"]
+    lines = [f"ls > {name}" for name in names]
+    lines += ["cd out; ls > a.txt", "echo a > a.txt", "rm a > a.txt", "> a.txt", "ls > a.txt > old.txt"]
+    assert [line for line in lines if effect(line) != "ask"] == []
+    assert effect("ls > a.txt", "read-only") == "deny"
