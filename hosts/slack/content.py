@@ -78,7 +78,12 @@ def _is_preview(attachment: Json) -> bool:
 
 def _source(preview: Json) -> str:
     names = ("author_name", "author_subname", "author_id", "service_name")
-    return str(next(filter(None, map(preview.get, names)), "A link preview"))
+    return str(
+        next(
+            filter(None, map(preview.get, names)),
+            "Someone" if preview.get("is_msg_unfurl") else "A link preview",
+        )
+    )
 
 
 def _attachment(attachment: Json) -> str:

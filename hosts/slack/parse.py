@@ -128,10 +128,6 @@ def _message(event: Json, us: Identity) -> Message:
     # A message that is shared with no comment is a forward. With one, the comment is the request.
     forwarded = not text and any(each.get("is_share") for each in event.get("attachments") or ())
     origin = embedded[0].author if forwarded and embedded else ""
-    files = content.readable_files(event)
-    if origin:
-        shared = embedded.pop(0)
-        text, files = shared.text, files + shared.files
     if pasted := content.beside_text(event):
         embedded.insert(0, Quote("", pasted))
     unreadable = map(content.unreadable_kind, event.get("files") or ())
@@ -146,8 +142,8 @@ def _message(event: Json, us: Identity) -> Message:
         quotes=parent if under_ours else "",
         opens_thread=not direct and not parent,
         forwarded=forwarded,
-        continues=not forwarded and len(text) >= PART_CHARS,
-        files=files,
+        continues=len(text) >= PART_CHARS,
+        files=content.readable_files(event),
         attachment=", ".join(dict.fromkeys(filter(None, unreadable))),
         embedded=tuple(embedded),
         origin=origin,

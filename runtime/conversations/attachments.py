@@ -108,7 +108,10 @@ async def _read_pdf(name: str, data: bytes, found: Fetched) -> str:
 def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
     """Store what was fetched, and return whether anything is left to ask the model about."""
     tx.db.add_all(found.files)
-    turn.files, turn.joins_at, turn.earlier = [], None, [*found.earlier, *turn.earlier]
+    worth_asking = bool(turn.text.strip() or found.files or turn.earlier)
+    # The model is told what is missing too, so that it does not answer as if it had seen everything.
+    missing = [Quote("sayso", f"[{each.what}]") for each in found.remarks if isinstance(each, Failure)]
+    turn.files, turn.joins_at, turn.earlier = [], None, [*found.earlier, *turn.earlier, *missing]
     for remark in found.remarks:
         outbox.post(tx, turn, remark)
-    return bool(turn.text.strip() or found.files or turn.earlier)
+    return worth_asking

@@ -91,6 +91,11 @@ async def test_pdfs_and_utf_16_logs_are_read_with_secrets_masked(slack):
     await s.sees("I found no text on 1 page of report")
     assert all("disk full [secret]" in request.request for request in s.model.requests)
 
+    await s.chat.attach(s.place, "ana", "see this", "locked.pdf", pdf("a", password="b"), mention=True)
+    await s.sees("Seen.", count=4)
+    await s.sees("I could not read locked.pdf: the PDF needs a password.")
+    assert "I could not read locked.pdf" in s.model.requests[-1].users[-2]
+
 
 async def test_commands_from_a_phone_do_what_was_meant_or_are_refused(telegram):
     s = telegram

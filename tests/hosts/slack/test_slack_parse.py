@@ -119,7 +119,8 @@ def test_a_timestamp_keeps_every_microsecond():
 def test_a_share_is_a_forward_unless_it_has_a_comment():
     share = {"is_share": True, "is_msg_unfurl": True, "author_name": "Cy", "text": "<@UBOT> a &amp; b"}
     alone, asked = heard("", attachments=[share]), heard("true?", attachments=[share])
-    assert (alone.text, alone.forwarded, alone.origin, alone.to) == ("@UBOT a & b", True, "Cy", "nobody")
+    assert (alone.text, alone.forwarded, alone.origin, alone.to) == ("", True, "Cy", "nobody")
+    assert alone.embedded == asked.embedded
     assert (asked.text, asked.forwarded, asked.embedded) == ("true?", False, (Quote("Cy", "@UBOT a & b"),))
 
 
