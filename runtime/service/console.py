@@ -30,7 +30,7 @@ from runtime.store.tables import (
 )
 from runtime.store.transactions import Tx
 from runtime.turns import spending, turn_report
-from runtime.util.durations import parse_duration
+from runtime.util.durations import format_duration, parse_duration
 
 
 class ConsoleService(Service):
@@ -153,7 +153,8 @@ class ConsoleService(Service):
             raise Refused(str(error)) from None
         if not (made := service.change(grants.Change(mode, effect, tool, match, duration))):
             return None
-        text = f"{self._sender.name} changed this channel's policy{f' for {lasts}' if lasts else ''}:"
+        period = f" for {format_duration(duration)}" if duration else ""
+        text = f"{self._sender.name} changed this channel's policy{period}:"
         service.reply(Notice(text, grants.describe(made)))
         return made.id
 
