@@ -45,7 +45,13 @@ class IllegalMove(Exception):
 
 
 def propose(
-    tx: Tx, turn: Turn, position: int, proposal: Proposal, parent: Call | None = None, part: int = 0
+    tx: Tx,
+    turn: Turn,
+    position: int,
+    proposal: Proposal,
+    parent: Call | None = None,
+    part: int = 0,
+    **evidence: Unpack[Evidence],
 ) -> Call:
     secrets = tx.app.secrets
     args, seals = secrets.seal_call(_normal_form(proposal.args))
@@ -65,6 +71,7 @@ def propose(
         evidence={"times": {S.PROPOSED: tx.now.isoformat()}},
         moved_at=tx.now,
     )
+    call.evidence = call.evidence | evidence
     if proposal.as_text:
         call.evidence = call.evidence | {"written_as_text": True}
     if parent:
@@ -112,12 +119,16 @@ def move(
 def show(tx: Tx, call: Call, output: str = "") -> None:
     turn = tx.db.get_one(Turn, call.turn_id)
     made, call.output = of_turn(tx, turn), output
-    if not call.slot:
+    if plan := call.evidence.get("plan"):  # One message shows a whole plan, with the plan's own line last.
+        call.slot = f"calls:{plan}"
+        made.sort(key=lambda each: each.id == plan)
+    elif not call.slot:
         latest = outbox.latest_slot(tx, turn)
         there = [other for other in made if other.slot == latest]
         # A host that cannot edit says each line once, when it is final, so lines must end in their order.
         before = all(other.state != S.STARTED and other.part < call.part for other in there)
         shares = 0 < len(there) < _LINES_A_STATUS and (before or not call.parent_id)
+        shares = shares and not any("plan" in other.evidence for other in there)
         call.slot = latest if latest and shares else f"calls:{call.id}"
     lines = tuple(status(each, each.output) for each in made if each.slot == call.slot)
     outbox.post(tx, turn, Activity(lines, turn.sender.account), call.slot)
@@ -128,6 +139,8 @@ def status(call: Call, output: str = "") -> CallStatus:
 
 
 def label(call: Call) -> str:
+    if step := call.evidence.get("plan_label"):
+        return f"{step}, {call.tool}"
     return f"{call.tool} (by {call.evidence['via']})" if call.parent_id else call.tool
 
 

@@ -265,6 +265,7 @@ class Prompt:
     options: tuple[str, ...] | None = None  # Only a question has options. Its answer authorises nothing.
     takes_text: bool = False  # The question can be answered in free text.
     call_id: str = ""
+    title: str = ""  # A plan has one, in the model's words.
 
 
 RemarkKind = Literal[

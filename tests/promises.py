@@ -26,10 +26,9 @@ def check_audit(entries):
         states[call] = entry["to"]
         if entry["to"] == "started":
             starts[call] += 1
-            asked = "waiting" in entry["times"]
-            assert (
-                (approvals[call] and all(approvals[call])) if asked else entry["verdict"]["effect"] == "allow"
-            )
+            votes = approvals[entry.get("approved_with", call)]
+            asked = "waiting" in entry["times"] or "approved_with" in entry
+            assert (votes and all(votes)) if asked else entry["verdict"]["effect"] == "allow"
     assert set(starts.values()) <= {1}
     return states
 

@@ -77,7 +77,10 @@ def _reached(glob: str, settings: Settings) -> list[str]:
     An MCP server's tools are unknown until it runs, so a glob only has to be able to match their prefix.
     """
     starts = [glob[:end] for end in range(len(glob) + 1) if end < len(glob) or glob.endswith("*")]
-    known, owners = (*builtin_names(), *settings.actions, *settings.agents), (*settings.mcp, *settings.agents)
+    known, owners = (
+        dict.fromkeys([*builtin_names(), "plan", *settings.actions, *settings.agents]),
+        (*settings.mcp, *settings.agents),
+    )
     return [name for name in known if fnmatchcase(name, glob)] + [
         f"{name}__*" for name in owners if any(fnmatchcase(f"{name}__", start) for start in starts)
     ]

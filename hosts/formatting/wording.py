@@ -99,6 +99,7 @@ def prompt(event: Prompt, place: Place, traits: Traits) -> Card:
         return _question(event, event.options, traits)
     where = "" if event.channel == place.channel else f" in {event.channel}"
     head = f"Approval needed ({event.code}), asked by {one_line(event.requester)}{where}\n{event.tool}:"
+    head += event.title and f" {without_heading(one_line(event.title))}"
     why = f"Why: {one_line(event.why)}\n"
     if event.changed:
         why += f"Changed: {one_line(', '.join(event.changed))}\n"

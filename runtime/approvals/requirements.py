@@ -55,6 +55,22 @@ def requirements_for(
     return requirements
 
 
+def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
+    """Return the requirements of one approval that must meet all of these."""
+    needed: dict[tuple[str, ...], int] = {}
+    for quorum in (quorum for requirements in each for quorum in requirements.quorums):
+        needed[quorum.approvers] = max(quorum.needed, needed.get(quorum.approvers, 1))
+    veto = all(requirements.veto for requirements in each)
+    return ApprovalRequirements(
+        quorums=tuple(Quorum(names, count) for names, count in needed.items()),
+        self_approval=all(requirements.self_approval for requirements in each),
+        timeout=(max if veto else min)(requirements.timeout for requirements in each),
+        routes=tuple(dict.fromkeys(route for requirements in each for route in requirements.routes)),
+        escalations=tuple(sorted({step for requirements in each for step in requirements.escalations})),
+        veto=veto,
+    )
+
+
 class Approvers:
     """The people who may decide one request."""
 

@@ -39,6 +39,9 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         written_as_text=call.evidence.get("written_as_text", False),
         unknown_last_time=_unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
         unknown_in_turn=bool(digests_in_state(tx, turn, CallState.UNKNOWN)),
+        plan_halted=any(
+            each.state == CallState.UNKNOWN and "plan" in each.evidence for each in calls.of_turn(tx, turn)
+        ),
         unattended=turn.unattended,
     )
 

@@ -30,6 +30,7 @@ class CallFacts:
     written_as_text: bool = False
     unknown_last_time: bool = False  # The outcome of the same call's last run in this channel is unknown.
     unknown_in_turn: bool = False  # The outcome of an earlier call in this turn is unknown.
+    plan_halted: bool = False  # That earlier call is a step of a plan.
     unattended: str = ""  # If it is set, this says why nobody may be watching.
 
 
@@ -81,6 +82,8 @@ def _caution(facts: CallFacts, policy: Policy) -> _Caution:
     if facts.subjects[0].risk == "write":
         if facts.unknown_last_time:
             return _Caution("it was cut short last time and may already have taken effect.", insists=True)
+        if facts.plan_halted:
+            return _Caution("a plan's step may or may not have taken effect.", insists=True)
         # The model could repeat that call in other words, and that would be a second run too.
         if facts.unknown_in_turn:
             return _Caution("an earlier call in this turn may or may not have taken effect.")

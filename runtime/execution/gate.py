@@ -4,8 +4,9 @@ It refuses the call, clears it or asks people about it, and it checks an approve
 start.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import Enum, auto
+from typing import cast
 
 from runtime import calls
 from runtime.approvals import grants, prompts
@@ -18,11 +19,12 @@ from runtime.execution.preparation import PreparedCall
 from runtime.model.contract import Proposal
 from runtime.policy.contract import Verdict
 from runtime.protocol import CallState
-from runtime.store.tables import ApprovalRequirements, Call, EndReason, Grant, Turn
+from runtime.store.tables import Approval, ApprovalRequirements, Call, EndReason, Evidence, Grant, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 
 S = CallState
+_PLAN_KEYS = ("plan", "plan_step", "plan_label", "undo")
 _TIME_TO_START = timedelta(minutes=1)
 _WENT_WRONG = {S.OK: "failed its check", S.FAILED: "failed", S.UNKNOWN: "has an unknown outcome"}
 
@@ -59,7 +61,7 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or "")
     }
     effect = decision.verdict.effect
-    if effect != "deny" and (why := _halted(tx, turn, call, prepared)):
+    if effect != "deny" and (why := halted(tx, turn, call, prepared)):
         return refuse(tx, call, *why)
     if effect == "deny" or (not prepared.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
         _count_uses(decision)
@@ -104,7 +106,7 @@ def _count_uses(decision: PolicyDecision) -> None:
         grant.uses += str(grant.id) in used or grant is mode
 
 
-def _halted(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> tuple[str, str] | None:
+def halted(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> tuple[str, str] | None:
     """If an earlier call of the same step went wrong, return why this write is skipped, and the details.
 
     The model proposed the write before it knew, and may have counted on that call's success.
@@ -132,13 +134,22 @@ def refuse(tx: Tx, call: Call, why: str, for_the_model: str = "") -> Next:
 
 def went_stale(tx: Tx, turn: Turn, call: Call) -> bool:
     """Expire an approved call that did not start in time, so that it cannot run after a long outage."""
-    approval = prompts.of_call(tx, call) if call.state == S.CLEARED else None
-    if not approval or tx.now - call.moved_at <= max(approval.terms.timeout, _TIME_TO_START):
+    approval = _approval_of(tx, call) if call.state == S.CLEARED else None
+    if not (approval and is_too_late(tx, call.moved_at, approval.terms)):
         return False
     note = "I could not start it soon enough after it was approved"
     calls.move(tx, call, S.EXPIRED, note, f"The approval timed out, so it did not run: {note}.")
     turn_state.set_end_reason(turn, EndReason.STALE_APPROVAL)
     return True
+
+
+def is_too_late(tx: Tx, ready_at: datetime, requirements: ApprovalRequirements) -> bool:
+    return tx.now - ready_at > max(requirements.timeout, _TIME_TO_START)
+
+
+def _approval_of(tx: Tx, call: Call) -> Approval | None:
+    """Return the prompt that cleared the call. For a plan's step, that is usually the plan's."""
+    return prompts.of_call(tx, tx.db.get_one(Call, call.evidence.get("approved_with", call.id)))
 
 
 def lapsed(
@@ -148,7 +159,7 @@ def lapsed(
     if verdict and verdict.effect == "allow":
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
-    if approval := prompts.of_call(tx, call):
+    if approval := _approval_of(tx, call):
         approvers = Approvers(tx.app.access, requirements, turn.sender, tx.conversation_of(turn).channel)
         if approvers.satisfied(approval.votes) or (requirements.veto and approval.terms.veto):
             return []
@@ -160,9 +171,10 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
     call.replaced = True
     refuse(tx, call, f"Changed since it was approved: {', '.join(changed)}.")
     args = tx.app.secrets.unseal(call.args, call.seals)
+    in_plan = cast(Evidence, {key: value for key, value in call.evidence.items() if key in _PLAN_KEYS})
     parent = tx.db.get_one(Call, call.parent_id) if call.parent_id else None
     fresh = calls.propose(
-        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part
+        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part, **in_plan
     )
     fresh.changed, fresh.summary = changed, call.summary
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from runtime.app_context import AppContext
 from runtime.audit import chain
 from runtime.execution.database_tools import DatabaseTool
+from runtime.execution.plan_tool import PlanTool
 from runtime.policy.contract import Subject
 from runtime.secrets import PLACEHOLDER, MissingSecret
 from runtime.store.tables import Call
@@ -19,6 +20,7 @@ class Executor(Enum):
     PROCESS = auto()  # It runs in this process, after `started` has committed.
     TRANSACTION = auto()  # It only changes rows, so it runs in the transaction that starts it.
     WORKER = auto()
+    PLAN = auto()  # It is a plan, whose steps are calls of their own.
 
 
 def executor_of(tool: Tool) -> Executor:
@@ -27,6 +29,8 @@ def executor_of(tool: Tool) -> Executor:
             return Executor.TRANSACTION
         case Queued():
             return Executor.WORKER
+        case PlanTool():
+            return Executor.PLAN
         case _:
             return Executor.PROCESS
 

@@ -16,6 +16,7 @@ from runtime.approvals.satisfiable import check_satisfiable
 from runtime.audit import chain
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
+from runtime.execution.plan_tool import PlanTool
 from runtime.maintenance import channel_moves
 from runtime.maintenance.housekeeping import Housekeeper
 from runtime.model.pool import ModelPool
@@ -78,6 +79,7 @@ def make_app_context(
     check_satisfiable(settings, frozenset(hosts))
     tools = [
         *builtin_tools(secrets),
+        PlanTool(),  # An action or an agent of the same name takes its place.
         *database_tools(settings),
         *action_tools(settings.actions, config_folder, secrets),
     ]

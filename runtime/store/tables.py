@@ -200,6 +200,11 @@ class Evidence(TypedDict, total=False):
     written_as_text: bool
     parent: str  # A subcall has the id of the call that asked for it.
     via: str  # A subcall has the name of that call's tool.
+    plan: str  # A plan, and each of its steps and undos, has the plan's id.
+    plan_step: int  # This is the step's number, counting from 1. An undo has the number of its step.
+    plan_label: str  # This names the step or undo for people, as in "step 2 of 6".
+    undo: bool
+    approved_with: str  # The prompt of the call with this id, such as the step's plan, approved this one.
     subject: str  # An exact rule for this call would match this text.
     verdict: RecordedVerdict
     policy_version: str

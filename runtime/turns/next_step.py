@@ -15,6 +15,7 @@ from runtime.conversations import outbox, quotes, turn_queue, turn_state
 from runtime.execution import gate, outcomes, policy_changes
 from runtime.model import responses
 from runtime.model.contract import Answer, Proposal
+from runtime.plans import progress as plans
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.secrets import MissingSecret
 from runtime.store.tables import Approval, Call, Conversation, EndReason, Step, Turn, TurnKind, TurnState
@@ -52,6 +53,8 @@ class RunCall:
     place: Place
     call: Call
     remembered: bool  # A grant allows exactly this call.
+    plan: Call | None = None  # The call is a step of this plan, or an undo.
+    done: frozenset[int] = frozenset()  # These parts of that plan have ended.
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,8 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         return None
     elif unchecked := next((call for call in made if call.unchecked), None):
         return Verify(turn, place, unchecked)
+    elif call and plans.is_running(call):
+        return _advance_plan(tx, turn, place, call)
     elif call and call.state in (S.WAITING, S.STARTED):  # It waits for an approval or an answer.
         return None
     elif turn.worked >= limits.turn_time.total_seconds():
@@ -159,6 +164,17 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     else:
         return AskModel(turn, place, history.model_input(tx, turn))
     return None
+
+
+def _advance_plan(tx: Tx, turn: Turn, place: Place, plan: Call) -> Work | None:
+    if not (call := plans.next_call(tx, turn, plan)):
+        return _advance(tx, turn)
+    if call.state in (S.WAITING, S.STARTED):
+        return None
+    if turn.worked >= (limit := tx.app.settings.limits.turn_time).total_seconds():
+        return _past_limit(tx, turn, f"limits.turn_time is {format_duration(limit)}")
+    done = frozenset(each.part for each in plans.rows_of(tx, plan) if each is not call)
+    return RunCall(turn, place, call, False, plan, done)
 
 
 def text_slot(turn: Turn) -> str:
@@ -267,9 +283,12 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
             if call.state in (S.PROPOSED, S.CLEARED):
                 to = S.REFUSED if call.state == S.PROPOSED else S.CANCELLED
                 calls.move(tx, call, to, "the turn ended first", f"Interrupted before it ran: {ending}.")
+        for plan in filter(plans.is_running, made):
+            plans.end(tx, turn, plan, S.STOPPED, ending)
         outbox.post_once(tx, turn, Text("", interrupted=True), text_slot(turn))
     if turn.stopped_by:
-        ran = tuple(calls.status(call) for call in calls.of_turn(tx, turn) if call.state in calls.RAN)
+        made = [call for call in calls.of_turn(tx, turn) if call.evidence.get("plan") != call.id]
+        ran = tuple(calls.status(call) for call in made if call.state in calls.RAN)
         outbox.post(tx, turn, Stopped(turn.stopped_by, ran))
     if failure:
         outbox.post(tx, turn, failure)
@@ -285,7 +304,7 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
 def _settle_started_calls(tx: Tx, turn: Turn) -> None:
     """Settle calls that started but whose end we did not see."""
     for call in calls.of_turn(tx, turn):
-        if call.state == S.STARTED:
+        if call.state == S.STARTED and not plans.is_running(call):
             outcomes.unseen(tx, call)
 
 

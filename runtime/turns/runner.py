@@ -19,7 +19,9 @@ from runtime.execution.preparation import Executor, PreparedCall
 from runtime.execution.progress import CallProgress, Draft
 from runtime.model.contract import Answer, ModelFailed
 from runtime.model.pool import ModelPool
-from runtime.protocol import DeliveryPort, Failure, Notice, Text
+from runtime.plans import changes, review
+from runtime.plans.preparation import prepare_steps
+from runtime.protocol import CallState, DeliveryPort, Failure, Notice, Text
 from runtime.store.store import Store
 from runtime.store.tables import Call, EndReason, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
@@ -161,10 +163,17 @@ class Runner:
         return lambda tx: _model_answered(tx, work, outcome, draft, seconds)
 
     async def _advance_call(self, work: RunCall) -> Record:
-        prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
+        app, channel = self._store.app, work.place.channel
+        if work.plan and work.call.state == CallState.PROPOSED:
+            left = await prepare_steps(app, channel, work.plan, work.done)
+            return lambda tx: review.admit_step(tx, work.call.id, left)
+        prepared = await preparation.prepare(app, channel, work.call)
         if isinstance(prepared, BadCall):
             return lambda tx: gate.admit(tx, work.call.id, prepared)
         match prepared.executor:
+            case Executor.PLAN:
+                steps = await prepare_steps(app, channel, work.call)
+                return lambda tx: review.admit_plan(tx, work.call.id, prepared, steps)
             case Executor.TRANSACTION:
                 return lambda tx: _run_in_transaction(tx, work.call.id, prepared)
             case Executor.WORKER:
@@ -213,12 +222,15 @@ class Runner:
         seconds = time.monotonic() - began - progress.waited()
         app, channel = self._store.app, work.place.channel
         afterwards = await preparation.prepare(app, channel, work.call) if work.remembered else None
+        left = await prepare_steps(app, channel, work.plan, {*work.done, work.call.part}) if work.plan else []
 
         def record(tx: Tx) -> None:
             call = tx.db.get_one(Call, work.call.id)
             _call_ended(tx, call, prepared, result, progress.tail, seconds)
             if afterwards:
                 gate.relearn(tx, channel, call, afterwards)
+            if work.plan:
+                changes.accept_own_changes(tx.db.get_one(Call, work.plan.id), prepared, left)
 
         return record
 

@@ -1,0 +1,1 @@
+"""Changes of several steps: one approval for all of them, and a rollback if one fails."""
