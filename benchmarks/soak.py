@@ -10,6 +10,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from tests.fakes.chat import Fault, until
@@ -80,14 +81,25 @@ class Crowd:
                 counts["given up after three crashes, with a notice"] += 1
             elif story != [f"Starting job {number}.", f"Finished job {number}."] or missed:
                 counts["lost"] += 1
-            counts["run twice"] += ran[str(number)] > 1
-            counts["run unapproved"] += bool(ran[str(number)]) and not approved
+            most_runs = max(ran[str(number)], ran[f"step-{number}"])
+            counts["run twice"] += most_runs > 1
+            counts["run unapproved"] += bool(most_runs) and not approved
             counts["prompts left open"] += any(post.buttons for post, _ in read)
             counts["ran once"] += ran[str(number)] == 1
             counts["denied"] += "Denied by" in told
             counts["reported as outcome unknown"] += unknown
         check_audit(self.s.audit())
         return counts
+
+
+def call_or_plan(work, number):
+    """Every third request is a plan whose check fails. Only its rollback adds the number to `count`."""
+    count = {"tool": "shell", "args": {"command": f"echo {number} >> {work}/count; sleep 0.1"}}
+    if number % 3:
+        return count["tool"], count["args"]
+    step = {"tool": "shell", "args": {"command": f"echo step-{number} >> {work}/count"}, "undo": count}
+    check = {"tool": "shell", "args": {"command": f"exit 1 # {number}"}}
+    return "plan", {"title": f"Job {number}", "steps": [step, check]}
 
 
 async def soak(folder, args):
@@ -99,7 +111,7 @@ async def soak(folder, args):
         asyncio.timeout(LONGEST),
     ):
         s = Stage(folder, [slack, telegram], model)
-        crowd = Crowd(s, lambda number: ("shell", {"command": f"echo {number} >> {s.work}/count; sleep 0.1"}))
+        crowd = Crowd(s, partial(call_or_plan, s.work))
         for chat in s.chats:
             fail_sends(chat, dice, args.failures, sends)
         try:

@@ -13,6 +13,9 @@ case $verb in
     echo $((release - 1)) > "service/$name.release"
     echo "$name is now on release $((release - 1))"
     ;;
+  scale)
+    echo "$name now has $3 replicas"
+    ;;
   health)
     if [ "$name $release" = "api 42" ]; then
       echo "$name release $release: 38% of requests fail"

@@ -49,7 +49,7 @@ class PlanTool:
         },
     )
     risk: Risk = "read"  # The plan does nothing itself. Each of its steps is judged as a call.
-    main = "title"
+    main = ""
     restores_placeholders_in = ("steps",)  # Each step's own tool says whether it takes a placeholder.
 
     def parse(self, args: str) -> Args:

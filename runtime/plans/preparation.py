@@ -48,7 +48,7 @@ async def prepare_steps(
         return error
     steps = []
     for planned in remaining:
-        args, seals = app.secrets.seal(planned.args)
+        args, seals = app.secrets.seal_call(planned.args)
         digest = calls.digest(app.secrets, planned.tool, planned.args)
         call = Call(tool=planned.tool, args=args, seals=seals, digest=digest, evidence=plan.evidence)
         prepared = await preparation.prepare(app, channel, call)

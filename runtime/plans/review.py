@@ -42,6 +42,7 @@ def _judge_plan(
     tx: Tx, turn: Turn, plan: Call, prepared: PreparedCall, steps: Sequence[PreparedStep]
 ) -> None:
     plan.evidence = plan.evidence | {"plan": plan.id}
+    plan.summary = prepared.shown
     own, judged = _decide(tx, turn, plan, prepared), _decide_each(tx, turn, steps)
     asking = [decision for decision in (own, *judged.values()) if decision.verdict.effect == "ask"]
     denied = {plan.digest, *(step.call.digest for step in steps)} & call_facts.digests_in_state(
@@ -165,7 +166,7 @@ def _as_one(asking: Sequence[PolicyDecision]) -> Verdict:
 def _ask(
     tx: Tx, call: Call, plan: Call, steps: Sequence[PreparedStep], asking: Sequence[PolicyDecision], why: str
 ) -> None:
-    shown = tx.app.secrets.mask(wording.prompt_text(steps, progress.count_steps(plan)))
+    shown = tx.app.secrets.mask_call(wording.prompt_text(steps, progress.count_steps(plan)))
     if len(shown) > (most := tx.app.settings.limits.message_chars):
         gate.refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
         return

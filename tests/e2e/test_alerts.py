@@ -93,6 +93,14 @@ async def test_the_example_works_as_its_readme_says(tmp_path):
     assert out.count(ASKS) == 1 and "✓ Verified rollback" in out and "waiting for people" in out
 
 
+async def test_the_examples_plan_rolls_back(tmp_path):
+    copy_example(tmp_path)
+    typed = (EXAMPLES / "cutover.txt").read_text()
+    code, out, _ = await run_sayso("chat", "--config", tmp_path / "config.toml", stdin=typed)
+    assert code == 0 and out.count(ASKS) == 1, out
+    assert "step 3 failed; undid steps 2 and 1; step 4 never started" in out
+
+
 async def test_repeats_and_flapping_stay_in_one_thread_with_one_turn(slack, hooked):
     s, post = slack, hooked(slack)
     await s.start()
