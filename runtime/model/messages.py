@@ -158,6 +158,8 @@ class Messages:
         parts = list(response.parts)
         if len(response.tool_calls) != len(step.calls):
             thinking = [part for part in parts if isinstance(part, sdk.ThinkingPart)]
+            if response.text and not response.tool_calls:
+                step = replace(step, text=_with_calls_as_text(step, tagged="<tool_call>" in response.text))
             return replace(response, parts=[*thinking, *self._rebuilt(step).parts])
         texts = [index for index, part in enumerate(parts) if isinstance(part, sdk.TextPart)]
         written = "".join(part.content for part in parts if isinstance(part, sdk.TextPart))
@@ -169,6 +171,13 @@ class Messages:
             p for p in parts if not isinstance(p, sdk.TextPart) or p.content.strip() or p.provider_details
         ]
         return replace(response, parts=kept)
+
+
+def _with_calls_as_text(step: PastStep, tagged: bool) -> str:
+    """A template that cannot read calls may not show them either, and the model would not see its own."""
+    calls = [f'{{"name": "{call.proposal.tool}", "arguments": {call.proposal.args}}}' for call in step.calls]
+    lines = [f"<tool_call>\n{call}\n</tool_call>" if tagged else call for call in calls]
+    return "\n".join([step.text, *lines]).strip()
 
 
 def _with_text(parts: list[sdk.ModelResponsePart], texts: Sequence[int], text: str) -> list[Any]:

@@ -125,6 +125,7 @@ async def test_a_call_written_as_text_asks_even_in_auto_and_is_never_posted(tele
     await s.say("1")
     await s.sees("Counted.")
     assert s.lines() == ["x"]
+    assert AS_TEXT in s.model.requests[-1].assistants[-1]
     assert not [seen for post in s.chat.posts for seen in post.versions if '"arguments"' in seen]
 
 
