@@ -12,6 +12,7 @@ from runtime.secrets import PLACEHOLDER, MissingSecret
 from runtime.store.tables import Call
 from runtime.tools.actions.tool import Queued
 from runtime.tools.contract import Action, Args, BadCall, Preview, Remote, SubcallRequest, Tool, Workspace
+from runtime.tools.waiting import in_thread
 
 
 class Executor(Enum):
@@ -68,7 +69,9 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
         else:
             _refuse_placeholders(text)
         args = tool.parse(text)
-        subject = tool.subject(args, workspace)
+        subject = await in_thread(
+            tool.subject, args, workspace
+        )  # It may search folders for credential files.
     except MissingSecret as error:
         return BadCall(str(error))
     except BadCall as error:

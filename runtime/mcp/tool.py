@@ -16,6 +16,7 @@ from runtime.policy.contract import Risk, Subject
 from runtime.secrets import Secrets
 from runtime.settings import McpSettings
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
+from runtime.tools.credentials.files import named_in
 from runtime.tools.process.output import Output
 from runtime.tools.waiting import in_thread
 from runtime.util.durations import format_duration
@@ -72,7 +73,7 @@ class McpTool:
 
     def subject(self, args: Args, workspace: Workspace) -> Subject:
         pairs = {key: value if isinstance(value, str) else as_json(value) for key, value in args.items()}
-        return Subject(self.spec.name, self.risk, pairs=pairs)
+        return Subject(self.spec.name, self.risk, pairs=pairs, credential_files=named_in(args))
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         return Preview(as_json(dict(args), indent=2))

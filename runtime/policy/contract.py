@@ -24,6 +24,7 @@ class Subject:
     # These files that the command redirects into would be new in the channel's folder. Each key is the name
     # as written, and its value is like `paths`.
     new_files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    credential_files: tuple[str, ...] = ()  # The call would read these, so it asks first.
 
 
 class Rule(RuleSettings):

@@ -11,6 +11,7 @@ from itertools import dropwhile
 from runtime.policy import commands, outputs, pairs, paths, presets, shell, spellings, wrappers
 from runtime.policy.contract import Policy, Rule, Subject, Verdict
 from runtime.settings import RuleSettings
+from runtime.util.text import list_in_words
 
 _FILE_TOOLS = ("read_file", "list_files", "write_file", "edit_file", "send_file")
 
@@ -49,6 +50,10 @@ def judge(
         cover = call.cover([rule for rule in allows if rule.from_file], policy.presets)
         if not cover:
             caution = "nobody may be watching this request, and no rule in the config file allows it."
+
+    if subject.credential_files and not (cover and _spells_out(cover)):
+        names = [*subject.credential_files[:5], *["others"] * (len(subject.credential_files) > 5)]
+        caution = f"it may read credentials in {list_in_words(names, 'and')}."
 
     if matched or doubts:
         asks = tuple(rule for rule in limits if rule.effect == "ask" and rule in matched + doubts)
@@ -225,6 +230,12 @@ def _names(rule: Rule, words: list[str]) -> bool:
 
 def _has_requirements(rule: Rule) -> bool:
     return rule.effect == "ask" and (rule.approvers, rule.quorum, rule.self_approval) != (None, None, None)
+
+
+def _spells_out(cover: _Cover) -> bool:
+    """Whether the config file's author wrote this very call out, and so approved what it reads."""
+    literal = (rule.from_file and rule.match and "*" not in rule.match for rule in cover.rules)
+    return not cover.presets and all(literal)
 
 
 def _name(rule: Rule) -> str:

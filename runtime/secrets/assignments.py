@@ -54,6 +54,7 @@ _STAND_IN = re.compile(
     | <.*> | <[a-z]+ | \(.*\) | \([a-z]+ | \{.*\} | \[.*\] | [*xX.#_•?-]+
     | \W{1,2} | [*&][a-z_-]+ | !!?[A-Z]?[a-z]+(\ .*)?
     | (~|\.\.?)?/[a-z0-9_.-]+(/[\w.@-]*)* | (arn|vault|ref\+\w+|op|file|env|sha256):.* | \w+://[^@]* | ENC\[.*
+    | TOKEN | PASSWORD | SECRET | KEY | --[a-z-]+ | [\w:-]{1,20}\.\.\.
     | projects/.* | \d+\ bytes | os\.environ/\w+
     | (?i: true|false|yes|no|on|off|null|nil|none|undefined|empty|unset|required|optional|enabled|disabled
         |str|string|bytes|int|bool|any|redacted|hidden|masked|filtered|sensitive|omitted|data\+omitted

@@ -138,6 +138,8 @@ def _is_secret(kind: str, text: bytes, start: int, end: int) -> bool:
         return True
     if kind == "url-password" and _DIGEST.match(text, end + 1):  # It is an image, as in name:tag@sha256:...
         return False
+    if text.endswith(b"//user:password", 0, end):  # It is an example, as in an error message.
+        return False
     if kind == "authorization" and not _NOT_A_WORD.search(text, start, end):
         return False
     return not is_stand_in(text[start:end].decode())

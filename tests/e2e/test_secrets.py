@@ -5,7 +5,7 @@ import random
 from runtime.secrets import PLACEHOLDER
 from tests.fakes.credentials import aws_key, b64, github_token, private_key
 from tests.fakes.model import Reply
-from tests.stage import shell
+from tests.stage import rule, shell
 
 RNG = random.Random(5)
 AWS, GITHUB, PEM, DATA = aws_key(RNG), github_token(RNG), private_key(RNG), b64("in-a-kubernetes-secret")
@@ -71,3 +71,26 @@ async def test_a_placeholder_goes_back_to_its_file_after_a_restart_and_nowhere_e
         True
     ] * 2
     assert AWS not in everything(s, caplog)
+
+
+async def test_a_credential_file_asks_in_auto_and_under_a_preset(telegram, caplog):
+    s = telegram
+    (s.work / ".env").write_text("DB_HOST=inside-the-file\nDB_PASSWORD=hunter2\n")
+    s.config["policy"] = {"mode": "auto", "presets": ["unix"], "rules": [rule("allow", tool="*_file")]}
+    calls = [
+        ("read_file", {"path": ".env"}),
+        ("send_file", {"path": ".env"}),
+        ("shell", {"command": "grep -r DB ."}),
+    ]
+    for number, call in enumerate(calls):
+        s.model.on(f"step{number}", Reply(calls=[call]), Reply(f"End {number}."))
+    await s.start()
+    for number in range(3):
+        await s.ask(f"step{number}")
+        prompt = await s.prompt(count=number + 1)
+        assert "it may read credentials in .env" in prompt.text and "Always" not in prompt.text
+        assert "inside-the-file" not in everything(s, caplog) and not s.chat.uploads
+        await s.answer(prompt, 1 if number == 2 else 2)
+        await s.sees(f"End {number}.")
+    assert "DB_HOST=inside-the-file" in s.audit("call.ok")[0]["result"]
+    assert "hunter2" not in everything(s, caplog)

@@ -17,6 +17,7 @@ from runtime.tools.actions import argv, params
 from runtime.tools.actions.programs import named_files
 from runtime.tools.arguments import read_object, refuse_unknown, takes
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Tool, Workspace
+from runtime.tools.credentials.files import named_in
 from runtime.tools.process.command import ending, not_started, run_command
 from runtime.tools.process.launch import run_process
 from runtime.tools.process.output import Excerpt
@@ -58,7 +59,9 @@ class Runbook:
 
     def subject(self, args: Args, workspace: Workspace) -> Subject:
         refuse_unknown(args, self.spec.name, self._action.params)
-        return Subject(self.spec.name, self.risk, pairs=_texts(self._values(args)))
+        pairs = _texts(self._values(args))
+        chosen = {key: text for key, text in pairs.items() if text != self._action.params[key].default}
+        return Subject(self.spec.name, self.risk, pairs=pairs, credential_files=named_in(chosen))
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         argvs, search = self._argvs(args), self._env(workspace, "")["PATH"]

@@ -23,6 +23,9 @@ from runtime.tools.builtin import diff
 from runtime.tools.builtin.files import ReadFile, WriteFile
 from runtime.tools.builtin.rewriting import MaskedFile
 from runtime.tools.contract import BadCall, Preview, SubcallRequest, Workspace
+from runtime.tools.credentials.commands import files_read
+from runtime.tools.credentials.files import has_credential_name
+from runtime.tools.credentials.values import without_old_values
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace.fingerprints import file_fingerprints
 
@@ -86,8 +89,11 @@ class Request:
         return replace(self._opaque(()), preview=refuse)
 
     def _shell(self) -> SubcallRequest:
-        subject = Subject("shell", "write", command=self._command)
+        subject = self._shell_subject(self._command)
         return _subcall((subject,), {"command": self._command}, self._command, self._command, self._command)
+
+    def _shell_subject(self, line: str) -> Subject:
+        return Subject("shell", "write", command=line, credential_files=files_read(line, self._workspace))
 
     def _read(self) -> SubcallRequest:
         subjects = self._files("read_file")
@@ -120,7 +126,7 @@ class Request:
         # The rest of its input may add to the command that we can read.
         runs = self._kind == "execute" or self._values({"command"})
         lines = filter(None, (self._command, _ANY_COMMAND)) if runs else ()
-        found = [Subject("shell", "write", command=line) for line in lines]
+        found = list(map(self._shell_subject, lines))
         only_looks = self._kind in ("read", "search") and not self._diffs
         for tool in ("read_file", *(() if only_looks else _WRITERS)):
             if self._kind in _ON_FILES or self._diffs:
@@ -190,7 +196,8 @@ class Request:
             if each.old_text is None:  # An agent may also omit the old text of a file that it overwrites.
                 exists = os.path.lexists(self._workspace.folder / each.path)
                 was = f"{name} (all that it holds now is replaced)" if exists else "/dev/null"
-            shown.append(diff.unified(old, new, was, name).removesuffix("\n"))
+            hunks = diff.unified(old, new, was, name).removesuffix("\n")
+            shown.append(without_old_values(hunks) if has_credential_name(each.path) else hunks)
         return shown
 
     def _naming_the_files(self) -> str:

@@ -18,6 +18,8 @@ from runtime.tools.arguments import NOT_TEXT, Param, Signature
 from runtime.tools.builtin import diff
 from runtime.tools.builtin.rewriting import MaskedFile
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
+from runtime.tools.credentials.files import is_credential_file
+from runtime.tools.credentials.values import without_old_values
 from runtime.tools.process.output import HEAD, Excerpt, size_limit
 from runtime.tools.reach import locate, shown
 from runtime.tools.waiting import in_thread
@@ -46,7 +48,13 @@ class _FileTool(ABC):
         paths = _names(workspace, self._locate(args, workspace))
         written = _names(workspace, Path(os.path.normpath(workspace.folder / args["path"])))
         aliases = tuple(name for name in written if name not in paths)
-        return Subject(self.spec.name, self.risk, paths=paths, aliases=aliases)
+        reads = (paths[-1],) if self._reads_credentials(args, workspace) else ()
+        return Subject(self.spec.name, self.risk, paths=paths, aliases=aliases, credential_files=reads)
+
+    def _reads_credentials(self, args: Args, workspace: Workspace) -> bool:
+        """A write counts too, because it reads the file that it replaces."""
+        path = workspace.folder / args["path"]
+        return (self.risk == "read" or os.path.exists(path)) and is_credential_file(workspace, path)
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         with _explained(args["path"]):
@@ -172,7 +180,8 @@ class _Writer(_FileTool):
         else:
             # Mask each side before it is split into lines, because a secret may span several.
             before, after = file.masked if is_text else "", file.show(text)
-            lines.append(diff.unified(before, after, "/dev/null" if old is None else name, name)[:-1])
+            hunks = diff.unified(before, after, "/dev/null" if old is None else name, name)[:-1]
+            lines.append(without_old_values(hunks) if self._reads_credentials(args, workspace) else hunks)
             if self._own_secrets(_decoded(old or b"")) != self._own_secrets(text):
                 lines.append("This adds, removes or replaces one of the bot's secrets.")
             if file.loses_a_secret(text):
@@ -233,6 +242,15 @@ class EditFile(_Writer):
         new=Param("What to put in its place."),
     )
     restores_placeholders_in = ("old", "new")
+
+    def _preview(self, args: Args, workspace: Workspace, path: Path) -> Preview:
+        if not self._reads_credentials(args, workspace):
+            return super()._preview(args, workspace, path)
+        # Before approval, neither the lines around the passage nor whether it occurs may be given away.
+        name, sides = shown(workspace, path), (f"{args[key]}\n" for key in ("old", "new"))
+        hunks = diff.unified(next(sides), next(sides), _one_line(name), _one_line(name))
+        text = f"{_title(args, workspace, path)}\n{hunks}The rest of a credential file is not shown."
+        return Preview(text, {name: _digest(path, _content(args, workspace, path))})
 
     def _rewrite(self, args: Args, old: bytes | None, file: MaskedFile) -> str:
         name, passage, new = args["path"], str(args["old"]), str(args["new"])

@@ -9,6 +9,8 @@ from runtime.policy.shell import plain_with_outputs
 from runtime.secrets import Secrets
 from runtime.tools.arguments import Param, Signature
 from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
+from runtime.tools.credentials import values
+from runtime.tools.credentials.commands import files_read
 from runtime.tools.process.command import not_started, run_command
 from runtime.tools.reach import locate
 from runtime.tools.waiting import in_thread
@@ -44,7 +46,10 @@ class Shell:
 
     def subject(self, args: Args, workspace: Workspace) -> Subject:
         new_files = _new_files(args["command"], workspace)
-        return Subject(self.spec.name, self.risk, command=args["command"], new_files=new_files)
+        reads = files_read(args["command"], workspace)
+        return Subject(
+            self.spec.name, self.risk, command=args["command"], new_files=new_files, credential_files=reads
+        )
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         if workspace.refusal:
@@ -57,9 +62,12 @@ class Shell:
             try:
                 confinement, env = await in_thread(sandbox.prepare, workspace, stack)
                 before = await in_thread(changed_files.scan, workspace)
+                secrets = await in_thread(
+                    values.for_command, self._secrets, workspace, args["command"], before.files
+                )
                 _, result = await run_command(
                     ["bash", "--norc", "-c", "--", args["command"]],
-                    self._secrets,
+                    secrets,
                     workspace,
                     name=call_id,
                     cwd=workspace.folder,

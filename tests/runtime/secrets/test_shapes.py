@@ -56,6 +56,7 @@ def test_a_stream_of_many_secrets_is_masked_like_the_whole():
         "password: {{ .Values.password }}\nDB_PASSWORD=\nDB_USER=app\npostgres://app:${PW}@db/app",
         'def log_in(password: str):\n    token = get_token(password=password)\n    if password == "":',
         "error: cannot read password: permission denied\n--- PASS: TestLogin (0.01s)\nmax_tokens: 100000",
+        "Send `Authorization: Bearer TOKEN`, or use a URL such as postgresql://user:password@host/db",
         "Password: The one that you set earlier.\nSend a Bearer token. Use --password to set it.",
         'see http://example.com:8080/a@b, ssh://git@example.com:22/x and {"NextToken": "abc123abc123"}',
     ],
