@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from runtime.tools.builtin.shell import Shell
-from runtime.turns import runner
+from runtime.turns import stopping
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import ASKS, code_of, rule, shell
@@ -214,7 +214,7 @@ async def test_a_slow_stop_says_what_it_waits_for_and_a_second_stop_cancels_agai
             await asyncio.Future()
 
     monkeypatch.setattr(Shell, "run", ends_when_cancelled_twice)
-    monkeypatch.setattr(runner, "SLOW_STOP", 0.1)
+    monkeypatch.setattr(stopping, "SLOW_STOP", 0.1)
     s.config["policy"]["mode"] = "auto"
     await s.start()
     await s.say("!sh helm upgrade api")

@@ -1,0 +1,186 @@
+"""Takes a turn's call through the gate, runs it, and returns the change that records its end."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import cast
+
+from runtime import calls
+from runtime.execution import decisions, gate, outcomes, preparation, subcalls
+from runtime.execution.database_tools import DatabaseTool
+from runtime.execution.gate import Next
+from runtime.execution.local_call import LocalCall
+from runtime.execution.preparation import Executor, PreparedCall
+from runtime.execution.progress import CallProgress
+from runtime.plans import changes, review
+from runtime.plans.preparation import prepare_steps
+from runtime.protocol import CallState, DeliveryPort
+from runtime.store.store import Store
+from runtime.store.tables import Call, Turn, TurnKind
+from runtime.store.transactions import Effects, Tx
+from runtime.tools import disk
+from runtime.tools.contract import BadCall, Result, Workspace
+from runtime.turns.next_step import RunCall, Verify
+from runtime.turns.recording import Record, add_work_time
+from runtime.turns.stopping import Stops
+from runtime.workers.monitor import JobMonitor
+
+
+class CallRunner:
+    def __init__(self, store: Store, delivery_port: DeliveryPort, stops: Stops, workers: JobMonitor) -> None:
+        self._store, self._delivery_port, self._stops, self._workers = store, delivery_port, stops, workers
+        self._running: dict[str, CallProgress] = {}  # The key is the call's id.
+
+    @property
+    def asking(self) -> int:
+        """Count the running calls that wait for a person's answer."""
+        return sum(call.asking for call in self._running.values())
+
+    def apply(self, effects: Effects) -> None:
+        for call in effects.answers.keys() & self._running.keys():
+            self._running[call].answered(effects.answers[call])
+
+    async def advance(self, work: RunCall) -> Record:
+        app, channel = self._store.app, work.place.channel
+        if work.plan and work.call.state == CallState.PROPOSED:
+            left = await prepare_steps(app, channel, work.plan, work.done)
+            return lambda tx: review.admit_step(tx, work.call.id, left)
+        prepared = await preparation.prepare(app, channel, work.call)
+        if isinstance(prepared, BadCall):
+            return lambda tx: gate.admit(tx, work.call.id, prepared)
+        match prepared.executor:
+            case Executor.PLAN:
+                steps = await prepare_steps(app, channel, work.call)
+                return lambda tx: review.admit_plan(tx, work.call.id, prepared, steps)
+            case Executor.TRANSACTION:
+                return lambda tx: _run_in_transaction(tx, work.call.id, prepared)
+            case Executor.WORKER:
+                await self._workers.admit(work.call.id, prepared)
+            case Executor.PROCESS:
+                if await self._pass_gate(work, prepared) is Next.RUN:
+                    return await self._run(work, prepared)
+        return None
+
+    async def _pass_gate(self, work: RunCall, prepared: PreparedCall) -> Next:
+        step = await self._store.run_until_committed(_admit, work.call.id, prepared)
+        if step is not Next.DRY_RUN:
+            return step
+        assert prepared.action
+        began = time.monotonic()
+        dry_run = prepared.action.dry_run(prepared.args, prepared.workspace, work.call.id)
+        prepared = replace(
+            prepared, dry_run_output=await self._stops.until_stopped(work.turn, dry_run, work.call)
+        )
+        return await self._store.run_until_committed(_dry_run_ended, work, prepared, time.monotonic() - began)
+
+    async def _run(self, work: RunCall, prepared: PreparedCall) -> Record:
+        progress = LocalCall(
+            self._store,
+            self._delivery_port,
+            work.call.id,
+            work.place,
+            work.turn.sender.account,
+            prepared.tool,
+        )
+        self._running[work.call.id] = progress
+        reporting, began = asyncio.create_task(progress.report()), time.monotonic()
+        try:
+            running = prepared.tool.run(prepared.args, prepared.workspace, work.call.id, progress)
+            result = await self._stops.until_stopped(work.turn, running, work.call, progress.waited)
+        except BadCall as error:
+            result = Result(False, str(error))
+        except TimeoutError:
+            result = Result(False, progress.tail or "It timed out.", "it timed out", timed_out=True)
+        finally:
+            reporting.cancel()
+            del self._running[work.call.id]
+            words = progress.take_words()
+        if words:
+            await self._store.run_until_committed(subcalls.say, work.call.id, *words)
+        if result and result.whole and work.turn.kind == TurnKind.TOOL:
+            result = await asyncio.to_thread(_with_whole_output, result, prepared.workspace)
+        seconds = time.monotonic() - began - progress.waited()
+        app, channel = self._store.app, work.place.channel
+        afterwards = await preparation.prepare(app, channel, work.call) if work.remembered else None
+        left = await prepare_steps(app, channel, work.plan, {*work.done, work.call.part}) if work.plan else []
+
+        def record(tx: Tx) -> None:
+            call = tx.db.get_one(Call, work.call.id)
+            _call_ended(tx, call, prepared, result, progress.tail, seconds)
+            if afterwards:
+                gate.relearn(tx, channel, call, afterwards)
+            if work.plan:
+                changes.accept_own_changes(tx.db.get_one(Call, work.plan.id), prepared, left)
+
+        return record
+
+    async def verify(self, work: Verify) -> Record:
+        prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
+        if isinstance(prepared, BadCall) or prepared.problem or not prepared.action:
+            return lambda tx: outcomes.checked(tx, work.call.id, None)
+        if prepared.executor is Executor.WORKER:
+            await self._workers.verify(work.call.id, prepared)
+            return None
+        began = time.monotonic()
+        checking = prepared.action.verify(prepared.args, prepared.workspace, work.call.id)
+        result = await self._stops.until_stopped(work.turn, checking, work.call)
+        seconds = time.monotonic() - began
+        return lambda tx: _verified(tx, work, result, seconds)
+
+
+def _with_whole_output(result: Result, workspace: Workspace) -> Result:
+    assert result.whole
+    try:
+        with disk.reading(workspace, result.whole) as file:
+            return replace(result, upload=("output.txt", file.read(workspace.file_bytes)))
+    except OSError:
+        return result  # The result's text still names the saved file.
+
+
+def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
+    step = gate.admit(tx, call_id, prepared)
+    if step is Next.RUN:
+        calls.show(tx, tx.db.get_one(Call, call_id))
+    return step
+
+
+def _run_in_transaction(tx: Tx, call_id: str, prepared: PreparedCall) -> None:
+    if gate.admit(tx, call_id, prepared) is not Next.RUN:
+        return
+    call, tool = tx.db.get_one(Call, call_id), cast(DatabaseTool, prepared.tool)
+    try:
+        result = tool.apply(tx, tx.db.get_one(Turn, call.turn_id), call, prepared.args)
+    except BadCall as error:
+        result = Result(False, str(error), str(error))
+    if result:
+        outcomes.finished(tx, call, result)
+
+
+def _dry_run_ended(tx: Tx, work: RunCall, prepared: PreparedCall, seconds: float) -> Next:
+    """Return to the gate with the dry run's output. If it was cut short, the turn is about to end."""
+    add_work_time(tx, work.turn.id, seconds)
+    return Next.NOTHING if prepared.dry_run_output is None else _admit(tx, work.call.id, prepared)
+
+
+def _call_ended(
+    tx: Tx, call: Call, prepared: PreparedCall, result: Result | None, tail: str, seconds: float
+) -> None:
+    """Record a call's end. With no result it was cut short, and `tail` is the end of its output."""
+    turn = add_work_time(tx, call.turn_id, seconds)
+    tx.effects.measured.append(("tool_time", seconds))
+
+    def writes() -> bool:
+        return not decisions.only_reads(tx.app.settings, tx.conversation_of(turn).channel, prepared.subject)
+
+    if result:
+        unknown = (result.unknown or result.timed_out) and writes()
+        outcomes.finished(tx, call, replace(result, unknown=unknown))
+    elif not (turn.stopped_by or turn.end_reason) and writes():
+        outcomes.unseen(tx, call, "the turn ran out of time while it ran", tail)
+    else:
+        outcomes.stopped(tx, call, tail, remote=prepared.remote)
+
+
+def _verified(tx: Tx, work: Verify, result: Result | None, seconds: float) -> None:
+    add_work_time(tx, work.turn.id, seconds)
+    outcomes.checked(tx, work.call.id, result)
