@@ -42,6 +42,7 @@ def measure():
 
     if Path("runtime/tools/shell.py").exists():  # These modules were here at commit 3b3dff5.
         from runtime.tools.shell import Shell
+
         from runtime.tools.workspace import Workspaces
     else:
         from runtime.tools.builtin.shell import Shell

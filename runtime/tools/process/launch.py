@@ -14,7 +14,7 @@ from runtime.tools.waiting import wait_for_stop
 from runtime.util.tasks import first_of
 
 LINUX = sys.platform == "linux"  # Other systems have no subreaper and no /proc, only the process group.
-_SUPERVISOR = Path(__file__).parents[1] / "supervisor/main.py"
+_SUPERVISOR = Path(__file__).parents[1] / "supervisor/start.py"
 _CHUNK = 1 << 16
 _KILL_SECONDS = 10  # The supervisor gets this long to kill everything before it is killed itself.
 

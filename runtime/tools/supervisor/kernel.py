@@ -7,7 +7,7 @@ import struct
 MACHINE = os.uname().machine
 # Each call has its number on x86-64, and then on 64-bit Arm, where some do not exist.
 _NUMBERS = {
-    "add_key": (248, 217), "capset": (126, 91), "chmod": (90, None), "chown": (92, None),
+    "add_key": (248, 217), "bind": (49, 200), "capset": (126, 91), "chmod": (90, None), "chown": (92, None),
     "connect": (42, 203), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452),
     "fchown": (93, 55), "fchownat": (260, 54), "fremovexattr": (199, 16), "fsetxattr": (190, 7),
     "io_uring_setup": (425, 425), "ioctl": (16, 29), "keyctl": (250, 219), "kill": (62, 129),

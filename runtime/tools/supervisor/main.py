@@ -12,6 +12,8 @@ import select
 import sys
 import time
 
+from runtime.tools.supervisor.tree import Tree, send
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
@@ -20,10 +22,6 @@ if TYPE_CHECKING:
     from runtime.tools.supervisor.job import Job
 else:
     import _signal as signal  # This is `signal` without the enums, which are slow to load.
-
-    sys.path.append(__file__.rsplit(os.sep, 4)[0])
-
-from runtime.tools.supervisor.tree import Tree, send  # noqa: E402 (it needs the path above)
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 _KILL_SECONDS = 3.0  # SIGKILL cannot end another user's process, or one that is stuck on a disk.
@@ -34,7 +32,7 @@ class Supervisor:
     def __init__(self, job: Job) -> None:
         self._job, self._confinement = job, job["confinement"]
         self._in_bubblewrap = bool(self._confinement and self._confinement["sandbox"] == "bubblewrap")
-        self._tree = Tree()
+        self._tree = Tree(job["linux"])
         self._leader = 0
         self._status: int | None = None
         self._requests = 0  # The bot has asked this many times for a stop.
@@ -90,7 +88,7 @@ class Supervisor:
             self._meter = Meter(confinement, self._tree)
             if self._sandbox and self._in_bubblewrap:
                 while self._reap() and not self._meter.open_mounts() and not self._stopping:
-                    self._wait(0.001)
+                    self._wait(0.002)
                 if not self._stopping:
                     self._sandbox.release()
 
@@ -236,11 +234,11 @@ def _say_not_started(job: Job, error: OSError) -> None:
     print(f"Could not start {os.fsdecode(job['argv'][0])}: {error.strerror}.", file=sys.stderr, flush=True)
 
 
-if __name__ == "__main__":
-    # The input is unbuffered, so that a request to stop stays in the pipe. `_exit` waits for no thread.
+def main() -> int:
+    # The input is unbuffered, so that a request to stop stays in the pipe.
     with open(0, "rb", buffering=0, closefd=False) as source:
         size = int.from_bytes(source.read(4), "big")
         data = b""
         while len(data) < size and (more := source.read(size - len(data))):
             data += more
-    os._exit(Supervisor(marshal.loads(data)).run())
+    return Supervisor(marshal.loads(data)).run()

@@ -58,7 +58,7 @@ def rules_for(confinement: Confinement) -> list[Rule]:
         ),
         ("io_uring_setup", _FAIL | errno.ENOSYS),
         ("sendto", _NOTIFY, 5, "is not", 0),
-        *((name, _NOTIFY) for name in ("connect", "listen", "sendmsg", "sendmmsg")),
+        *((name, _NOTIFY) for name in ("bind", "connect", "listen", "sendmsg", "sendmmsg")),
         # This succeeds and does nothing, because the supervisor must be able to read the process's memory.
         ("prctl", _FAIL, 0, "is", _PR_SET_DUMPABLE),
     ]

@@ -64,6 +64,7 @@ class SocketGuard:
             return dict.fromkeys(("connect", "sendto"), self._watch)
         return {
             "socket": self._create,
+            "bind": self._bind,
             "connect": self._connect,
             "listen": self._listen,
             **dict.fromkeys(("sendto", "sendmsg", "sendmmsg"), self._send),
@@ -95,6 +96,15 @@ class SocketGuard:
         copy = socket.socket(family, kind, protocol)
         request.answer_with_descriptor(copy.fileno(), os.O_CLOEXEC if kind & socket.SOCK_CLOEXEC else 0)
         self._copies[f"socket:[{os.fstat(copy.fileno()).st_ino}]"] = copy
+
+    def _bind(self, request: Request) -> None:
+        """Free a port that only our copy holds. Programs find a free port by binding and closing it."""
+        address = _read_address(request, request.args[1], request.integer(2))
+        if _family(address) in _INTERNET and (port := int.from_bytes(address[2:4], "big")):
+            holders = {name for name, copy in list(self._copies.items()) if _port_of(copy) == port}
+            for name in holders and holders - set(self._tree.open_files().values()):
+                self._copies.pop(name, None)
+        request.let_through()
 
     def _listen(self, request: Request) -> int:
         name = request.target_of(request.integer(0))
@@ -237,6 +247,10 @@ def _read_address(request: Request, at: int, size: int) -> bytes:
 
 def _family(address: bytes) -> int:
     return int(struct.unpack_from("H", address)[0])
+
+
+def _port_of(copy: socket.socket) -> int:
+    return int(copy.getsockname()[1]) if copy.family in _INTERNET else 0
 
 
 def _buffers(request: Request, header: tuple[int, ...]) -> list[tuple[int, int]]:

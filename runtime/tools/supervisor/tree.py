@@ -25,15 +25,16 @@ def read(path: str) -> bytes:
 
 
 class Tree:
-    def __init__(self) -> None:
+    def __init__(self, linux: bool) -> None:
+        """Create this before the first child, since every process that exists now counts as another's."""
         # Other processes are remembered while they live, so that a scan reads only ours and new ones.
-        self._others = {0}
+        self._others = {0} | (_other_pids() if linux else set())
         self._lock = _thread.allocate_lock()
 
     def scan(self) -> dict[int, tuple[int, int]]:
         """Return the threads and resident bytes of each living descendant, with parents before children."""
         with self._lock:
-            present = {int(name) for name in os.listdir("/proc") if name.isdigit()} - {os.getpid()}
+            present = _other_pids()
             self._others &= present | {0}
             children: dict[int, list[int]] = {}
             living = {}
@@ -61,6 +62,10 @@ class Tree:
                 except OSError:
                     continue
         return found
+
+
+def _other_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} - {os.getpid()}
 
 
 def _descendants(parents: list[int], children: dict[int, list[int]]) -> list[int]:

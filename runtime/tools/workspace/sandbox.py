@@ -171,7 +171,8 @@ def _landlock_grants(mounts: dict[Path, Mount]) -> Iterator[tuple[str, str]]:
     A grant covers everything below it. So where something inside a folder must get less, the folder can
     only be listed, and its other entries are granted one by one.
     """
-    lesser = {"read": ("hide",), "write": ("hide", "read")}
+    closed = ("hide", "tmpfs", "dev", "proc")
+    lesser = {"read": closed, "write": (*closed, "read")}
     split = {
         access: {parent for path, kind in mounts.items() if kind in kinds for parent in path.parents}
         for access, kinds in lesser.items()

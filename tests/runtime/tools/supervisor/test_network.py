@@ -32,7 +32,8 @@ def udp(how, host):
 
 
 OWN_SERVER = python(
-    "s = create_server(('', 0)); c = create_connection(('127.0.0.1', s.getsockname()[1]), 5)\n"
+    "s = socket(); s.bind(('', 0)); port = s.getsockname()[1]; s.close()\n"
+    "s = create_server(('', port)); c = create_connection(('127.0.0.1', port), 5)\n"
     "a = s.accept()[0]; c.sendall(b'hello'); c.close(); print(a.makefile().read(), end='')"
 )
 # musl and c-ares drop an answer that does not come from the resolver that they asked.

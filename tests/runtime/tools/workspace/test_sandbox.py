@@ -1,5 +1,6 @@
 import asyncio
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -117,6 +118,12 @@ async def test_a_unix_socket_of_the_host_answers_only_if_it_is_listed(sandboxed,
     own = "IO::Socket::UNIX->new($_) or die $! if $s = IO::Socket::UNIX->new(Local => $_, Listen => 1) or die"
     result = await bench.sh(f"perl -MIO::Socket::UNIX -e 'for (q(own.sock), qq(\\0{abstract})) {{ {own} }}'")
     assert result.ok, result.text
+
+
+async def test_listing_the_root_folder_does_not_open_the_hosts_temporary_files(sandboxed):
+    with tempfile.NamedTemporaryFile(dir="/tmp") as file:
+        bench = sandboxed(read=[Path("/")])
+        assert (await bench.sh("ls /var")).ok and not (await bench.sh(f"cat {file.name}")).ok
 
 
 async def test_modes_and_signals_work_inside_the_sandbox_and_not_outside(sandboxed, home):
