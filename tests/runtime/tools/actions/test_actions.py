@@ -222,3 +222,16 @@ async def test_a_file_that_cannot_be_sent_is_refused_with_the_cause(make, path, 
 def test_no_channel_runs_programs_from_a_folder_that_another_can_write(make, home):
     channels = {"slack:C2": {"workspace": {"write": [home / "bin"]}}}
     assert make(channels=channels, environ={"PATH": f"{home}/bin:/bin"}).workspace.env["PATH"] == "/bin"
+
+
+async def test_an_action_has_its_own_time_to_clean_up_after_a_timeout(action, make):
+    bench = make(stop_grace="0.01s")
+    script = ["sh", "-c", "trap 'sleep 0.3; echo released; exit 1' TERM; sleep 30 & wait"]
+    patient, hasty = action(script, timeout="1s", stop_grace="1m"), action(script, timeout="1s")
+    results = await asyncio.gather(
+        *(each.run({}, bench.workspace, "c1", bench.live) for each in (patient, hasty))
+    )
+    assert [("released" in result.text, result.timed_out) for result in results] == [
+        (True, True),
+        (False, True),
+    ]
