@@ -16,6 +16,7 @@ from runtime.model.pool import ModelPool
 from runtime.protocol import Place, StartupError
 from runtime.service.commands import COMMANDS
 from runtime.service.runtime import Runtime, make_app_context
+from runtime.store.continuity import head_files
 from runtime.store.sqlite import PARTS, lock_file
 
 if TYPE_CHECKING:
@@ -192,6 +193,7 @@ def app_context_of(
     if admin:
         access = settings.access.model_copy(update={"admins": [*settings.access.admins, admin]})
         settings = settings.model_copy(update={"access": access})
+    private += [file.resolve() for file in head_files(config.database)]
     if isinstance(config.database, Path):
         database = config.database.resolve()
         private += [Path(f"{database}{end}") for end in ("", "-wal", "-shm")]

@@ -85,6 +85,10 @@ class Server:
         self._process.send_signal({"fast": signal.SIGINT, "immediate": signal.SIGQUIT}[mode])
         self._process.wait()
 
+    @property
+    def data(self):
+        return self._folder / "data"
+
     def url(self, name):
         return f"postgresql://sayso:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 

@@ -94,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     dbs = db.add_subparsers(required=True, metavar="COMMAND")
     backup = add(dbs, "db:backup", "write a consistent copy of the SQLite database, even while the bot runs")
     backup.add_argument("file", metavar="FILE", type=Path, help="it must not exist yet")
-    add(dbs, "db:restored", "after a restore, stop all unfinished work, which may have run since the backup")
+    add(dbs, "db:restored", "stop all unfinished work, as a start on a restored backup does by itself")
     copy = add(dbs, "db:copy", "copy a stopped bot's SQLite database into an empty PostgreSQL one")
     copy.add_argument("--from", dest="source", metavar="FILE", help="default: the config's database")
     copy.add_argument(

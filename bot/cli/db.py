@@ -57,8 +57,7 @@ def copy(args: Namespace) -> int:
     switch = "" if target == config.database else "set storage.url or DATABASE_URL to the new database, and "
     print(
         f"\nNext, {switch}start the bot.\n"
-        f"Put {source.name} away as a backup: a bot started on it could run an approved call again, and it "
-        "is hidden from tools only while it is the database.\n"
+        f"Put {source.name} away as a backup: it is hidden from tools only while it is the database.\n"
         f"Files are not in the database. On another machine, bring {config.settings.workspace.path} and "
         "any channel's own folder too."
     )

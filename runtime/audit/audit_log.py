@@ -22,6 +22,7 @@ def record(tx: Tx, event: str, channel: str | None, /, **facts: Any) -> None:
     entry["channel"] = channel
     entry["hash"] = chain.entry_hash(entry)
     tx.insert(AuditEntry, seq=seq + 1, event=event, hash=entry["hash"], line=chain.canonical(entry))
+    tx.effects.audit_head = seq + 1, entry["hash"], entry["at"]
 
 
 def head(tx: Tx) -> tuple[int, str]:
@@ -29,9 +30,10 @@ def head(tx: Tx) -> tuple[int, str]:
     return (last.seq, last.hash) if last else (0, chain.GENESIS)
 
 
-def latest(tx: Tx, event: str) -> dict[str, Any]:
-    query = select(AuditEntry.line).filter_by(event=event).order_by(col(AuditEntry.seq).desc()).limit(1)
-    entry: dict[str, Any] = json.loads(tx.first(query) or "{}")
+def latest(tx: Tx, event: str = "") -> dict[str, Any]:
+    """Return the latest entry, or the latest of one event. It is empty if there is none."""
+    query = select(AuditEntry.line).order_by(col(AuditEntry.seq).desc()).limit(1)
+    entry: dict[str, Any] = json.loads(tx.first(query.filter_by(event=event) if event else query) or "{}")
     return entry
 
 

@@ -9,6 +9,8 @@ from runtime.protocol import Place, Sender
 from runtime.store.tables import Conversation, Inbox, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 
+# A turn with this as its `unattended` asks before every write, even one that the config file allows.
+MAY_HAVE_RUN = "the request is from before a long outage or a restore, so it may already have run."
 _REFUSALS_A_MINUTE = 5
 _SEEN = select(Inbox.key).filter_by(key=param("key"))
 _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED

@@ -22,6 +22,7 @@ _SENTENCES = {
     EndReason.NO_WORKER: "no worker started a call in time",
     EndReason.UNREADABLE: "what came with it could not be read",
     EndReason.REFUSED: "its message was refused",
+    EndReason.RESTORED: "the records went back to a backup, and it may have run after that was taken",
 }
 
 

@@ -5,6 +5,7 @@ import json
 from sqlmodel import col, or_, select
 
 from runtime import calls
+from runtime.conversations.turn_queue import MAY_HAVE_RUN
 from runtime.execution.decisions import CallFacts
 from runtime.execution.preparation import Executor, PreparedCall, executor_of
 from runtime.protocol import CallState
@@ -43,6 +44,7 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
             each.state == CallState.UNKNOWN and "plan" in each.evidence for each in calls.of_turn(tx, turn)
         ),
         unattended=turn.unattended,
+        may_have_run=turn.unattended == MAY_HAVE_RUN,
     )
 
 

@@ -32,6 +32,7 @@ class CallFacts:
     unknown_in_turn: bool = False  # The outcome of an earlier call in this turn is unknown.
     plan_halted: bool = False  # That earlier call is a step of a plan.
     unattended: str = ""  # If it is set, this says why nobody may be watching.
+    may_have_run: bool = False  # The records of an earlier run may be lost, as `unattended` then says.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def _caution(facts: CallFacts, policy: Policy) -> _Caution:
             return _Caution("it was cut short last time and may already have taken effect.", insists=True)
         if facts.plan_halted:
             return _Caution("a plan's step may or may not have taken effect.", insists=True)
+        if facts.may_have_run:
+            return _Caution(facts.unattended, insists=True)
         # The model could repeat that call in other words, and that would be a second run too.
         if facts.unknown_in_turn:
             return _Caution("an earlier call in this turn may or may not have taken effect.")

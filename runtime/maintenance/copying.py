@@ -15,7 +15,7 @@ from sqlmodel import Session, SQLModel
 
 from runtime.audit import audit_log, chain
 from runtime.protocol import StartupError
-from runtime.store import postgres, sqlite
+from runtime.store import continuity, postgres, sqlite
 from runtime.store.database import migrate, open_database
 from runtime.store.location import Postgres
 from runtime.store.reading import cause
@@ -51,7 +51,12 @@ def copy(source: Path, target: Postgres) -> Copied:
             _prepare(new, target)
             origin = open_database(source)
             stack.callback(origin.dispose)
-            copied = _fill(stack.enter_context(origin.connect()), new)
+            old = stack.enter_context(origin.connect())
+            copied = _fill(old, new)
+            if continuity.Continuity(source).sign_of_restore(old):
+                continuity.mark_as_backup(new)
+            # From here on the source is a backup. This commits just after the copy does.
+            continuity.mark_as_backup(old)
         except (DBAPIError, psycopg.Error) as error:
             new.invalidate()  # A rollback may be impossible now, and disconnecting has the same effect.
             raise StartupError(f"the copy to {target} failed: {cause(error)}. Nothing was copied.") from None
@@ -60,6 +65,7 @@ def copy(source: Path, target: Postgres) -> Copied:
         except DBAPIError as error:
             fix = "It holds all or nothing. Run this again: if it then holds data, the copy is complete."
             raise StartupError(f"{target} did not confirm the copy: {cause(error)}. {fix}") from None
+        old.commit()
         return copied
 
 

@@ -17,7 +17,7 @@ from runtime.audit import chain
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
 from runtime.execution.plan_tool import PlanTool
-from runtime.maintenance import channel_moves
+from runtime.maintenance import channel_moves, restoring
 from runtime.maintenance.housekeeping import Housekeeper
 from runtime.model.pool import ModelPool
 from runtime.protocol import (
@@ -44,6 +44,8 @@ from runtime.service.mcp_sign_in import McpSignIns
 from runtime.service.queries import Queries
 from runtime.service.router import route
 from runtime.settings import Settings
+from runtime.store.continuity import Continuity
+from runtime.store.location import location_of
 from runtime.store.store import Fence, Store
 from runtime.store.tables import Inbox
 from runtime.store.transactions import Clock, Effects, Tx, wall_clock
@@ -116,6 +118,8 @@ class Runtime:
         fence: Fence | None = None,
     ) -> None:
         self._delivery_port = delivery_port
+        file = engine.url.database  # Only a SQLite engine names one.
+        self._storage = Continuity(Path(file) if file else location_of(app.settings.storage.url))
         self.store = Store(engine, app, self._committed, clock, fence)
         self.outbox = StoredOutbox(self.store)
         self.models = models
@@ -140,7 +144,7 @@ class Runtime:
         servers.use_sign_ins(self.store)
 
     async def start(self) -> None:
-        await self.store.run_until_committed(_resume)
+        await self.store.run_until_committed(_resume, self._storage)
         self.runner.workers.start()
         await self.housekeeper.start()
 
@@ -188,6 +192,8 @@ class Runtime:
         await self.store.run(next_step.recover, crashed=False)
 
     def _committed(self, effects: Effects) -> None:
+        if effects.audit_head:
+            self._storage.note(*effects.audit_head)
         self.runner.apply(effects)
         if self._servers:
             self._servers.committed(effects)
@@ -205,8 +211,10 @@ def _touch(tx: Tx) -> None:
     tx.db.merge(Inbox(key="ready", received_at=tx.now.replace(microsecond=0)))
 
 
-def _resume(tx: Tx) -> None:
+def _resume(tx: Tx, storage: Continuity) -> None:
+    restoring.check(tx, storage)
     reloads.adopt(tx, tx.app)
+    restoring.accept(tx, storage)
     channel_moves.finish_moving_files(tx)
     next_step.recover(tx, crashed=True)
     tx.effects.posted |= outbox.waiting_places(tx)

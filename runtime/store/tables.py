@@ -114,6 +114,7 @@ class EndReason(StrEnum):
     NO_WORKER = "no_worker"
     UNREADABLE = "unreadable"  # The request had only files, and none could be read.
     REFUSED = "refused"  # The message came in parts that could not be joined.
+    RESTORED = "restored"  # It was unfinished in a backup that was restored.
 
 
 class Turn(SQLModel, table=True):
@@ -485,7 +486,7 @@ class MaskingKey(SQLModel, table=True):
 
 
 class Lease(SQLModel, table=True):
-    """Says which process leads. Only PostgreSQL uses it; see `runtime.store.lease`."""
+    """Says which process leads (`runtime.store.lease`), and on which storage (`runtime.store.continuity`)."""
 
     __tablename__ = "lease"
 

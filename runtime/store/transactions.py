@@ -41,6 +41,7 @@ class Effects:
     signed_out: dict[str, dict[str, str]] = field(default_factory=dict)
     # These change what a rollback could not undo. They run before the next transaction begins.
     after_commit: list[Callable[[], None]] = field(default_factory=list)
+    audit_head: tuple[int, str, str] | None = None  # This is the last new entry's number, hash and time.
     # The rest are only for observers, such as telemetry.
     adopted: bool = False  # Access and policy were read again.
     settled: set[Place] = field(default_factory=set)

@@ -13,6 +13,7 @@ from sqlmodel import col, func, select
 from runtime.audit import audit_log
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import DeliveryPort, Membership, Notice, Sender, Unavailable
+from runtime.store.continuity import last_restore
 from runtime.store.tables import Conversation, Schedule, Turn, TurnKind
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
@@ -25,6 +26,7 @@ MOST_CHARS = 2000
 _LOOKUP_SECONDS = 10
 _MOST = 20
 _CATCH_UP = timedelta(hours=1)
+_LONG_OUTAGE = timedelta(minutes=10)  # A rollback of the whole machine would look like one.
 
 
 def of(tx: Tx, channel: str) -> Sequence[Schedule]:
@@ -138,14 +140,17 @@ def _fire(tx: Tx, schedule: Schedule, where: Conversation, confirmed: bool) -> N
         text = f"{name}, was missed at {_local(schedule, schedule.due_at)} while I was down, and has not run:"
     elif not confirmed:
         text = f"{name}, has not run this time, because I could not check that they are still a member:"
+    elif (restored := last_restore(tx.db.connection())) and latest <= restored:
+        text = f"{name}, is skipped, as it may have run after the backup that my database was restored from:"
     elif tx.first(select(Turn.id).filter_by(ended_at=None, schedule_id=schedule.id)):
         text = f"{name}, is skipped, as its last run has not ended:"
     else:
         text, kind = f"{name}:", TurnKind.TOOL if schedule.tool else TurnKind.SAY
+        long_overdue = latest < tx.app.started_at - _LONG_OUTAGE
         more = {
             "direct": schedule.direct,
             "schedule_id": schedule.id,
-            "unattended": "a schedule started this.",
+            "unattended": turn_queue.MAY_HAVE_RUN if long_overdue else "a schedule started this.",
         }
         turn_queue.enqueue(tx, where, schedule.by, kind, schedule.text, schedule.tool, **more)
         _audit(tx, "schedule.fired", schedule, schedule.by)

@@ -9,6 +9,7 @@ from sqlmodel import col, func, select
 from runtime.approvals import prompts
 from runtime.conversations import outbox, quotes, turn_queue, turn_state
 from runtime.protocol import Failure, Message, Remark
+from runtime.store.continuity import last_restore
 from runtime.store.tables import Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 
@@ -32,6 +33,9 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
     if tx.now - message.ref.at > LATE:
         more["unattended"] = "the request reached me long after it was sent."
+    # A platform may deliver a message again, and a restored inbox does not recognise it.
+    if (restored := last_restore(tx.db.connection())) and message.ref.at < restored.replace(microsecond=0):
+        more["unattended"] = turn_queue.MAY_HAVE_RUN
     if kind == TurnKind.SAY:
         more["joins_at"] = message.ref if message.has_earlier else None
     _add_message_part(

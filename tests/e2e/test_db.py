@@ -124,6 +124,14 @@ async def test_a_copied_bot_goes_on_where_it_stopped(telegram, sayso, refusal, e
     await s.stop()
     assert "already holds data" in await refusal("db", "copy", "--from", file)
 
+    s.url = None
+    del s.config["storage"]
+    await s.start()
+    await s.answer(prompt, 1)
+    await s.sees("restored from a backup")
+    await s.idle()
+    assert s.lines() == ["x"]
+
 
 async def test_an_old_and_odd_source_is_copied_with_what_changed(sayso, source, postgres, empty, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", empty)
@@ -209,7 +217,7 @@ async def test_a_backup_of_a_running_bot_can_be_restored(telegram, sayso):
     await s.start()
     await s.answer(prompt, 1)
     await s.idle()
-    assert s.lines() == ["x"] and len(s.audit("call.started")) == 1 and not s.query("select * from rename")
+    assert not s.lines() and s.audit("prompt.shown") and not s.query("select * from rename")
 
 
 async def test_a_backup_migrates_nothing_and_replaces_nothing(sayso, refusal, source, tmp_path):
