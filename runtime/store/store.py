@@ -149,6 +149,8 @@ class Store:
                 result = change(tx)
                 if fence:
                     db.flush()
+                    # A commit that gets no answer would otherwise blank the rows that the caller is given.
+                    db.expunge_all()
                     signed_at, mark = time.monotonic(), fence.sign(db.connection())
         except DBAPIError as error:
             self._release_connection()
