@@ -15,7 +15,7 @@ from bot.config import Config, load_config
 from hosts.formatting.safety import one_line
 from hosts.ide.session import CHANNEL, Session, Standing
 from runtime.protocol import Arrival, Event, InUse, Place, Sender, StartupError
-from runtime.service import standalone
+from runtime.service import subcommands
 from runtime.service.commands import COMMANDS
 from runtime.util.text import storable
 
@@ -51,11 +51,11 @@ class IdeBackend:
 
     async def has(self, name: str) -> bool:
         place = Place(CHANNEL, storable(name))
-        return await asyncio.to_thread(standalone.has_conversation, self._config().database, place)
+        return await asyncio.to_thread(subcommands.has_conversation, self._config().database, place)
 
     async def conversations(self) -> list[tuple[str, str]]:
         where = self._config().database
-        firsts = await asyncio.to_thread(standalone.first_requests, where, CHANNEL, self.user.account)
+        firsts = await asyncio.to_thread(subcommands.first_requests, where, CHANNEL, self.user.account)
         return [(name, one_line(request)[:_TITLE_CHARS]) for name, request in firsts]
 
     def workspace(self, name: str) -> Path:

@@ -13,7 +13,7 @@ from bot.config.revocations import revocation
 from bot.config.tables import PLATFORMS
 from bot.telemetry import traces
 from runtime.app_context import AppContext
-from runtime.model.pool import ModelPool
+from runtime.model.client_pool import ModelPool
 from runtime.protocol import StartupError
 from runtime.service.runtime import Runtime
 from runtime.util.tasks import cancel

@@ -12,7 +12,7 @@ from bot.config import BotSettings, Config
 from bot.config.tables import PLATFORMS
 from hosts.contract import Accept, Host
 from runtime.app_context import AppContext, Servers
-from runtime.model.pool import ModelPool
+from runtime.model.client_pool import ModelPool
 from runtime.protocol import Place, StartupError
 from runtime.service.commands import COMMANDS
 from runtime.service.runtime import Runtime, make_app_context

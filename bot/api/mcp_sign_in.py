@@ -15,7 +15,7 @@ from runtime.service.runtime import Runtime
 if TYPE_CHECKING:  # The MCP SDK is loaded only once a server is configured.
     from mcp.client.oauth import OAuthError
 
-    from runtime.mcp.account import Account
+    from runtime.mcp.bot_account import Account
     from runtime.mcp.servers import Servers
 
 log = logging.getLogger(__name__)

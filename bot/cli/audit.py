@@ -35,14 +35,14 @@ def verify(args: Namespace) -> int:
 def export(args: Namespace) -> int:
     # These are imported here, so that `verify` needs only the standard library.
     from bot.cli.shared_options import channel_flag, loaded_config, person_flag
-    from runtime.service import standalone
-    from runtime.store.standalone import require
+    from runtime.service import subcommands
+    from runtime.store.subcommand_access import require
 
     with loaded_config(args) as config:
         channel, names = channel_flag(args), person_flag(args, config)
         wanted = _filter(_time(args.since, "--since"), _time(args.until, "--until"), channel, names)
         require(config.database, "Pass the bot's own --config.")
-        lines = standalone.audit_lines(config.database)
+        lines = subcommands.audit_lines(config.database)
         _write((line for line in lines if wanted(json.loads(line))), args.format)
     return 0
 

@@ -10,10 +10,10 @@ from bot.cli.shared_options import loaded_config
 from bot.config import Config
 from bot.config.postgres_url import clean_postgres_url
 from runtime.protocol import StartupError
-from runtime.service import standalone
+from runtime.service import subcommands
 from runtime.store.backup import back_up
 from runtime.store.location import SQLITE, Postgres
-from runtime.store.standalone import require
+from runtime.store.subcommand_access import require
 
 if TYPE_CHECKING:
     from runtime.maintenance.copying import Copied
@@ -34,7 +34,7 @@ def restored(args: Namespace) -> int:
     with loaded_config(args) as config:
         require(config.database, "Restore it first, or pass the bot's own --config.")
         app_context = wiring.app_context_of(config, config.settings.hosts)
-        stopped = standalone.stop_after_restore(config.database, app_context)
+        stopped = subcommands.stop_after_restore(config.database, app_context)
     print(f"Unfinished requests that were stopped: {stopped}. Their chats are told at the next start.")
     return 0
 

@@ -7,12 +7,12 @@ from bot import wiring
 from bot.cli.serve import terminal_user
 from bot.cli.shared_options import loaded_config
 from bot.config import BotSettings
-from bot.config.draft import quoted, suggest
 from bot.config.ids import account_id
+from bot.config.raw_config import quoted, suggest
 from hosts.web.host import signed_in
 from runtime.access import Access
 from runtime.protocol import Sender, StartupError
-from runtime.service import standalone
+from runtime.service import subcommands
 
 
 def login(args: Namespace) -> int:
@@ -24,7 +24,7 @@ def login(args: Namespace) -> int:
             raise StartupError("set it to the address at which browsers reach the bot.", "http.public_url")
         sender = _member(args.person, settings)
         app_context = wiring.app_context_of(config, settings.hosts)
-        link = standalone.sign_in_link(config.database, app_context, sender, by=terminal_user())
+        link = subcommands.sign_in_link(config.database, app_context, sender, by=terminal_user())
     print(f"Whoever opens this link first is signed in as {sender.name}. It is short-lived.", file=sys.stderr)
     print(link)
     return 0

@@ -8,7 +8,7 @@ from bot.cli.serve import terminal_user
 from bot.cli.shared_options import channel_flag, loaded_config
 from bot.config import Config
 from runtime.app_context import Servers
-from runtime.service import standalone
+from runtime.service import subcommands
 
 
 def test(args: Namespace) -> int:
@@ -16,7 +16,7 @@ def test(args: Namespace) -> int:
         channel = channel_flag(args) or ""
         servers = asyncio.run(_listed(config)) if "__" in args.tool else None
         app_context = wiring.app_context_of(config, ["terminal"], terminal_user().account, servers)
-        verdict = standalone.test_policy(config.database, app_context, channel, args.tool, args.text)
+        verdict = subcommands.test_policy(config.database, app_context, channel, args.tool, args.text)
     print(f"{verdict.effect} because {verdict.why}")
     return 0
 

@@ -10,10 +10,10 @@ import platformdirs
 from bot.config.actions import check_actions
 from bot.config.agents import check_agents
 from bot.config.cross_checks import check_across_keys
-from bot.config.draft import Draft, Origins
 from bot.config.ids import channel_ids, normalise_ids
 from bot.config.models import all_endpoints, credential_files
 from bot.config.presets import check_examples, preset_path, read_presets
+from bot.config.raw_config import Draft, Origins
 from bot.config.servers import check_servers
 from bot.config.sources import gather, locate
 from bot.config.tables import BotSettings, HttpSettings, SlackSettings, TelegramSettings

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from bot.config.draft import Draft, Key, dotted
+from bot.config.raw_config import Draft, Key, dotted
 from runtime.settings import ActionSettings, Parameter, Settings
 from runtime.tools.actions import argv
 from runtime.tools.actions.params import as_text, checked

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from bot.config.draft import Draft, Key, dotted
+from bot.config.raw_config import Draft, Key, dotted
 from runtime.settings import AgentSettings, Settings
 from runtime.tools.actions.programs import code_paths, writable_by
 from runtime.tools.builtin.registry import builtin_names

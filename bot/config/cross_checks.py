@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from fnmatch import fnmatchcase
 
-from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.models import check_models, model_secrets
+from bot.config.raw_config import Draft, Key, dotted, quoted, suggest
 from bot.config.values import OWN_ENV, SECRET_VARIABLES, TOKENS
 from runtime.policy import pairs, presets
 from runtime.policy.judge import check_rule

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from bot.config.draft import Draft, quoted, suggest
+from bot.config.raw_config import Draft, quoted, suggest
 from bot.config.tables import PLATFORMS
 
 ROLES = ("requester", "admins", "members")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from bot.config.draft import Draft, dotted, quoted, suggest
+from bot.config.raw_config import Draft, dotted, quoted, suggest
 from runtime.model.catalog import PROVIDERS, is_own_address, split_name
 from runtime.settings import Endpoint, Settings
 from runtime.tools.actions.params import looks_secret

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from bot.config.draft import Draft, quoted
+from bot.config.raw_config import Draft, quoted
 from bot.config.sources import read_toml
 from runtime.policy import presets
 from runtime.protocol import StartupError

@@ -13,8 +13,8 @@ from typing import TypeVar
 from pydantic import SecretStr
 
 from bot.config import BotSettings, Config
-from bot.config.draft import Draft, Key, children
 from bot.config.ids import ROLES, channel_ids, normalise_ids
+from bot.config.raw_config import Draft, Key, children
 from bot.config.sources import gather
 from hosts.web.host import signed_in
 from runtime.access import HOOK, Access

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from bot.config.draft import Draft
+from bot.config.raw_config import Draft
 from bot.config.tables import BotSettings
 from bot.config.transports import is_loopback
 from bot.config.values import OWN_ENV

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bot.config.draft import Draft, Key, Origins, children, dotted, quoted, suggest
 from bot.config.env_file import env_entries
 from bot.config.models import ENDPOINTS, KEY_VARIABLES, key_variables
+from bot.config.raw_config import Draft, Key, Origins, children, dotted, quoted, suggest
 from bot.config.tables import PLATFORM_SECRETS, PLATFORMS
 from runtime.protocol import StartupError
 

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from bot.config.draft import Draft
+from bot.config.raw_config import Draft
 from bot.config.sources import USUAL_VARIABLES
 from bot.config.tables import platform_keys
 from bot.config.values import clean_token, clean_web_url

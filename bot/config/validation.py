@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bot.config.draft import Draft, Key, dotted, quoted, suggest
+from bot.config.raw_config import Draft, Key, dotted, quoted, suggest
 from bot.config.sources import USUAL_VARIABLES
 from bot.config.tables import BotSettings
 

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bot.config.draft import Draft, Key, dotted, quoted, suggest
 from bot.config.models import (
     ENDPOINTS,
     KEY_VARIABLES,
@@ -16,6 +15,7 @@ from bot.config.models import (
     model_secrets,
 )
 from bot.config.postgres_url import SCHEME, clean_postgres_url
+from bot.config.raw_config import Draft, Key, dotted, quoted, suggest
 from bot.config.sources import TOKEN_VARIABLES
 from bot.config.tables import PLATFORM_SECRETS, platform_keys
 from runtime.mcp.sign_ins import KEY_VARIABLE

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from bot.config.draft import Draft, Key, dotted, quoted, suggest
+from bot.config.raw_config import Draft, Key, dotted, quoted, suggest
 from bot.config.transports import is_loopback
 from bot.config.values import clean_web_url
 

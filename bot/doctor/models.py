@@ -10,7 +10,7 @@ from runtime.app_context import AppContext
 from runtime.model import many_tools, tokens
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Finding
-from runtime.service import standalone
+from runtime.service import subcommands
 from runtime.settings import Endpoint, ModelSettings, Settings
 
 MOST_REQUESTS = 6  # A round trip takes three, unless the model repeats its call or needs the other API.
@@ -60,7 +60,7 @@ def openings(
     named += [channel for own in settings.actions.values() for channel in own.channels or ()]
     channels, found = {"", *settings.channels, *named}, []
     # The read-only context has no policy and no channel models, but the instructions mention both.
-    for channel, text in standalone.instructions(replace(app_context, settings=settings), channels).items():
+    for channel, text in subcommands.instructions(replace(app_context, settings=settings), channels).items():
         specs = [tool.spec for tool in app_context.tools_in(channel).values()]
         specs += [
             spec

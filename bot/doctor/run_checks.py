@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from bot.config import Config, load_config
 from bot.doctor import channel_isolation, config_checks, models, platforms, policy, sandbox, tools
-from bot.doctor.read_only_context import read_only_context
 from bot.doctor.report import Report
+from bot.doctor.tools_and_workspaces import read_only_context
 from runtime.app_context import AppContext
 from runtime.maintenance import postgres_checks, sqlite_checks
 from runtime.protocol import Finding, StartupError

@@ -59,7 +59,7 @@ async def servers(config: Config) -> tuple[list[Finding], dict[str, list[ToolSpe
 
 
 def _server(config: Config, name: str, health: str, tools: int) -> Finding:
-    from runtime.mcp.account import NOT_RENEWED
+    from runtime.mcp.bot_account import NOT_RENEWED
 
     if health == NOT_RENEWED:
         text = f"MCP server {name} was not checked: {health}."

@@ -20,8 +20,8 @@ from runtime.protocol import (
     Stopped,
 )
 from runtime.util.durations import format_duration
-from runtime.util.replies import button_value
 from runtime.util.text import describe_approvers, list_in_words
+from runtime.util.typed_answers import button_value
 
 _STATES = {
     CallState.STARTED: "⏳ Running",

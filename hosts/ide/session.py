@@ -35,7 +35,7 @@ from runtime.protocol import (
     StoreUnavailable,
     Unavailable,
 )
-from runtime.util.replies import button_value
+from runtime.util.typed_answers import button_value
 
 log = logging.getLogger(__name__)
 

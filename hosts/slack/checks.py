@@ -8,7 +8,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from hosts.contract import ChatGone, DeliveryError, RateLimited
-from hosts.slack import errors, events, manifest, parse
+from hosts.slack import errors, manifest, parse, webhook
 from runtime.protocol import Finding
 
 TIMEOUT = 15.0
@@ -102,7 +102,7 @@ def examine_secret(secret: str) -> list[Finding]:
     except Fault as fault:
         return [fault.finding]
     text = (
-        f"A signing secret is set. Only Slack can test it, by verifying the URL that ends in {events.PATH}."
+        f"A signing secret is set. Only Slack can test it, by verifying the URL that ends in {webhook.PATH}."
     )
     return [Finding("ok", text)]
 

@@ -22,7 +22,7 @@ from hosts.contract import (
     Streams,
     Traits,
 )
-from hosts.slack import checks, errors, events, files, history, manifest, parse, render, streams
+from hosts.slack import checks, errors, files, history, manifest, parse, render, streams, webhook
 from hosts.slack.inbound import Inbound
 from hosts.slack.users import UserDirectory
 from runtime.protocol import Attachment, Finding, Membership, Place, Quote, Ref, StartupError
@@ -94,9 +94,9 @@ class SlackHost(Host):
 
     def routes(self) -> Mapping[str, Handler]:
         async def receive(request: web.Request) -> web.Response:
-            return await events.receive(request, self._secret, self._inbound)
+            return await webhook.receive(request, self._secret, self._inbound)
 
-        return {events.PATH: receive} if self._secret else {}
+        return {webhook.PATH: receive} if self._secret else {}
 
     async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
         found = await checks.examine_bot(self._client, channels)

@@ -1,4 +1,4 @@
-"""Stores arrivals in order and only then acknowledges them. They come from Socket Mode or from `events`."""
+"""Stores arrivals in order and only then acknowledges them. They come from Socket Mode or from `webhook`."""
 
 import asyncio
 import logging

@@ -34,7 +34,7 @@ from hosts.contract import (
 )
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.telegram import checks, failures, files, inbound, parse
-from hosts.telegram.arguments import chat_of, content_of, entities_of, topic_of
+from hosts.telegram.api_parameters import chat_of, content_of, entities_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.recent import RecentMessages
 from hosts.telegram.render import Rendered, render, render_caption, render_draft

@@ -9,8 +9,8 @@ from runtime.protocol import Notice, Quote
 from runtime.secrets import Secrets, without_links
 from runtime.store.tables import PromptCopy, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx
-from runtime.util.replies import read_reply
 from runtime.util.text import counted, shortened, storable
+from runtime.util.typed_answers import read_reply
 
 _MOST_QUOTES, _MOST_CHARS = 50, 100_000  # These apply to each request.
 _QUOTE_CHARS = 20_000

@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import ValidationError
 
 from runtime.mcp import session, stdio
-from runtime.mcp.account import Account
+from runtime.mcp.bot_account import Account
 from runtime.mcp.call import Call
 from runtime.settings import McpSettings
 from runtime.tools.process.piped import OutputLog

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from runtime.mcp import stdio
-from runtime.mcp.account import Account
-from runtime.mcp.link import Link
+from runtime.mcp.bot_account import Account
 from runtime.mcp.names import prefix
+from runtime.mcp.reconnection import Link
 from runtime.mcp.sign_ins import KEY_VARIABLE
 from runtime.mcp.vault import Cipher, Vault
 from runtime.secrets import Secrets

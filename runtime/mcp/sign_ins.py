@@ -1,4 +1,4 @@
-"""Who may sign the bot in to an MCP server, and the record of it. `runtime.mcp.account` speaks OAuth.
+"""Who may sign the bot in to an MCP server, and the record of it. `runtime.mcp.bot_account` speaks OAuth.
 
 A sign-in has two steps, each with a token that works once. The link's token goes to an admin in a direct
 chat. Opening the link exchanges it for the browser's token, without which the callback is refused.

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runtime.model import responses
+from runtime.model import stored_responses
 from runtime.model.contract import Exchange, PastCall, PastStep, Summary
 from runtime.model.images import with_images
 from runtime.model.tokens import IMAGE, call_size, cut, estimate, request_size, size, step_size
@@ -170,7 +170,7 @@ def _short_step(step: PastStep, room: int) -> PastStep:
         return step
     response = step.response
     if response and response.thinking_tokens > room // 4:  # Thinking is signed, so it cannot be shortened.
-        response = responses.without_thinking(response)
+        response = stored_responses.without_thinking(response)
     calls = list(step.calls)
     if sum(call_size(replace(call, result="")) for call in calls) > room // 2:
         calls = [_with_short_args(call) for call in calls]

@@ -11,7 +11,7 @@ from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
 from runtime.audit import audit_log
 from runtime.conversations import memory, outbox, turn_queue
-from runtime.execution import call_facts, decisions, policy_changes
+from runtime.execution import call_facts, chat_policy_changes, decisions
 from runtime.mcp import sign_ins
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
@@ -238,7 +238,7 @@ class ConversationService:
         """Return the new grant, or None if the change was put to the channel's approvers."""
         tx = self._policy_admins_only()
         try:
-            policy_changes.check(tx, self.place.channel, change)
+            chat_policy_changes.check(tx, self.place.channel, change)
         except ValueError as error:
             raise Refused(str(error)) from None
         loosens = grants.needs_approvers(tx.app.settings, self.place.channel, change)
@@ -249,7 +249,7 @@ class ConversationService:
 
     def _put_to_approvers(self, change: Change) -> None:
         if not self._submit(
-            TurnKind.GRANT, policy_changes.AS_JSON.dump_json(change).decode(), policy_changes.TOOL
+            TurnKind.GRANT, chat_policy_changes.AS_JSON.dump_json(change).decode(), chat_policy_changes.TOOL
         ):
             raise Refused("Nothing changed: a limit kept it from being put to the channel's approvers.")
 

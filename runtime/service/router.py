@@ -10,8 +10,8 @@ from runtime.service.base import NotMember, Refused
 from runtime.service.commands import COMMANDS
 from runtime.service.commands.typed_text import without_invisible_edges
 from runtime.service.conversation import ConversationService
-from runtime.util.replies import read_reply
 from runtime.util.text import fenced
+from runtime.util.typed_answers import read_reply
 
 log = logging.getLogger(__name__)
 

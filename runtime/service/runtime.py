@@ -19,7 +19,7 @@ from runtime.execution.database_tools import database_tools
 from runtime.execution.plan_tool import PlanTool
 from runtime.maintenance import channel_moves, restoring
 from runtime.maintenance.housekeeping import Housekeeper
-from runtime.model.pool import ModelPool
+from runtime.model.client_pool import ModelPool
 from runtime.protocol import (
     Alert,
     Arrival,

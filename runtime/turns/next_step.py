@@ -12,8 +12,8 @@ from sqlmodel import col, or_, select
 from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.conversations import outbox, quotes, turn_queue, turn_state
-from runtime.execution import gate, outcomes, policy_changes
-from runtime.model import responses
+from runtime.execution import chat_policy_changes, gate, outcomes
+from runtime.model import stored_responses
 from runtime.model.contract import Answer, Proposal
 from runtime.plans import progress as plans
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
@@ -150,7 +150,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif not call and turn.kind != TurnKind.SAY:
         end(tx, turn)
     elif call and turn.kind == TurnKind.GRANT:
-        policy_changes.advance(tx, turn, call)
+        chat_policy_changes.advance(tx, turn, call)
         return _advance(tx, turn)
     elif call:
         remembered = any(grant.digest == call.digest for grant in grants.stored(tx, place.channel))
@@ -211,7 +211,7 @@ def _add_step(
 ) -> list[Call]:
     mask = tx.app.secrets.mask
     turn.steps += 1
-    response = answer.response and responses.masked(answer.response, mask)
+    response = answer.response and stored_responses.masked(answer.response, mask)
     step = {
         "text": mask(answer.text),
         "response": response,

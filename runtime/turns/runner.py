@@ -8,8 +8,8 @@ from typing import assert_never
 
 from runtime.conversations import attachments, outbox, turn_state
 from runtime.execution.progress import Draft
+from runtime.model.client_pool import ModelPool
 from runtime.model.contract import Answer, ModelFailed
-from runtime.model.pool import ModelPool
 from runtime.protocol import DeliveryPort, Failure, Text
 from runtime.store.store import Store
 from runtime.store.tables import EndReason

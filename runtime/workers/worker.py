@@ -21,8 +21,8 @@ from runtime.tools.workspace.workspaces import Workspaces
 from runtime.util.tasks import cancel, first_of
 from runtime.workers.attempt import Attempt, WorkerContext
 from runtime.workers.contract import TO_WORKERS
-from runtime.workers.fetching import fetch_jobs
 from runtime.workers.link import RETRY, Link, listen
+from runtime.workers.queue_consumer import fetch_jobs
 from runtime.workers.runbooks import WorkerRunbook
 
 log = logging.getLogger(__name__)

@@ -258,7 +258,7 @@ async def test_a_connection_that_drops_midway_is_reported(refusal, postgres, pos
     monkeypatch.setenv("DATABASE_URL", postgres_url)
     monkeypatch.setattr(audit_log, "page", cut)
     monkeypatch.setattr("runtime.service.console_tokens.link", cut)
-    monkeypatch.setattr("runtime.service.standalone.explain", cut)
+    monkeypatch.setattr("runtime.service.subcommands.explain", cut)
     errors = [await refusal(*command) for command in BESIDE]
     assert all("failed: " in error and "connection" in error for error in errors)
     assert "export is incomplete" in errors[0]

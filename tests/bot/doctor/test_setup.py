@@ -188,7 +188,7 @@ async def test_an_mcp_server_that_is_silent_or_offers_nothing(examine, tmp_path,
         patch.setattr("runtime.mcp.servers.SETTLE_TIME", 0.05)
         seen = await examine('[mcp.mute]\ncommand = ["sh", "-c", "cat >/dev/null"]')
     seen.only("fault", "has not answered")
-    monkeypatch.setattr("runtime.mcp.link.Link._build", lambda link, listed: {})
+    monkeypatch.setattr("runtime.mcp.reconnection.Link._build", lambda link, listed: {})
     fake = f'["{sys.executable}", "-S", "{mcp_server.__file__}", "{tmp_path}/journal"]'
     (await examine(f"[mcp.empty]\ncommand = {fake}")).only("warning", "offers no tool")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runtime.mcp import connection, link, servers, stdio
+from runtime.mcp import connection, reconnection, servers, stdio
 from tests.fakes.mcp_bench import SECRET, until
 
 
@@ -45,12 +45,12 @@ async def test_broken_servers_are_named_and_hold_up_nobody(mcp, monkeypatch, cap
 
 
 async def test_a_server_that_was_mute_at_first_is_tried_again(mcp, monkeypatch):
-    monkeypatch.setattr(link, "START_TIME", 0.2)
-    monkeypatch.setattr(link, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(reconnection, "START_TIME", 0.2)
+    monkeypatch.setattr(reconnection, "FIRST_WAIT", 0.01)
     script = 'test -e ready && exec "$@"; sleep 60'
     all_ = await mcp.start(s={"command": ["sh", "-c", script, "sh", *mcp.fake()["command"]]})
     assert all_.health() == {"s": "it did not answer server/discover or initialize in 0.2 s"}
-    monkeypatch.setattr(link, "START_TIME", 10)
+    monkeypatch.setattr(reconnection, "START_TIME", 10)
     (mcp.home / "ready").touch()
     await until(lambda: all_.health() == {"s": "ok"})
     assert "s__echo" in all_.tools()

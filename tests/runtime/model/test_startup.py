@@ -6,7 +6,7 @@ from pydantic_ai.usage import RequestUsage
 
 from runtime.model import providers
 from runtime.model.client import open_model
-from runtime.model.pool import ModelPool
+from runtime.model.client_pool import ModelPool
 from runtime.protocol import StartupError
 from runtime.settings import Endpoint, ModelSettings
 from tests.fakes.model import FakeModel

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runtime.mcp.account import Account
+from runtime.mcp.bot_account import Account
 from runtime.mcp.call import Call
 from runtime.mcp.connection import Connection, Failed, NotRun
 from runtime.mcp.schemas import Unusable

@@ -20,7 +20,7 @@ from runtime.service.queries import first_turns
 from runtime.store.instance_lock import exclusive_transaction
 from runtime.store.location import Location
 from runtime.store.reading import is_set_up
-from runtime.store.standalone import opened, require
+from runtime.store.subcommand_access import opened, require
 from runtime.store.tables import Conversation
 from runtime.store.transactions import Tx, wall_clock
 from runtime.turns import briefing

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from hosts.contract import Button, Card, Span
-from hosts.slack import events
+from hosts.slack import webhook
 from hosts.slack.host import SlackHost
 from runtime.protocol import StartupError, StoreUnavailable
 from tests.fakes.chat import until
@@ -86,7 +86,7 @@ async def test_a_failed_write_gets_no_200_and_the_retry_is_stored(s):
 
 
 async def test_a_slow_write_is_answered_503_and_still_finishes(s, monkeypatch):
-    monkeypatch.setattr(events, "DEADLINE", 0.01)
+    monkeypatch.setattr(webhook, "DEADLINE", 0.01)
     release = asyncio.Event()
     s.gate = release.wait
     event = {"type": "message", "user": "U0000ANA", "channel": "D1", "ts": "1.0"}

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from hosts.formatting.safety import visible
 from runtime.protocol import Choice
-from runtime.util.replies import Reply, button_value, read_reply
+from runtime.util.typed_answers import Reply, button_value, read_reply
 
 
 @pytest.mark.parametrize(
