@@ -10,6 +10,7 @@ from runtime.access import Access
 from runtime.protocol import Place
 from runtime.secrets import Secrets
 from runtime.settings import Settings
+from runtime.tools.builtin.registry import UNDO_TOOL
 from runtime.tools.contract import Tool, Workspace
 from runtime.tools.workspace.workspaces import Workspaces
 
@@ -60,20 +61,23 @@ class AppContext:
         if self.servers:
             await self.servers.settled()
 
-    def tools_in(self, channel: str) -> dict[str, Tool]:
+    def tools_in(self, channel: str, *, undoing: bool = False) -> dict[str, Tool]:
+        """Return the tools on offer. The one that restores files is there only for a call of `!undo`."""
         globs = self.settings.channel(channel).tools
         return {
             name: tool
             for name, tool in self.tools.items()
             if (globs is None or any(fnmatchcase(name, glob) for glob in globs))
             and self._offered(name, channel)
-        }
+        } | ({UNDO_TOOL: self.fixed_tools[UNDO_TOOL]} if undoing else {})
 
     def still_offers(self, tool: str, place: Place, workspace: Workspace) -> bool:
         """Return whether the tool is offered there, and would get the same workspace."""
         return tool in self.tools_in(place.channel) and self.workspaces.of(place.channel) == workspace
 
     def _offered(self, name: str, channel: str) -> bool:
+        if name == UNDO_TOOL:
+            return False
         server = self.servers and self.servers.server_of(name)
         own = self.settings.actions.get(name) or self.settings.agents.get(name)
         table = self.settings.mcp[server] if server else own

@@ -77,6 +77,8 @@ def propose(
     if parent:
         call.parent_id, call.part = parent.id, part
         call.evidence = call.evidence | {"parent": parent.id, "via": parent.tool}
+        if undone := parent.evidence.get("undoes_turn"):
+            call.evidence = call.evidence | {"undoes_turn": undone}
     _audit_move(tx, tx.add(call), None)
     return call
 

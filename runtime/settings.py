@@ -175,6 +175,11 @@ class Limits(Table):
     daily_usd: float | None = Field(default=None, gt=0)
 
 
+class UndoSettings(Table):
+    keep: Duration = timedelta(days=7)
+    store_mb: float = Field(default=1000, ge=0)  # With 0, no copies of files are kept.
+
+
 class AuditSettings(Table):
     head_channel: str | None = None  # The audit chain's head is posted there daily.
 
@@ -290,6 +295,7 @@ class Settings(Table):
     preset_files: dict[str, Preset] = {}  # The loader fills this from the files that `presets` lists name.
     channels: dict[str, ChannelSettings] = {}
     limits: Limits = Limits()
+    undo: UndoSettings = UndoSettings()
     audit: AuditSettings = AuditSettings()
     redact: RedactSettings = RedactSettings()
     actions: dict[str, ActionSettings] = {}

@@ -31,7 +31,7 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         subjects=subcall.subjects if subcall else (prepared.subject,),
         digest=call.digest,
         fingerprints=prepared.fingerprints,
-        might_be=subcall.might_be if subcall else (),
+        might_be=subcall.might_be if subcall else prepared.might_be,
         opaque=bool(subcall and subcall.opaque),
         sandbox_missing=prepared.workspace.sandbox_missing,
         holds_secrets=bool(call.seals),
@@ -45,6 +45,7 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         ),
         unattended=turn.unattended,
         may_have_run=turn.unattended == MAY_HAVE_RUN,
+        undoes="undoes_turn" in call.evidence,
     )
 
 

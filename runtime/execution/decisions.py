@@ -31,6 +31,7 @@ class CallFacts:
     unknown_last_time: bool = False  # The outcome of the same call's last run in this channel is unknown.
     unknown_in_turn: bool = False  # The outcome of an earlier call in this turn is unknown.
     plan_halted: bool = False  # That earlier call is a step of a plan.
+    undoes: bool = False  # It is part of what `!undo` offers.
     unattended: str = ""  # If it is set, this says why nobody may be watching.
     may_have_run: bool = False  # The records of an earlier run may be lost, as `unattended` then says.
 
@@ -80,6 +81,8 @@ def _caution(facts: CallFacts, policy: Policy) -> _Caution:
         return _Caution("it changed after it was approved.", insists=True)
     if facts.written_as_text:
         return _Caution("the model wrote this call as text, so a person must confirm it.", insists=True)
+    if facts.undoes and not facts.unknown_last_time:
+        return _Caution("it takes back an earlier request.", insists=True)
     if facts.subjects[0].risk == "write":
         if facts.unknown_last_time:
             return _Caution("it was cut short last time and may already have taken effect.", insists=True)

@@ -24,7 +24,7 @@ from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 
 S = CallState
-_PLAN_KEYS = ("plan", "plan_step", "plan_label", "undo")
+_PLAN_KEYS = ("plan", "plan_step", "plan_label", "undo", "undoes_turn")
 _TIME_TO_START = timedelta(minutes=1)
 _WENT_WRONG = {S.OK: "failed its check", S.FAILED: "failed", S.UNKNOWN: "has an unknown outcome"}
 

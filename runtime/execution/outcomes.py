@@ -19,7 +19,9 @@ _ENDED = "the call that asked it has ended"
 
 
 def finished(tx: Tx, call: Call, result: Result) -> None:
-    call.evidence = call.evidence | {"files_changed": list(result.changed)}
+    call.evidence = call.evidence | {
+        "files_changed": call.evidence.get("files_changed", list(result.changed))
+    }
     if result.unknown:
         why = result.note or "the connection was lost"
         unseen(tx, call, why, result.text, result.failure)

@@ -53,13 +53,17 @@ class PreparedCall:
     dry_run_output: str | None = ""
     problem: str = ""  # This says why the call could only fail. It is reported unless policy denies the call.
     unclaimed: bool = False  # The call runs on a worker, and none is ready for it yet.
+    might_be: tuple[Subject, ...] = ()  # Only deny and ask rules see these.
     subcall: SubcallRequest | None = None  # This is set for a subcall, and `tool` is then its parent's.
     app: AppContext | None = field(default=None, repr=False)  # Its tool and workspace came from this.
 
 
 async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | BadCall:
     await app.settled()
-    tools, workspace = app.tools_in(channel), app.workspaces.of(channel)
+    tools, workspace = (
+        app.tools_in(channel, undoing="undoes_turn" in call.evidence),
+        app.workspaces.of(channel),
+    )
     if not (tool := tools.get(call.tool)):
         return BadCall(f"There is no such tool here. The tools are: {', '.join(tools) or 'none'}.")
     try:
@@ -112,4 +116,6 @@ def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> Pre
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
     fingerprints["the workspace's settings"] = chain.digest(repr(reach))
     shown, output = app.secrets.mask_call(preview.text), None if prepared.action else ""
-    return replace(prepared, shown=shown, fingerprints=fingerprints, dry_run_output=output)
+    return replace(
+        prepared, shown=shown, fingerprints=fingerprints, dry_run_output=output, might_be=preview.might_be
+    )

@@ -26,6 +26,7 @@ from runtime.store.tables import (
 )
 from runtime.store.transactions import Tx
 from runtime.triggers import schedules
+from runtime.undo.tracking import store_of
 
 _AT_ONCE = 100  # A sweep handles only this many prompts, so that a backlog does not keep messages waiting.
 # Platforms redeliver for a day, and the daily budgets need today's spending.
@@ -65,6 +66,7 @@ class Housekeeper:
         await self._store.run_until_committed(_post_head)
         await self._store.run_until_committed(_prune)
         await asyncio.to_thread(app.workspaces.prune, app.settings.storage.keep)
+        await asyncio.to_thread(store_of(app).prune)
 
     async def close(self) -> None:
         if self._scheduler.running:

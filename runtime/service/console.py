@@ -269,4 +269,4 @@ class ConsoleService(Service):
             return None
         if turn.tool and turn.text:
             return f"{turn.tool}: {calls.summary(tx, turn.tool, turn.text)}"
-        return turn.text[:500]
+        return turn.text[:500] or turn.tool

@@ -34,6 +34,7 @@ from runtime.tools.contract import BadCall
 from runtime.triggers import schedules
 from runtime.turns import intake, next_step, spending, turn_report
 from runtime.turns.runner import NO_MODEL
+from runtime.undo import offer as undo_offer
 
 
 @dataclass(frozen=True)
@@ -175,6 +176,9 @@ class ConversationService:
         if not url:
             raise Refused("The console is off. An admin can turn it on with [http] and its public_url.")
         return console_tokens.link(self._tx, url, self.sender, by=self.sender)
+
+    def undo(self) -> None:
+        self._submit(TurnKind.TOOL, tool=undo_offer.COMMAND)
 
     def forget(self) -> None:
         self._submit(TurnKind.NEW)

@@ -56,6 +56,7 @@ from runtime.tools.workspace.workspaces import Workspaces
 from runtime.triggers import alerts
 from runtime.turns import next_step
 from runtime.turns.runner import Runner
+from runtime.undo.tool import UndoFiles
 from runtime.util.text import storable
 
 if TYPE_CHECKING:
@@ -79,10 +80,12 @@ def make_app_context(
     own_user: bool = False,
 ) -> AppContext:
     check_satisfiable(settings, frozenset(hosts))
+    workspaces = Workspaces(settings, private, environ, own_user=own_user)
     tools = [
         *builtin_tools(secrets),
         PlanTool(),  # An action or an agent of the same name takes its place.
         *database_tools(settings),
+        UndoFiles(settings, secrets, workspaces.snapshots),
         *action_tools(settings.actions, config_folder, secrets),
     ]
     return AppContext(
@@ -91,7 +94,7 @@ def make_app_context(
         secrets=secrets,
         fixed_tools={tool.spec.name: tool for tool in (*tools, *more_tools)},
         servers=servers,
-        workspaces=Workspaces(settings, private, environ, own_user=own_user),
+        workspaces=workspaces,
         hosts=frozenset(hosts),
         version=chain.digest(secrets.mask_for_digest(reloads.rules_of(settings, secrets)))[:12],
     )

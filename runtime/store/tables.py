@@ -217,6 +217,9 @@ class Evidence(TypedDict, total=False):
     queue: str  # This is set once the call has been offered to workers.
     worker: str
     files_changed: list[str]
+    snapshot: str  # The snapshot store keeps the call's changes to files under this digest.
+    undoes_turn: int  # A call that `!undo` made has the id of the turn that it takes back.
+    undoes_steps: list[str]  # If that call is a plan, it runs the undos of these steps, as "plan id:number".
     grant: int  # A policy change has the id of the grant that it made.
 
 

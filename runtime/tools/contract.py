@@ -47,6 +47,7 @@ class Preview:
     text: str  # The prompt shows this. It is the whole call: a command, or a path and a diff.
     # These are the fingerprints, by name, of all that the approval rests on. If one changes, we ask again.
     witnesses: Mapping[str, str] = field(default_factory=dict)
+    might_be: tuple[Subject, ...] = ()  # Deny and ask rules that match one of these apply to the call too.
 
 
 @dataclass(frozen=True)

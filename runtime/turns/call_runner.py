@@ -23,6 +23,7 @@ from runtime.tools.contract import BadCall, Result, Workspace
 from runtime.turns.next_step import RunCall, Verify
 from runtime.turns.recording import Record, add_work_time
 from runtime.turns.stopping import Stops
+from runtime.undo.tracking import ChangeTracker
 from runtime.workers.monitor import JobMonitor
 
 
@@ -30,6 +31,7 @@ class CallRunner:
     def __init__(self, store: Store, delivery_port: DeliveryPort, stops: Stops, workers: JobMonitor) -> None:
         self._store, self._delivery_port, self._stops, self._workers = store, delivery_port, stops, workers
         self._running: dict[str, CallProgress] = {}  # The key is the call's id.
+        self._changes = ChangeTracker()
 
     @property
     def asking(self) -> int:
@@ -84,8 +86,11 @@ class CallRunner:
         )
         self._running[work.call.id] = progress
         reporting, began = asyncio.create_task(progress.report()), time.monotonic()
+        tracked = self._changes.track(self._store.app, prepared)
         try:
-            running = prepared.tool.run(prepared.args, prepared.workspace, work.call.id, progress)
+            running = tracked.run(
+                lambda: prepared.tool.run(prepared.args, prepared.workspace, work.call.id, progress)
+            )
             result = await self._stops.until_stopped(work.turn, running, work.call, progress.waited)
         except BadCall as error:
             result = Result(False, str(error))
@@ -106,6 +111,7 @@ class CallRunner:
 
         def record(tx: Tx) -> None:
             call = tx.db.get_one(Call, work.call.id)
+            call.evidence = call.evidence | tracked.evidence
             _call_ended(tx, call, prepared, result, progress.tail, seconds)
             if afterwards:
                 gate.relearn(tx, channel, call, afterwards)

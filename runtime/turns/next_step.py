@@ -21,6 +21,7 @@ from runtime.secrets import MissingSecret
 from runtime.store.tables import Approval, Call, Conversation, EndReason, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 from runtime.turns import history, intake, spending
+from runtime.undo import offer as undo_offer
 from runtime.util.durations import format_duration
 from runtime.workers import worker_jobs
 
@@ -120,6 +121,8 @@ def _begin(tx: Tx, turn: Turn) -> None:
     if turn.kind == TurnKind.NEW:
         conversation.history_after, conversation.summaries = turn.id, {}
         outbox.post(tx, turn, Notice("Starting afresh: I have forgotten this conversation so far."))
+    elif turn.tool == undo_offer.COMMAND:
+        _begin_undo(tx, turn)
     elif turn.kind != TurnKind.SAY:
         try:
             args = tx.app.secrets.unseal(turn.text, turn.seals)
@@ -127,6 +130,14 @@ def _begin(tx: Tx, turn: Turn) -> None:
             return fail(tx, turn, Failure("runtime", f"That request did not run. {error}", "Send it again."))
         _add_step(tx, turn, Answer("", (Proposal("", turn.tool, args),)))
     return None
+
+
+def _begin_undo(tx: Tx, turn: Turn) -> None:
+    if offer := undo_offer.find(tx, turn):
+        _add_step(tx, turn, Answer(""))
+        calls.propose(tx, turn, 0, offer.call, undoes_turn=offer.turn_id, undoes_steps=offer.steps)
+    else:
+        outbox.post(tx, turn, Notice(undo_offer.NOTHING_TO_UNDO))
 
 
 def _advance(tx: Tx, turn: Turn) -> Work | None:

@@ -38,6 +38,7 @@ COMMANDS = {
     "deny": Command(work.deny, "Deny a prompt (or reply 2)", "CODE [why]", members_only=False),
     "pending": Command(info.pending, "List the prompts that are waiting"),
     "stop": Command(work.stop, "Stop this turn"),
+    "undo": Command(work.undo, "Take back the last change"),
     "new": Command(work.new, "Forget this conversation"),
     "status": Command(info.status, "Show what I am doing"),
     "usage": Command(info.usage, "Show tokens and cost"),

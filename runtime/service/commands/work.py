@@ -88,6 +88,12 @@ def stop(service: ConversationService, _: str) -> None:
         service.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
 
 
+def undo(service: ConversationService, text: str) -> None:
+    if text:
+        raise Refused("Send !undo by itself. It offers to take back this conversation's last change.")
+    service.undo()
+
+
 def new(service: ConversationService, text: str) -> None:
     if text:
         raise Refused("Send !new by itself, and then your request.")

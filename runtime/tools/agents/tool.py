@@ -17,7 +17,6 @@ from runtime.tools.arguments import Param, Signature
 from runtime.tools.contract import Args, BadCall, Live, LiveHere, Preview, Result, Workspace
 from runtime.tools.process.output import Output
 from runtime.tools.waiting import in_thread
-from runtime.tools.workspace import changed_files
 
 START_UP = 60.0  # These seconds include the time to load an earlier session.
 
@@ -62,7 +61,6 @@ class AgentTool:
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
         assert isinstance(live, LiveHere)
         session, task = await live.recall(), None
-        before = await in_thread(changed_files.scan, workspace)
         try:
             async with self.pool.lease(live.place, workspace, session) as process:
                 lead = "" if process.session else await self._start(process, session, live)
@@ -78,8 +76,7 @@ class AgentTool:
         except Broken as error:
             return process.reports.add_to(self._broke(process, error, began=task is not None))
         result = await in_thread(self._result, lead + task.final_text, stopped, workspace, call_id)
-        changed = await in_thread(changed_files.changed, workspace, before)
-        return process.reports.add_to(replace(result, changed=tuple(map(self._secrets.mask, changed))))
+        return process.reports.add_to(result)
 
     async def _start(self, process: Process, session: str, live: LiveHere) -> str:
         """Open the agent's session. Returns the notice that the chat was given, if there was one."""

@@ -5,6 +5,8 @@ from runtime.tools.builtin.files import EditFile, ListFiles, ReadFile, SendFile,
 from runtime.tools.builtin.shell import Shell
 from runtime.tools.contract import Tool
 
+UNDO_TOOL = "undo_files"  # Only `!undo` can call this tool.
+
 
 def builtin_tools(secrets: Secrets) -> list[Tool]:
     return [kind(secrets) for kind in (Shell, ReadFile, ListFiles, WriteFile, EditFile, SendFile)]
@@ -12,4 +14,10 @@ def builtin_tools(secrets: Secrets) -> list[Tool]:
 
 def builtin_names() -> list[str]:
     """Return the names of all built-in tools, including those that work on the database."""
-    return [*(tool.spec.name for tool in builtin_tools(Secrets({}))), "ask_user", "remember", "schedule"]
+    return [
+        *(tool.spec.name for tool in builtin_tools(Secrets({}))),
+        "ask_user",
+        "remember",
+        "schedule",
+        UNDO_TOOL,
+    ]

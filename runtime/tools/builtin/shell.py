@@ -2,7 +2,6 @@
 
 import os
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 
 from runtime.policy.contract import Risk, Subject
 from runtime.policy.shell import plain_with_outputs
@@ -14,7 +13,7 @@ from runtime.tools.credentials.commands import files_read
 from runtime.tools.process.command import not_started, run_command
 from runtime.tools.reach import locate
 from runtime.tools.waiting import in_thread
-from runtime.tools.workspace import changed_files, sandbox
+from runtime.tools.workspace import sandbox, scanning
 from runtime.tools.workspace.fingerprints import file_fingerprints
 
 _LONGEST = 131_071  # Linux takes this many bytes in one argument.
@@ -61,9 +60,9 @@ class Shell:
         try:
             try:
                 confinement, env = await in_thread(sandbox.prepare, workspace, stack)
-                before = await in_thread(changed_files.scan, workspace)
+                files = await in_thread(scanning.files_of, workspace)
                 secrets = await in_thread(
-                    values.for_command, self._secrets, workspace, args["command"], before.files
+                    values.for_command, self._secrets, workspace, args["command"], files
                 )
                 _, result = await run_command(
                     ["bash", "--norc", "-c", "--", args["command"]],
@@ -79,10 +78,9 @@ class Shell:
                 )
             except OSError as error:
                 return not_started(error, workspace.folder, self._secrets)
-            changed = await in_thread(changed_files.changed, workspace, before)
         finally:
             await in_thread(stack.close)
-        return replace(result, changed=tuple(map(self._secrets.mask, changed)))
+        return result
 
 
 def _new_files(command: str, workspace: Workspace) -> dict[str, tuple[str, str]]:

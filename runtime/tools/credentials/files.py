@@ -46,7 +46,11 @@ def is_credential_file(workspace: Workspace, path: Path) -> bool:
         return False
     if has_credential_name(path) or has_credential_name(real) or real in workspace.hidden:
         return True
-    return bool(_CONTENT.search(read_start(workspace, real, 2048)))
+    return begins_like_credentials(read_start(workspace, real, 2048))
+
+
+def begins_like_credentials(content: bytes) -> bool:
+    return bool(_CONTENT.search(content[:2048]))
 
 
 def read_start(workspace: Workspace, path: Path, count: int) -> bytes:

@@ -58,6 +58,7 @@ class Workspaces:
         self._homes = self._root / ".homes"
         if settings.agents:  # The folder is made now, because the sandbox can only hide what exists.
             _make(self._homes, "workspace.path", mode=0o700)
+        self.snapshots = self._root / ".snapshots"
         self.warnings: list[str] = []
 
         # Links are followed only here, because later a command may have planted some.
@@ -69,6 +70,8 @@ class Workspaces:
                 self._tables[channel] = _resolved(settings.workspace.model_copy(update=keys))
             if "path" in keys:
                 self._own[channel] = _make(keys["path"], self._key(channel, "path"))
+        if self._root in self._own.values():  # A channel works in the root, so this must exist to be hidden.
+            self.snapshots = _make(self.snapshots, "workspace.path", mode=0o700)
 
         # The key says whether the network is restricted, which asks more of the kernel.
         self._found: dict[bool, tuple[Sandbox, str]] = {}
@@ -82,7 +85,7 @@ class Workspaces:
     def of(self, channel: str) -> Workspace:
         table = self._tables.get(channel, self._tables[""])
         folder = self._own.get(channel) or self._default(channel)
-        others = {self._root, self._homes, *self._own.values()}
+        others = {self._root, self._homes, self.snapshots, *self._own.values()}
         if folder == self._root:
             others.update(self._defaults())
         hidden = (*self._private, *sorted(filter(os.path.isdir, others - {folder})))

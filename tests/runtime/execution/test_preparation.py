@@ -13,7 +13,7 @@ async def test_only_a_missing_secret_is_reported_as_one():
 
     app = SimpleNamespace(
         settled=settled,
-        tools_in=lambda channel: {"buggy": SimpleNamespace(parse=lambda args: {}["typo"])},
+        tools_in=lambda channel, undoing: {"buggy": SimpleNamespace(parse=lambda args: {}["typo"])},
         workspaces=SimpleNamespace(of=lambda channel: None),
         secrets=Secrets({}),
     )

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from runtime.policy.contract import Subject
 from runtime.secrets import Secrets
 from runtime.settings import Settings
 from runtime.tools.builtin.registry import builtin_tools
@@ -10,6 +11,7 @@ from runtime.tools.process import launch
 from runtime.tools.supervisor import landlock
 from runtime.tools.workspace import workspaces
 from runtime.tools.workspace.workspaces import Workspaces
+from runtime.undo.tracking import ChangeTracker, TrackedCall
 
 
 class Live:
@@ -66,7 +68,9 @@ class Bench:
 
     async def run(self, name, **args):
         tool, args = self._call(name, args)
-        return await tool.run(args, self.workspace, "call-1", self.live)
+        subject = Subject(name, tool.risk)
+        tracked = TrackedCall(ChangeTracker(), None, Secrets({}), self.workspace, subject)
+        return await tracked.run(lambda: tool.run(args, self.workspace, "call-1", self.live))
 
     async def sh(self, command):
         return await self.run("shell", command=command)

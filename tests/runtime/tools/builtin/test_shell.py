@@ -12,7 +12,6 @@ from runtime.secrets import Secrets
 from runtime.tools.builtin.shell import Shell
 from runtime.tools.contract import Result
 from runtime.tools.process.output import Excerpt
-from runtime.tools.workspace import changed_files
 
 
 async def test_results_say_how_the_command_ended(contained):
@@ -92,14 +91,6 @@ async def test_changed_lists_what_was_created_changed_and_removed(bench):
         bench.put(name, "a")
     result = await bench.sh("echo b > new; printf b > edited; touch -r same edited; rm -r dir; cat same")
     assert result.changed == ("dir/gone", "edited", "new")
-
-
-async def test_a_scan_that_stops_early_says_so_and_invents_nothing(bench, monkeypatch):
-    monkeypatch.setattr(changed_files, "SCANNED", 4)
-    for name in "bcdefg":
-        bench.put(name)
-    first, remark = (await bench.sh("touch a")).changed
-    assert first == "a" and remark.startswith("(incomplete")
 
 
 async def test_a_folder_replaced_by_a_link_is_not_entered(bench, home):

@@ -1,0 +1,1 @@
+"""Records what calls change in a channel's folder, and takes a turn back when a person sends `!undo`."""
