@@ -64,12 +64,15 @@ class AppContext:
     def tools_in(self, channel: str, *, undoing: bool = False) -> dict[str, Tool]:
         """Return the tools on offer. The one that restores files is there only for a call of `!undo`."""
         globs = self.settings.channel(channel).tools
-        return {
+        offered = {
             name: tool
             for name, tool in self.tools.items()
             if (globs is None or any(fnmatchcase(name, glob) for glob in globs))
             and self._offered(name, channel)
         } | ({UNDO_TOOL: self.fixed_tools[UNDO_TOOL]} if undoing else {})
+        if "shell" not in offered:  # A watch runs shell commands.
+            offered.pop("watch", None)
+        return offered
 
     def still_offers(self, tool: str, place: Place, workspace: Workspace) -> bool:
         """Return whether the tool is offered there, and would get the same workspace."""

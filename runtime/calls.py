@@ -33,10 +33,11 @@ MOVES = {
     S.STARTED: {S.OK, S.FAILED, S.STOPPED, S.UNKNOWN},
 }
 RAN = MOVES[S.STARTED]
+_JOB_KEYS = {"shell": ("background",), "watch": ("every", "timeout")}
 _SUMMARY_CHARS = 120
 _LINES_A_STATUS = 10
 _CLAIM = update(Call).filter_by(id=param("call"), state=param("was")).values(state=param("to"))
-_OF_TURN = select(Call).filter_by(turn_id=param("turn"), replaced=False)
+_OF_TURN = select(Call).filter_by(turn_id=param("turn"), replaced=False, job_id=0)
 _OF_TURN = _OF_TURN.order_by(col(Call.step), col(Call.position), col(Call.part))
 
 
@@ -84,7 +85,14 @@ def propose(
 
 
 def digest(secrets: Secrets, tool: str, args: str) -> str:
-    """Return a value that is equal for calls with the same tool and the same arguments."""
+    """Return a value that is equal for calls with the same tool and the same arguments.
+
+    A command counts as the same call whether it runs in its turn, in the background or in a watch.
+    """
+    if tool in _JOB_KEYS:
+        with suppress(ValueError, RecursionError, AttributeError):
+            rest = {key: value for key, value in json.loads(args).items() if key not in _JOB_KEYS[tool]}
+            tool, args = "shell", json.dumps(rest)
     return chain.digest([secrets.mask(tool), *secrets.seal_call(_normal_form(args))])
 
 
@@ -119,6 +127,8 @@ def move(
 
 
 def show(tx: Tx, call: Call, output: str = "") -> None:
+    if call.job_id:  # A job has a message of its own.
+        return
     turn = tx.db.get_one(Turn, call.turn_id)
     made, call.output = of_turn(tx, turn), output
     if plan := call.evidence.get("plan"):  # One message shows a whole plan, with the plan's own line last.
@@ -152,6 +162,7 @@ def words_slot(call_id: str) -> str:
 
 
 def of_turn(tx: Tx, turn: Turn) -> list[Call]:
+    """Return the turn's calls, without those that were replaced or that belong to a job."""
     return tx.all(_OF_TURN, turn=turn.id) if turn.steps else []
 
 

@@ -314,6 +314,7 @@ class Failure:
 class Notice:
     text: str
     block: str = ""  # This is shown below the text in fixed width.
+    interim: bool = False  # It only updates progress, so a host that cannot edit leaves it out.
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,9 @@ class ChannelSettings(PolicySettings):
 class Limits(Table):
     steps: int = Field(default=25, gt=0)
     turn_time: Duration = timedelta(minutes=30)
+    job_time: Duration = timedelta(hours=4)  # This limits one background job or watch.
+    jobs: int = Field(default=10, ge=0)  # A channel may have this many jobs and watches at once.
+    job_turns: int = Field(default=10, ge=0)  # Their results may start this many turns in a row.
     message_chars: int = Field(default=100_000, gt=0)
     file_mb: float = Field(default=20, gt=0)
     body_mb: float = Field(default=1, gt=0)
@@ -213,6 +216,7 @@ class ActionSettings(Table):
     env: dict[str, SecretStr] = {}
     timeout: Duration | None = None  # If unset, the channel's workspace.timeout applies.
     stop_grace: Duration | None = None  # If unset, `workspace.stop_grace` applies.
+    background: bool = False
     queue: str | None = None  # If set, this queue's workers run the action instead of the bot.
 
     @property

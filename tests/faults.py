@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 
 from sqlalchemy import Engine, event
@@ -25,6 +26,25 @@ def freeze_once_a_call_is_started():
         if starting:
             starting = False
             os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def die_after_a_change_to_a_call_or_job(commits):
+    """Count only the commits that move a call or change a job, and die just after that many."""
+    changed = False
+
+    @event.listens_for(Engine, "before_cursor_execute")
+    def note(connection, cursor, statement, *rest):
+        nonlocal changed
+        changed = changed or bool(
+            re.match(r'(INSERT INTO|UPDATE) "?(call"? SET state|background_job)', statement)
+        )
+
+    @event.listens_for(Session, "after_commit")
+    def count(session):
+        nonlocal changed, commits
+        commits, changed = commits - changed, False
+        if not commits:
+            os.kill(os.getpid(), signal.SIGKILL)
 
 
 class CommitCutter:

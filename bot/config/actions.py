@@ -27,6 +27,10 @@ def check_actions(draft: Draft, settings: Settings, home: Path, on_worker: bool 
         # Procrastinate puts the queue's name in a NOTIFY channel's name, which must be short.
         if action.queue is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", action.queue):
             draft.fault((*key, "queue"), "name it with a letter or digit, then up to 39 of those, - or _")
+        if action.background and action.queue:
+            draft.fault((*key, "background"), "a worker cannot run a background job; remove this or queue")
+        elif action.background and action.timeout and action.timeout > settings.limits.job_time:
+            draft.fault((*key, "timeout"), "it is longer than limits.job_time; lower it, or raise that")
         here = on_worker or not action.queue
         for param in action.params:
             _check_param(draft, (*key, "params", param), action)

@@ -65,6 +65,8 @@ class Presenter:
                 card = wording.stopped(event)
             case Failure():
                 card = wording.failure(event)
+            case Notice(interim=True) if replaces and not traits.can_edit:
+                return []
             case Notice():
                 card = wording.notice(event)
             case _:

@@ -86,6 +86,8 @@ class Screen:
                 yield self.say(wording.stopped(event))
             case Failure():
                 yield self.say(wording.failure(event))
+            case Notice(interim=True):
+                pass
             case Notice():
                 yield self.say(wording.notice(event))
             case _:

@@ -8,9 +8,11 @@ from runtime import calls
 from runtime.conversations.turn_queue import MAY_HAVE_RUN
 from runtime.execution.decisions import CallFacts
 from runtime.execution.preparation import Executor, PreparedCall, executor_of
+from runtime.policy.contract import Subject
 from runtime.protocol import CallState
 from runtime.store.tables import Call, Conversation, Turn
 from runtime.store.transactions import Tx, param
+from runtime.tools.builtin.watch import Watch
 from runtime.tools.contract import Args, Tool
 
 _LAST_RUN = (
@@ -27,20 +29,24 @@ _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("st
 
 def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts:
     subcall = prepared.subcall
+    is_new = not call.job_id  # A watch exists to repeat its command, so a run that was cut short is no bar.
     return CallFacts(
         subjects=subcall.subjects if subcall else (prepared.subject,),
         digest=call.digest,
         fingerprints=prepared.fingerprints,
-        might_be=subcall.might_be if subcall else prepared.might_be,
+        might_be=subcall.might_be
+        if subcall
+        else prepared.might_be or _own_subject(prepared.tool, prepared.args),
         opaque=bool(subcall and subcall.opaque),
         sandbox_missing=prepared.workspace.sandbox_missing,
         holds_secrets=bool(call.seals),
         lasting=prepared.executor is Executor.TRANSACTION,
         changed=bool(call.changed),
         written_as_text=call.evidence.get("written_as_text", False),
-        unknown_last_time=_unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
-        unknown_in_turn=bool(digests_in_state(tx, turn, CallState.UNKNOWN)),
-        plan_halted=any(
+        unknown_last_time=is_new and _unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
+        unknown_in_turn=is_new and bool(digests_in_state(tx, turn, CallState.UNKNOWN)),
+        plan_halted=is_new
+        and any(
             each.state == CallState.UNKNOWN and "plan" in each.evidence for each in calls.of_turn(tx, turn)
         ),
         unattended=turn.unattended,
@@ -56,10 +62,22 @@ def of_new_request(tx: Tx, channel: str, tool: Tool, args: Args) -> CallFacts:
     return CallFacts(
         subjects=(tool.subject(args, workspace),),
         digest=digest,
+        might_be=_own_subject(tool, args),
         sandbox_missing=workspace.sandbox_missing,
         lasting=executor_of(tool) is Executor.TRANSACTION,
         unknown_last_time=_unknown_last_time(tx, channel, digest),
     )
+
+
+def _own_subject(tool: Tool, args: Args) -> tuple[Subject, ...]:
+    """A watch is judged as its shell call, but a deny or ask rule for `watch` itself applies too."""
+    return (Subject(tool.spec.name, tool.risk, pairs=args),) if isinstance(tool, Watch) else ()
+
+
+def was_denied(tx: Tx, turn: Turn, call: Call) -> bool:
+    """Whether people denied exactly this call in this turn. They may still want it in the background."""
+    same = select(Call.id).filter_by(turn_id=turn.id, digest=call.digest, args=call.args)
+    return tx.first(same.filter_by(state=CallState.DENIED)) is not None
 
 
 def digests_in_state(tx: Tx, turn: Turn, state: CallState) -> set[str]:

@@ -22,6 +22,7 @@ from runtime.protocol import CallState
 from runtime.store.tables import Approval, ApprovalRequirements, Call, EndReason, Evidence, Grant, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
+from runtime.util.durations import format_duration
 
 S = CallState
 _PLAN_KEYS = ("plan", "plan_step", "plan_label", "undo", "undoes_turn")
@@ -71,10 +72,12 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return refuse(tx, call, prepared.problem)
     if call.state == S.PROPOSED:
         call.witnesses = prepared.fingerprints
-        if call.digest in call_facts.digests_in_state(tx, turn, S.DENIED):
+        if not call.job_id and call_facts.was_denied(tx, turn, call):
             return refuse(tx, call, "It was already denied in this turn.")
-        if effect == "ask":
+        if effect == "ask" and not call.job_id:
             return _ask(tx, call, prepared, decision)
+        if effect == "ask" and (refusal := _use_approval_of_watch(tx, call, prepared, decision)):
+            return refuse(tx, call, refusal)
         calls.move(tx, call, S.CLEARED)
     elif changed := _changed_fingerprints(call, prepared) or lapsed(
         tx, call, decision.requirements, decision.verdict
@@ -85,6 +88,17 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return Next.QUEUE
     calls.move(tx, call, S.STARTED)
     return Next.RUN
+
+
+def _use_approval_of_watch(tx: Tx, run: Call, prepared: PreparedCall, decision: PolicyDecision) -> str:
+    """Let a watch's approval stand for one of its runs. If it cannot, return why."""
+    watch = tx.db.get_one(Call, run.parent_id)
+    if "cleared_by" not in watch.evidence:
+        return f"It needs approval now: {decision.verdict.why}"
+    if changed := _changed_fingerprints(watch, prepared) or lapsed(tx, watch, decision.requirements):
+        return f"Changed since it was approved: {', '.join(changed)}."
+    run.evidence = run.evidence | {"approved_with": watch.id, "cleared_by": watch.evidence["cleared_by"]}
+    return ""
 
 
 def record_verdict(tx: Tx, call: Call, verdict: Verdict, applied: list[Grant]) -> None:
@@ -206,6 +220,10 @@ def _ask(tx: Tx, call: Call, prepared: PreparedCall, decision: PolicyDecision) -
         prepared.dry_run_output
         and f"\n\nIts preview printed:\n{tx.app.secrets.mask(prepared.dry_run_output)}"
     )
+    if job := prepared.job:
+        how = f", every {format_duration(job.every)} until it succeeds" if job.every else ""
+        terms = f"It runs in the background{how}, for up to {format_duration(job.timeout)}."
+        return ask(tx, call, decision.requirements, shown, f"{decision.verdict.why} {terms}")
     return ask(tx, call, decision.requirements, shown, decision.verdict.why, decision.can_remember)
 
 

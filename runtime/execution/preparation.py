@@ -11,7 +11,18 @@ from runtime.policy.contract import Subject
 from runtime.secrets import PLACEHOLDER, MissingSecret
 from runtime.store.tables import Call
 from runtime.tools.actions.tool import Queued
-from runtime.tools.contract import Action, Args, BadCall, Preview, Remote, SubcallRequest, Tool, Workspace
+from runtime.tools.contract import (
+    Action,
+    Args,
+    Background,
+    BadCall,
+    JobRequest,
+    Preview,
+    Remote,
+    SubcallRequest,
+    Tool,
+    Workspace,
+)
 from runtime.tools.waiting import in_thread
 
 
@@ -22,6 +33,7 @@ class Executor(Enum):
     TRANSACTION = auto()  # It only changes rows, so it runs in the transaction that starts it.
     WORKER = auto()
     PLAN = auto()  # It is a plan, whose steps are calls of their own.
+    BACKGROUND = auto()  # It runs in this process as a job, and its turn does not wait for it.
 
 
 def executor_of(tool: Tool) -> Executor:
@@ -54,6 +66,7 @@ class PreparedCall:
     problem: str = ""  # This says why the call could only fail. It is reported unless policy denies the call.
     unclaimed: bool = False  # The call runs on a worker, and none is ready for it yet.
     might_be: tuple[Subject, ...] = ()  # Only deny and ask rules see these.
+    job: JobRequest | None = None  # This is set if the call runs in the background.
     subcall: SubcallRequest | None = None  # This is set for a subcall, and `tool` is then its parent's.
     app: AppContext | None = field(default=None, repr=False)  # Its tool and workspace came from this.
 
@@ -82,6 +95,9 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
         return error
     action, remote = tool if isinstance(tool, Action) else None, isinstance(tool, Remote) and tool.remote
     prepared = PreparedCall(tool, args, workspace, subject, executor_of(tool), action, remote, app=app)
+    if isinstance(tool, Background) and (job := tool.job(args)):
+        job = replace(job, timeout=min(job.timeout, app.settings.limits.job_time))
+        prepared = replace(prepared, executor=Executor.BACKGROUND, job=job)
     try:
         return _previewed(app, prepared, await tool.preview(args, workspace))
     except BadCall as error:
@@ -112,7 +128,8 @@ def _refuse_placeholders(arguments: str) -> None:
 def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> PreparedCall:
     tool, workspace = prepared.tool, prepared.workspace
     fingerprints = {app.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
-    fingerprints["the tool's definition"] = chain.digest([dict(tool.spec.schema), tool.risk])
+    schema = getattr(tool, "fingerprinted_schema", tool.spec.schema)
+    fingerprints["the tool's definition"] = chain.digest([dict(schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
     fingerprints["the workspace's settings"] = chain.digest(repr(reach))
     shown, output = app.secrets.mask_call(preview.text), None if prepared.action else ""

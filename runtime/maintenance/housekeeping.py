@@ -10,12 +10,15 @@ from sqlmodel import col, delete, func, select
 
 from runtime.approvals import grants, prompts
 from runtime.audit import audit_log
+from runtime.background import jobs
 from runtime.conversations import outbox
 from runtime.protocol import DeliveryPort, Notice, Place
 from runtime.store.store import Store
 from runtime.store.tables import (
     Approval,
+    BackgroundJob,
     Bubble,
+    Call,
     ConsoleToken,
     Grant,
     Inbox,
@@ -86,6 +89,7 @@ def _sweep(tx: Tx, delivery_port: DeliveryPort) -> set[str]:
     """Act on prompts and grants that are due, and return the accounts whose schedules are."""
     prompts.come_due(tx, delivery_port.listening_since, _AT_ONCE)
     grants.lapse(tx)
+    jobs.come_due(tx)
     timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host)
     for due, host in timed:
         if soonest := tx.one(select(func.min(due)).where(col(host).in_(tx.app.hosts))):
@@ -110,7 +114,8 @@ def _prune(tx: Tx) -> None:
     """Delete old rows. Steps, calls and prompts go with their turn. The audit log is never pruned."""
     keep = tx.app.settings.storage.keep
     old, older = tx.now - keep, tx.now - max(keep, _KEEP_AT_LEAST)
-    tx.db.exec(delete(Turn).where(col(Turn.ended_at) < old))
+    with_jobs = select(Call.turn_id).join(BackgroundJob).filter_by(ended_at=None)
+    tx.db.exec(delete(Turn).where(col(Turn.ended_at) < old, col(Turn.id).not_in(with_jobs)))
     # A prompt may stay open for longer than `keep`, and its bubbles are needed to close it.
     unfinished = select(Turn.id).where(Turn.id == Outgoing.turn_id, col(Turn.ended_at).is_(None)).exists()
     tx.db.exec(delete(Outgoing).filter_by(pending=False).where(col(Outgoing.created_at) < old, ~unfinished))

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlmodel import col, select
 
 from runtime.audit import audit_log
+from runtime.background import jobs, records
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Notice
 from runtime.store import continuity
@@ -46,6 +47,8 @@ def stop_unfinished(tx: Tx, why: str = "`sayso db restored` was run") -> int:
             turn_queue.drop(tx, turn)
         else:
             next_step.end(tx, turn, EndReason.RESTORED)
+    for job in tx.all(records.OPEN):
+        jobs.stop(tx, job, "a restore")
     return len(unfinished)
 
 

@@ -61,6 +61,8 @@ async def prepare_steps(
 def _why_not_a_step(app: AppContext, prepared: PreparedCall) -> str:
     if prepared.executor is Executor.PLAN or isinstance(prepared.tool, AskUser):
         return "A step cannot be a plan or a question."
+    if prepared.job:
+        return "A step cannot be a background job or a watch, because the next step must wait for its result."
     if prepared.tool.spec.name in app.settings.agents:
         return "A step cannot be a coding agent's task, because the prompt could not show what that will do."
     return ""

@@ -10,6 +10,9 @@ from runtime.approvals import grants, prompts, votes
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
 from runtime.audit import audit_log
+from runtime.background import jobs, results
+from runtime.background import messages as job_messages
+from runtime.background import records as job_records
 from runtime.conversations import memory, outbox, turn_queue
 from runtime.execution import call_facts, chat_policy_changes, decisions
 from runtime.mcp import sign_ins
@@ -183,16 +186,32 @@ class ConversationService:
     def forget(self) -> None:
         self._submit(TurnKind.NEW)
 
+    def list_jobs(self) -> list[str]:
+        running = job_records.open_in(self._members_only(), self.place.channel)
+        return [job_messages.listing(self._tx, job) for job in running]
+
+    def stop_jobs(self, numbers: Container[int] | None = None) -> dict[int, str]:
+        """Stop these jobs of the channel or, with None, all of this conversation's. Return names by id."""
+        tx, stopped = self._members_only(), {}
+        here = tx.conversation(self.place)
+        for job in job_records.open_in(tx, here.channel):
+            is_here = job_records.origin(tx, job)[1].conversation_id == here.id
+            if is_here if numbers is None else job.id in numbers:
+                jobs.stop(tx, job, self.sender)
+                stopped[job.id] = job_messages.name(job)
+        return stopped
+
     def stop(self) -> tuple[bool, int]:
         """Return whether a turn was stopped, and how many of the sender's waiting requests were dropped."""
         conversation = self._members_only().conversation(self.place)
+        dropped_results = results.drop_queued(self._tx, conversation)
         own = [turn for turn in turn_queue.queued(self._tx, conversation) if turn.person == self.person]
         for waiting in own:
             turn_queue.drop(self._tx, waiting)
         if turn := self.status().turn:
             audit_log.record(self._tx, "turn.stopped", self.place.channel, turn=turn.id, by=self._identity())
             next_step.stop(self._tx, turn, self.sender.name)
-        return turn is not None, len(own)
+        return turn is not None, len(own) + dropped_results
 
     def status(self) -> Status:
         app, conversation = self._members_only().app, self._tx.conversation(self.place)

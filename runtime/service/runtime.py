@@ -14,6 +14,8 @@ from runtime.app_context import AppContext, Servers
 from runtime.approvals import prompts, votes
 from runtime.approvals.satisfiable import check_satisfiable
 from runtime.audit import chain
+from runtime.background import jobs
+from runtime.background.runner import JobRunner
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
 from runtime.execution.plan_tool import PlanTool
@@ -127,6 +129,7 @@ class Runtime:
         self.outbox = StoredOutbox(self.store)
         self.models = models
         self.runner = Runner(self.store, models, delivery_port)
+        self.job_runner = JobRunner(self.store, self.runner.calls.changes)
         self.housekeeper = Housekeeper(self.store, delivery_port)
         self.queries = Queries(self.store)
         self.console_sessions = console_tokens.ConsoleSessions(self.store)
@@ -191,13 +194,15 @@ class Runtime:
     async def drain(self, grace: float) -> None:
         """Let running work finish for `grace` seconds, end the rest, and say so."""
         await self.housekeeper.close()
-        await self.runner.drain(grace)
+        await asyncio.gather(self.runner.drain(grace), self.job_runner.drain(grace))
         await self.store.run(next_step.recover, crashed=False)
+        await self.store.run(jobs.recover)
 
     def _committed(self, effects: Effects) -> None:
         if effects.audit_head:
             self._storage.note(*effects.audit_head)
         self.runner.apply(effects)
+        self.job_runner.apply(effects)
         if self._servers:
             self._servers.committed(effects)
         for watcher in self.watchers:
@@ -220,6 +225,7 @@ def _resume(tx: Tx, storage: Continuity) -> None:
     restoring.accept(tx, storage)
     channel_moves.finish_moving_files(tx)
     next_step.recover(tx, crashed=True)
+    jobs.recover(tx)
     tx.effects.posted |= outbox.waiting_places(tx)
 
 

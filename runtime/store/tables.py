@@ -216,6 +216,7 @@ class Evidence(TypedDict, total=False):
     cleared_by: list[str] | str  # These are the approvers' accounts, or "silence" after a veto window.
     queue: str  # This is set once the call has been offered to workers.
     worker: str
+    job: int  # A call that became a job has its id, and so does each run of a watch.
     files_changed: list[str]
     snapshot: str  # The snapshot store keeps the call's changes to files under this digest.
     undoes_turn: int  # A call that `!undo` made has the id of the turn that it takes back.
@@ -233,6 +234,7 @@ class Call(SQLModel, table=True):
     parent_id: str = ""  # A subcall names the call that asked for it, and shares its step and position.
     part: int = 0  # A subcall has its number here, counting from 1.
     memo: str = ""  # The tool saved this for its next call in this conversation.
+    job_id: int = 0  # If it is set, the call belongs to this job, and its turn goes on without it.
     provider_id: str
     tool: str
     args: str  # This is JSON, with secrets masked.
@@ -253,6 +255,30 @@ class Call(SQLModel, table=True):
     witnesses: dict[str, str] = _json(dict[str, str], default={})
     evidence: Evidence = _json(Evidence, default={})  # Each audit entry of the call repeats this.
     moved_at: datetime
+
+
+class BackgroundJob(SQLModel, table=True):
+    """A call that goes on after its turn: a command, or a watch that repeats one."""
+
+    __tablename__ = "background_job"
+    __table_args__ = (_NEVER_REUSE_IDS,)
+
+    id: int = _serial()
+    call_id: str = Field(foreign_key="call.id", ondelete="CASCADE", index=True)
+    every: float = 0  # A watch pauses for this many seconds between runs. Any other job has 0.
+    runs: int = 0
+    output: str = ""  # This is the end of the latest output.
+    stopped_by: str = ""
+    result_turn: int = 0  # This turn gives the model the result.
+    started_at: datetime
+    shown_at: datetime  # The job's message was last updated then.
+    deadline: datetime
+    due_at: datetime | None = None  # A watch's next run is due then.
+    ended_at: datetime | None = Field(default=None, index=True)
+
+    @property
+    def pause(self) -> timedelta:
+        return timedelta(seconds=self.every)
 
 
 class WorkerJob(SQLModel, table=True):

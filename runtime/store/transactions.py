@@ -33,6 +33,9 @@ class Effects:
     runnable: set[int] = field(default_factory=set)  # These conversations may have work to do.
     stopped: list[Turn] = field(default_factory=list)
     stopped_again: list[Turn] = field(default_factory=list)
+    # These jobs may have work to do. One that has just started comes with its prepared call.
+    jobs: dict[int, Any] = field(default_factory=dict)
+    stopped_jobs: list[int] = field(default_factory=list)
     taken: list[tuple[Place, Ref]] = field(default_factory=list)
     posted: set[Place] = field(default_factory=set)
     answers: dict[str, str | None] = field(default_factory=dict)  # These answer running calls, by call id.

@@ -17,19 +17,18 @@ NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 @dataclass(frozen=True)
 class Param:
     description: str
-    default: str | int | None = None  # With None it is required. With a number it takes a whole number.
+    default: str | int | None = None  # With None it is required. Its type is the parameter's type.
 
     @property
-    def is_number(self) -> bool:
-        return isinstance(self.default, int)
+    def kind(self) -> str:
+        return {bool: "boolean", int: "integer"}.get(type(self.default), "string")
 
 
 class Signature:
     def __init__(self, name: str, description: str, /, **params: Param) -> None:
         self._params = params
         properties = {
-            key: {"type": "integer" if param.is_number else "string", "description": param.description}
-            for key, param in params.items()
+            key: {"type": param.kind, "description": param.description} for key, param in params.items()
         }
         required = [key for key, param in params.items() if param.default is None]
         schema = {"type": "object", "properties": properties, "required": required}
@@ -42,7 +41,10 @@ class Signature:
             value = param.default if given.get(key) is None else given[key]
             if value is None:
                 raise BadCall(f"'{key}' is missing. {takes(self.spec.name, self._params)}")
-            if param.is_number:
+            if param.kind == "boolean":
+                if not isinstance(value, bool):
+                    raise BadCall(f"'{key}' must be true or false.")
+            elif param.kind == "integer":
                 if type(value) is not int or value < 0:
                     raise BadCall(f"'{key}' must be a whole number, 0 or more.")
             elif not isinstance(value, str):

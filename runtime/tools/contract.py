@@ -76,6 +76,14 @@ class SubcallRequest:
     opaque: bool = False  # Rules cannot see all that the subcall does.
 
 
+@dataclass(frozen=True)
+class JobRequest:
+    """Says how a call runs in the background."""
+
+    timeout: timedelta = timedelta.max  # `limits.job_time` applies too.
+    every: timedelta | None = None  # If it is set, the call repeats after this pause until it succeeds.
+
+
 class Live(Protocol):
     """Lets a running call show progress and ask questions in the chat."""
 
@@ -137,6 +145,14 @@ class Remote(Protocol):
     """Marks a tool whose work may go on elsewhere after a stop, so a stopped write is `unknown`."""
 
     remote: bool
+
+
+@runtime_checkable
+class Background(Protocol):
+    """Marks a tool whose calls may go on as jobs after their turn."""
+
+    def job(self, args: Args) -> JobRequest | None:
+        """Return None if this call runs within its turn."""
 
 
 @runtime_checkable

@@ -10,6 +10,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from runtime.approvals import grants
+from runtime.background import results
 from runtime.conversations import memory
 from runtime.model.context_blocks import defused
 from runtime.policy.contract import Policy, Rule
@@ -59,7 +60,8 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
         "paths": paths,
         "network": _network(workspace),
         "limits": f"A command is stopped after {format_duration(workspace.timeout)}. A turn has at most "
-        f"{limits.steps} steps and {format_duration(limits.turn_time)} of work.",
+        f"{limits.steps} steps and {format_duration(limits.turn_time)} of work. "
+        f"A background job or a watch can take up to {format_duration(limits.job_time)}.",
         "model": model.instructions if model else "",
         "channel": settings.channel(channel).instructions,
         "notes": "\n".join([_NOTES, *notes]) if notes else "",
@@ -79,6 +81,7 @@ def request_facts(tx: Tx, turn: Turn) -> dict[str, str]:
         "alerts": f"This thread's alerts, as data: {json.dumps(standing, ensure_ascii=False)}"
         if standing
         else "",
+        "jobs": results.facts(tx, turn.conversation_id),
         "number": _NO_PROMPT if turn.text.strip() in ("1", "2", "3") else "",
     }
     return {name: tx.app.secrets.mask(text) for name, text in facts.items() if text}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from runtime import calls
+from runtime.background import jobs
 from runtime.execution import decisions, gate, outcomes, preparation, subcalls
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
@@ -31,7 +32,7 @@ class CallRunner:
     def __init__(self, store: Store, delivery_port: DeliveryPort, stops: Stops, workers: JobMonitor) -> None:
         self._store, self._delivery_port, self._stops, self._workers = store, delivery_port, stops, workers
         self._running: dict[str, CallProgress] = {}  # The key is the call's id.
-        self._changes = ChangeTracker()
+        self.changes = ChangeTracker()
 
     @property
     def asking(self) -> int:
@@ -58,6 +59,8 @@ class CallRunner:
                 return lambda tx: _run_in_transaction(tx, work.call.id, prepared)
             case Executor.WORKER:
                 await self._workers.admit(work.call.id, prepared)
+            case Executor.BACKGROUND:
+                await self._pass_gate(work, prepared)
             case Executor.PROCESS:
                 if await self._pass_gate(work, prepared) is Next.RUN:
                     return await self._run(work, prepared)
@@ -86,7 +89,7 @@ class CallRunner:
         )
         self._running[work.call.id] = progress
         reporting, began = asyncio.create_task(progress.report()), time.monotonic()
-        tracked = self._changes.track(self._store.app, prepared)
+        tracked = self.changes.track(self._store.app, prepared)
         try:
             running = tracked.run(
                 lambda: prepared.tool.run(prepared.args, prepared.workspace, work.call.id, progress)
@@ -144,6 +147,8 @@ def _with_whole_output(result: Result, workspace: Workspace) -> Result:
 
 
 def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
+    if prepared.job:
+        return jobs.admit(tx, call_id, prepared)
     step = gate.admit(tx, call_id, prepared)
     if step is Next.RUN:
         calls.show(tx, tx.db.get_one(Call, call_id))

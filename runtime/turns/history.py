@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Row
 from sqlmodel import case, col, select
 
+from runtime.background.messages import started_result
 from runtime.conversations import memory
 from runtime.model.contract import Exchange, Image, PastCall, PastStep, Proposal, Summary
 from runtime.model.window import MOST_TURNS
@@ -37,7 +38,7 @@ _TURNS = (
 )
 _CALLS = (
     select(Call.turn_id, Call.step, Call.id, Call.provider_id)
-    .add_columns(*map(col, (Call.tool, Call.args, Call.state, Call.result)))
+    .add_columns(*map(col, (Call.tool, Call.args, Call.state, Call.result, Call.job_id)))
     .filter_by(replaced=False, parent_id="")
     .join(Turn)
     .where(*_PAST)
@@ -97,7 +98,9 @@ def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
     made: dict[tuple[int, int], list[PastCall]] = defaultdict(list)
     for call in tx.run(_CALLS, **past):
         proposal = Proposal(call.provider_id, call.tool, call.args)
-        made[call.turn_id, call.step].append(PastCall(call.id, proposal, CallState(call.state), call.result))
+        state = CallState.OK if call.job_id else CallState(call.state)
+        result = started_result(call.job_id) if call.job_id else call.result
+        made[call.turn_id, call.step].append(PastCall(call.id, proposal, state, result))
     steps: dict[int, list[PastStep]] = defaultdict(list)
     step_rows = tx.run(_STEPS, **past).all()
     for step in step_rows:

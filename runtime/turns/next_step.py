@@ -11,6 +11,7 @@ from sqlmodel import col, or_, select
 
 from runtime import calls
 from runtime.approvals import grants, prompts
+from runtime.background import records as job_records
 from runtime.conversations import outbox, quotes, turn_queue, turn_state
 from runtime.execution import chat_policy_changes, gate, outcomes
 from runtime.model import stored_responses
@@ -300,6 +301,7 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
     if turn.stopped_by:
         made = [call for call in calls.of_turn(tx, turn) if call.evidence.get("plan") != call.id]
         ran = tuple(calls.status(call) for call in made if call.state in calls.RAN)
+        ran += tuple(map(calls.status, job_records.calls_of(tx, turn)))
         outbox.post(tx, turn, Stopped(turn.stopped_by, ran))
     if failure:
         outbox.post(tx, turn, failure)

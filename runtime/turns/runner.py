@@ -44,12 +44,12 @@ class Runner:
         self._draining = False
         self.workers = JobMonitor(store)
         self._stops = Stops(store)
-        self._calls = CallRunner(store, delivery_port, self._stops, self.workers)
+        self.calls = CallRunner(store, delivery_port, self._stops, self.workers)
         self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
 
     @property
     def busy(self) -> bool:
-        return self.workers.busy or len(self._tasks) > self._calls.asking
+        return self.workers.busy or len(self._tasks) > self.calls.asking
 
     def apply(self, effects: Effects) -> None:
         for conversation in effects.runnable:
@@ -58,7 +58,7 @@ class Runner:
                 self._stops.open(conversation)
                 self._tasks[conversation] = asyncio.create_task(self._drive(conversation))
         self._stops.apply(effects)
-        self._calls.apply(effects)
+        self.calls.apply(effects)
 
     async def drain(self, grace: float) -> None:
         self._draining = True
@@ -94,9 +94,9 @@ class Runner:
                 case AskModel():
                     record = await self._ask_model(work)
                 case RunCall():
-                    record = await self._calls.advance(work)
+                    record = await self.calls.advance(work)
                 case Verify():
-                    record = await self._calls.verify(work)
+                    record = await self.calls.verify(work)
                 case _:
                     assert_never(work)
 

@@ -41,7 +41,10 @@ FAULTS = [
     ('[mcp.files]\nurl = "http://a"\nenv.A = "b"', "files.env", "use headers"),
     (SERVER.replace("files", "a__b"), "mcp.a__b", "single inner _"),
     (ACTION.replace("go", '"a.b"'), '"a.b"', "letters"),
-    *((ACTION.replace("go", name), name, "built in") for name in ("send_file", "remember", "policy")),
+    *(
+        (ACTION.replace("go", name), name, "built in")
+        for name in ("send_file", "remember", "policy", "watch")
+    ),
     (SERVER + ACTION.replace("go", "files__x"), "files__x", "[mcp.files]"),
     ('schedules.timezone = "Europe/Berln"', "timezone", '"Europe/Berlin"'),
     (ACTION + 'channels = ["#ops"]', "channels[0]", "channel id"),

@@ -7,9 +7,11 @@ from runtime.protocol import Choice, Notice
 from runtime.service.base import NotMember, Refused
 from runtime.service.commands.typed_text import as_typed
 from runtime.service.conversation import ConversationService
+from runtime.util.text import list_in_words
 
 # People put commands in code formatting, which bash would read as a substitution.
 _AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
+_JOB_IDS = re.compile(r"(?:(?:jobs?|watch|id|and|[\s#,])*+\d{1,18}+){1,10}[.!\s]*", re.IGNORECASE)
 
 
 def unformat(text: str) -> str:
@@ -80,11 +82,32 @@ def _decide(choice: Choice, service: ConversationService, text: str) -> None:
         raise NotMember
 
 
-def stop(service: ConversationService, _: str) -> None:
+def jobs(service: ConversationService, _: str) -> None:
+    if lines := service.list_jobs():
+        service.reply(Notice("Running in this channel. To end one, send !stop ID", "\n".join(lines)))
+    else:
+        service.reply(Notice("No job or watch is running in this channel."))
+
+
+def _stop_jobs(service: ConversationService, numbers: set[int] | None) -> bool:
+    stopped = service.stop_jobs(numbers)
+    if stopped:
+        names = list_in_words([name.lower() for name in stopped.values()], "and")
+        service.reply(Notice(f"Stopping {names}. What has run so far may have taken effect."))
+    for number in sorted((numbers or set()) - stopped.keys()):
+        service.reply(Notice(f"No job or watch {number} is running in this channel. !jobs lists them."))
+    return bool(stopped)
+
+
+def stop(service: ConversationService, text: str) -> None:
+    if _JOB_IDS.fullmatch(unformat(text)):
+        _stop_jobs(service, set(map(int, re.findall(r"\d+", text))))
+        return
+    had_jobs = _stop_jobs(service, None)
     stopping, dropped = service.stop()
     if dropped:
         service.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
-    elif not stopping:
+    elif not (stopping or had_jobs):
         service.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
 
 

@@ -16,7 +16,7 @@ from runtime.settings import ActionSettings, Value
 from runtime.tools.actions import argv, params
 from runtime.tools.actions.programs import named_files
 from runtime.tools.arguments import read_object, refuse_unknown, takes
-from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Tool, Workspace
+from runtime.tools.contract import Args, BadCall, JobRequest, Live, Preview, Result, Tool, Workspace
 from runtime.tools.credentials.files import named_in
 from runtime.tools.process.command import ending, not_started, run_command
 from runtime.tools.process.launch import run_process
@@ -46,7 +46,10 @@ class Runbook:
             "properties": {key: params.schema(param) for key, param in action.params.items()},
             "required": [key for key, param in action.params.items() if param.default is None],
         }
-        self.spec = ToolSpec(name, action.description or f"Run the {name} runbook.", schema)
+        description = action.description or f"Run the {name} runbook."
+        if action.background:
+            description += " It runs in the background, and you get the result in a new turn."
+        self.spec = ToolSpec(name, description, schema)
 
     def parse(self, args: str) -> Args:
         values = self._values(read_object(args, self.spec.name, self._action.params))
@@ -56,6 +59,9 @@ class Runbook:
         # Fill every command now, so that a value which only `verify` cannot take is refused before any runs.
         self._argvs(values)
         return values
+
+    def job(self, args: Args) -> JobRequest | None:
+        return JobRequest(self._action.timeout or timedelta.max) if self._action.background else None
 
     def subject(self, args: Args, workspace: Workspace) -> Subject:
         refuse_unknown(args, self.spec.name, self._action.params)
@@ -169,6 +175,8 @@ class Runbook:
         whole = self._action.model_dump(mode="json", exclude={"description", "timeout", "stop_grace"}) | {
             "env": env
         }
+        if not self._action.background:  # Approvals from before this key existed must still match.
+            del whole["background"]
         text = json.dumps([folder, str(self._action.timeout), whole], sort_keys=True)
         return hashlib.sha256(self._secrets.own.mask(text).encode()).hexdigest()
 

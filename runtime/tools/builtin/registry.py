@@ -3,13 +3,14 @@
 from runtime.secrets import Secrets
 from runtime.tools.builtin.files import EditFile, ListFiles, ReadFile, SendFile, WriteFile
 from runtime.tools.builtin.shell import Shell
+from runtime.tools.builtin.watch import Watch
 from runtime.tools.contract import Tool
 
 UNDO_TOOL = "undo_files"  # Only `!undo` can call this tool.
 
 
 def builtin_tools(secrets: Secrets) -> list[Tool]:
-    return [kind(secrets) for kind in (Shell, ReadFile, ListFiles, WriteFile, EditFile, SendFile)]
+    return [kind(secrets) for kind in (Shell, ReadFile, ListFiles, WriteFile, EditFile, SendFile, Watch)]
 
 
 def builtin_names() -> list[str]:

@@ -2,12 +2,15 @@
 
 import os
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import timedelta
 
 from runtime.policy.contract import Risk, Subject
+from runtime.policy.reads import follows
 from runtime.policy.shell import plain_with_outputs
 from runtime.secrets import Secrets
 from runtime.tools.arguments import Param, Signature
-from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Workspace
+from runtime.tools.contract import Args, BadCall, JobRequest, Live, Preview, Result, Workspace
 from runtime.tools.credentials import values
 from runtime.tools.credentials.commands import files_read
 from runtime.tools.process.command import not_started, run_command
@@ -15,19 +18,29 @@ from runtime.tools.reach import locate
 from runtime.tools.waiting import in_thread
 from runtime.tools.workspace import sandbox, scanning
 from runtime.tools.workspace.fingerprints import file_fingerprints
+from runtime.util.durations import format_duration
 
+FOLLOW_FOR = timedelta(seconds=5)  # A read that would never end is given this long.
+_COMMAND = Param("The command line.")
 _LONGEST = 131_071  # Linux takes this many bytes in one argument.
 _SIGNATURE = Signature(
     "shell",
     "Run a bash command in the workspace and get its output. Each call is a fresh shell with no input and no "
     "terminal. Background processes end with the call, and only files in the workspace are sure to last.",
-    command=Param("The command line."),
+    command=_COMMAND,
+    background=Param(
+        "Set it for a command that may take longer than a few minutes. The call returns a job id at once, "
+        "and you get the result in a new turn.",
+        False,
+    ),
 )
 
 
 class Shell:
     risk: Risk = "write"
     main = "command"
+    # Stored approvals hold a digest of this schema, so it must stay as it is when an option is added.
+    fingerprinted_schema = Signature("shell", "", command=_COMMAND).spec.schema
 
     def __init__(self, secrets: Secrets) -> None:
         self.spec = _SIGNATURE.spec
@@ -43,6 +56,9 @@ class Shell:
             )
         return parsed
 
+    def job(self, args: Args) -> JobRequest | None:
+        return JobRequest() if args["background"] else None
+
     def subject(self, args: Args, workspace: Workspace) -> Subject:
         new_files = _new_files(args["command"], workspace)
         reads = files_read(args["command"], workspace)
@@ -56,6 +72,13 @@ class Shell:
         return Preview(args["command"], await in_thread(file_fingerprints, args["command"], workspace))
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
+        if args["background"] or not follows(args["command"]):
+            return await self.run_in_full(args, workspace, call_id, live)
+        briefly = replace(workspace, timeout=min(workspace.timeout, FOLLOW_FOR))
+        result = await self.run_in_full(args, briefly, call_id, live)
+        return _first_part(result, briefly.timeout) if result.timed_out else result
+
+    async def run_in_full(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
         stack = ExitStack()
         try:
             try:
@@ -94,3 +117,15 @@ def _new_files(command: str, workspace: Workspace) -> dict[str, tuple[str, str]]
             if is_inside and not os.path.lexists(path):
                 found[name] = (str(path), str(path.relative_to(workspace.folder)))
     return found
+
+
+def _first_part(result: Result, followed: timedelta) -> Result:
+    """Turn the timeout of a read that would never end into its output so far."""
+    note = f"followed for {format_duration(followed)}"
+    advice = (
+        f"[This would never end, so it was {note}. A pipe may have held output back: to search, leave out "
+        "the option that follows. To wait for something, call watch with a command that exits 0 once it has "
+        "happened. To let people follow it in the chat, set background.]"
+    )
+    text = result.text.replace(f"[{result.note}]", "").rstrip("\n")
+    return Result(True, f"{text}\n{advice}", note, result.changed, whole=result.whole)

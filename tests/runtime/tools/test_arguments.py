@@ -13,6 +13,7 @@ def test_each_tool_requires_its_documented_arguments(bench):
         "write_file": ("write", ["path", "content"]),
         "edit_file": ("write", ["path", "old", "new"]),
         "send_file": ("read", ["path"]),
+        "watch": ("write", ["command"]),
     }
 
 
