@@ -228,3 +228,19 @@ async def test_secrets_reach_no_chat_log_record_model_or_child(both):
     assert failed["layer"] == "model" and isinstance(failed["turn"], int)
     assert any(entry["layer"] == "host" and entry["level"] == "warning" for entry in entries)
     assert s.count(ASKS) == 1
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_second_stop_kills_a_sandboxed_command_that_outlasts_sigterm(telegram, bubblewrap):
+    s = telegram
+    s.config["policy"]["mode"] = "auto"
+    s.config["workspace"] = {"sandbox": "required", "stop_grace": "5m"}
+    await s.start()
+    await s.say("!sh sh -c \"trap 'touch asked' TERM; touch up; while :; do sleep 0.05; done\"; touch next")
+    await until((s.work / "up").exists)
+    await s.say("!stop")
+    await until((s.work / "asked").exists)
+    assert not s.count("Stopped by")
+    await s.say("!stop")
+    await s.sees("Stopped by")
+    assert not (s.work / "next").exists()
