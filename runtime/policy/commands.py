@@ -11,12 +11,18 @@ from runtime.policy.wrappers import Command, program
 
 # The first operand of these programs is a subcommand, so `git stash push` is not `git push`.
 _VERB_FIRST = {"git", "kubectl", "helm", "systemctl", "terraform"}
+# These programs accept their subcommands in any case.
+_ANY_CASE = {"az", "redis-cli", "mysqladmin"}
 _SYNONYMS = {
     "rm": ["-r -R --recursive", "-f --force"],
     "chmod": ["-R --recursive"],
     "chown": ["-R --recursive"],
     "git": ["-f --force", "-d --delete"],
-    "docker": ["-f --force", "-a --all", "-v --volume --volumes"],
+    "docker": ["-f --force", "-a --all", "-v --volume --volumes", "rm remove"],
+    "kubectl": ["exec rsh", "cp rsync"],
+    "systemctl": ["restart try-restart condrestart reload-or-restart try-reload-or-restart force-reload"],
+    "ceph": ["rm delete"],
+    "rbd": ["rm remove"],
     "helm": ["uninstall delete del un", "list ls", "history hist"],
     "curl": ["-X --request", "-d --data"],
     "sed": ["-i --in-place"],
@@ -56,8 +62,8 @@ def narrow(pattern: Command, words: list[str]) -> bool:
     )
 
 
-def _usual(pattern: Command) -> Command:
-    count, start = spellings.usual_start([word.text for word in pattern], spellings.SAME)
+def _usual(pattern: Command, table: dict[tuple[str, ...], list[str]] = spellings.SAME) -> Command:
+    count, start = spellings.usual_start([word.text for word in pattern], table)
     return (*map(quoted, start), *pattern[count:])
 
 
@@ -115,7 +121,9 @@ def _word_for_word(pattern: Command, words: list[str]) -> bool:
 
 def broad(pattern: Command, command: Command, *, globs: bool = False) -> bool:
     """With `globs`, return whether it could match once the shell has expanded the command's wildcards."""
-    usual = _usual(pattern)
+    usual = _usual(pattern, spellings.LIKELY)
+    if sum(word.bare != "*" for word in usual) == 1:  # `podman *` is about that program, and not docker.
+        usual = _usual(pattern)
     return _broad(pattern, command, globs) or (usual != pattern and _broad(usual, command, globs))
 
 
@@ -194,10 +202,11 @@ def _flag_and_value(word: Word) -> Sequence[Word]:
 def _kind_and_name(word: Word) -> Sequence[Word]:
     """Split `deploy/api` in two, so that it also matches `deployment api`."""
     kind, slash, _ = word.text.partition("/")
-    if not slash or len(spellings.kind_names(kind)) == 1:
+    if not slash or not re.fullmatch(r"[A-Za-z][\w.]*/[^/]+", word.text):
         return [word]
     name = Word(word.text[len(kind) + 1 :], word.bare[len(kind) + 1 :])
-    return [quoted(kind)] if name.bare == "*" else [quoted(kind), name]
+    short = quoted(kind.partition(".")[0])  # The API group may be left out.
+    return [short] if name.bare == "*" else [short, name]
 
 
 def _synonyms(name: str, text: str) -> list[str]:
@@ -207,6 +216,7 @@ def _synonyms(name: str, text: str) -> list[str]:
 
 def _has_flag(name: str, flag: Word, args: list[str]) -> bool:
     given = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
+    given += [arg.replace("_", "-") for arg in given]  # Kubernetes' tools and gcloud accept either.
     if _wild(flag):
         return any(_like(flag, arg) for arg in given)
 
@@ -226,7 +236,7 @@ def _verbs(args: list[str]) -> list[str]:
     """Return every word that may be the first operand, since we do not know which flags take a value."""
     found = []
     for before, arg in zip(["", *args], args, strict=False):
-        if not arg.startswith("-"):
+        if arg and not arg.startswith("-"):
             found.append(arg)
             if not before.startswith("-") or "=" in before:
                 break
@@ -239,13 +249,16 @@ def _has_operand(name: str, word: Word, args: list[str]) -> bool:
         if arg.startswith("-"):
             forms |= {arg.partition("=")[2], "" if arg.startswith("--") else arg[2:]} - {""}
     forms |= {posixpath.normpath(re.sub("^/+", "/", form)) for form in forms if form}
+    if name in ("kubectl", "helm"):  # The namespace may end a cluster of flags, as in `-itnprod`.
+        forms |= {found[1] for arg in args if (found := re.fullmatch(r"-[^-nolLcf]+n=?(.+)", arg))}
     if name == "kubectl":  # A kind may be written as secrets, Secret/db or pods,secrets.v1.
         kinds = {re.split("[./]", kind)[0].lower() for form in forms for kind in form.split(",")}
-        forms |= {
-            form.partition("/")[2] for form in forms if len(spellings.kind_names(form.split("/")[0])) > 1
-        }
-        forms |= {spelling for kind in kinds for spelling in (kind, kind + "s", kind.removesuffix("s"))}
-        forms |= {spelling for kind in kinds for spelling in spellings.kind_names(kind)}
+        forms |= {form.partition("/")[2] for form in forms if re.fullmatch(r"[\w.]+/[^/]+", form)}
+        forms |= {spelling for kind in kinds for spelling in spellings.likely_kind_names(kind)}
+    if name == "gcloud":
+        forms |= {form.replace("_", "-") for form in forms}
+    if name in _ANY_CASE:
+        forms, word = {form.lower() for form in forms}, Word(word.text.lower(), word.bare.lower())
     if name == "systemctl":
         forms |= {end for form in forms for end in (form.removesuffix(".service"), form + ".service")}
     if _wild(word):

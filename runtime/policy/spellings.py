@@ -28,7 +28,18 @@ _ALIKE = {
     "terraform": "tofu",
 }
 # These names usually mean the same. That is enough to deny a command, but not to allow one.
-_LIKELY = {"kubectl": "k, kubectl.exe", "terraform": "tf, terragrunt"}
+_LIKELY = {
+    "kubectl": "k, k0s kc",
+    "helm": "microk8s.helm",
+    "terraform": "tf, terragrunt",
+    "aws": "aws2",
+    "redis-cli": "valkey-cli",
+    "mysql": "mariadb",
+    "mysqladmin": "mariadb-admin",
+    "systemctl reboot": "reboot",
+    "systemctl poweroff": "poweroff",
+    "systemctl halt": "halt",
+}
 
 # Each line has the names of one kind of Kubernetes resource.
 _KINDS = """
@@ -96,6 +107,14 @@ def without_limiter(words: list[str]) -> list[str]:
 def kind_names(kind: str) -> list[str]:
     """Return every name of a kind of Kubernetes resource, or only this one if the kind is not known."""
     return _KIND_NAMES.get(kind.lower(), [kind])
+
+
+def likely_kind_names(kind: str) -> set[str]:
+    """Return the names that may mean this kind, guessing at plurals. That is enough to deny a command."""
+    if kind in ("project", "projects"):  # In OpenShift, a project is a namespace.
+        return {"project", "projects", *kind_names("namespace")}
+    singulars = (kind.removesuffix("s"), kind.removesuffix("es"), re.sub("ies$", "y", kind))
+    return {*kind_names(kind), *singulars, kind + "s", kind + "es", re.sub("y$", "ies", kind)}
 
 
 def of_operands(program: str, operands: list[str]) -> Iterator[list[str]]:

@@ -18,9 +18,10 @@ def _any_of(names: str) -> re.Pattern[str]:
 _WRAPPER = _any_of(
     r"""env sudo doas nohup timeout xargs command builtin exec nice ionice time watch setsid stdbuf chrt
     taskset strace ltrace busybox unbuffer caffeinate chronic fakeroot nsenter unshare setpriv prlimit pkexec
+    gosu su-exec run0 envdir numactl tini dumb-init proxychains4? torsocks arch
     systemd-run runuser flock chroot ssh sshpass parallel eval coproc ! \{ if then elif else do while until"""
 )
-_SKIPS_OPERAND = _any_of("flock chroot ssh taskset")  # A lock, a folder, a host or a mask comes first.
+_SKIPS_OPERAND = _any_of("flock chroot ssh taskset gosu su-exec envdir")  # A lock, host or user comes first.
 _REJOINS = _any_of("eval watch ssh parallel")  # These join their words and hand them to a shell.
 _SHELL = _any_of("r?bash sh dash ash zsh m?ksh fish t?csh su runuser script flock sg trap alias")
 _UNSEEN = _any_of(
@@ -31,7 +32,13 @@ _UNSEEN = _any_of(
     export declare typeset local readonly"""
 )
 _CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose")
-_HAS_KUBECTL = _any_of("k3s k0s microk8s minikube rancher tsh")
+# These find credentials or a version for one of the tools below, and then run it.
+_LAUNCHER = _any_of(
+    """k3s k0s microk8s minikube rancher tsh aws-vault saml2aws kubie direnv mise asdf doppler op chamber
+    cephadm"""
+)
+_LAUNCHED = _any_of("kubectl oc helm crictl terraform tofu aws az gcloud gh docker ceph rbd rados")
+_VERSIONED = re.compile(r"(kubectl|oc|helm|terraform|docker)([-_.]?v?\d[\d.]*)?(\.exe)?")
 _GIT_RUNNERS = {"foreach", "bisect", "filter-branch", "difftool", "mergetool"}
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
 # These flags are known to take no value. After any other, the next word may be a value or the command.
@@ -126,15 +133,7 @@ def _inner(command: Command) -> Iterator[str | Command]:
     texts = [word.text for word in args]
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
         return
-    count, usual = spellings.usual_start([name, *texts], spellings.LIKELY)
-    if count:
-        yield (*map(quoted, usual), *command[count:])
-    elif _HAS_KUBECTL.fullmatch(name) and "kubectl" in texts:  # Its own flags may come first.
-        yield tuple(word for word in args[texts.index("kubectl") :] if word.text != "--")
-    elif name == "service" and len(args) > 1:
-        yield (quoted("systemctl"), args[1], args[0])
-    elif name == "terraform" and "apply" in texts and any(re.match("--?destroy", text) for text in texts):
-        yield (command[0], quoted("destroy"), *(word for word in args if word.text != "apply"))
+    yield from _respelled(name.lower(), args)
     if _WRAPPER.fullmatch(name):
         for start in _starts(name, texts):
             yield " ".join(texts[start:]) if _REJOINS.fullmatch(name) else args[start:]
@@ -154,8 +153,40 @@ def _inner(command: Command) -> Iterator[str | Command]:
         elif name == "find" and before in ("-exec", "-execdir", "-ok", "-okdir"):
             ends = (end for end in range(at + 1, len(texts)) if texts[end] in (";", "+"))
             yield args[at : next(ends, len(texts))]
-        elif before == "--" and _CONTAINERS.fullmatch(name):
+        elif before == "--" and (_CONTAINERS.fullmatch(name) or _LAUNCHER.fullmatch(name)):
             yield args[at:]
+        elif name in ("az", "gcloud") and re.fullmatch("--command|--scripts|-c", before):
+            yield text
+        elif name in ("az", "gcloud") and re.match("--(command|scripts)=", text):
+            yield text.partition("=")[2]
+
+
+def _respelled(name: str, args: Command) -> Iterator[Command]:
+    """Yield the command in the more usual spellings of what it does, wherever its flags are."""
+    texts = [word.text for word in args]
+
+    def without(*dropped: str) -> Command:
+        return tuple(word for word in args if word.text not in dropped)
+
+    count, usual = spellings.usual_start([name, *texts], spellings.LIKELY)
+    if count:
+        yield (*map(quoted, usual), *args[count - 1 :])
+    elif (versioned := _VERSIONED.fullmatch(name)) and versioned[1] != name:
+        yield (quoted(versioned[1]), *args)
+    elif name == "service" and len(args) > 1:
+        yield (quoted("systemctl"), args[1], args[0])
+    elif name == "kubectl" and "adm" in texts:  # `oc adm drain` is `kubectl drain`.
+        yield (quoted(name), *without("adm"))
+    elif name == "docker" and "image" in texts and {"rm", "remove"} & set(texts):
+        yield (quoted(name), quoted("rmi"), *without("image", "rm", "remove"))
+    elif name == "terraform" and "apply" in texts and any(re.match("--?destroy", text) for text in texts):
+        yield (quoted(name), quoted("destroy"), *without("apply"))
+    if name == "terragrunt":
+        yield (quoted("terraform"), *without("run", "run-all", "stack", "--"))
+    if _LAUNCHER.fullmatch(name) or (name == "kubectl" and "rook-ceph" in texts and "--" not in texts):
+        start = next((at for at, text in enumerate(texts) if _LAUNCHED.fullmatch(program(text))), None)
+        if start is not None:
+            yield tuple(word for word in args[start:] if word.text != "--")
 
 
 def _starts(name: str, args: list[str]) -> Iterator[int]:

@@ -280,3 +280,44 @@ def test_all_namespaces_may_include_the_one_that_a_limit_names():
         "allow",
         "allow",
     ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "denied", "spared"),
+    [
+        ("kubectl drain *", "oc -n a adm drain b", "oc adm top nodes"),
+        ("kubectl exec *", "oc rsh api", "oc get pod rsh"),
+        ("kubectl delete *", "kubectl-1.30 delete pod a", "kubectl-1.30 get pod a"),
+        ("kubectl delete *", "OC delete pod a", "OC get pod a"),
+        ("kubectl delete *", "kubie exec prod web kubectl delete pod a", "kubie ctx prod"),
+        ("kubectl delete *", "gosu ops kubectl delete pod a", "gosu ops kubectl get pods"),
+        ("kubectl delete *", "az aks command invoke --command 'kubectl delete pod a'", "az aks list"),
+        ("kubectl delete *", "gcloud compute ssh a --command='kubectl delete pod a'", "gcloud version"),
+        ("kubectl delete namespace prod", "oc delete project prod", "oc delete project test"),
+        ("kubectl delete deploy/api", "kubectl delete deployments.v1.apps/api", "kubectl delete deploy/web"),
+        ("kubectl delete cluster db", "kubectl delete clusters.cnpg.io/db", "kubectl delete cluster/web"),
+        ("kubectl delete cluster/db", "kubectl delete clusters db", "kubectl delete pod db"),
+        ("kubectl delete clusterpolicy *", "kubectl delete clusterpolicies a", "kubectl delete pod a"),
+        ("kubectl * -n prod", "kubectl apply -Rnprod -f a", "kubectl get pods -nnonprod"),
+        ("kubectl * --grace-period=0", "kubectl delete po a --grace_period=0", "kubectl delete po a"),
+        ("k3s kubectl delete *", "k3s --debug kubectl delete pod a", "k3s kubectl get pods"),
+        ("helm uninstall *", "microk8s.helm del api", "microk8s.helm list"),
+        ("docker rmi *", "docker --debug image remove a", "docker --debug image ls"),
+        ("docker volume rm *", "docker volume remove a", "docker volume ls"),
+        ("podman rm *", "podman container remove a", "podman ps"),
+        ("podman *", "podman ps", "docker ps"),
+        ("tofu destroy *", "tofu apply -destroy", "tofu apply"),
+        ("terraform destroy *", "terragrunt run-all destroy", "terragrunt run-all plan"),
+        ("systemctl restart *", "systemctl try-restart api", "systemctl status api"),
+        ("reboot", "systemctl reboot", "last reboot"),
+        ("aws s3 rm *", "aws-vault exec prod -- aws s3 rm s3://a/b", "aws-vault exec prod -- aws s3 ls"),
+        ("az group delete *", "az Group DELETE -n a", "az group list"),
+        ("gcloud compute firewall-rules delete *", "gcloud compute firewall_rules delete a", "gcloud info"),
+        ("redis-cli flushall", "valkey-cli FLUSHALL", "redis-cli PING"),
+        ("ceph osd pool delete *", "kubectl rook-ceph -n a ceph osd pool rm b", "ceph osd pool ls"),
+        ("ceph osd purge *", "cephadm shell -- ceph osd purge 1", "cephadm shell -- ceph -s"),
+    ],
+)
+def test_a_limit_holds_through_launchers_and_rarer_spellings(pattern, denied, spared):
+    assert effect(denied, "auto", deny=[pattern]) == "deny"
+    assert effect(spared, "auto", deny=[pattern]) == "allow"
