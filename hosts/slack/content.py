@@ -18,7 +18,7 @@ _SHOWN = (
     *("label", "name", "title", "rich_text_title", "subtitle", "hero_image", "text", "body", "description"),
     *("alt_text", "fields", "accessory", "element", "elements", "child_blocks", "rows", "items", "block"),
     *("status", "details", "output", "sources", "tasks", "actions", "hint"),
-    *("initial_option", "initial_value", "initial_date", "initial_time"),
+    *("initial_option", "initial_value", "initial_date", "initial_time", "initial_options"),
 )
 _ADDRESSES = ("url", "title_url", "video_url", "image_url")
 _PREVIEW_MARKS = ("is_share", "is_msg_unfurl", "is_app_unfurl", "from_url", "original_url", "app_unfurl_url")
@@ -52,6 +52,16 @@ def whole(message: Json) -> str:
     files = map(_file_line, message.get("files") or ())
     # An app's `text` is often a copy of its blocks, for notifications.
     return _lines("" if message.get("bot_id") and text in rest else text, rest, *files)
+
+
+def reactions(message: Json, bot_user: str) -> str:
+    """Count the reactions to a message, apart from the bot's own."""
+    counts = [
+        f":{each.get('name')}: {count}"
+        for each in message.get("reactions") or ()
+        if (count := each.get("count", 1) - (bot_user in each.get("users", ())))
+    ]
+    return f"[reactions: {', '.join(counts)}]" if counts else ""
 
 
 def beside_text(message: Json) -> str:
@@ -106,6 +116,7 @@ def _attachment(attachment: Json) -> str:
         *_blocks(blocks),
         *_blocks(attachment.get("actions")),
         attachment.get("image_url") and f"[image: {attachment['image_url']}]",
+        attachment.get("video_url") and f"[video: {attachment['video_url']}]",
         *map(_attachment, attachment.get("attachments") or ()),
         *map(_file_line, attachment.get("files") or ()),
         field("footer"),
@@ -142,6 +153,13 @@ def _blocks(node: Any) -> Iterator[str]:
             chosen = [node.get("initial_option"), *(node.get("initial_options") or ())]
             for option in node.get("options") or ():
                 yield f"[{'chosen' if option in chosen else 'option'}: {_lines(*_blocks(option))}]"
+        case {"type": "static_select"} if not node.get("initial_option"):
+            groups = (node, *(node.get("option_groups") or ()))
+            choices = _blocks([group.get("options") for group in groups])
+            yield f"[menu: {', '.join(filter(None, (*_blocks(node.get('placeholder')), *choices)))}]"
+        case {"type": "call"}:
+            call = (node.get("call") or {}).get("v1") or {}
+            yield f"[call: {_link(call.get('name') or '', call.get('join_url'))}]"
         case dict():
             address = next(filter(None, map(node.get, _ADDRESSES)), None)
             text = _link(_lines(*_blocks([node.get(name) for name in _SHOWN])), address)
@@ -158,7 +176,11 @@ def _inline(element: Json) -> str:
         return f":{element.get('name')}:"
     mention = next((sign + element[name] for name, sign in _MENTIONS.items() if element.get(name)), "")
     text = element.get("text") or element.get("fallback") or element.get("label") or element.get("value")
-    return _link(str(text or mention), element.get("url"))
+    shown = _link(str(text or mention), element.get("url"))
+    if not shown and element.get("type") != "text":
+        return f"[{element.get('type')}, not available to you]"
+    style = element.get("style")
+    return f"~{shown}~" if isinstance(style, dict) and style.get("strike") else shown
 
 
 def _link(label: str, address: str | None) -> str:
@@ -195,4 +217,9 @@ def unreadable_kind(file: Json) -> str:
 def _file_line(file: Json) -> str:
     name = _link(file.get("name") or file.get("title") or "a file", file.get("external_url"))
     kind = unreadable_kind(file)
-    return f"[attached, but not available to you: {name}, a {kind}]" if kind else f"[attached: {name}]"
+    said = ((file.get("transcription") or {}).get("preview") or {}).get("content")
+    return _lines(
+        f"[attached, but not available to you: {name}, a {kind}]" if kind else f"[attached: {name}]",
+        file.get("alt_txt") and f"[its description: {file['alt_txt']}]",
+        said and f"[the start of its transcript: {said}]",
+    )

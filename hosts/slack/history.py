@@ -79,7 +79,10 @@ async def _quotes(message: parse.Json, users: UserDirectory, us: parse.Identity)
     ours = parse.is_ours(message, us)
     files = () if ours else content.readable_files(message)
     own = Quote(author, content.whole(message), message["ts"], files, ours)
-    return [quote for quote in (own, *content.previews(message)) if quote.text]
+    # Reactions are a quote of their own, so that a new one does not make the message look edited.
+    readers = f"People who read the message from {author}"
+    reactions = Quote(readers, content.reactions(message, us.user), f"{message['ts']}/reactions")
+    return [quote for quote in (own, *content.previews(message), reactions) if quote.text]
 
 
 async def _with_names(quotes: list[Quote], users: UserDirectory) -> list[Quote]:

@@ -20,8 +20,12 @@ def quote_of(message: Json) -> Quote | None:
     words = message.get("text") or message.get("caption", "")
     entities = message.get("entities") or message.get("caption_entities", ())
     kind = media_kind(message)
+    media = {} if kind == "photo" else message.get(kind, {})  # A photo is a list of sizes.
+    label = ": ".join(filter(None, (kind, media.get("emoji") or media.get("title"))))
+    selected = message.get("quote", {}).get("text")
     text = _lines(
-        f"[{kind}]" if kind and not (words and files(message)) else "",
+        f"[quoting another chat: {selected}]" if selected and "external_reply" in message else "",
+        f"[{label}]" if kind and not (words and files(message)) else "",
         _with_links(words, entities),
         beside_text(message),
     )
@@ -76,6 +80,8 @@ def _with_links(text: str, entities: Sequence[Json]) -> str:
         start, end = entity["offset"], entity["offset"] + entity["length"]
         if entity["type"] == "text_link" and hides_address(entity, between(text, start, end)):
             shown, done = f"{shown}{between(text, done, end)} ({entity['url']})", end
+        elif entity["type"] == "strikethrough":
+            shown, done = f"{shown}{between(text, done, end)} [struck out: {between(text, start, end)}]", end
     return shown + between(text, done)
 
 
@@ -89,6 +95,7 @@ def _parts(message: Json) -> Iterator[str]:
         yield _rich(rich) or "[rich message]"
     if poll := message.get("poll"):
         yield _lines(f"[poll] {poll.get('question', '')}", poll.get("description", ""))
+        yield poll.get("explanation", "")
         for option in poll.get("options", ()):
             yield f"- {option.get('text', '')} (votes: {option.get('voter_count', 0)})"
     if checklist := message.get("checklist"):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
@@ -97,6 +97,8 @@ def group_message(update: Json) -> tuple[Place, Quote] | None:
     """Return a group's new or edited message as a quote, whoever sent it and whomever it is for."""
     message = update.get("message") or update.get("edited_message")
     if message and message["chat"]["type"] != "private" and (quote := content.quote_of(message)):
+        if original := _replied_to(message) or message.get("external_reply"):
+            quote = replace(quote, author=f"{quote.author} (in reply to {content.author(original)})")
         return _place(message), quote
     return None
 
@@ -104,9 +106,13 @@ def group_message(update: Json) -> tuple[Place, Quote] | None:
 def ignored(update: Json, me: Me) -> str:
     """If this update addresses the bot but is no arrival, say who sent it, where, and why it is ignored."""
     message = update.get("message") or update.get("edited_message")
-    if not (message and content.quote_of(message)):
+    if not message:
         return ""
-    if "sender_chat" in message:
+    if not content.quote_of(message):
+        if message["chat"]["type"] != "private" or "forum_topic_created" in message:
+            return ""  # In a group, this is a join or a similar notice.
+        why = f"it has nothing that can be read, only {', '.join(sorted(message))}"
+    elif "sender_chat" in message:
         why = "anonymous admins and channels cannot make requests"
     elif message["from"]["is_bot"]:
         why = "bots cannot make requests"

@@ -92,3 +92,29 @@ def test_a_preview_has_its_own_author_and_files():
     )
     assert (first.files, second) == ((Attachment("F1", "a.log"),), Quote("Status", f"Outage\n({URL})"))
     assert content.whole(message) == "see"
+
+
+def test_struck_text_menus_calls_transcripts_and_reactions_are_shown():
+    struck = {"type": "text", "text": "firing", "style": {"strike": True}}
+    menu = {"type": "static_select", "placeholder": plain("Silence"), "options": [{"text": plain("1h")}]}
+    clip = {"id": "F1", "name": "a.m4a", "subtype": "slack_audio"}
+    message = {
+        "bot_id": "B1",
+        "blocks": [
+            rich(struck, {"type": "text", "text": " "}, {"type": "team", "team_id": "T1"}),
+            {"type": "actions", "elements": [menu]},
+            {"type": "call", "call": {"v1": {"name": "Bridge", "join_url": URL}}},
+        ],
+        "files": [clip | {"transcription": {"preview": {"content": "Roll back"}}}],
+    }
+    assert content.whole(message).splitlines() == [
+        "~firing~ [team, not available to you]",
+        "[menu: Silence, 1h]",
+        f"[call: Bridge ({URL})]",
+        "[attached, but not available to you: a.m4a, a voice clip]",
+        "[the start of its transcript: Roll back]",
+    ]
+    ours = {"name": "eyes", "count": 1, "users": ["UBOT"]}
+    theirs = {"name": "+1", "count": 2, "users": ["U1", "U2"]}
+    assert content.reactions({"reactions": [ours]}, "UBOT") == ""
+    assert content.reactions({"reactions": [ours, theirs]}, "UBOT") == "[reactions: :+1: 2]"

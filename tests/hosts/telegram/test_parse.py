@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hosts.telegram.parse import Me, arrival, ignored
+from hosts.telegram.parse import Me, arrival, group_message, ignored
 from runtime.protocol import Attachment, Message, Place, Quote, Ref, Sender
 from tests.fakes.telegram_text import detect, units
 
@@ -235,3 +235,25 @@ def test_a_press_on_an_inaccessible_message_still_counts():
     first, second = (arrival({"callback_query": query | {"id": id}}, ME) for id in "12")
     assert (first.place, first.value) == (Place("telegram:-100"), "yes")
     assert first.key != second.key
+
+
+def test_an_overheard_message_keeps_what_it_answers_and_what_is_struck_out():
+    group = {"id": -5, "type": "supergroup"}
+    original = {"message_id": 1, "from": {"first_name": "Cy"}, "text": "Which one?"}
+    struck = [{"type": "strikethrough", "offset": 0, "length": 4}]
+    said = {"message_id": 2, "chat": group, "text": "prod test", "entities": struck}
+    _, quote = group_message({"message": said | {"reply_to_message": original}})
+    assert (quote.author, quote.text) == ("Someone (in reply to Cy)", "prod [struck out: prod] test")
+    elsewhere = {"external_reply": {"origin": {"sender_user_name": "Bo"}}, "quote": {"text": "Disk full"}}
+    assert group_message({"message": said | elsewhere})[1].text.startswith(
+        "[quoting another chat: Disk full]"
+    )
+    _, quote = group_message({"message": {"message_id": 3, "chat": group, "sticker": {"emoji": "👍"}}})
+    assert quote.text == "[sticker: 👍]"
+
+
+def test_a_direct_message_of_an_unknown_kind_is_logged():
+    sender = {"id": 7, "is_bot": False, "first_name": "Cy"}
+    update = {"message": {"message_id": 1, "chat": {"id": 7, "type": "private"}, "from": sender, "gift": {}}}
+    assert arrival(update, ME) is None
+    assert "nothing that can be read" in ignored(update, ME) and "gift" in ignored(update, ME)
