@@ -30,6 +30,7 @@ async def _run(args: Namespace) -> None:
     while not stop.is_set():
         with loaded_config(args) as config:
             logs.configure(args.log_level, config.secrets, structured=True)
+            config.refuse_if_empty()
             app = App(config, wiring.platform_hosts(config.settings), "run")
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, app.reload_asked.set)
             try:

@@ -15,7 +15,7 @@ from bot.config.models import all_endpoints, credential_files
 from bot.config.presets import check_examples, preset_path, read_presets
 from bot.config.raw_config import Draft, Origins
 from bot.config.servers import check_servers
-from bot.config.sources import gather, locate
+from bot.config.sources import gather, locate, read_toml
 from bot.config.tables import BotSettings, HttpSettings, SlackSettings, TelegramSettings
 from bot.config.transports import check_transports
 from bot.config.validation import validate
@@ -45,6 +45,14 @@ class Config:
         """The file that keeps what was typed in `sayso chat`."""
         base = self.database if isinstance(self.database, Path) else self.home / "sayso"
         return base.with_name(f"{base.name}-history")
+
+    def refuse_if_empty(self) -> None:
+        """Raise if there is nothing to serve because the file is empty. Variables alone can be enough."""
+        if self.file and not self.settings.hosts and not read_toml(self.file):
+            raise StartupError(
+                f"{self.file} is empty, and no variable names a platform. Run `sayso init` to fill it in, "
+                "or copy config.example.toml over it."
+            )
 
     def explain(self, error: StartupError) -> str:
         """Describe a fault that was found after loading, and name the place where its key is set."""

@@ -9,6 +9,8 @@ from runtime.policy import presets
 from runtime.protocol import StartupError
 from runtime.settings import Settings
 
+_EMPTY_FIX = "add allow and refuse examples and a [[command]] table, as docs/rules.md shows"
+
 
 def preset_path(home: Path, name: str) -> Path:
     return Path(os.path.normpath(home / os.path.expanduser(name)))
@@ -21,7 +23,10 @@ def read_presets(draft: Draft, home: Path) -> None:
     for key, name in list(draft.find("policy.presets.#", "channels.*.presets.#")):
         if isinstance(name, str) and name.lower().endswith(".toml") and name.isprintable():
             try:
-                draft.data.setdefault("preset_files", {})[name] = read_toml(preset_path(home, name))
+                file = preset_path(home, name)
+                if not (preset := read_toml(file)):
+                    raise StartupError(f"{file}: it is empty; {_EMPTY_FIX}")
+                draft.data.setdefault("preset_files", {})[name] = preset
             except StartupError as error:
                 draft.fault(key, str(error))
 

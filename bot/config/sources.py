@@ -65,6 +65,9 @@ def gather(
         return f"{name} in {env_file if name in saved else 'the environment'}"
 
     if queue is not None:
+        if not draft.data:
+            fix = f"add an [actions.NAME] table with queue = {quoted(queue)} for each action that it may run"
+            raise StartupError(f"{file}: the worker's config file is empty; {fix}")
         _keep_for_worker(draft, queue)
     # The variables in a queued action's env are set only on its workers.
     elsewhere = [(*key[:2], "env") for key, _ in draft.find("actions.*.queue") if queue is None]

@@ -40,7 +40,7 @@ def test_a_teams_preset_works_beside_shipped_ones_and_no_tool_can_change_it(tmp_
     ("text", "says"),
     [
         (None, r"presets\[1\]: .*fleet.toml: No such file"),
-        ("", "command: it is missing"),
+        ("", "fleet.toml: it is empty; add allow and refuse"),
         ("allow = [", "fleet.toml: not valid TOML"),
         (PRESET.replace("|show", "|drain"), r'refuse\[0\]: the preset would allow "fleet hosts drain a"'),
         (PRESET.replace("--zone=", "-z="), r"allow\[0\]: the preset does not cover"),
