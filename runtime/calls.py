@@ -6,6 +6,7 @@ before the tool runs and no move leads back to it, so no call runs twice.
 
 import json
 import logging
+import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +20,7 @@ from runtime.audit import audit_log, chain
 from runtime.conversations import outbox
 from runtime.model.contract import Proposal
 from runtime.protocol import Activity, CallState, CallStatus
-from runtime.secrets import Secrets
+from runtime.secrets import SecretRef, Secrets
 from runtime.store.tables import Call, Evidence, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 
@@ -36,6 +37,7 @@ RAN = MOVES[S.STARTED]
 _JOB_KEYS = {"shell": ("background",), "watch": ("every", "timeout")}
 _SUMMARY_CHARS = 120
 _LINES_A_STATUS = 10
+_STEP_START = re.compile(r'(?=\{"args": )')  # In the normal form, each step and undo begins like this.
 _CLAIM = update(Call).filter_by(id=param("call"), state=param("was")).values(state=param("to"))
 _OF_TURN = select(Call).filter_by(turn_id=param("turn"), replaced=False, job_id=0)
 _OF_TURN = _OF_TURN.order_by(col(Call.step), col(Call.position), col(Call.part))
@@ -52,10 +54,10 @@ def propose(
     proposal: Proposal,
     parent: Call | None = None,
     part: int = 0,
-    **evidence: Unpack[Evidence],
+    evidence: Evidence | None = None,
 ) -> Call:
     secrets = tx.app.secrets
-    args, seals = secrets.seal_call(_normal_form(proposal.args))
+    args, seals = _sealed(secrets, proposal)
     name = secrets.mask(proposal.tool)
     call = Call(
         id=token_hex(12),
@@ -72,7 +74,7 @@ def propose(
         evidence={"times": {S.PROPOSED: tx.now.isoformat()}},
         moved_at=tx.now,
     )
-    call.evidence = call.evidence | evidence
+    call.evidence = call.evidence | (evidence or Evidence())
     if proposal.as_text:
         call.evidence = call.evidence | {"written_as_text": True}
     if parent:
@@ -179,6 +181,20 @@ def _audit_move(tx: Tx, call: Call, was: CallState | None) -> None:
     facts = {"thread": tx.conversation_of(turn).thread, "from": was, "to": call.state}
     audit(tx, call, f"call.{call.state}", note=call.note, result=call.result, **facts, **call.evidence)
     log.info("Call %s (%s) is %s", call.id, call.tool, call.state, extra={"turn": turn.id})
+
+
+def _sealed(secrets: Secrets, proposal: Proposal) -> tuple[str, list[SecretRef]]:
+    """Hide the secrets in a call's arguments.
+
+    Each step of a plan is sealed alone. Otherwise a `$(...)` in one would keep another's password readable.
+    """
+    whole = _normal_form(proposal.args)
+    args, seals = "", list[SecretRef]()
+    for piece in _STEP_START.split(whole) if proposal.tool == "plan" else [whole]:
+        text, references = secrets.seal_call(piece)
+        seals += [(len(args) + at, name) for at, name in references]
+        args += text
+    return args, seals
 
 
 def _normal_form(args: str) -> str:

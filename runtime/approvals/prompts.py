@@ -200,8 +200,12 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None
         copy.closed_at, copy.early = copy.closed_at or tx.now, []
     tx.effects.runnable.add(turn.conversation_id)
     if approval.live:
-        tx.effects.answers[call.parent_id or call.id] = note if outcome == "answered" else None
-        if not call.parent_id:
+        # A running call waits for the answer to its own question, and for the approval of its subcall.
+        is_question = approval.prompt.options is not None
+        tx.effects.answers[call.id if is_question else call.parent_id] = (
+            note if outcome == "answered" else None
+        )
+        if is_question:
             return
     elif outcome in ("expired", "cancelled"):
         turn_state.set_end_reason(turn, EndReason.UNANSWERED)

@@ -188,7 +188,7 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
     in_plan = cast(Evidence, {key: value for key, value in call.evidence.items() if key in _PLAN_KEYS})
     parent = tx.db.get_one(Call, call.parent_id) if call.parent_id else None
     fresh = calls.propose(
-        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part, **in_plan
+        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part, in_plan
     )
     fresh.changed, fresh.summary = changed, call.summary
 

@@ -63,9 +63,8 @@ def unseen(tx: Tx, call: Call, why: str = "", output: str = "", failure: Failure
         _mark_half_written(tx, call)
     cause = why or "I was interrupted while it ran"
     if call.risk == "read":
-        return calls.move(
-            tx, call, S.FAILED, cause, f"Interrupted: {cause}. It only reads, so you may retry."
-        )
+        result = f"Interrupted: {cause}. It only reads, so you may retry."
+        return calls.move(tx, call, S.FAILED, cause, result, interrupted=True)
     action = tx.app.settings.actions.get(call.tool)
     call.unchecked = bool(action and action.verify)
     what = f"Outcome unknown for {call.tool}: {cause}, so it may have taken effect."

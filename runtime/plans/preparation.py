@@ -10,6 +10,7 @@ from runtime.execution import preparation
 from runtime.execution.database_tools import AskUser
 from runtime.execution.plan_tool import PlannedCall, planned_calls
 from runtime.execution.preparation import Executor, PreparedCall
+from runtime.protocol import CallState
 from runtime.secrets import MissingSecret, Secrets
 from runtime.store.tables import Call
 from runtime.tools.contract import BadCall
@@ -50,7 +51,20 @@ async def prepare_steps(
     for planned in remaining:
         args, seals = app.secrets.seal_call(planned.args)
         digest = calls.digest(app.secrets, planned.tool, planned.args)
-        call = Call(tool=planned.tool, args=args, seals=seals, digest=digest, evidence=plan.evidence)
+        call = Call(
+            id="",
+            turn_id=plan.turn_id,
+            step=plan.step,
+            position=plan.position,
+            provider_id="",
+            tool=planned.tool,
+            args=args,
+            seals=seals,
+            digest=digest,
+            state=CallState.PROPOSED,
+            evidence=plan.evidence,
+            moved_at=plan.moved_at,
+        )
         prepared = await preparation.prepare(app, channel, call)
         if isinstance(prepared, PreparedCall) and (why := _why_not_a_step(app, prepared)):
             prepared = BadCall(why)

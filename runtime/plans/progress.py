@@ -12,7 +12,7 @@ from runtime.model.contract import Proposal
 from runtime.plans import wording
 from runtime.plans.preparation import planned_in
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Turn
+from runtime.store.tables import Call, Evidence, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 
@@ -49,7 +49,7 @@ def last_approved(tx: Tx, plan: Call) -> Call | None:
 
 
 def undos_to_run(tx: Tx, plan: Call) -> list[PlannedCall]:
-    """Return the undos of the finished steps, last first, leaving out those that have succeeded."""
+    """Return the undos of the finished steps, last first, leaving out those that have run."""
     finished = {call.part for call in rows_of(tx, plan) if call.state == S.OK}
     undos = [planned for planned in reversed(_planned(tx, plan)) if planned.is_undo]
     return [planned for planned in undos if planned.number in finished and planned.part not in finished]
@@ -60,23 +60,42 @@ def next_call(tx: Tx, turn: Turn, plan: Call) -> Call | None:
     made = rows_of(tx, plan)
     if unfinished := next((call for call in made if S(call.state) in calls.MOVES), None):
         return unfinished
-    if halted := next((call for call in made if call.state in _HALTS), None):
-        state, what = _HALTS[S(halted.state)]
-        return end(tx, turn, plan, state, f"{_name(halted)} {what}")
+    if planned := _choose_next_or_end(tx, turn, plan, made):
+        return _propose(tx, turn, plan, planned)
+    return None
+
+
+def _choose_next_or_end(tx: Tx, turn: Turn, plan: Call, made: list[Call]) -> PlannedCall | None:
     failed = [call for call in made if call.state != S.OK or call.check == "failed"]
     steps = [planned for planned in _planned(tx, plan) if not planned.is_undo]
-    if not failed and len(made) < len(steps):
-        return _propose(tx, turn, plan, steps[len(made)])
-    if not failed:
+    if halt := next(filter(None, map(_halt, made)), None):
+        end(tx, turn, plan, *halt)
+    elif not failed and len(made) < len(steps):
+        return steps[len(made)]
+    elif not failed:
         note = f"all {len(steps)} steps ran" if len(steps) > 1 else "its step ran"
-        return calls.move(tx, plan, S.OK, note, f"The plan is done.\n{wording.results(made)}")
-    _skip_remaining_steps(tx, turn, plan)
-    why = _failure(failed[0])
-    if failed[-1].evidence["undo"]:  # An earlier undo may count on this one, so a person must decide.
-        return end(tx, turn, plan, S.FAILED, f"{why}; the {_failure(failed[-1])}")
-    if undos := undos_to_run(tx, plan):
-        return _propose(tx, turn, plan, undos[0])
-    return end(tx, turn, plan, S.FAILED, why)
+        calls.move(tx, plan, S.OK, note, f"The plan is done.\n{wording.results(made)}")
+    elif failed[-1].evidence["undo"]:  # An earlier undo may count on this one, so a person must decide.
+        end(tx, turn, plan, S.FAILED, f"{_failure(failed[0])}; the {_failure(failed[-1])}")
+    elif undos := undos_to_run(tx, plan):
+        _skip_remaining_steps(tx, turn, plan)
+        return undos[0]
+    else:
+        end(tx, turn, plan, S.FAILED, _failure(failed[0]))
+    return None
+
+
+def _halt(call: Call) -> tuple[CallState, str] | None:
+    """If nothing more may run after this call until a person decides, return the plan's state and why."""
+    # A check that gave no answer is no reason to go on, and no reason to roll back.
+    if call.evidence.get("interrupted"):
+        return S.STOPPED, f"{_name(call)} was interrupted"
+    if call.state in _HALTS:
+        state, what = _HALTS[S(call.state)]
+        return state, f"{_name(call)} {what}"
+    if call.check == "not checked":
+        return S.STOPPED, f"{_name(call)} could not be checked"
+    return None
 
 
 def end(tx: Tx, turn: Turn, plan: Call, state: CallState, why: str) -> None:
@@ -84,7 +103,10 @@ def end(tx: Tx, turn: Turn, plan: Call, state: CallState, why: str) -> None:
     _skip_remaining_steps(tx, turn, plan)
     made = rows_of(tx, plan)
     note = wording.outcome(made, why)
-    advice = " A person must decide what happens next." if undos_to_run(tx, plan) else ""
+    unsettled = undos_to_run(tx, plan) or any(
+        call.evidence["undo"] and call.check == "failed" for call in made
+    )
+    advice = " A person must decide what happens next." if unsettled else ""
     calls.move(tx, plan, state, note, f"The plan ended early: {note}.{advice}\n{wording.results(made)}")
 
 
@@ -98,18 +120,8 @@ def _planned(tx: Tx, plan: Call) -> list[PlannedCall]:
 def _propose(tx: Tx, turn: Turn, plan: Call, planned: PlannedCall) -> Call:
     label = planned.name if planned.is_undo else f"{planned.name} of {count_steps(plan)}"
     proposal = Proposal("", planned.tool, planned.args)
-    return calls.propose(
-        tx,
-        turn,
-        plan.position,
-        proposal,
-        plan,
-        planned.part,
-        plan=plan.id,
-        plan_step=planned.number,
-        plan_label=label,
-        undo=planned.is_undo,
-    )
+    evidence = Evidence(plan=plan.id, plan_step=planned.number, plan_label=label, undo=planned.is_undo)
+    return calls.propose(tx, turn, plan.position, proposal, plan, planned.part, evidence)
 
 
 def _skip_remaining_steps(tx: Tx, turn: Turn, plan: Call) -> None:

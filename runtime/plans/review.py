@@ -4,12 +4,14 @@ A step is an ordinary call. It is cleared here by the plan's approval, and the g
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.approvals.requirements import combined
 from runtime.execution import call_facts, decisions, gate
 from runtime.execution.decisions import PolicyDecision
+from runtime.execution.plan_tool import PlanTool
 from runtime.execution.preparation import PreparedCall
 from runtime.plans import changes, progress, wording
 from runtime.plans.preparation import PreparedStep
@@ -83,24 +85,34 @@ def admit_step(tx: Tx, call_id: str, steps: Steps) -> None:
         undos = {planned.part for planned in progress.undos_to_run(tx, plan)}
         steps = sorted((s for s in steps if s.planned.part in undos), key=lambda s: s.planned.part)
     judged = _decide_each(tx, turn, steps)
+    own = _decide_plan_again(tx, turn, plan)
     # A step that could not be finished or undone is not begun. An undo is run even if a later one cannot be.
-    if why := _obstacle([current] if current.planned.is_undo else steps, judged):
+    why = _obstacle([current] if current.planned.is_undo else steps, judged)
+    if own.verdict.effect == "deny" and not current.planned.is_undo:
+        why = f"Policy: {own.verdict.why}"
+    if why:
         gate.refuse(tx, call, why)
         return
     assert isinstance(current.prepared, PreparedCall)
-    asking = {part: decision for part, decision in judged.items() if decision.verdict.effect == "ask"}
+    asking = [decision for decision in (own, *judged.values()) if decision.verdict.effect == "ask"]
     approved = progress.last_approved(tx, plan)
     changed = list(call.changed)
+    needs_approval = {
+        part for part, each in judged.items() if "ask" in (own.verdict.effect, each.verdict.effect)
+    }
     for step in steps:
-        changed += changes.changed_since_approval(plan, step) if step.planned.part in asking else []
+        if step.planned.part in needs_approval:
+            changed += changes.changed_since_approval(plan, step)
     if asking and not changed:
-        changed = _lapsed(tx, plan, approved, list(asking.values()))
+        changed = _lapsed(tx, plan, approved, asking)
     call.witnesses = current.prepared.fingerprints
     if changed:
         call.changed = list(dict.fromkeys(changed))
-        changes.accept(plan, steps)
         why = "something has changed since the plan was cleared, so this asks about what is left of it."
-        _ask(tx, call, plan, steps, list(asking.values()) or [judged[call.part]], why)
+        _ask(tx, call, plan, steps, asking or [judged[call.part]], why)
+        # If nobody could be asked, a rollback follows, and it must still notice what has changed.
+        if call.state == S.WAITING:
+            changes.accept(plan, steps)
     elif approved:
         calls.move(tx, call, S.CLEARED, approved_with=approved.id, cleared_by=approved.evidence["cleared_by"])
     else:
@@ -112,10 +124,16 @@ def _lapsed(tx: Tx, plan: Call, approved: Call | None, asking: Sequence[PolicyDe
     if not approved:
         return ["who must approve it"]
     requirements = combined([decision.requirements for decision in asking])
-    ended = [call.moved_at for call in progress.rows_of(tx, plan) if call.state in calls.RAN]
+    ended = [_last_seen(tx, call) for call in progress.rows_of(tx, plan) if call.state in calls.RAN]
     if gate.is_too_late(tx, max([plan.moved_at, *ended]), requirements):
         return ["the time since its last step, in which I was not running"]
     return gate.lapsed(tx, approved, requirements)
+
+
+def _last_seen(tx: Tx, call: Call) -> datetime:
+    """Return when a step ended or, if we learnt of its end only after a restart, when it started."""
+    started = datetime.fromisoformat(call.evidence["times"][S.STARTED])
+    return started if started < tx.app.started_at <= call.moved_at else call.moved_at
 
 
 def _start(tx: Tx, plan: Call) -> None:
@@ -126,6 +144,13 @@ def _start(tx: Tx, plan: Call) -> None:
 def _decide(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> PolicyDecision:
     channel = tx.conversation_of(turn).channel
     facts = call_facts.of_call(tx, turn, call, prepared)
+    return decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
+
+
+def _decide_plan_again(tx: Tx, turn: Turn, plan: Call) -> PolicyDecision:
+    """Apply the rules for the tool `plan` itself, which hold for as long as the plan runs."""
+    channel = tx.conversation_of(turn).channel
+    facts = call_facts.of_new_request(tx, channel, PlanTool(), {"title": plan.summary})
     return decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
 
 
@@ -166,10 +191,7 @@ def _as_one(asking: Sequence[PolicyDecision]) -> Verdict:
 def _ask(
     tx: Tx, call: Call, plan: Call, steps: Sequence[PreparedStep], asking: Sequence[PolicyDecision], why: str
 ) -> None:
-    shown = tx.app.secrets.mask_call(wording.prompt_text(steps, progress.count_steps(plan)))
-    if len(shown) > (most := tx.app.settings.limits.message_chars):
-        gate.refuse(tx, call, f"It is too long to show for approval (limits.message_chars is {most:,}).")
-        return
+    shown = wording.prompt_text(steps, progress.count_steps(plan), tx.app.secrets.mask_call)
     gate.ask(tx, call, combined([decision.requirements for decision in asking]), shown, why)
     if approval := prompts.of_call(tx, call):
         approval.live = False  # No running tool waits for the answer, so the prompt outlasts a restart.

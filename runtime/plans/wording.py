@@ -1,6 +1,6 @@
 """What a plan's prompt shows, and what people and the model are told when the plan ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from runtime.execution.preparation import Executor, PreparedCall
 from runtime.plans.preparation import PreparedStep
@@ -12,7 +12,7 @@ S = CallState
 _RESULT_CHARS = 16_000  # The results of all steps share this.
 
 
-def prompt_text(steps: Sequence[PreparedStep], total: int) -> str:
+def prompt_text(steps: Sequence[PreparedStep], total: int, mask: Callable[[str], str]) -> str:
     """Show every step and undo whole. Their own text is indented, so it cannot pass for a heading."""
     lines, listed = [], {step.planned.number for step in steps if not step.planned.is_undo}
     for step in steps:
@@ -28,27 +28,34 @@ def prompt_text(steps: Sequence[PreparedStep], total: int) -> str:
             lines.append(f"Step {number} of {total} has run. If a later step fails, {tool}:")
         else:
             lines.append(f"Undo of step {number} of {total}, {tool}:")
-        lines += [f"    {line}" for line in _literal(step).split("\n")]
+        lines += [f"    {line}" for line in _literal(step, mask).split("\n")]
     return "\n".join(lines)
 
 
-def _literal(step: PreparedStep) -> str:
+def _literal(step: PreparedStep, mask: Callable[[str], str]) -> str:
     prepared = step.prepared
     if not isinstance(prepared, PreparedCall):
         return step.call.args
     # A diff against the file as it is now would mislead, since an earlier step may change that file.
     if prepared.problem or (prepared.subject.paths and prepared.subject.risk == "write"):
-        texts = {key: str(value).replace("\n", "\n  ") for key, value in prepared.args.items()}
-        return "\n".join(f"{key}: {text}" for key, text in texts.items())
+        # Each value is masked before it is indented, because that could break up a secret.
+        return "\n".join(_argument(key, mask(str(value))) for key, value in prepared.args.items())
     if prepared.executor is Executor.WORKER:
         return f"{prepared.shown}\nIt runs on a worker, where the program was not inspected."
     return prepared.shown
 
 
+def _argument(key: str, text: str) -> str:
+    """Indent all the lines of a value alike, because their indentation may matter in the file."""
+    return f"{key}:\n{text}".replace("\n", "\n  ") if "\n" in text else f"{key}: {text}"
+
+
 def outcome(made: Sequence[Call], why_halted: str) -> str:
     """Say in a line what became of the steps. `made` are their rows, in order."""
     steps = [call for call in made if not call.evidence["undo"]]
-    undone = [call for call in made if call.evidence["undo"] and call.state == S.OK]
+    undone = [
+        call for call in made if call.evidence["undo"] and call.state == S.OK and call.check != "failed"
+    ]
     undone_numbers = {call.evidence["plan_step"] for call in undone}
     kept = [c for c in steps if c.state == S.OK and c.evidence["plan_step"] not in undone_numbers]
     unstarted = [call for call in steps if S.STARTED not in call.evidence["times"]]

@@ -205,6 +205,7 @@ class Evidence(TypedDict, total=False):
     plan_step: int  # This is the step's number, counting from 1. An undo has the number of its step.
     plan_label: str  # This names the step or undo for people, as in "step 2 of 6".
     undo: bool
+    interrupted: bool  # The call only reads, and it counts as failed because we did not see it end.
     approved_with: str  # The prompt of the call with this id, such as the step's plan, approved this one.
     subject: str  # An exact rule for this call would match this text.
     verdict: RecordedVerdict

@@ -184,7 +184,8 @@ def _advance_plan(tx: Tx, turn: Turn, place: Place, plan: Call) -> Work | None:
     if call.state in (S.WAITING, S.STARTED):
         return None
     if turn.worked >= (limit := tx.app.settings.limits.turn_time).total_seconds():
-        return _past_limit(tx, turn, f"limits.turn_time is {format_duration(limit)}")
+        _past_limit(tx, turn, f"limits.turn_time is {format_duration(limit)}")
+        return None
     done = frozenset(each.part for each in plans.rows_of(tx, plan) if each is not call)
     return RunCall(turn, place, call, False, plan, done)
 

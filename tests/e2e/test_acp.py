@@ -14,6 +14,7 @@ import acp
 import pytest
 from acp import RequestError, schema
 
+from tests.e2e.test_plans import plan, sh, step
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.fakes.telegram import FakeTelegram
@@ -360,3 +361,15 @@ async def test_acpx_approves_denies_and_cancels(s):
     assert "[done] cancelled" in shown and "[error]" not in shown and not process.exists()
     await acpx("sessions", "close")
     assert sorted(check_audit(s.audit()).values()) == ["denied", "ok", "stopped"]
+
+
+@sqlite_only
+async def test_a_plan_is_one_dialog_and_each_step_is_a_call(s):
+    s.model.on("move", plan(step(1), sh("false")), Reply("That is all."))
+    w = await (await s.window()).new()
+    turn = w.say("move the api")
+    call, _ = await w.choose("1")
+    assert "Step 2 of 2" in call.title and "plan: Move api to 4.12" in call.content[0].content.text
+    assert await turn == "end_turn" and s.lines() == ["do1", "undo1"]
+    assert [status for status, _ in w.calls] == ["failed", "completed", "failed", "completed"]
+    assert "step 2 failed; undid step 1" in w.calls[0][1]

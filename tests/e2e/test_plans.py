@@ -1,7 +1,9 @@
 import json
+import sys
 
 import pytest
 
+from tests.fakes import mcp_sdk_server
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.promises import check_audit
@@ -212,3 +214,100 @@ async def test_an_action_called_plan_keeps_its_name(telegram):
     await s.start()
     await s.say("!run plan")
     await s.sees("planned")
+
+
+def action(name):
+    return {"tool": name, "args": {}}
+
+
+@pytest.mark.parametrize(
+    ("verify", "ran", "note"),
+    [
+        ("true", ["do1", "deploy", "do3"], "all 3 steps ran"),
+        ("false", ["do1", "deploy", "back", "undo1"], "step 2 failed its check; undid steps 2 and 1"),
+        ("exit 127", ["do1", "deploy"], "step 2 could not be checked; steps 1 and 2 ran and were not undone"),
+    ],
+)
+async def test_an_actions_check_decides_how_the_plan_goes_on(slack, verify, ran, note):
+    s = slack
+    command = ["sh", "-c", f"echo deploy >> {s.work}/count"]
+    s.config["actions"] = {"deploy": {"command": command, "verify": ["sh", "-c", verify]}}
+    await propose(s, step(1), action("deploy") | {"undo": sh("echo back >> count")}, step(3))
+    await approve(s)
+    await result(s)
+    assert s.count(note) == 1 and s.lines() == ran and s.count(ASKS) == 1
+
+
+async def test_a_check_that_a_restart_interrupts_rolls_nothing_back(telegram):
+    s = telegram
+    s.config["actions"] = {"healthy": {"command": ["sh", "-c", f"cd {s.work}; {WAIT}"], "risk": "read"}}
+    await propose(s, step(1), action("healthy"))
+    await approve(s)
+    await until(lambda: "waiting" in s.lines())
+    await s.restart()
+    assert "step 2 was interrupted" in await result(s) and s.lines() == ["do1", "waiting"]
+
+
+async def test_an_mcp_step_gets_the_answer_to_its_servers_question(telegram):
+    s = telegram
+    s.config["mcp"] = {"t": {"command": [sys.executable, mcp_sdk_server.__file__]}}
+    await propose(s, {"tool": "t__close", "args": {"ticket": 7}}, step(2))
+    assert '"ticket": 7' in (await s.prompt()).text
+    await approve(s)
+    question = await s.sees("Question (")
+    await s.idle()
+    await s.ask("fixed", reply_to=question)
+    assert "closed 7: fixed" in await result(s) and s.lines() == ["do2"] and s.count(ASKS) == 1
+
+
+async def test_a_rule_for_plans_holds_while_the_plan_runs(telegram):
+    s = telegram
+    s.config["policy"] |= {"mode": "auto", "rules": [rule("ask", tool="plan", approvers=["ben"])]}
+    (s.work / "run.sh").write_text("echo old >> count\n")
+    await propose(s, sh("sh run.sh"))
+    first = await s.prompt()
+    (s.work / "run.sh").write_text("echo edited >> count\n")
+    await s.answer(first, 1)
+    await s.answer(first, 1, "ben")
+    second = await s.prompt(count=2)
+    assert "step 1: run.sh" in second.text and "0 of 1 from ben" in second.text
+    await s.answer(second, 2, "ben")
+    assert "step 1 was denied" in await result(s) and not s.lines()
+
+
+async def test_a_plan_does_not_start_if_plans_were_denied_while_its_prompt_was_open(telegram):
+    s = telegram
+    await propose(s, step(1))
+    await s.prompt()
+    s.config["policy"]["rules"] = [rule("deny", tool="plan")]
+    s.write_config()
+    await s.app.reload()
+    await approve(s)
+    assert "step 1 was refused" in await result(s) and not s.lines()
+
+
+async def test_a_change_that_nobody_could_be_asked_about_does_not_reach_the_rollback(telegram):
+    s = telegram
+    (s.work / "back.sh").write_text("echo old >> count\n")
+    await propose(s, sh(WAIT) | {"undo": sh("sh back.sh")}, sh(f"echo {'x' * 2000}"))
+    await approve(s)
+    await until(s.lines)
+    s.config.setdefault("limits", {})["message_chars"] = 1000
+    s.write_config()
+    await s.app.reload()
+    (s.work / "back.sh").write_text("echo edited >> count\n")
+    (s.work / "go").touch()
+    assert "undo of step 1: back.sh" in (await s.prompt(count=2)).text and s.lines() == ["waiting"]
+
+
+async def test_a_steps_secret_stays_hidden_whatever_the_other_steps_hold(telegram):
+    s = telegram
+    password, token = "Zq8vN3xTk2LmW9pR", "Hy7bC4dFs6GjU1eA"
+    content = f"  indented: true\napi_token: {token}\n"
+    write = {"tool": "write_file", "args": {"path": "a.yaml", "content": content}}
+    await propose(s, sh("echo $(true)"), sh(f"DB_PASSWORD={password} env > seen"), write)
+    assert "content:\n        indented: true\n      api_token: [secret" in (await s.prompt()).text
+    await approve(s)
+    await result(s)
+    assert f"DB_PASSWORD={password}" in s.lines("seen") and (s.work / "a.yaml").read_text() == content
+    assert not [secret for secret in (password, token) if secret in s.stored() + "".join(s.texts())]

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from hosts.wecom import connection, host
+from tests.e2e.test_plans import plan, sh, step
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.fakes.wecom import FakeWeCom
@@ -167,3 +168,21 @@ async def test_a_process_that_may_no_longer_lead_does_not_reconnect(s, caplog, m
     assert s.chat.subscriptions == 1 and not (await s.app._checks())["wecom"]
     leads = True
     await until(lambda: s.chat.subscriptions == 2)
+
+
+@on_sqlite
+async def test_each_line_of_a_plan_comes_once_and_in_order(s):
+    s.model.on("move", plan(step(1), sh("false"), step(3)), Reply("That is all."))
+    await s.start()
+    await s.ask("move the api")
+    await s.prompt()
+    await s.idle()
+    await s.ask("1")
+    await s.sees("That is all.")
+    assert [text.partition(":")[0] for text in s.texts()[2:-1]] == [
+        "✓ Ran step 1 of 3, shell",
+        "✗ Failed step 2 of 3, shell",
+        "✗ Not run step 3 of 3, shell",
+        "✓ Ran undo of step 1, shell",
+        "✗ Failed plan",
+    ]

@@ -284,3 +284,44 @@ async def test_a_worker_waits_for_the_tables_and_refuses_what_cannot_work(s, cre
     del s.config["storage"], crew.action["env"]
     assert "a worker needs PostgreSQL" in await refused("worker", "--queue", "prod")
     assert "actions.deploy.queue: workers need PostgreSQL" in await refused("run")
+
+
+def a_day_later():
+    """In the bot's process: set the runtime's clock a day ahead."""
+    from datetime import timedelta
+
+    from runtime.store.store import Store
+
+    init = Store.__init__
+
+    def ahead(store, *args, **keys):
+        init(store, *args, **keys)
+        clock = store._clock
+        store._clock = lambda: clock() + timedelta(days=1)
+
+    Store.__init__ = ahead
+
+
+async def test_a_plan_runs_on_a_worker_and_asks_again_after_a_long_outage(s, crew):
+    crew.script = WAITS
+    crew.action["verify"] = CHECK
+    s.config["policy"]["mode"] = "ask"
+    steps = [{"tool": "deploy", "args": {"service": name}} for name in ("api", "web")]
+    steps[0]["undo"] = {"tool": "deploy", "args": {"service": "back"}}
+    steps.append({"tool": "shell", "args": {"command": "false"}})
+    s.model.on("go", Reply(calls=[("plan", {"title": "Deploy", "steps": steps})]), Reply("Done."))
+    await crew.start()
+    s.fork()
+    await s.ask("go")
+    await s.answer(await s.prompt(), 1)
+    await until(s.lines)
+    await s.kill()
+    (s.work / "go").touch()
+    await until(lambda: s.query("select id from errand where state = 'done'"))
+    s.fork(before=a_day_later)
+    second = await s.prompt(count=2)
+    assert "I was not running" in second.text and s.lines() == ["api"]
+    await s.answer(second, 1)
+    await s.sees("Done.")
+    assert s.lines() == ["api", "web", "back"] and s.count("✓ Verified deploy") == 3
+    check_audit(s.audit())
