@@ -104,6 +104,8 @@ async def test_a_plan_that_policy_wholly_allows_runs_unasked(telegram):
         (sh("true") | {"undo": sh("rm -r data")}, "Undo of step 2 is refused by policy"),
         ({"tool": "ask_user", "args": {"question": "Go on?"}}, "cannot be a plan or a question"),
         ({"tool": "plan", "args": {"title": "Inner", "steps": [sh("true")]}}, "cannot be a plan"),
+        ({"tool": "shell", "args": {"command": "true", "background": True}}, "cannot be a background job"),
+        ({"tool": "slow", "args": {}}, "cannot be a background job"),
         ({"tool": "nope", "args": {}}, "Step 2: There is no such tool"),
         ({"tool": "shell", "args": "true"}, "Step 2 must be an object"),
     ],
@@ -111,6 +113,7 @@ async def test_a_plan_that_policy_wholly_allows_runs_unasked(telegram):
 async def test_one_bad_step_refuses_the_whole_plan(telegram, last, why):
     s = telegram
     s.config["policy"] |= {"mode": "auto", "rules": [rule("deny", "rm *")]}
+    s.config["actions"] = {"slow": {"command": ["true"], "background": True}}
     await propose(s, step(1), last)
     assert why in await result(s) and not s.lines() and not s.count(ASKS)
 
