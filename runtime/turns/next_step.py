@@ -136,7 +136,9 @@ def _begin(tx: Tx, turn: Turn) -> None:
 def _begin_undo(tx: Tx, turn: Turn) -> None:
     if offer := undo_offer.find(tx, turn):
         _add_step(tx, turn, Answer(""))
-        calls.propose(tx, turn, 0, offer.call, undoes_turn=offer.turn_id, undoes_steps=offer.steps)
+        calls.propose(
+            tx, turn, 0, offer.call, evidence={"undoes_turn": offer.turn_id, "undoes_steps": offer.steps}
+        )
     else:
         outbox.post(tx, turn, Notice(undo_offer.NOTHING_TO_UNDO))
 
