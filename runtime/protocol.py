@@ -111,6 +111,7 @@ class Message:
     # Its host keeps no transcript, so the events must include this message and the end of its turn.
     echo: bool = False
     scripted: bool = False  # It was written in advance, by someone who cannot see which prompts are open.
+    may_steer: bool = True  # If it is False, the message waits even during its sender's own turn.
     # It holds someone else's words, so it is never a command or an answer to a prompt.
     forwarded: bool = False
     continues: bool = False  # It looks like one part of a paste or an album that the client split.

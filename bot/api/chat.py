@@ -52,7 +52,17 @@ class Chat:
         )
         ref = self._host.refs.next()
         await self._accept(
-            Message(f"web:{key}", place, who, body.text, ref, direct=True, to="bot", echo=True)
+            Message(
+                f"web:{key}",
+                place,
+                who,
+                body.text,
+                ref,
+                direct=True,
+                to="bot",
+                echo=True,
+                may_steer=body.steer,
+            )
         )
         return schemas.Done(detail="Stored.")
 

@@ -57,6 +57,7 @@ class Span(Params):
 
 class NewMessage(Given):
     text: str = Field(pattern=r"\S")
+    steer: bool = Field(default=False, description="During your own turn, join it instead of waiting for it")
 
 
 class Decision(Given):

@@ -282,7 +282,10 @@ class Session:
 
     def _message(self, text: str, files: tuple[Attachment, ...] = (), echo: bool = False) -> Message:
         ref = self._refs.next()
-        return Message(_key(), self.place, self._user, text, ref, True, "bot", files=files, echo=echo)
+        # An editor expects each prompt to have a turn of its own.
+        return Message(
+            _key(), self.place, self._user, text, ref, True, "bot", files=files, echo=echo, may_steer=False
+        )
 
     async def _results(self, event: Event) -> Mapping[str, str]:
         return await self.records.results([c.id for c in event.calls]) if isinstance(event, Activity) else {}

@@ -58,8 +58,9 @@ class TerminalHost(Host):
 
     def _message(self, line: str, *, scripted: bool) -> Message:
         key, text = f"terminal:{token_hex(12)}", line.strip()
+        ref = self._refs.next()
         return Message(
-            key, PLACE, self._user, text, self._refs.next(), direct=True, to="bot", scripted=scripted
+            key, PLACE, self._user, text, ref, True, "bot", scripted=scripted, may_steer=not scripted
         )
 
     def _shown(self, bubble: Bubble) -> str:

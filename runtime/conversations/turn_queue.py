@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import col, or_, select
 
 from runtime.conversations import turn_state
 from runtime.protocol import Place, Sender
@@ -14,6 +14,9 @@ MAY_HAVE_RUN = "the request is from before a long outage or a restore, so it may
 _REFUSALS_A_MINUTE = 5
 _SEEN = select(Inbox.key).filter_by(key=param("key"))
 _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
+LIVE = or_(*(col(Turn.state) == state for state in turn_state.MOVES))
+_CURRENT = select(Turn).filter_by(conversation_id=param("conversation")).where(LIVE)
+_CURRENT = _CURRENT.order_by(col(Turn.state) == TurnState.QUEUED, col(Turn.id)).limit(1)
 
 
 def enqueue(
@@ -56,6 +59,11 @@ def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
         if is_new(tx, key):
             return True
     return False
+
+
+def current(tx: Tx, conversation_id: int) -> Turn | None:
+    """Return the turn that is under way or, if there is none, the first in the queue."""
+    return tx.first(_CURRENT, conversation=conversation_id)
 
 
 def queued(tx: Tx, conversation: Conversation) -> list[Turn]:

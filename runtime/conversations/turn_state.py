@@ -1,7 +1,8 @@
 """The states of a turn, the moves between them, and the reasons for which a turn can end early.
 
 A turn is `queued` until its conversation is free. It is `running` while this process or a worker works on
-it, and `parked` while it waits for people or for a restart. A turn that never began is `dropped`.
+it, and `parked` while it waits for people or for a restart. A turn that never began is `dropped`, or
+`merged` if it steered another turn.
 """
 
 from runtime.store.tables import EndReason, Turn, TurnState
@@ -10,7 +11,8 @@ from runtime.store.transactions import Tx
 T = TurnState
 
 MOVES = {
-    T.QUEUED: {T.RUNNING, T.DROPPED, T.DONE},  # It goes straight to `done` only if beginning it hit a bug.
+    # A turn goes straight from `queued` to `done` only if beginning it hit a bug.
+    T.QUEUED: {T.RUNNING, T.DROPPED, T.MERGED, T.DONE},
     T.RUNNING: {T.RUNNING, T.PARKED, T.DONE},
     T.PARKED: {T.PARKED, T.RUNNING, T.DONE},
 }

@@ -12,7 +12,7 @@ from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
-from runtime.conversations import turn_state
+from runtime.conversations import steering, turn_state
 from runtime.execution import call_facts, decisions
 from runtime.execution.decisions import PolicyDecision
 from runtime.execution.preparation import PreparedCall
@@ -62,6 +62,11 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or "")
     }
     effect = decision.verdict.effect
+    is_cleared_step = call.state == S.CLEARED and "plan_step" in call.evidence
+    if is_cleared_step and steering.holds_back(tx, turn, _approval_of(tx, call)):
+        # A refused step would start the plan's rollback, and a cancelled one does not.
+        calls.move(tx, call, S.CANCELLED, steering.why_held(turn), f"Not run: {steering.why_held(turn)}.")
+        return Next.NOTHING
     if effect != "deny" and (why := halted(tx, turn, call, prepared)):
         return refuse(tx, call, *why)
     if effect == "deny" or (not prepared.unclaimed and (effect == "allow" or call.state == S.CLEARED)):
@@ -121,19 +126,22 @@ def _count_uses(decision: PolicyDecision) -> None:
 
 
 def halted(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> tuple[str, str] | None:
-    """If an earlier call of the same step went wrong, return why this write is skipped, and the details.
+    """Return why a write is skipped, and the details, if the model proposed it without knowing something.
 
-    The model proposed the write before it knew, and may have counted on that call's success.
+    That is either a new message from the requester, or that an earlier call of the same step went wrong.
     """
-    if not call.position or call.parent_id:
+    channel = tx.conversation_of(turn).channel
+    if call.parent_id or decisions.only_reads(tx.app.settings, channel, prepared.subject):
+        return None
+    if steering.holds_back(tx, turn, _approval_of(tx, call) if call.state == S.CLEARED else None):
+        return f"Skipped, because {steering.why_held(turn)}.", " Read it, and call again if this still fits."
+    if not call.position:
         return None
     for earlier in calls.of_turn(tx, turn):
         same_batch = earlier.step == call.step and earlier.position < call.position and not earlier.parent_id
         if same_batch and (earlier.state != S.OK or earlier.check == "failed"):
             break
     else:
-        return None
-    if decisions.only_reads(tx.app.settings, tx.conversation_of(turn).channel, prepared.subject):
         return None
     what = _WENT_WRONG.get(S(earlier.state), f"was {earlier.state}")
     reason = earlier.result if earlier.state == S.DENIED else earlier.note or calls.brief(earlier.result)

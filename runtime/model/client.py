@@ -176,7 +176,7 @@ class _Request:
         self._summary = window.summarised(self._summary, dropped, kept, text)
         self._listener.trimmed(self._name, self._summary)
         self._history = window.after(self._history, self._summary)
-        return kept
+        return window.shorten(self._history, self._room)
 
     def _adapt(self, fault: Fault) -> bool:
         """Prepare the next attempt, and return whether to make it. No fix can be repeated without end."""

@@ -45,13 +45,14 @@ class PastCall:
 
 @dataclass(frozen=True)
 class PastStep:
-    """One response and the results of its calls. A step with neither text nor calls only carries facts."""
+    """One response and the results of its calls. A step with neither text nor calls is only a message."""
 
     text: str
     response: Response | None = None
     calls: tuple[PastCall, ...] = ()
     facts: str = ""  # What the model was told just before this step.
     number: int = 0
+    steering: str = ""  # What the requester said just before this step, while the turn was under way.
 
 
 @dataclass(frozen=True)

@@ -50,16 +50,17 @@ def tidy(history: Sequence[Exchange], provider: Provider) -> list[Exchange]:
     used: set[str] = set()
     tidied = []
     for exchange in history:
-        steps, facts = [], ""
+        steps, facts, steering = [], "", ""
         for step in exchange.steps:
             own = step.response if step.response and provider.wrote(step.response) else None
             calls = tuple(_tidy_call(call, used, keep_id=own is not None) for call in step.calls)
             facts = "\n".join(filter(None, [facts, step.facts]))
+            steering = "\n".join(filter(None, [steering, _text(step.steering, "")]))
             if step.text.strip() or calls:
-                steps.append(PastStep(_text(step.text, ""), own, calls, facts, step.number))
-                facts = ""
-        if facts:
-            steps.append(PastStep("", facts=facts, number=exchange.steps[-1].number))
+                steps.append(PastStep(_text(step.text, ""), own, calls, facts, step.number, steering))
+                facts = steering = ""
+        if facts or steering:
+            steps.append(PastStep("", facts=facts, number=exchange.steps[-1].number, steering=steering))
         request, quoted = _text(exchange.request, "(empty message)"), defused(exchange.quoted)
         ending = defused(exchange.ending)
         tidied.append(replace(exchange, request=request, quoted=quoted, ending=ending, steps=tuple(steps)))
@@ -96,7 +97,7 @@ class Messages:
                 self._record(str(len(image.data)))
                 self._said.append(sdk.BinaryContent(image.data, media_type=image.media_type))
             for step in exchange.steps:
-                self._say(step.facts)
+                self._say("\n".join(filter(None, [step.facts, step.steering])))
                 if step.text or step.calls:
                     self._add_step(step, is_latest=step is latest)
             self._say(exchange.ending)

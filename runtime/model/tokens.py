@@ -45,7 +45,8 @@ def request_size(exchange: Exchange) -> int:
 
 def step_size(step: PastStep) -> int:
     thinking = step.response.thinking_tokens if step.response else 0
-    return MESSAGE + estimate(step.facts) + estimate(step.text) + thinking + sum(map(call_size, step.calls))
+    texts = (step.facts, step.steering, step.text)
+    return MESSAGE + sum(map(estimate, texts)) + thinking + sum(map(call_size, step.calls))
 
 
 def call_size(call: PastCall) -> int:

@@ -37,10 +37,15 @@ def after(history: Sequence[Exchange], summary: Summary | None) -> list[Exchange
     if not summary:
         return list(history)
     return [
-        replace(e, steps=tuple(s for s in e.steps if e.turn > summary.turn or s.number >= summary.step))
-        for e in history
-        if e.turn >= summary.turn
+        e if e.turn > summary.turn else _from_step(e, summary.step) for e in history if e.turn >= summary.turn
     ]
+
+
+def _from_step(exchange: Exchange, first: int) -> Exchange:
+    """Drop the earlier steps. What the requester said between them joins the request, which it may amend."""
+    said = [step.steering for step in exchange.steps if step.number < first and step.steering]
+    steps = tuple(step for step in exchange.steps if step.number >= first)
+    return replace(exchange, request="\n".join([exchange.request, *said]), steps=steps)
 
 
 def shorten(history: Sequence[Exchange], room: int) -> list[Exchange]:
@@ -51,7 +56,7 @@ def shorten(history: Sequence[Exchange], room: int) -> list[Exchange]:
     for exchange in history:
         exchange = _short_request(replace(exchange, facts=cut(exchange.facts, facts_room)), shared * 2 // 3)
         step_room = min(room // 2, shared - request_size(exchange))
-        steps = (replace(step, facts=cut(step.facts, facts_room)) for step in exchange.steps)
+        steps = (_short_message(step, facts_room) for step in exchange.steps)
         shortened.append(replace(exchange, steps=tuple(_short_step(step, step_room) for step in steps)))
     return shortened
 
@@ -162,6 +167,12 @@ def _short_request(exchange: Exchange, room: int) -> Exchange:
     room -= IMAGE * len(exchange.images)
     request = cut(exchange.request, room - min(estimate(exchange.quoted), room // 8))
     return replace(exchange, request=request, quoted=cut(exchange.quoted, room - estimate(request)))
+
+
+def _short_message(step: PastStep, room: int) -> PastStep:
+    """Share the room between the facts and the requester's words that come before a step."""
+    steering = cut(step.steering, room - min(estimate(step.facts), room // 2))
+    return replace(step, steering=steering, facts=cut(step.facts, room - estimate(steering)))
 
 
 def _short_step(step: PastStep, room: int) -> PastStep:

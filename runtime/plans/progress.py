@@ -6,6 +6,8 @@ Nothing about a plan is kept in memory, so it goes on after a restart between an
 import json
 
 from runtime import calls
+from runtime.approvals import prompts
+from runtime.conversations import steering
 from runtime.execution import gate
 from runtime.execution.plan_tool import PlannedCall, planned_calls
 from runtime.model.contract import Proposal
@@ -71,18 +73,27 @@ def _choose_next_or_end(tx: Tx, turn: Turn, plan: Call, made: list[Call]) -> Pla
     if halt := next(filter(None, map(_halt, made)), None):
         end(tx, turn, plan, *halt)
     elif not failed and len(made) < len(steps):
-        return steps[len(made)]
+        if not _is_steered(tx, turn, plan):
+            return steps[len(made)]
+        end(tx, turn, plan, S.STOPPED, steering.why_held(turn))
     elif not failed:
         note = f"all {len(steps)} steps ran" if len(steps) > 1 else "its step ran"
         calls.move(tx, plan, S.OK, note, f"The plan is done.\n{wording.results(made)}")
     elif failed[-1].evidence["undo"]:  # An earlier undo may count on this one, so a person must decide.
         end(tx, turn, plan, S.FAILED, f"{_failure(failed[0])}; the {_failure(failed[-1])}")
     elif undos := undos_to_run(tx, plan):
-        _skip_remaining_steps(tx, turn, plan)
-        return undos[0]
+        if not _is_steered(tx, turn, plan):
+            _skip_remaining_steps(tx, turn, plan)
+            return undos[0]
+        end(tx, turn, plan, S.FAILED, f"{_failure(failed[0])}; {steering.why_held(turn)}")
     else:
         end(tx, turn, plan, S.FAILED, _failure(failed[0]))
     return None
+
+
+def _is_steered(tx: Tx, turn: Turn, plan: Call) -> bool:
+    approved = last_approved(tx, plan)
+    return steering.holds_back(tx, turn, prompts.of_call(tx, approved) if approved else None)
 
 
 def _halt(call: Call) -> tuple[CallState, str] | None:

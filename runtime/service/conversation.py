@@ -213,9 +213,15 @@ class ConversationService:
             next_step.stop(self._tx, turn, self.sender.name)
         return turn is not None, len(own) + dropped_results
 
+    def has_turn(self) -> bool:
+        """Whether the sender asked for the turn that is under way here."""
+        conversation = self._tx.find(self.place) if self.is_member else None
+        turn = turn_queue.current(self._tx, conversation.id) if conversation else None
+        return turn is not None and turn.person == self.person
+
     def status(self) -> Status:
         app, conversation = self._members_only().app, self._tx.conversation(self.place)
-        turn = next_step.current(self._tx, conversation.id)
+        turn = turn_queue.current(self._tx, conversation.id)
         workspace = app.workspaces.of(self.place.channel)
         return Status(
             turn=turn if turn and turn.state != TurnState.QUEUED else None,

@@ -7,12 +7,12 @@ from sqlmodel import Session, col, func, select
 
 from runtime import calls
 from runtime.approvals import prompts
-from runtime.conversations import outbox
+from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Event, Place
 from runtime.service.base import Service, in_transaction
 from runtime.store.tables import Call, Conversation, Outgoing, Turn
 from runtime.store.transactions import Tx
-from runtime.turns import next_step, timeline
+from runtime.turns import timeline
 
 _MOST_CONVERSATIONS = 100
 
@@ -76,7 +76,7 @@ class Queries(Service):
 
 
 def _progress(tx: Tx, place: Place) -> tuple[bool, str]:
-    turn = next_step.current(tx, tx.conversation(place).id)
+    turn = turn_queue.current(tx, tx.conversation(place).id)
     asked = prompts.open_in(tx, place.channel, place.thread)
     return turn is not None, asked[0].code if asked else ""
 

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 
+from runtime.conversations import steering
 from runtime.conversations.attachments import TAKES
 from runtime.protocol import Message, Notice, Press
 from runtime.service.base import NotMember, Refused
@@ -16,6 +17,7 @@ from runtime.util.typed_answers import read_reply
 log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"([!/])([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_BARE_STOP = re.compile(r"stop[.!。！]*", re.IGNORECASE)
 _HOLDS_A_CALL = re.compile(r"(?<!\S)[!/](sh|run|policy)\s", re.IGNORECASE)
 _LOST_MARKUP = (
     "Your chat app turned part of that command into formatting, which removes characters such as ||, __, ** "
@@ -42,6 +44,9 @@ def _route_message(service: ConversationService, message: Message) -> None:
     known = COMMANDS.get(command[2].lower()) if command else None
     # `/stop@another_bot` is for that bot, but `!stop` is for this one, whomever it replies to.
     if command and command[1] == "/" and message.to == "other":
+        return
+    if _is_bare_stop(message) and service.has_turn():
+        COMMANDS["stop"].run(service, "")
         return
     if not known and own_words and service.extend(message):
         return
@@ -72,6 +77,12 @@ def _route_message(service: ConversationService, message: Message) -> None:
 def _command_in(message: Message) -> re.Match[str] | None:
     """Chinese and Japanese keyboards type a wide exclamation mark."""
     return _COMMAND.fullmatch(re.sub(r"\A！", "!", without_invisible_edges(message.text)))
+
+
+def _is_bare_stop(message: Message) -> bool:
+    """Like !stop, the word needs no mention."""
+    says_stop = _BARE_STOP.fullmatch(without_invisible_edges(message.text))
+    return bool(says_stop) and steering.is_plain(message) and message.to != "other"
 
 
 def _has_own_attachments(message: Message) -> bool:

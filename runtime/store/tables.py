@@ -102,6 +102,7 @@ class TurnState(StrEnum):
     PARKED = "parked"
     DONE = "done"
     DROPPED = "dropped"  # The turn never began.
+    MERGED = "merged"  # The request was given to the model as part of the turn that it steers.
 
 
 class EndReason(StrEnum):
@@ -145,6 +146,9 @@ class Turn(SQLModel, table=True):
     # These are the platform's ids for the request's messages, which are not quoted to the model again.
     message_ids: list[str] = _json(list[str], default=[])
     gather_until: datetime | None = None  # More parts of the message may come until then.
+    steers_turn: int = 0  # The request was sent during the turn with this id, by that turn's requester.
+    steers_step: int = 0  # Once it is merged, it stands just before this step of that turn.
+    ref: Ref | None = _json(Ref | None, default=None)  # This is the message, if it steers.
     steps: int = 0
     cut_offs: int = 0
     crashes: int = 0

@@ -14,7 +14,7 @@ from runtime.conversations import memory
 from runtime.model.contract import Exchange, Image, PastCall, PastStep, Proposal, Summary
 from runtime.model.window import MOST_TURNS
 from runtime.protocol import CallState, Quote
-from runtime.store.tables import Call, Step, StoredAttachment, Turn, TurnKind
+from runtime.store.tables import Call, Step, StoredAttachment, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 from runtime.turns import briefing
 from runtime.util.text import fenced
@@ -43,6 +43,13 @@ _CALLS = (
     .join(Turn)
     .where(*_PAST)
     .order_by(col(Call.position))
+)
+_STEERING = (
+    select(Turn.steers_turn, Turn.steers_step, Turn.text, Turn.direct)
+    .add_columns(col(Turn.sender), col(Turn.earlier))
+    .filter_by(conversation_id=param("conversation"), state=TurnState.MERGED)
+    .where(col(Turn.steers_turn).between(param("first"), param("last")))
+    .order_by(col(Turn.id))
 )
 _STEPS = select(Step).join(Turn).where(*_PAST).order_by(col(Step.number))
 _IMAGE = case((col(StoredAttachment.turn_id) >= param("with_images"), StoredAttachment.image)).label("image")
@@ -80,12 +87,14 @@ def model_input(tx: Tx, turn: Turn) -> ModelInput:
     clock_read = max([turn.began_at or tx.now, *(s.ended_at for s in own_steps if briefing.TIME in s.facts)])
     if tx.now - clock_read < briefing.CLOCK_UPDATES:
         new.pop(briefing.TIME, None)
-    steps = history[-1].steps
-    if steps and not (steps[-1].text or steps[-1].calls):
+    steps, upcoming = history[-1].steps, PastStep("", number=turn.steps + 1)
+    if steps and steps[-1].number == upcoming.number:
+        steps, upcoming = steps[:-1], steps[-1]
+    if steps and not (steps[-1].text or steps[-1].calls or upcoming.steering):
         new[GO_ON] = _GO_ON
     else:
         new.pop(GO_ON, None)
-    upcoming = PastStep("", facts=briefing.as_message(new), number=turn.steps + 1)
+    upcoming = replace(upcoming, facts=briefing.as_message(new))
     history[-1] = replace(history[-1], steps=(*steps, upcoming))
     return ModelInput(briefing.instructions(turn.instructions), history, conversation.summaries, new)
 
@@ -102,10 +111,13 @@ def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
         result = started_result(call.job_id) if call.job_id else call.result
         made[call.turn_id, call.step].append(PastCall(call.id, proposal, state, result))
     steps: dict[int, list[PastStep]] = defaultdict(list)
-    step_rows = tx.run(_STEPS, **past).all()
+    step_rows, steering = tx.run(_STEPS, **past).all(), _steering(tx, past)
     for step in step_rows:
         calls, facts = tuple(made[step.turn_id, step.number]), briefing.as_message(step.facts)
-        steps[step.turn_id].append(PastStep(step.text, step.response, calls, facts, step.number))
+        said = steering.pop((step.turn_id, step.number), "")
+        steps[step.turn_id].append(PastStep(step.text, step.response, calls, facts, step.number, said))
+    for (turn_id, number), said in steering.items():  # No response has followed these.
+        steps[turn_id].append(PastStep("", number=number, steering=said))
     files: dict[int, list[Row[Any]]] = defaultdict(list)
     for file in tx.run(_FILES, **past, with_images=turns[:_MOST_WITH_IMAGES][-1].id):
         files[file.turn_id].append(file)
@@ -131,6 +143,17 @@ def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
         }
         current.context = ", ".join(f"{name}: {count}" for name, count in counts.items())
     return exchanges, [step for step in step_rows if step.turn_id == current.id]
+
+
+def _steering(tx: Tx, past: Mapping[str, int]) -> dict[tuple[int, int], str]:
+    """Return what requesters said during their turns, by the turn and the step that it came before."""
+    said: dict[tuple[int, int], list[str]] = defaultdict(list)
+    for row in tx.run(_STEERING, **past):
+        texts = said[row.steers_turn, row.steers_step]
+        if row.earlier:
+            texts.append(_quoted(row.earlier))
+        texts.append(row.text if row.direct else f"{row.sender.name}: {row.text}")
+    return {before: "\n".join(texts) for before, texts in said.items()}
 
 
 def _quoted(earlier: Sequence[Quote]) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 from sqlmodel import col, func, select
 
 from runtime.approvals import prompts
-from runtime.conversations import outbox, quotes, turn_queue, turn_state
-from runtime.protocol import Failure, Message, Remark
+from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
+from runtime.protocol import Failure, Message, Notice, Prompt, Remark
 from runtime.store.continuity import last_restore
 from runtime.store.tables import Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
@@ -38,15 +38,30 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         more["unattended"] = turn_queue.MAY_HAVE_RUN
     if kind == TurnKind.SAY:
         more["joins_at"] = message.ref if message.has_earlier else None
+    if steered := steering.target(tx, conversation, message) if kind == TurnKind.SAY else None:
+        more |= {"steers_turn": steered.id, "ref": message.ref}
     _add_message_part(
         tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message
     )
     if message.ref.id:
         tx.effects.taken.append((message.place, message.ref))
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
-    if own := [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]:
+    own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
+    if steered:
+        outbox.post(tx, steered, _acknowledgement(own))
+    elif own:
         outbox.post(tx, conversation, Remark("request_waits", message.sender.name, tuple(own)))
     return True
+
+
+def _acknowledgement(open_prompts: list[Prompt]) -> Notice:
+    if not open_prompts:
+        return Notice("Got it. I will read that before my next step. To end what is running, say stop.")
+    prompt = open_prompts[0]
+    text = f"Got it. {prompt.code} is still open, and I will read that once it is answered."
+    if prompt.options is None:
+        text += " Approving it still runs the call as shown, so deny it if you want something else."
+    return Notice(text)
 
 
 def extend(tx: Tx, message: Message) -> bool:

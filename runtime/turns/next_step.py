@@ -7,12 +7,12 @@ import logging
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlmodel import col, or_, select
+from sqlmodel import col, select
 
 from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.background import records as job_records
-from runtime.conversations import outbox, quotes, turn_queue, turn_state
+from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
 from runtime.execution import chat_policy_changes, gate, outcomes
 from runtime.model import stored_responses
 from runtime.model.contract import Answer, Proposal
@@ -20,7 +20,7 @@ from runtime.plans import progress as plans
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.secrets import MissingSecret
 from runtime.store.tables import Approval, Call, Conversation, EndReason, Step, Turn, TurnKind, TurnState
-from runtime.store.transactions import Tx, param
+from runtime.store.transactions import Tx
 from runtime.turns import history, intake, spending
 from runtime.undo import offer as undo_offer
 from runtime.util.durations import format_duration
@@ -29,9 +29,6 @@ from runtime.workers import worker_jobs
 log = logging.getLogger(__name__)
 S = CallState
 
-_LIVE = or_(*(col(Turn.state) == state for state in turn_state.MOVES))
-_CURRENT = select(Turn).filter_by(conversation_id=param("conversation")).where(_LIVE)
-_CURRENT = _CURRENT.order_by(col(Turn.state) == TurnState.QUEUED, col(Turn.id)).limit(1)
 _MOST_CRASHES = 3
 _MOST_CUT_OFFS = 3
 
@@ -76,17 +73,12 @@ class FetchAttachments:
 Work = AwaitMoreText | FetchAttachments | AskModel | RunCall | Verify
 
 
-def current(tx: Tx, conversation_id: int) -> Turn | None:
-    """Return the turn that is under way or, if there is none, the first in the queue."""
-    return tx.first(_CURRENT, conversation=conversation_id)
-
-
 def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
     """Return the conversation's next piece of work, or None if it has to wait.
 
     During a shutdown (`draining`) a turn may finish its answer, but no turn or call begins.
     """
-    while turn := current(tx, conversation_id):
+    while turn := turn_queue.current(tx, conversation_id):
         if turn.state == TurnState.QUEUED:
             if draining or tx.conversation_of(turn).opening:
                 return None
@@ -117,6 +109,8 @@ def _begin(tx: Tx, turn: Turn) -> None:
             )
         return turn_queue.drop(tx, turn)
     turn_state.move(tx, turn, TurnState.RUNNING)
+    if turn.steers_turn:
+        steering.take_over(tx, turn)
     tx.measure_since("queue_wait", turn.created_at)
     log.info("Turn began in %s for %s", conversation.channel, turn.sender.account, extra={"turn": turn.id})
     if turn.kind == TurnKind.NEW:
@@ -176,8 +170,17 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif turn.files or turn.joins_at:
         return FetchAttachments(turn, place, quotes.seen_before(tx, turn))
     else:
-        return AskModel(turn, place, history.model_input(tx, turn))
+        return _next_model_step(tx, turn, place)
     return None
+
+
+def _next_model_step(tx: Tx, turn: Turn, place: Place) -> Work:
+    if messages := steering.unseen(tx, turn):
+        complete_at = max(message.gather_until or tx.now for message in messages)
+        if complete_at > tx.now:
+            return AwaitMoreText(turn, (complete_at - tx.now).total_seconds())
+        steering.merge(tx, turn, messages)
+    return AskModel(turn, place, history.model_input(tx, turn))
 
 
 def _advance_plan(tx: Tx, turn: Turn, place: Place, plan: Call) -> Work | None:
@@ -256,7 +259,7 @@ def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
     for waiting in turn_queue.queued(tx, conversation):
         if waiting.created_at < tx.app.started_at:
             turn_queue.drop(tx, waiting)
-    if (turn := current(tx, conversation.id)) and turn.created_at < tx.app.started_at:
+    if (turn := turn_queue.current(tx, conversation.id)) and turn.created_at < tx.app.started_at:
         stop(tx, turn, by)
 
 
@@ -330,7 +333,7 @@ def recover(tx: Tx, crashed: bool) -> None:
     waiting = (
         select(Call.turn_id).join(Approval).filter_by(live=False).where(col(Approval.due_at).is_not(None))
     )
-    unfinished = select(Turn).join(Conversation).where(_LIVE, ours, col(Turn.id).not_in(waiting))
+    unfinished = select(Turn).join(Conversation).where(turn_queue.LIVE, ours, col(Turn.id).not_in(waiting))
     for turn in tx.all(unfinished.order_by(col(Turn.id))):
         if tx.now - turn.created_at > intake.LATE and not turn.unattended:
             turn.unattended = "I was restarted, and the request is over 10 minutes old."

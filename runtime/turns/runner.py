@@ -6,7 +6,7 @@ import time
 from contextvars import ContextVar
 from typing import assert_never
 
-from runtime.conversations import attachments, outbox, turn_state
+from runtime.conversations import attachments, outbox, turn_queue, turn_state
 from runtime.execution.progress import Draft
 from runtime.model.client_pool import ModelPool
 from runtime.model.contract import Answer, ModelFailed
@@ -166,6 +166,6 @@ def _model_answered(
 
 
 def _abandon(tx: Tx, conversation: int) -> bool:
-    if turn := next_step.current(tx, conversation):
+    if turn := turn_queue.current(tx, conversation):
         next_step.fail(tx, turn, _BUG)
     return turn is not None

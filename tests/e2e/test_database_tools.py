@@ -45,10 +45,11 @@ async def test_a_question_takes_words_from_those_who_may_answer(each):
     assert s.model.requests[2].results == ["Ana answered: db-2, please", "Ana answered: 12"]
 
 
-async def test_words_typed_before_a_question_is_shown_stay_a_request(slack):
+async def test_words_typed_before_a_question_is_shown_are_not_its_answer(slack):
     s = slack
     s.chat.fail("429", seconds=2, when=lambda post: "Question (" in post.text)
-    s.model.on("go", asks("Where?"), asks("What?"), Reply("Thanks."))
+    s.model.on("go", asks("Where?"))
+    s.model.on("also check the disks", asks("What?"), Reply("Thanks."))
     await s.start()
     await s.ask("go")
     await until(lambda: not s.chat.faults[0].times and not s.query("select 1 from bubble"))
@@ -56,8 +57,8 @@ async def test_words_typed_before_a_question_is_shown_stay_a_request(slack):
     for count, answer in enumerate(["/tmp", "2 t3micro"], 1):
         await s.sees("Question (", count=count)
         await s.ask(answer)
-    await s.sees("You said: Ana: also check the disks")
-    assert s.model.requests[2].results == ["Ana answered: /tmp", "Ana answered: 2 t3micro"]
+    await s.sees("Thanks.")
+    assert s.model.requests[2].all_results == ["Ana answered: /tmp", "Ana answered: 2 t3micro"]
 
 
 async def test_an_unanswered_question_expires_and_ends_the_turn(slack):

@@ -74,7 +74,7 @@ async def test_the_model_gets_what_was_typed(slack):
     assert slack.model.requests[0].request == "fetch https://example.com/?a=1&b=2 && ping db.example.com"
 
 
-async def test_requests_during_a_turn_wait_in_order_without_a_notice(each):
+async def test_requests_during_another_persons_turn_wait_in_order_without_a_notice(each):
     s, done, overlaps = each, asyncio.Event(), []
     s.model.on("first", Reply("One.", hold=done))
 
@@ -89,11 +89,11 @@ async def test_requests_during_a_turn_wait_in_order_without_a_notice(each):
     s.model.on_request, s.chat.on_request = watch, as_the_answer_goes_out
     await s.start()
     await s.ask("first")
-    said = await s.ask("second")
+    said = await s.ask("second", "ben")
     await until(lambda: said.acked)
     done.set()
     await s.sees("third")
-    assert s.texts() == ["One.", "You said: Ana: second", "You said: Ana: third"]
+    assert s.texts() == ["One.", "You said: Ben: second", "You said: Ana: third"]
     assert overlaps == [0, 0, 0]
 
 

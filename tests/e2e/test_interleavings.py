@@ -155,9 +155,10 @@ class Interleavings(RuleBasedStateMachine):
         self.loop.run_until_complete(self.runtime.receive(arrival))
         self.loop.run_until_complete(self.watch(looks))
 
-    def say(self, place, user, text, looks, to="bot"):
+    def say(self, place, user, text, looks, to="bot", may_steer=False):
         ref = self.world.ref()
-        self.arrive(Message(ref.id, place, Sender(f"memory:{user}", user), text, ref, to=to), looks)
+        sender = Sender(f"memory:{user}", user)
+        self.arrive(Message(ref.id, place, sender, text, ref, to=to, may_steer=may_steer), looks)
 
     def prompts(self):
         return [
@@ -170,6 +171,10 @@ class Interleavings(RuleBasedStateMachine):
     def request(self, place, kind, looks):
         self.requests.append((place, text := f"r{len(self.requests)}.{kind}"))
         self.say(place, "ana", text, looks)
+
+    @rule(place=places, looks=patience)
+    def steer(self, place, looks):
+        self.say(place, "ana", "also", looks, may_steer=True)
 
     @rule(
         user=users,

@@ -22,7 +22,7 @@ async def test_a_full_queue_still_takes_answers(slack):
     await s.start()
     await s.say("!sh true")
     await s.prompt()
-    for text in ("one", "two", "three", "1"):
+    for text in ("one", "two", "three", "1"):  # A turn with no model cannot be steered, so these wait.
         await s.say(text)
     await s.idle()
     assert s.count("limits.queued is 2") == 1

@@ -97,7 +97,7 @@ async def test_sigterm_lets_running_work_finish_and_keeps_the_rest(each):
     s.model.on("go", shell("touch began; until [ -e go ]; do sleep 0.05; done"), Reply("Finished."))
     s.fork()
     await s.ask("go")
-    queued = await s.ask("queued")
+    queued = await s.ask("queued", "ben")
     await until(lambda: queued.acked and (s.work / "began").exists())
     s.process.send_signal(signal.SIGTERM)
     await until(lambda: "Stopping" in s.log)
@@ -107,7 +107,7 @@ async def test_sigterm_lets_running_work_finish_and_keeps_the_rest(each):
     assert s.texts()[-1] == "Finished." and not late.acked
     s.fork()
     await s.sees("late")
-    assert s.texts()[-2:] == ["You said: Ana: queued", "You said: Ana: late"]
+    assert s.texts()[-2:] == ["You said: Ben: queued", "You said: Ana: late"]
 
 
 @linux

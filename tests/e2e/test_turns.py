@@ -198,13 +198,12 @@ async def test_huge_output_is_cut_and_the_next_turn_fits(slack):
 async def test_a_long_conversation_always_fits_a_small_window(slack):
     s = slack
     s.config["model"]["context_tokens"] = s.model.window = 6000
-    s.config["limits"] |= {"queued": 60}
     (s.work / "notes").write_text("some words in a file\n" * 100)
     s.model.on("turn", Reply(calls=[("read_file", {"path": "notes"})] * 2), Reply("Read."))
     await s.start()
     for number in range(60):
         await s.ask(f"turn {number}")
-    await until(lambda: s.count("Read.") == 60, 120)
+        await s.sees("Read.", count=number + 1)
     steps = [request for request in s.model.requests if not request.wants_summary]
     assert [request.request for request in steps[::2]] == [f"Ana: turn {n}" for n in range(60)]
     assert all("You are sayso" in request.system for request in s.model.requests)

@@ -22,7 +22,7 @@ export function chatPage({ me, pending, argument, signal }) {
   async function post(text) {
     // A retry uses the same key, because the first attempt may have arrived.
     if (attempt.text !== text) attempt = { text, key: randomId() };
-    await api("POST", `${path}/messages`, { text }, { "Idempotency-Key": attempt.key });
+    await api("POST", `${path}/messages`, { text, steer: true }, { "Idempotency-Key": attempt.key });
     attempt = {};
     following = true;
   }
