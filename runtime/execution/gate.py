@@ -106,6 +106,17 @@ def _use_approval_of_watch(tx: Tx, run: Call, prepared: PreparedCall, decision: 
     return ""
 
 
+def is_unasked_read(tx: Tx, call_id: str, prepared: PreparedCall) -> bool:
+    """Whether this is a new call that only reads, and that policy allows with no prompt."""
+    call = tx.db.get_one(Call, call_id)
+    turn = tx.db.get_one(Turn, call.turn_id)
+    settings, channel = tx.app.settings, tx.conversation_of(turn).channel
+    if call.state != S.PROPOSED or not decisions.only_reads(settings, channel, prepared.subject):
+        return False
+    facts = call_facts.of_call(tx, turn, call, prepared)
+    return decisions.decide(settings, channel, grants.in_force(tx, channel), facts).verdict.effect == "allow"
+
+
 def record_verdict(tx: Tx, call: Call, verdict: Verdict, applied: list[Grant]) -> None:
     call.evidence = call.evidence | {
         "verdict": {

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from itertools import takewhile
 from typing import cast
 
 from runtime import calls
@@ -12,7 +13,6 @@ from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
 from runtime.execution.local_call import LocalCall
 from runtime.execution.preparation import Executor, PreparedCall
-from runtime.execution.progress import CallProgress
 from runtime.plans import changes, review
 from runtime.plans.preparation import prepare_steps
 from runtime.protocol import CallState, DeliveryPort
@@ -25,19 +25,22 @@ from runtime.turns.next_step import RunCall, Verify
 from runtime.turns.recording import Record, add_work_time
 from runtime.turns.stopping import Stops
 from runtime.undo.tracking import ChangeTracker
+from runtime.util.tasks import cancel
 from runtime.workers.monitor import JobMonitor
+
+_Ready = tuple[RunCall, PreparedCall]
 
 
 class CallRunner:
     def __init__(self, store: Store, delivery_port: DeliveryPort, stops: Stops, workers: JobMonitor) -> None:
         self._store, self._delivery_port, self._stops, self._workers = store, delivery_port, stops, workers
-        self._running: dict[str, CallProgress] = {}  # The key is the call's id.
         self.changes = ChangeTracker()
+        self._running: dict[str, LocalCall] = {}  # The key is the call's id.
 
     @property
     def asking(self) -> int:
-        """Count the running calls that wait for a person's answer."""
-        return sum(call.asking for call in self._running.values())
+        """Count the conversations in which a running call waits for a person's answer."""
+        return len({call.place for call in self._running.values() if call.asking})
 
     def apply(self, effects: Effects) -> None:
         for call in effects.answers.keys() & self._running.keys():
@@ -62,8 +65,39 @@ class CallRunner:
             case Executor.BACKGROUND:
                 await self._pass_gate(work, prepared)
             case Executor.PROCESS:
+                if reads := await self._start_reads(work, prepared):
+                    return await self._run_side_by_side(reads)
                 if await self._pass_gate(work, prepared) is Next.RUN:
                     return await self._run(work, prepared)
+        return None
+
+    async def _start_reads(self, work: RunCall, prepared: PreparedCall) -> list[_Ready]:
+        """If this call and the next ones are reads that run unasked, start them together and return them."""
+        app, channel = self._store.app, work.place.channel
+
+        def reads_here(each: PreparedCall) -> bool:
+            can_run = each.executor is Executor.PROCESS and not each.problem
+            return can_run and decisions.only_reads(app.settings, channel, each.subject)
+
+        if not (work.following and reads_here(prepared)):
+            return []
+        reads = [(work, prepared)]
+        for later in work.following:
+            found = await preparation.prepare(app, channel, later.call)
+            if isinstance(found, BadCall) or not reads_here(found):
+                break
+            reads.append((later, found))
+        return await self._store.run_until_committed(_admit_reads, reads) if len(reads) > 1 else []
+
+    async def _run_side_by_side(self, reads: list[_Ready]) -> Record:
+        """Run started calls at the same time, and record their ends in the order of the calls."""
+        tasks = [asyncio.create_task(self._run(*read)) for read in reads]
+        try:
+            for (work, _), task in zip(reads, tasks, strict=True):
+                await asyncio.wait([task])  # A shutdown then cancels all of them at once, below.
+                await self._store.run_until_committed(_record_read, work.turn, task.result())
+        finally:
+            await cancel(*tasks)
         return None
 
     async def _pass_gate(self, work: RunCall, prepared: PreparedCall) -> Next:
@@ -153,6 +187,21 @@ def _admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
     if step is Next.RUN:
         calls.show(tx, tx.db.get_one(Call, call_id))
     return step
+
+
+def _admit_reads(tx: Tx, reads: list[_Ready]) -> list[_Ready]:
+    """Admit the reads up to the first that is not allowed unasked, and return those that start."""
+    allowed = list(takewhile(lambda read: gate.is_unasked_read(tx, read[0].call.id, read[1]), reads))
+    return [(work, prepared) for work, prepared in allowed if _admit(tx, work.call.id, prepared) is Next.RUN]
+
+
+def _record_read(tx: Tx, at_start: Turn, record: Record) -> None:
+    """Record the end of a read. Of those that ran together, only the longest adds to the turn's time."""
+    assert record
+    turn = tx.db.get_one(Turn, at_start.id)
+    longest, turn.worked = turn.worked, at_start.worked
+    record(tx)
+    turn.worked = max(turn.worked, longest)
 
 
 def _run_in_transaction(tx: Tx, call_id: str, prepared: PreparedCall) -> None:

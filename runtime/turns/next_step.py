@@ -4,7 +4,7 @@ New, resumed and recovered turns all take this one path.
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sqlmodel import col, select
@@ -31,6 +31,7 @@ S = CallState
 
 _MOST_CRASHES = 3
 _MOST_CUT_OFFS = 3
+MOST_READS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class RunCall:
     remembered: bool  # A grant allows exactly this call.
     plan: Call | None = None  # The call is a step of this plan, or an undo.
     done: frozenset[int] = frozenset()  # These parts of that plan have ended.
+    following: tuple["RunCall", ...] = ()  # These come next in the same step. Reads may run beside it.
 
 
 @dataclass(frozen=True)
@@ -161,8 +163,10 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         chat_policy_changes.advance(tx, turn, call)
         return _advance(tx, turn)
     elif call:
-        remembered = any(grant.digest == call.digest for grant in grants.stored(tx, place.channel))
-        return RunCall(turn, place, call, remembered)
+        remembered = {grant.digest for grant in grants.stored(tx, place.channel)}
+        upcoming = [each for each in made if S(each.state) in calls.MOVES][:MOST_READS_AT_ONCE]
+        first, *rest = (RunCall(turn, place, each, each.digest in remembered) for each in upcoming)
+        return replace(first, following=tuple(rest))
     elif turn.steps >= limits.steps:
         _past_limit(tx, turn, f"limits.steps is {limits.steps}", "steps")
     elif failure := spending.over_budget(tx, place.channel):
