@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from runtime.execution import preparation
 from tests.e2e.test_api import api as api
 from tests.e2e.test_plans import WAIT, plan, sh, step
 from tests.fakes.chat import until
@@ -155,3 +156,28 @@ async def test_the_api_steers_only_when_told_to(slack, api):
     (s.work / "go").touch()
     await until(lambda: len(s.model.requests) == 3)
     assert s.model.requests[-1].users == ["drain", "skip node 7", "stop"]
+
+
+@pytest.mark.only_on("sqlite", to_save_time=True)
+@pytest.mark.parametrize("reply", [shell(WRITE), plan(step(1), step(2))], ids=["call", "plan"])
+async def test_words_between_an_approval_and_the_start_hold_it_back(telegram, monkeypatch, reply):
+    s, prepare, approved, steered = telegram, preparation.prepare, asyncio.Event(), asyncio.Event()
+
+    async def pause_before_the_start(app, channel, call):
+        if call.state == "cleared" and call.tool == "shell" and "do1" not in call.args:
+            approved.set()
+            await steered.wait()
+        return await prepare(app, channel, call)
+
+    monkeypatch.setattr(preparation, "prepare", pause_before_the_start)
+    s.model.on("drain", reply)
+    await s.start()
+    await s.ask("drain the nodes")
+    await s.answer(await s.prompt(), 1)
+    await until(approved.is_set)
+    await s.ask("wait, not yet")
+    await s.sees(GOT_IT)
+    steered.set()
+    await s.sees("You said: Ana: wait, not yet")
+    assert s.lines() == (["do1"] if reply.calls[0][0] == "plan" else [])
+    assert "Ana sent a new message" in s.model.requests[-1].all_results[0]

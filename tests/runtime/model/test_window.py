@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runtime.model import window
-from runtime.model.contract import Exchange, Image, PastCall, PastStep, Proposal, ToolSpec
+from runtime.model.contract import Exchange, Image, PastCall, PastStep, Proposal, Summary, ToolSpec
 from runtime.model.tokens import cut, estimate, overhead, size
 from runtime.model.window import LEAST_ROOM, room_for_history
 from runtime.protocol import CallState
@@ -142,3 +142,11 @@ def test_a_history_with_images_fits_and_says_when_one_is_gone(history, room, num
     note, fitted = fit([replace(exchange, images=(IMAGE,) * number) for exchange in history], room)
     assert size(fitted) + estimate(note) <= room
     assert len(fitted[-1].images) == number or fitted[-1].request.endswith("left out to fit.]")
+
+
+def test_what_the_requester_said_outlasts_the_trimming_of_its_step():
+    steps = [PastStep("", calls=(call(f"c{n}"),), number=n) for n in (1, 2, 3)]
+    steps[1] = replace(steps[1], steering="skip node 7")
+    history = [Exchange("drain the nodes", tuple(steps), turn=4)]
+    assert window.after(history, Summary(4, 2, ""))[0].request == "drain the nodes"
+    assert window.after(history, Summary(4, 3, ""))[0].request == "drain the nodes\nskip node 7"
