@@ -73,7 +73,9 @@ async def test_only_a_whole_number_typed_by_its_sender_approves(each):
     await s.idle()
     assert s.lines() == [] and not s.audit("vote.")
     await s.say(" 1 \n")
-    await s.sees("Finished.")
+    await s.sees(
+        "Ana: 1 more thing first"
+    )  # The model gets the other texts after the call, and repeats them.
     assert s.lines() == ["x"]
 
 
