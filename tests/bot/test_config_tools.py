@@ -45,6 +45,8 @@ FAULTS = [
         (ACTION.replace("go", name), name, "built in")
         for name in ("send_file", "remember", "policy", "watch")
     ),
+    (ACTION + 'background = true\nqueue = "prod"', "go.background", "a worker cannot"),
+    (ACTION + 'background = true\ntimeout = "5h"', "go.timeout", "limits.job_time"),
     (SERVER + ACTION.replace("go", "files__x"), "files__x", "[mcp.files]"),
     ('schedules.timezone = "Europe/Berln"', "timezone", '"Europe/Berlin"'),
     (ACTION + 'channels = ["#ops"]', "channels[0]", "channel id"),

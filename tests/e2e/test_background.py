@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from runtime.maintenance import restoring
 from runtime.tools.builtin import shell as shell_tool
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
@@ -254,3 +255,26 @@ async def test_a_read_that_follows_does_not_hold_the_turn(slack, monkeypatch):
     (result,) = s.model.requests[-1].results
     assert result.startswith("first line\n[This would never end") and "watch" in result
     assert "timed out" not in result and list(check_audit(s.audit()).values()) == ["ok"]
+
+
+async def test_a_second_stop_kills_a_job_and_a_restore_ends_a_watch(slack):
+    s = slack
+    s.config["policy"]["mode"], s.config["workspace"]["stop_grace"] = "auto", "10m"
+    s.model.on("long", job("trap '' TERM; echo x > count; sleep 600"), Reply("Begun."))
+    s.model.on("wait", watch("false"), Reply("Watching."))
+    await s.start()
+    await s.ask("long")
+    await until(s.lines)
+    await s.say("!stop 1")
+    await s.sees("Job 1 is being stopped")
+    await s.say("!stop 1")
+    await s.sees("Job 1 was stopped")
+    assert s.audit("call.stopped")[0]["files_changed"] == ["count"]
+
+    await s.ask("wait")
+    await s.sees("Watching.")
+    await has_run(s, 1)
+    await s.app.runtime.store.run(restoring.stop_unfinished)
+    await s.sees("Watch 2 was stopped by a restore")
+    await s.time_passes(minutes=2)
+    assert runs(s) == ["failed"] and not s.count(ENDED)
