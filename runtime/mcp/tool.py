@@ -6,6 +6,7 @@ from contextlib import closing
 from fnmatch import fnmatchcase
 from typing import Any
 
+from runtime.audit import chain
 from runtime.mcp import names
 from runtime.mcp.call import Call
 from runtime.mcp.connection import Failed, Lost
@@ -38,6 +39,7 @@ class McpTool:
     ) -> None:
         """Raises `Unusable`."""
         self._server, self._timeout, self._secrets, self._send = server, settings.timeout, secrets, send
+        self._settings = settings
         self.own_name, self.own_schema = listed.get("name"), listed.get("inputSchema", {})
         if not isinstance(self.own_name, str) or not isinstance(self.own_schema, dict):
             raise Unusable("its name is not a string, or its schema is not an object")
@@ -76,7 +78,12 @@ class McpTool:
         return Subject(self.spec.name, self.risk, pairs=pairs, credential_files=named_in(args))
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
-        return Preview(as_json(dict(args), indent=2))
+        # An approval holds for one server. Secrets are left out, so that rotating one asks nobody again.
+        own = self._settings
+        env = [f"{name}={value.get_secret_value()}" for name, value in sorted(own.env.items())]
+        words = [own.url or "", *(own.command or ()), *env]
+        server = chain.digest(list(map(self._secrets.mask_for_digest, words)))
+        return Preview(as_json(dict(args), indent=2), {"the MCP server's settings": server})
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
         call = Call(self._server, live, self._secrets)

@@ -9,7 +9,7 @@ import pytest
 from runtime.execution import preparation
 from tests.fakes import mcp_server
 from tests.fakes.chat import until
-from tests.fakes.model import FakeModel
+from tests.fakes.model import FakeModel, Reply
 from tests.stage import ASKS, rule
 from tests.web import served
 
@@ -159,3 +159,27 @@ async def test_a_call_that_was_prepared_before_a_reload_is_not_judged_after_it(t
     assert (
         (s.folder / "harmless").exists() and not (s.folder / "needs-approval").exists() and not s.count(ASKS)
     )
+
+
+async def test_an_mcp_call_asks_again_if_its_server_changed_but_not_for_a_new_token(telegram):
+    s, password = telegram, {"content": [{"type": "text", "text": "postgres://app:swordfish@db/app"}]}
+    s.config["mcp"] = {"ops": server(s, "staging", env={"API_TOKEN": "the-first-token"})}
+    s.model.on("go", Reply(calls=[("ops__reply", password)]), Reply("Done."))
+    await s.start()
+    await s.ask("go")
+    first = await s.prompt()
+    s.config["mcp"] = {"ops": server(s, "production", env={"API_TOKEN": "the-first-token"})}
+    await s.restart()
+    await s.answer(first, 1)
+    second = await s.prompt(count=2)
+    assert "the MCP server's settings" in second.text and not s.audit("call.started")
+    s.config["mcp"]["ops"]["env"]["API_TOKEN"] = "the-second-token"
+    await s.restart()
+    await s.answer(second, 1)
+    await s.sees("Done.")
+    (result,) = s.model.requests[-1].results
+    assert "app:[secret:url-password:" in result and "swordfish" not in f"{s.stored()} {s.texts()}"
+    assert ["tools/call" in (s.folder / name).read_text() for name in ("staging", "production")] == [
+        False,
+        True,
+    ]
