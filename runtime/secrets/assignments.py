@@ -15,7 +15,7 @@ _KEY_OWNERS = (
 _NAME = (
     r"[\w.-]*(?:password|passwd|passphrase|pwd|[_.-]pass|[_.-]pw|secret|secretstring|token|credentials?|auth"
     rf"|(?:{_KEY_OWNERS})[_.-]?key(?:[_-]?(?:base|data))?|(?-i:_KEY)|\.dockerconfigjson)"
-    r"(?:[_.-]?(?:value|b64|base64|hash|prod|production|staging|dev|test|old|new|\d+))?"
+    r"(?:[_.-]?(?:value|b64|base64|hash|prod|production|staging|dev|test|old|new|r[ow]|ci|readonly|\d+))?"
 )
 _QUOTE = r"""\\*["']?"""
 _SEPARATOR = r"[ \t]*(?:=>|:=|[:=])"
@@ -23,7 +23,7 @@ _ASSIGNED = compile_linear(rf"(?i){_NAME}{_QUOTE}\]?{_SEPARATOR}|--{_NAME}(?: |{
 # Kubernetes, ECS and SSM give the name and the value in two fields, which may be on two lines.
 _PAIR_NAME = (
     rf"(?i)(?:name|key){_QUOTE}{_SEPARATOR}[ \t]*{_QUOTE}[\w./-]*?{_NAME}{_QUOTE},?\s*"
-    rf"""(?:\\*"type{_QUOTE}: *{_QUOTE}\w+{_QUOTE},\s*)?"""
+    rf"""(?:\\*"(?:type|slotSetting){_QUOTE}: *{_QUOTE}\w+{_QUOTE},\s*)?"""
 )
 _PAIR = compile_linear(
     rf"{_PAIR_NAME}(?:-\s+value:[^\n]*\n)?[+~-]?\s*{_QUOTE}(?:parameter)?value{_QUOTE}{_SEPARATOR}"
@@ -36,10 +36,12 @@ _VALUE = re.compile(
     rb"""[ \t]*+ (?: b?"(?P<double> (?: [^"\\\n] | \\. )*+ )"
     | b?'(?P<single> [^'\n]*+ )'
     | \\++"(?P<escaped> (?: [^"\\\n] | \\++[^"\n] )*+ )\\++"
-    | (?P<bare> [^\s"'\\`&]++ ) )""",
+    | (?P<bare> (?: (?<==) & (?![\w.-]++=) )? [^\s"'\\`&]++ ) )""",
     re.VERBOSE,
 )
 _REST_OF_LINE = re.compile(rb"(?:[^\s]|[ \t]++(?![#\r\n]|\Z))*+")
+# In a list of variables, as `docker inspect` prints it, a value goes on to the closing quote.
+_REST_OF_STRING = re.compile(rb"""(?:[^\s"\\&;]|&(?!&)|\\++u00[23][6ce])++(?=\\*+")""")
 _UNTIL_SPACE = re.compile(rb"\S*+")
 _WORD = re.compile(rb"[\w.-]*+")
 # What may stand before a name that begins its line: indentation, a diff's mark, or grep's file and number.
@@ -71,6 +73,9 @@ _NOT_SECRET_NAME = re.compile(
     r"|csrf|xsrf|[be]os|pad|unk)token$|(existing|pull|tls|cert|certificate|ca)secret$|^(old)?pwd$"
     r"|(public|pub|partition|sort|primary|foreign|cache|object|hash|range|routing|topology|label|gpg|s3)key$"
 )
+_ABOUT_ACCOUNTS = re.compile(r"(?:files|compat|sss|password|user|Authentication)(?: |\Z)")
+_TAG_OR_PORT = re.compile(r"v?\d+\.\d+|\d{2,5}/")
+_TERRAFORM_PROGRESS = re.compile(r"[A-Z][a-z]+(?: [a-z]+){0,2}(?:\.\.\.| after \d)")
 _PASSWORD_NAME = re.compile(r"pass|pw")
 _KEY_NAME = re.compile(r"(api|access|secret|private|encryption|signing|master)key|.secret$")
 
@@ -132,7 +137,12 @@ def _read_value(
     if text[at - 2 : at] == b'":' or (sign == b"=" and first > at and text[at - 2] not in b" \t:"):
         return at, []  # This is a JSON number, or an empty variable that is followed by another word.
     whole_line = starts_line is not False and not name.startswith("--")
-    if not whole_line:
+    before = text[start - 1 : start]
+    is_variable = name.isupper() and sign == b"=" and first == at
+    rest = _matched(_REST_OF_STRING, text, first) if is_variable and before == b'"' else b""
+    if rest:
+        last = first + len(rest)
+    elif not whole_line:
         last = first + len(text[first:last].partition(b";")[0].rstrip(b",.:)]}") or text[first:last])
     elif sign == b"=" and first == at:
         word = _matched(_UNTIL_SPACE, text, first)
@@ -142,8 +152,11 @@ def _read_value(
     value = text[first:last].decode()
     if whole_line and _BLOCK_SCALAR.fullmatch(value):
         return _block_scalar(text, name, start, last)
-    is_variable = name.isupper() and sign == b"=" and first == at
-    if not (is_variable or starts_line is None) and _is_code_or_prose(
+    if sign == b":" and _is_ordinary_output(name, value, before == b"/" and first == at):
+        return first, []
+    # Source code has no flags and no query strings, so a word there is a value and not a variable's name.
+    is_parameter = sign == b"=" and first == at and (before in (b"?", b"&", b"=") or name.startswith("-"))
+    if not (is_variable or is_parameter or starts_line is None) and _is_code_or_prose(
         name, value, sign, whole_line, first > at and "." in name
     ):
         return first, []
@@ -176,6 +189,15 @@ def _kind_of(name: str) -> str:
     if _PASSWORD_NAME.search(plain):
         return "password"
     return "token" if "token" in plain else "key" if "key" in plain else "credential"
+
+
+def _is_ordinary_output(name: str, value: str, ends_path: bool) -> bool:
+    """Whether this is Terraform's progress, an image's tag, a host's port, or a line about Unix accounts."""
+    if name == "passwd":
+        return ends_path or bool(_ABOUT_ACCOUNTS.match(value))
+    if ends_path:
+        return name.endswith("auth") or bool(_TAG_OR_PORT.match(value))
+    return "." in name and bool(_TERRAFORM_PROGRESS.match(value))
 
 
 def _is_code_or_prose(name: str, value: str, sign: bytes, whole_line: bool, is_spaced: bool) -> bool:

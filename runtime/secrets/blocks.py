@@ -38,7 +38,7 @@ _JSON_VALUE = re.compile(rb'": ?\\*+"([^"]*+)"')
 _JSON_KIND = re.compile(
     (
         rf"\s*,\s*(?:{_Q}immutable{_Q}: ?\w+,\s*)?"
-        rf"{_Q}(?:kind{_Q}: ?{_Q}(\w+)|type{_Q}: ?{_Q}(?:Opaque|kubernetes))"
+        rf"{_Q}(?:kind{_Q}: ?{_Q}(\w+)|type{_Q}: ?{_Q}(?:Opaque|kubernetes|helm\.sh|bootstrap\.))"
     ).encode()
 )
 _DATA = "kubernetes"

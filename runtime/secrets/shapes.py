@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from runtime.secrets import assignments, blocks, tokens
+from runtime.secrets import assignments, blocks, neighbours, tokens
 from runtime.secrets.spans import KEEP_TOGETHER, Span, compile_linear
 
 _COLOUR = re.compile(rb"\x1b\[[\d;]{0,30}m")
@@ -31,6 +31,7 @@ def _find(view: bytes) -> Iterator[Span]:
     yield from tokens.find(view)
     yield from blocks.find(view)
     yield from assignments.find(view)
+    yield from neighbours.find(view)
 
 
 def _in_strings(line: bytes, offset: int) -> Iterator[Span]:

@@ -75,6 +75,8 @@ _SCHEME = r"""[A-Za-z]://[^\s:/@"'<>\[\\]*"""
 # In each of these, the secret is the group that matched, and the rest says that it is one.
 _IN_CONTEXT = [
     ("url-password", rf"""{_SCHEME}:([^\s/"\\]+|[^\s/"\\\d][^\s"\\@]*)@[\w\[$%{{/]"""),
+    ("url-password", rf"https?://({_B62}{{32,}})@\w"),
+    ("url-password", r"""jdbc:oracle:\w+:\w+/([^\s"'\\@]+)@"""),
     ("url-password", r"""\w:([^\s:"'\\]+)@(?:tcp|unix)\("""),
     (
         "authorization",
@@ -92,8 +94,15 @@ _IN_CONTEXT = [
     ("webhook", rf"hooks\.slack\.com/(?:services|workflows|triggers)/(?:[A-Z0-9]+/)+({_B62}{{20,}})"),
     ("webhook", rf"discord(?:app)?\.com/api/webhooks/\d+/({_URL64}{{50,}})"),
     ("webhook", r"qyapi\.weixin\.qq\.com/cgi-bin/webhook/send\?key=([0-9a-f-]{36})"),
-    ("aws", rf"""(?:AKIA|ASIA)[A-Z0-9]{{16}}[\s,:"']+({_B64}{{40}})(?:$|[\s,"'\\])"""),
-    ("aws", rf"(?i)secret[_ ]access[_ ]key[ \t]+({_B64}{{40}})"),
+    (
+        "aws",
+        rf"""(?:AKIA|ASIA)[A-Z0-9]{{16}}(?:[ \t]+\d{{4}}-[\w:+-]+)?[\s,:"']+({_B64}{{40}})(?:$|[\s,"'\\])""",
+    ),
+    ("aws", rf"(?i)secret[_ ]?access[_ ]?key[ \t|=:]+({_B64}{{40}})"),
+    ("key", rf"(?:Unseal|Recovery) Key \d+: ({_B64}{{40,}}=*)"),
+    ("token", r"""(?i)secret[_-]id[ \t"'\\=:]+([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"""),
+    # This is a row of a table with two columns, as Vault prints them.
+    ("credential", r"(?im)^[\w-]*(?:password|secret|token|(?:api|secret)_?key)  +([\w+/=]{10,})[ \r]*$"),
     ("password-hash", r"(\$(?:2[aby]|[156y]|apr1|argon2id?)\$[\w./$=,+]{20,})"),
     ("password", rf"\b(?:mysql|mariadb)[\w-]* (?:{_SAME_COMMAND} )?-p{_ARGUMENT}"),
     ("password", rf"\b(?:sshpass|(?:docker|podman|az|oc) login)(?: {_SAME_COMMAND})?? -p +{_ARGUMENT}"),
@@ -102,9 +111,25 @@ _IN_CONTEXT = [
     ("password", r"(?i)\b(?:identified (?:with \w+ )?by|password) '([^'\n]+)'[ \t]*(?:[;\"\\]|(?m:\r?$))"),
     ("password", rf"\blogin +\S+ +password +({_WORD})[ \t\r]*(?:\x22|(?m:$))"),
     ("password", rf"(?m)^[ \t]*(?:requirepass +|masterauth +|password(?:  +|\t+))({_WORD})[ \t\r]*$"),
+    ("password", r"(?i)\b(?:create|alter) (?:user|role) [^\n;]*?\b(?:password|identified by) '([^'\n]+)'"),
+    ("password", rf"\bmachine +\S+ +password +({_WORD}) +login\b"),
+    # This is a line of a .pgpass file.
+    (
+        "password",
+        r"(?m)^(?:\*|[\w.-]+):(?:\*|[56]43\d|25060):(?:\*|[A-Za-z][\w-]*):[A-Za-z][\w.@-]*:(\S+)\r*$",
+    ),
+    ("password", rf"(?m)(?:--requirepass|--masterauth|^[ \t]*(?:bindpw|rootpw|auth_pass)) +{_ARGUMENT}"),
+    (
+        "password",
+        r"\b(?:(?:DB|PG|SSH|SMTP)?PASS|REDISCLI_AUTH|\w+_SALT|\w*ERLANG_COOKIE)=([^\s\"'\\;&|]{6,})",
+    ),
+    ("password", rf"\bENV +\w*(?:PASSWORD|SECRET|TOKEN) +{_ARGUMENT}"),
+    ("password", r"\bdefine\( *'\w*(?:PASSWORD|SECRET|_SALT|AUTH_KEY)', *'([^'\n]+)'"),
+    ("password", r"temporary password is generated for \S+ (\S+)"),
     ("password", r"(?i)<(?:\w*password|passphrase|\w*secret|apikey)>([^<\n]+)</"),
 ]
 VENDOR_KINDS = frozenset(_VENDORS) | {"private-key"}
+_DIGIT = re.compile(rb"\d")
 _DIGEST = re.compile(rb"sha\d+:")
 # A sentence can follow "Bearer" too. A credential has a digit, or a capital after its first letter.
 _NOT_A_WORD = re.compile(rb"\d|.[A-Z]")
@@ -139,6 +164,8 @@ def _is_secret(kind: str, text: bytes, start: int, end: int) -> bool:
     if kind == "url-password" and _DIGEST.match(text, end + 1):  # It is an image, as in name:tag@sha256:...
         return False
     if text.endswith(b"//user:password", 0, end):  # It is an example, as in an error message.
+        return False
+    if kind == "credential" and not _DIGIT.search(text, start, end):
         return False
     if kind == "authorization" and not _NOT_A_WORD.search(text, start, end):
         return False

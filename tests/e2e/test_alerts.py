@@ -234,3 +234,18 @@ async def test_a_port_that_is_taken_stops_start_up(slack):
     slack.config["http"] = {"listen": slack.chat.url.removeprefix("http://")}
     with pytest.raises(StartupError, match="Cannot listen"):
         await slack.start()
+
+
+async def test_a_secret_in_an_alert_reaches_neither_the_chat_nor_the_model_nor_the_records(telegram, hooked):
+    s, post = telegram, hooked(telegram)
+    s.model.on("Look into it", Reply("Seen."))
+    await s.start()
+    # The title is long, so that it is cut in the middle of the URL.
+    title = f"{'x' * 269} postgres://app:swordfish-and-more@db/app is down"
+    body = {"title": title, "labels": {"db_password": "hunter2"}, "log": "start\nDB_PASSWORD=opensesame\n"}
+    assert await post(body) == 202
+    await s.sees("Seen.", chat := Place(s.place.channel))
+    await s.idle()
+    everything = f"{s.model.requests[-1].raw} {s.texts(chat)} {s.stored()}"
+    assert "[secret:password:" in s.model.requests[-1].request
+    assert [value for value in ("swordfish", "hunter2", "opensesame") if value in everything] == []

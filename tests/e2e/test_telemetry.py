@@ -43,7 +43,7 @@ def spans_of(collector):
 
 async def test_a_turn_is_measured_and_traced_by_layer_without_anybodys_words(collector, slack):
     s = slack
-    calls = [("shell", {"command": "echo marker-argument"}), ("marker_tool", {})]
+    calls = [("shell", {"command": "echo marker-argument; echo DB_PASSWORD=swordfish"}), ("marker_tool", {})]
     s.model.on("marker-request", Reply("marker-plan", calls=calls), Reply("marker-answer"))
     collector.answers.set()
     async with served(s) as api:
@@ -73,7 +73,7 @@ async def test_a_turn_is_measured_and_traced_by_layer_without_anybodys_words(col
     assert [span.name for span in parts] == [f"{each['layer']} {each['name']}" for each in turn["timeline"]]
     assert {(span.trace_id, span.parent_span_id) for span in parts} == {(root.trace_id, root.span_id)}
     for path, key, body in collector.posts:
-        assert (path, key) == ("/v1/traces", "made-up") and b"marker" not in body
+        assert (path, key) == ("/v1/traces", "made-up") and b"marker" not in body and b"swordfish" not in body
 
 
 async def test_a_collector_that_never_answers_holds_up_neither_turns_nor_a_stop(collector, slack):

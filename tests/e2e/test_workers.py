@@ -85,6 +85,7 @@ async def test_a_worker_with_few_rights_previews_runs_and_checks_with_a_secret_t
     s.query(GRANTS)
     url = s.url.replace("//sayso:", "//sayso_worker:")
     crew.script = f'{COUNTS}; echo "$TOKEN" > "$WORK/token"; echo "used $TOKEN"; seq 9000'
+    crew.script += "; echo DB_PASSWORD=swordfish"
     crew.action |= {"preview": ["sh", "-c", 'echo "the plan $TOKEN"'], "verify": CHECK}
     s.config["policy"]["mode"] = "ask"
     s.model.on("go", Reply(calls=[("deploy", {"service": "web"})]), Reply("Done."))
@@ -98,6 +99,7 @@ async def test_a_worker_with_few_rights_previews_runs_and_checks_with_a_secret_t
     assert s.lines() == ["web"] and s.lines("token") == [SECRET] and s.count("✓ Verified deploy")
     (result,) = s.model.requests[-1].results
     assert "used [secret]" in result and "keeps no copy" in result and SECRET not in s.stored()
+    assert "DB_PASSWORD=[secret:password:" in result and "swordfish" not in f"{s.stored()} {s.texts()}"
     (started,) = s.audit("call.started")
     assert started["queue"] == "prod" and f":{process.pid}:" in started["worker"]
     for statement in ("table call", "table auditentry", "table turn", "update errand set args = ''"):

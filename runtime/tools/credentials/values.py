@@ -1,6 +1,7 @@
 """Masks what credential files hold in the output of a command that nobody approved to read them.
 
 A script can open a file that its command line never names, and git can print one that has been deleted.
+The output of a command that prints nothing but a secret is masked here too.
 """
 
 import re
@@ -35,6 +36,23 @@ _DIFF_END = re.compile(r"\n(?![-+ @\\\n])")
 _HUNK_LINE = re.compile(r"^(?:@@+ [^@\n]*+@@+ |[-+ ])([^\n]+)", re.MULTILINE)
 _GREP_LINE = re.compile(r"^([^:\s]++):(?:\d++:)?([^\n]+)", re.MULTILINE)
 _CHANGED_VARIABLE = re.compile(r"^(?:\d+[:-])?[-+ ](?:export )?[A-Z][A-Z0-9_]*+=([^\n]+)", re.MULTILINE)
+_ARGS = r"[^;&|\n]*"
+_JQ = rf"(?:\| *[jy]q {_ARGS})?"
+# These commands print a secret with no name before it. Only a decoder may follow them.
+_PRINTS_SECRET = re2.compile(
+    r"(?:\w+=\S+ +)*(?:"
+    rf"(?:kubectl|oc) {_ARGS}\bsecrets?\b{_ARGS}{_JQ}\.data\b(?:{_ARGS}\| *@?base64d)?"
+    rf"|aws {_ARGS}(?:get-login-password|get-secret-value{_ARGS}{_JQ}SecretString|-decryption{_ARGS}\.Value)"
+    rf"|gcloud {_ARGS}secrets versions access"
+    rf"|az keyvault secret show {_ARGS}--query[ =]value"
+    rf"|(?:vault|bao) (?:kv get|read) {_ARGS}-field"
+    rf"|(?:terraform|tofu) {_ARGS}output {_ARGS}(?:password|secret|token)\b"
+    rf"){_ARGS}(?:\| *base64 {_ARGS})?(?:(?:;|&&) *echo)?"
+)
+# An error message has spaces in it, so it stays readable.
+_VALUE_ALONE = re.compile(
+    r"""^(?: *+"[\w.-]++": ")?(?<![^"\n])"?([^\s"]{4,}+|\{"\S++)"?,?\r?$""", re.MULTILINE
+)
 _NAME_AND_SIGN = re.compile(r"""[\s"#]*+(?:export )?[\w.-]{1,60}+"?\s*+(?:=(?!=|$)|:\s)\s*+""")
 
 
@@ -58,7 +76,15 @@ def for_command(secrets: Secrets, workspace: Workspace, line: str, files: Iterab
         secrets = secrets.also(partial(_known, pattern, hidden))
     if re.search(r"\bgit\b", line):
         secrets = secrets.also(partial(_from_git, approved, "|" in line and not approved))
+    if _PRINTS_SECRET.fullmatch(line.strip().encode(errors="replace").decode()):
+        secrets = secrets.also(_values_alone)
     return secrets
+
+
+def _values_alone(text: str) -> Iterator[Span]:
+    for found in _VALUE_ALONE.finditer(text):
+        if found[1] != "null":
+            yield Span(*found.span(1), "credential")
 
 
 def _values(text: str) -> dict[str, int]:

@@ -14,6 +14,35 @@ RNG = random.Random(7)
 SECRETS = Secrets({"token": "the-bots-own-token"})
 PLANTED = list(planted(RNG))
 AWS, GITHUB = aws_key(RNG), github_token(RNG)
+VALUE = "7" + letters(RNG, 39)
+UUID = "-".join(letters(RNG, count, HEX) for count in (8, 4, 4, 4, 12))
+PRINTED_BY_TOOLS = [
+    json.dumps({"dsn": {"sensitive": True, "type": "string", "value": VALUE}}, indent=2),
+    json.dumps({"dsn": {"value": VALUE, "type": "string", "sensitive": True}}, indent=2),
+    json.dumps({"Name": "/prod/db", "Type": "SecureString", "Value": f'a"b{VALUE}'}, indent=4),
+    json.dumps({"keyName": "key1", "permissions": "FULL", "value": VALUE}, indent=2),
+    json.dumps({"name": "DB_PASSWORD", "slotSetting": False, "value": VALUE}, indent=2),
+    json.dumps({"kind": "Secret", "data": {"release": VALUE}, "type": "helm.sh/release.v1"}, indent=2),
+    json.dumps({"Cmd": ["redis-server", "--requirepass", VALUE]}, indent=4),
+    f'"Env": [\n  "POSTGRES_PASSWORD=a1\\u0026{VALUE}",\n  "MYSQL_PWD=b2&{VALUE}"\n]',
+    f"args:\n- --db-password\n- {VALUE}",
+    f"machine example.com\n  login ana\n  password {VALUE}",
+    f"machine example.com password {VALUE} login ana",
+    f"db.example.com:5432:app:ana:{VALUE}\n*:*:*:postgres:{VALUE}",
+    f"jdbc:oracle:thin:scott/{VALUE}@db:1521/app",
+    f"origin\thttps://{VALUE}@git.example.com/a/b.git (fetch)",
+    f"ACCESSKEY\t{AWS}\t2026-01-01T00:00:00+00:00\t{VALUE}\tActive\tana",
+    f"|  SecretAccessKey |  {VALUE}  |",
+    f"Key        Value\n---        -----\napi_key    {VALUE}\nUnseal Key 1: {VALUE}",
+    f"DBPASS={VALUE}\nDB_PASSWORD_RO={VALUE}\nDB_PASSWORD=&{VALUE}\nRABBITMQ_ERLANG_COOKIE={VALUE}",
+    f"ENV DB_PASSWORD {VALUE}\ndefine('DB_PASSWORD', '{VALUE}');\nbindpw {VALUE}",
+    f"CREATE USER app WITH PASSWORD '{VALUE}' CREATEDB;",
+]
+PLANTED += [(f"tool output {number}", text, VALUE) for number, text in enumerate(PRINTED_BY_TOOLS)]
+PLANTED += [
+    ("jdbc", "jdbc:mysql://db/app?user=app&password=mysecretpassword", "mysecretpassword"),
+    ("approle", f"secret_id             {UUID}", UUID),
+]
 
 
 def streamed(text, size):
@@ -57,6 +86,12 @@ def test_a_stream_of_many_secrets_is_masked_like_the_whole():
         'def log_in(password: str):\n    token = get_token(password=password)\n    if password == "":',
         "error: cannot read password: permission denied\n--- PASS: TestLogin (0.01s)\nmax_tokens: 100000",
         "Send `Authorization: Bearer TOKEN`, or use a URL such as postgresql://user:password@host/db",
+        "passwd:         files systemd\npasswd: password updated successfully\n/etc/passwd:root:x:0:0::/root",
+        "aws_ssm_parameter.db_password: Refreshing state... [id=/prod/db]",
+        "random_password.db_password: Creation complete after 0s [id=none]",
+        "image: registry.example.com/auth:v1.22.3-rc1\nGET http://auth:8080/login?x=1",
+        "db-secret    SecretSyncedError\nPASS=12 FAIL=0\nmain.go:1234:5:error:x\nlogin failed\ntry again",
+        '"region": {\n  "sensitive": false,\n  "type": "string",\n  "value": "eu-central-1"\n}',
         "Password: The one that you set earlier.\nSend a Bearer token. Use --password to set it.",
         'see http://example.com:8080/a@b, ssh://git@example.com:22/x and {"NextToken": "abc123abc123"}',
     ],

@@ -4,8 +4,12 @@ import pytest
 
 from runtime.policy.contract import Policy, Rule
 from runtime.policy.judge import judge
+from runtime.secrets import Secrets
+from runtime.settings import ActionSettings
+from runtime.tools.actions.tool import action_tools
 from runtime.tools.credentials import commands
 from runtime.tools.credentials.files import named_in
+from runtime.tools.credentials.values import for_command
 
 ENV = "DB_HOST=inside-the-file\nDSN=q7w8e9r0t1y2\n"
 ASKING = """cat .env; cat < .env; cat ./app/../.env; cat .e*; cat .en?; cat {.env,x}; cat '.'env; cat notes
@@ -112,3 +116,34 @@ async def test_git_asks_for_a_tracked_file_and_masks_a_deleted_one(bench):
         text = (await bench.sh(line)).text
         assert not reads(bench, line) and "DB = 1" in text and ":credential-file:" in text, text
         assert "inside" not in text and "q7w8" not in text, text
+
+
+def test_a_command_that_prints_only_a_secret_has_its_output_masked(bench):
+    def masked(line, text):
+        return for_command(Secrets({}), bench.workspace, line, []).mask(text)
+
+    error = 'Error from server (NotFound): secrets "db" not found\n'
+    for line, text in [
+        ("kubectl -n prod get secret db -o jsonpath='{.data.password}' | base64 -d; echo", "swordfish"),
+        ("kubectl get secret/db -o jsonpath={.data}", '{"dsn":"swordfish"}'),
+        ("kubectl get secret db -o json | jq .data", '{\n  "dsn": "swordfish",\n  "a": "swordfish"\n}\n'),
+        ("aws secretsmanager get-secret-value --secret-id db --query SecretString", '"swordfish"\n'),
+        ("vault kv get -field=dsn secret/db", "swordfish\n"),
+        ("terraform output -raw db_password", "swordfish"),
+    ]:
+        assert "swordfish" not in masked(line, text), line
+        assert masked(line, error) == error
+    for line in (
+        "kubectl get secrets -o name",
+        "kubectl get secret db -o json | jq '.data | keys'",
+        "kubectl get secret db -o jsonpath={.data.a} | wc -c",
+        "terraform output -raw region",
+    ):
+        assert masked(line, "ordinary\n") == "ordinary\n", line
+
+
+def test_an_action_that_is_given_a_credential_file_asks_in_auto(bench):
+    settings = ActionSettings.model_validate({"command": ["cat", "{path}"], "params": {"path": {}}})
+    (action,) = action_tools({"show": settings}, bench.home, Secrets({}))
+    subjects = [action.subject({"path": path}, bench.workspace) for path in ("app/.env", "app/notes.md")]
+    assert [judge(subject, Policy("auto", ())).effect for subject in subjects] == ["ask", "allow"]
