@@ -14,7 +14,8 @@ _OPEN_AWS_PAIR = compile_linear(r"(?:AKIA|ASIA)[A-Z0-9]{16}\s+(?:[A-Za-z0-9+/]{4
 
 def find(text: str, *, is_json: bool = False) -> Iterator[Span]:
     """Yield spans in no order. They may overlap. With `is_json`, each string is also read as a text."""
-    view = text.replace("\ufeff", "\n").encode("ascii", "replace")
+    # A line also starts after a byte order mark, and after NUL, as in an archive or the output of `env -0`.
+    view = text.replace("\ufeff", "\n").replace("\0", "\n").encode("ascii", "replace")
     if b"\x1b" in view:
         view = _COLOUR.sub(lambda found: b" " * len(found[0]), view)
     yield from _find(view)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from runtime.policy.contract import Risk, Subject
-from runtime.secrets import Secrets
+from runtime.secrets import Secrets, replaced
 from runtime.tools import disk
 from runtime.tools.arguments import NOT_TEXT, Param, Signature
 from runtime.tools.builtin import diff
@@ -151,12 +151,21 @@ class SendFile(_FileTool):
 
     def _run(self, args: Args, workspace: Workspace, path: Path) -> Result:
         data = self._read(args, workspace, path)
-        masked = _encoded(self._secrets.mask(_decoded(data)), data)
+        masked = self._masked(data)
         name = _one_line(self._secrets.mask(os.path.basename(shown(workspace, path))))
         text = f"{name} ({len(masked):,} bytes) is on its way to the chat."
         if masked != data:
-            text += " Secrets in it were masked, which may break a file that is not text."
+            text += " Secrets in it were masked."
         return Result(True, text, "secrets masked" if masked != data else "", upload=(name, masked))
+
+    def _masked(self, data: bytes) -> bytes:
+        text = _decoded(data)
+        found = self._secrets.find(text)
+        if found and not _is_text(data):  # An archive or a database opens only if its offsets stay the same.
+            width = len("*".encode(*_codec(data)))
+            sizes = [len(text[start:end].encode(*_codec(data))) // width for start, end, _ in found]
+            found = [each._replace(mask="*" * size) for each, size in zip(found, sizes, strict=True)]
+        return _encoded(replaced(text, found), data)
 
     def _read(self, args: Args, workspace: Workspace, path: Path) -> bytes:
         if data := _content(args, workspace, path, "Compress or split it."):

@@ -1,7 +1,9 @@
 import asyncio
+import io
 import json
 import os
 import shlex
+import tarfile
 from types import SimpleNamespace
 
 import pytest
@@ -202,7 +204,17 @@ async def test_a_sent_file_keeps_every_byte_but_the_secrets(bench):
     noise = bytes(range(256))
     bench.put("out/dump.bin", noise + bench.secret.encode() + noise)
     result = await bench.run("send_file", path="out/dump.bin")
-    assert result.upload == ("dump.bin", noise + b"[secret]" + noise)
+    assert result.upload == ("dump.bin", noise + b"*" * len(bench.secret) + noise)
+
+    files = [bench.put("app.conf", "password: swördfish\nport: 1\n"), bench.put("notes", "whole\n")]
+    with tarfile.open(bench.folder / "all.tar", "w") as archive:
+        for path in files:
+            archive.add(path, path.name)
+    with tarfile.open(fileobj=io.BytesIO((await bench.run("send_file", path="all.tar")).upload[1])) as sent:
+        assert [sent.extractfile(each).read() for each in sent] == [
+            b"password: **********\nport: 1\n",
+            b"whole\n",
+        ]
 
 
 @pytest.mark.parametrize(
