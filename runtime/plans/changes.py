@@ -4,9 +4,9 @@ The plan's row holds the fingerprints of all its steps as they were approved. A 
 update some of them. Any other difference asks again.
 """
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from runtime.execution.preparation import PreparedCall
 from runtime.plans.preparation import PreparedStep
@@ -46,7 +46,7 @@ def accept_own_changes(plan: Call, ran: PreparedCall, remaining: Sequence[Prepar
     for step in remaining:
         now, old = step.fingerprints or {}, _stored(plan, step)
         for name in changed_since_approval(plan, step):
-            if name not in old or PurePath(name.partition(": ")[2]).name in written:
+            if name not in old or _absolute(ran, name.partition(": ")[2]) in written:
                 others = {key: value for key, value in plan.witnesses.items() if key != name}
                 plan.witnesses = others | ({name: now[name]} if name in now else {})
 
@@ -58,6 +58,10 @@ def _stored(plan: Call, step: PreparedStep) -> dict[str, str]:
 
 
 def _files_written(ran: PreparedCall) -> set[str]:
-    """Return the names, without their folders, of the files that a call says it writes."""
+    """Return the absolute paths of the files that a call says it writes."""
     targets = " ".join(_WRITES.findall(ran.subject.command or ""))
-    return {PurePath(path).name for path in (*ran.subject.paths, *re.split(r"""[\s'"=>]+""", targets))}
+    return {_absolute(ran, path) for path in (*ran.subject.paths, *re.split(r"""[\s'"=>]+""", targets))}
+
+
+def _absolute(ran: PreparedCall, path: str) -> str:
+    return os.path.normpath(ran.workspace.folder / path)
