@@ -26,7 +26,9 @@ async def conversations(console: ConsoleService) -> schemas.Conversations:
 
 async def list_approvals(console: ConsoleService) -> schemas.Approvals:
     """Open approvals from every host that you asked for or may decide."""
-    return schemas.Approvals(approvals=[_spelt_out(each, "call") for each in await console.approvals()])
+    return schemas.Approvals(
+        approvals=[_spelt_out(_spelt_out(each, "call"), "title") for each in await console.approvals()]
+    )
 
 
 async def decide(
@@ -35,7 +37,7 @@ async def decide(
     """Approve or deny. 403 if you are not entitled, 404 if you cannot see it, 409 if it is settled."""
     choice = Choice[body.decision.upper()]
     reason = body.reason if choice is Choice.DENY else ""
-    return _spelt_out(await console.decide(params.code.upper(), choice, reason), "call")
+    return _spelt_out(_spelt_out(await console.decide(params.code.upper(), choice, reason), "call"), "title")
 
 
 async def list_turns(console: ConsoleService, params: schemas.Page) -> schemas.Turns:

@@ -32,6 +32,7 @@ class Approval(BaseModel):
     can_approve: bool
     can_deny: bool
     outcome: str | None
+    title: str = Field("", description="A plan's title, in the model's words")
 
 
 class Turn(BaseModel):

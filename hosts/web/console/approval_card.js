@@ -35,6 +35,7 @@ export function approvalCard(approval, pending, signal) {
     h("header", h("h2", approval.tool, " ", h("span.muted", approval.code)), clock),
     callBlock(approval.call),
     facts({
+      Title: approval.title,
       "Asked by": `${approval.requester} in ${approval.channel}`,
       Why: approval.why,
       Changed: approval.changed.join(", "),
