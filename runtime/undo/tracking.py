@@ -19,7 +19,7 @@ from runtime.secrets import Secrets
 from runtime.store.tables import Evidence
 from runtime.tools.contract import Result, Workspace
 from runtime.tools.reach import shown
-from runtime.tools.waiting import in_thread, to_the_end
+from runtime.tools.waiting import to_the_end
 from runtime.tools.workspace import scanning
 from runtime.tools.workspace.scanning import Scan, is_in_git, signature
 from runtime.undo import changes
@@ -135,13 +135,7 @@ class TrackedCall:
 
     async def _in_thread(self, work: Callable[[], None]) -> None:
         """Finish the work even if the call is stopped, but then read no more files."""
-        task = asyncio.ensure_future(in_thread(work))
-        try:
-            await asyncio.shield(task)
-        except asyncio.CancelledError:
-            self._stopping.set()
-            await to_the_end(task)
-            raise
+        await to_the_end(asyncio.to_thread(work), on_cancel=self._stopping.set)
 
     def _scan_folder(self) -> Scan:
         if self._only:

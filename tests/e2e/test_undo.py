@@ -157,6 +157,19 @@ async def test_a_plans_undos_run_last_first_and_once_each(slack):
     assert "nothing to undo" in s.texts()[-1] and s.lines("app.conf") == ["mine"] and s.count(ASKS) == 2
 
 
+async def test_a_background_job_is_audited_and_listed_as_not_undone(slack):
+    s = slack
+    s.config["policy"]["mode"] = "auto"
+    job = {"tool": "shell", "args": {"command": "touch built", "background": True}}
+    s.model.on("build", calling(job), Reply("Started."))
+    await s.start()
+    await send(s, "build")
+    await until(lambda: s.audit("call.ok"))
+    await send(s, "!undo")
+    await s.sees("Not undone: shell: touch built (no copies were kept")
+    assert s.audit("call.ok")[0]["files_changed"] == ["built"] and (s.work / "built").exists()
+
+
 async def test_the_copies_are_out_of_reach_even_inside_the_channels_folder(slack, bubblewrap):
     s = slack
     s.config["policy"]["mode"] = "auto"
