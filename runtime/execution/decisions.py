@@ -72,8 +72,8 @@ def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: C
 
 def only_reads(settings: Settings, channel: str, subject: Subject) -> bool:
     """Whether the call uses a tool that only reads, or is a command that the channel's presets cover."""
-    presets = grants.file_policy(settings, channel).presets
-    return judge(subject, Policy("read-only", (), presets)).effect != "deny"
+    policy = replace(grants.file_policy(settings, channel), mode="read-only", rules=())
+    return judge(subject, policy).effect != "deny"
 
 
 def _caution(facts: CallFacts, policy: Policy) -> _Caution:
