@@ -56,9 +56,10 @@ class Workspaces:
         self._private = tuple(dict.fromkeys(map(_real, private)))
         self._root = _make(settings.workspace.path, "workspace.path")
         self._homes = self._root / ".homes"
-        if settings.agents:  # The folder is made now, because the sandbox can only hide what exists.
+        # These folders are made now, because the sandbox can only hide what exists.
+        if settings.agents:
             _make(self._homes, "workspace.path", mode=0o700)
-        self.snapshots = self._root / ".snapshots"
+        self.snapshots = _make(self._root / ".snapshots", "workspace.path", mode=0o700)
         self.warnings: list[str] = []
 
         # Links are followed only here, because later a command may have planted some.
@@ -70,8 +71,6 @@ class Workspaces:
                 self._tables[channel] = _resolved(settings.workspace.model_copy(update=keys))
             if "path" in keys:
                 self._own[channel] = _make(keys["path"], self._key(channel, "path"))
-        if self._root in self._own.values():  # A channel works in the root, so this must exist to be hidden.
-            self.snapshots = _make(self.snapshots, "workspace.path", mode=0o700)
 
         # The key says whether the network is restricted, which asks more of the kernel.
         self._found: dict[bool, tuple[Sandbox, str]] = {}
