@@ -30,8 +30,11 @@ def estimate(text: str) -> int:
 
 def overhead(instructions: str, tools: Sequence[ToolSpec]) -> int:
     """Count the tokens that a request takes before any history."""
-    specs = (_CALL + estimate(t.name + t.description + json.dumps(dict(t.schema))) for t in tools)
-    return _TEMPLATE + estimate(instructions) + sum(specs)
+    text = instructions + "".join(t.name + t.description + json.dumps(dict(t.schema)) for t in tools)
+    # This is mostly plain prose, in which four lower-case letters make a token and not three.
+    data = text.encode(errors="replace")
+    lower_case = len(data) - len(data.translate(None, _LOWER_CASE))
+    return _TEMPLATE + MESSAGE * len(tools) + estimate(text) - lower_case // 12
 
 
 def size(history: Sequence[Exchange]) -> int:

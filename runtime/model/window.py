@@ -25,6 +25,8 @@ _LISTED_CALLS = 30
 
 def room_for_history(context_tokens: int, max_tokens: int | None, taken: int) -> int:
     answer = min(max_tokens, context_tokens // 2) if max_tokens else min(8192, context_tokens // 4)
+    if not max_tokens and context_tokens - answer - taken < answer:
+        answer //= 2  # In a very small window, a short answer is better than no room for the request.
     return context_tokens - answer - taken
 
 
