@@ -215,7 +215,8 @@ async def test_only_the_code_typed_in_a_direct_chat_counts_and_only_once(chat, w
     late = await chat.say(chat.direct("ana"), "ana", pair.code)
     assert (await pair.wait()).account == chat.account("dee")
     assert [post.place for post in chat.posts] == [chat.direct("dee")]
-    assert sum("direct chat" in line for line in told) == 2
+    # Slack gives a forward as a quotation, so its code is not even seen.
+    assert sum("direct chat" in line for line in told) == (1 if chat.name == "slack" else 2)
     assert "no tries left" in told[-1]
     assert not late.acked
     assert pair.dropped == 1 if chat.name == "telegram" else not other.acked

@@ -73,9 +73,8 @@ async def test_only_a_whole_number_typed_by_its_sender_approves(each):
     await s.idle()
     assert s.lines() == [] and not s.audit("vote.")
     await s.say(" 1 \n")
-    await s.sees(
-        "Ana: 1 more thing first"
-    )  # The model gets the other texts after the call, and repeats them.
+    await s.sees("✓ Ran")
+    await s.idle()
     assert s.lines() == ["x"]
 
 

@@ -22,10 +22,7 @@ async def test_chat_needs_no_config_and_its_prompts_outlast_it(tmp_path, monkeyp
     code, out, err = await run_sayso("chat", stdin=script, cwd=tmp_path)
     assert code == 0 and "SAYSO_MODEL" in out and "    42" in out and "an admin" in out
     assert (
-        "<U+001B>[2J" in out
-        and "no command !nope" in out
-        and out.count(ASKS) == 3
-        and "56" not in out.split()
+        "\x1b" not in out and "no command !nope" in out and out.count(ASKS) == 3 and "56" not in out.split()
     )
     assert f"State: {tmp_path}" in err
     _, out, _ = await run_sayso("chat", stdin="1\n", cwd=tmp_path)

@@ -269,4 +269,4 @@ async def test_a_group_that_becomes_a_supergroup_keeps_everything(telegram):
     await s.ask("and now?")
     await s.idle()
     assert s.count("Ana, you cannot decide") and s.count(str(s.work)) and (s.work / "m").exists()
-    assert "remember this" in s.model.requests[-1].users[0]
+    assert "Ana: remember this" in s.model.requests[-1].users

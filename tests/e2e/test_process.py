@@ -203,9 +203,11 @@ async def test_secrets_reach_no_chat_log_record_model_or_child(both):
         chat.fail("500")
         await s.ask(f"my token is {chat.secrets[0]}", place=place)
         await s.sees("my token is [secret]", place)
-    await s.ask("leak")
-    await s.ask("break")
-    await s.ask("environment")
+    for request, last_words in (("leak", "that is all"), ("break", "HTTP 500"), ("environment", "Listed.")):
+        await until(lambda: not s.query("select 1 from turn where ended_at is null"))  # Or it would steer.
+        await s.ask(request)
+        await s.sees(last_words)
+    await until(lambda: not s.query("select 1 from turn where ended_at is null"))
     await s.ask("use it")
     assert "echo [secret] [secret] | tee used" in (await s.prompt()).text
     await s.say("1")

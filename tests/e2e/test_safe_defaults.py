@@ -27,7 +27,7 @@ async def test_a_write_that_timed_out_is_unknown_and_asks_but_a_read_only_failed
     s, write = slack, "echo x >> count; echo begun; sleep 600"
     s.config["policy"] |= {"mode": "auto", "presets": ["unix"]}
     s.config["workspace"]["timeout"] = "1s"
-    s.model.on("go", shell("tail -f count"), shell(write), shell(write))
+    s.model.on("go", shell("wc -c /dev/zero"), shell(write), shell(write))
     (s.work / "count").touch()
     await s.start()
     await s.ask("go")

@@ -10,7 +10,8 @@ UNDO_TOOL = "undo_files"  # Only `!undo` can call this tool.
 
 
 def builtin_tools(secrets: Secrets) -> list[Tool]:
-    return [kind(secrets) for kind in (Shell, ReadFile, ListFiles, WriteFile, EditFile, SendFile, Watch)]
+    kinds = (Shell, ReadFile, ListFiles, WriteFile, EditFile, SendFile, Watch)
+    return [kind(secrets) for kind in kinds]
 
 
 def builtin_names() -> list[str]:

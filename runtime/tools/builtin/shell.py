@@ -72,7 +72,7 @@ class Shell:
         return Preview(args["command"], await in_thread(file_fingerprints, args["command"], workspace))
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
-        if args["background"] or not follows(args["command"]):
+        if args.get("background") or not follows(args["command"]):
             return await self.run_in_full(args, workspace, call_id, live)
         briefly = replace(workspace, timeout=min(workspace.timeout, FOLLOW_FOR))
         result = await self.run_in_full(args, briefly, call_id, live)

@@ -80,7 +80,7 @@ async def test_a_chat_at_a_real_terminal(tmp_path):
     async with FakeModel() as model:
         model.on("slow", Reply("**Unfinished** words ", hold=hold))
         model.on("two", Reply("Pasted."))
-        table = "\n".join(f'{key} = "{value}"' for key, value in model.config().items())
+        table = "\n".join(f"{key} = {value!r}" for key, value in model.config().items())
         (tmp_path / "config.toml").write_text(f'[model]\n{table}\n[storage]\nurl = "sqlite:///s.db"\n')
         env = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1", "XDG_DATA_HOME": str(tmp_path)}
         process = Forked(["chat"], [os.ttyname(slave)] * 3, tmp_path, env)

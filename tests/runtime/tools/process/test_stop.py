@@ -113,7 +113,9 @@ async def test_cancelling_at_any_moment_is_quick_and_leaks_no_descriptor(contain
 
 
 # Like Helm, this prints a line when it gets SIGTERM, and then needs a moment to release its lock.
-DEPLOY = "trap 'sleep 0.1; echo cancelled; sleep 0.1; rm lock; exit 1' TERM; touch lock; sleep 300 & wait"
+DEPLOY = (
+    "trap 'sleep 0.1; echo cancelled; sleep 0.1; rm lock; exit 1' TERM; (: > lock; exec sleep 300) & wait"
+)
 
 
 async def appears(path):
