@@ -17,7 +17,7 @@ from runtime.tools.contract import BadCall
 _WRITES = re.compile(
     r"(?:>|\s--?o(?:ut|utput)?[\s=])\s*[^\s;&|]+"
     r"|\b(?:sed\s[^;&|\n]*?-i|tee|cp|mv|rm|ln|touch|truncate|install|patch)\b"
-    r"""(?:'[^']*+'|"[^"]*+"|[^;&|\n])*+"""
+    r"""(?>(?:'[^']*+'|"[^"]*+"|[^;&|\n])*)"""
 )
 
 

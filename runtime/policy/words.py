@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 
 _PIECE = re.compile(
-    r"""[^ \t\n;&|()<>'"\\$`]++ | '[^']*+' | "(?: [^"\\$`] | \\[^\n] | \$(?=") )*+" | \\[^\n]""", re.VERBOSE
+    r"""[^ \t\n;&|()<>'"\\$`]++ | '[^']*+' | "(?>(?: [^"\\$`] | \\[^\n] | \$(?=") )*)" | \\[^\n]""",
+    re.VERBOSE,
 )
 # This matches one word with no variable or substitution in it. Use it with re.VERBOSE.
-WORD = rf"(?: {_PIECE.pattern} )++"
-_WORDS = re.compile(rf"(?: [ \t]*+ {WORD} )*+ [ \t]*+", re.VERBOSE)
+WORD = rf"(?>(?: {_PIECE.pattern} )+)"
+_WORDS = re.compile(rf"(?>(?: [ \t]*+ {WORD} )*) [ \t]*+", re.VERBOSE)
 _QUOTED = "\0"
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.DOTALL)

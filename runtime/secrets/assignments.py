@@ -33,15 +33,15 @@ _NAME_ALONE = compile_linear(rf"(?i){_NAME}\b")
 _OLD_VALUE = re.compile(rb"\n-\s+value:")
 
 _VALUE = re.compile(
-    rb"""[ \t]*+ (?: b?"(?P<double> (?: [^"\\\n] | \\. )*+ )"
+    rb"""[ \t]*+ (?: b?"(?P<double> (?>(?: [^"\\\n] | \\. )*) )"
     | b?'(?P<single> [^'\n]*+ )'
-    | \\++"(?P<escaped> (?: [^"\\\n] | \\++[^"\n] )*+ )\\++"
+    | \\++"(?P<escaped> (?>(?: [^"\\\n] | \\++[^"\n] )*) )\\++"
     | (?P<bare> (?: (?<==) & (?![\w.-]++=) )? [^\s"'\\`&]++ ) )""",
     re.VERBOSE,
 )
-_REST_OF_LINE = re.compile(rb"(?:[^\s]|[ \t]++(?![#\r\n]|\Z))*+")
+_REST_OF_LINE = re.compile(rb"(?>(?:[^\s]|[ \t]++(?![#\r\n]|\Z))*)")
 # In a list of variables, as `docker inspect` prints it, a value goes on to the closing quote.
-_REST_OF_STRING = re.compile(rb"""(?:[^\s"\\&;]|&(?!&)|\\++u00[23][6ce])++(?=\\*+")""")
+_REST_OF_STRING = re.compile(rb"""(?>(?:[^\s"\\&;]|&(?!&)|\\++u00[23][6ce])+)(?=\\*+")""")
 _UNTIL_SPACE = re.compile(rb"\S*+")
 _WORD = re.compile(rb"[\w.-]*+")
 # What may stand before a name that begins its line: indentation, a diff's mark, or grep's file and number.

@@ -19,7 +19,7 @@ _USES_VALUES = re.compile(
 _NEVER_USED_BY_NAME = VENDOR_KINDS | {"url-password", "authorization", "webhook", "signature", "custom"}
 _PLAIN = re.compile(r"[\w+/=.,:%^@!#~-]++")
 _PLAIN_IN_QUOTES = re.compile(r"[\w+/=.,:%^@!#~$*?-]++")
-_KEY_LINE = re.compile(r"(?:\\[nrt])*+([A-Za-z0-9+/=]++)")
+_KEY_LINE = re.compile(r"(?>(?:\\[nrt])*)([A-Za-z0-9+/=]++)")
 
 
 def safe_to_hide(text: str, spans: Iterable[Span]) -> Iterator[Span]:

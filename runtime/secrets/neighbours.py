@@ -7,7 +7,8 @@ from runtime.secrets.assignments import is_stand_in
 from runtime.secrets.spans import KEEP_TOGETHER, Span, compile_linear
 
 _Q = r'\\*"'
-_STRING = r'(\\*)"(?P<value>(?:(?!\1")(?:\1\\\1[^\n]|[^"\n]))++)\1"'
+# Before Python 3.11.5, a possessive repeat of a group can match too much. An atomic group cannot.
+_STRING = r'(\\*)"(?P<value>(?>(?:(?!\1")(?:\1\\\1[^\n]|[^"\n]))+))\1"'
 _TYPE = rf"\s*{_Q}type{_Q}: ?{_Q}string{_Q},\s*"
 _SENSITIVE = rf"{_Q}sensitive{_Q}: ?true"
 _FLAG = r"--[\w.-]{0,40}(?:password|requirepass|masterauth)"

@@ -11,7 +11,7 @@ from runtime.util.text import list_in_words
 
 # People put commands in code formatting, which bash would read as a substitution.
 _AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
-_JOB_IDS = re.compile(r"(?:(?:jobs?|watch|id|and|[\s#,])*+\d{1,18}+){1,10}[.!\s]*", re.IGNORECASE)
+_JOB_IDS = re.compile(r"(?:(?>(?:jobs?|watch|id|and|[\s#,])*)\d{1,18}+){1,10}[.!\s]*", re.IGNORECASE)
 
 
 def unformat(text: str) -> str:

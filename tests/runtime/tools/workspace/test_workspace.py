@@ -15,7 +15,7 @@ def test_distinct_ids_get_distinct_folders_and_nothing_is_created(bench, home):
     folders = [bench.all.of(channel).folder for channel in ids]
     assert len({folder.name.casefold() for folder in folders}) == len(ids)
     assert {folder.parent for folder in folders} == {home / "workspace"}
-    assert os.listdir(home / "workspace") == []
+    assert os.listdir(home / "workspace") == [".snapshots"]
 
 
 def test_a_channel_replaces_only_the_keys_that_it_sets(make, home):
