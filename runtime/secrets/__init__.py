@@ -39,7 +39,10 @@ _ENCRYPTED = "encrypted:"
 _ANY_MASK = re.compile(rf"{re.escape(MASK)}|{PLACEHOLDER.pattern}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LAST_WORD = re.compile(r"(?<![!-~])[!-~]++\Z")
-_HARMLESS_START = re.compile(r"""[*_`"'(]*+[A-Z]?[a-z]*+(?:[*_`"'),.:;!?]++\Z)?""")
+_HARMLESS_START = re.compile(
+    r"[A-Z]?[a-z]{4}[a-z0-9]{1,8}\Z"  # This is a short name, such as "node12".
+    r"""|[*_`"'(]*+[A-Z]?[a-z]*+(?:[*_`"'),.:;!?]++\Z)?"""
+)
 
 
 class MissingSecret(Exception):
