@@ -12,6 +12,7 @@ _THINK, _END_THINK = "<think>", "</think>"
 # How the common chat templates open a call.
 _CALL_OPENERS = (
     *("<tool_call>", "<tool_calls>", "<|tool_call|>", "<|tool_call>", "<|tool_call_start|>", "[TOOL_CALLS]"),
+    *("<tools>", "<tool_use>", "<tool_code>"),  # Small models make these up.
     *("<function=", "<function_call>", "<function_calls>", "<invoke name=", "<|python_tag|>"),
     *("<｜tool▁calls▁begin｜>", "<｜DSML｜", "<|tool_calls_section_begin|>", "<|channel|>commentary to="),
 )
@@ -22,9 +23,12 @@ _LONGEST_MARKER = max(map(len, _MARKERS))
 _JSON_STARTS = ("{", "[{", "```{", "```[{", "```json{", "```json[{")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _CALL_TAGS = re.compile(
-    r"(?:\s|</?tool_calls?>|</?function_call>|<\|[a-z_]+\|>|\[TOOL_CALLS\]|```(?:json)?)*"
+    r"(?:\s|</?tool(?:s|_use|_code|_calls?)?>|</?function_call>|<\|[a-z_]+\|>|\[TOOL_CALLS\]|```(?:json)?)*"
 )
-_NAMED = re.compile(r'"(?:name|tool|function)"\s*:\s*"([\w.-]{1,64})"\s*,\s*"(?:arguments|parameters|args)"')
+_NAMED = re.compile(
+    r"""["'](?:name|tool|function)["']\s*:\s*["']([\w.-]{1,64})["']"""
+    r"""\s*,\s*["'](?:arguments|parameters|args)["']"""
+)
 
 
 class UnreadableCall(Exception):

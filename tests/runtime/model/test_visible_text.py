@@ -53,6 +53,7 @@ def test_an_answer_that_only_mentions_a_tag_or_holds_json_stays_whole(text, chun
         (f"<tool_call>{CALL}</tool_call>", ""),
         (f"<tool_call>\n{CALL}", ""),
         (CALL, ""),
+        (f"<tools>{CALL}</tools>", ""),
         (f"```json\n{CALL}\n```", ""),
         (f"[TOOL_CALLS][{CALL}]", ""),
         (f"<|python_tag|>{CALL.replace('arguments', 'parameters')}", ""),
@@ -68,6 +69,7 @@ def test_a_call_written_as_text_is_read_and_never_shown(text, shown, chunk):
     [
         f"<tool_call>{CALL[:-9]}",
         CALL[:-2],
+        f"I will do it.\n<tools>\n{ {'type': 'function', 'function': json.loads(CALL)} }\n</tools>",
         'shell(command="touch done")',
         "<function=shell><parameter=command>",
     ],
