@@ -5,7 +5,7 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
-from sqlmodel import Session, select
+from sqlmodel import Session, SQLModel, select
 
 from runtime.protocol import StartupError
 from runtime.store import postgres as driver
@@ -40,7 +40,7 @@ def test_the_migrations_build_the_tables_that_the_code_expects_and_keep_the_rows
     ours = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("procrastinate_")}
     with Session(engine) as db:
         found = MigrationContext.configure(db.connection(), opts=ours)
-        assert compare_metadata(found, tables.SQLModel.metadata) == []
+        assert compare_metadata(found, SQLModel.metadata) == []
         assert found.get_current_revision() == revisions()[0]
         assert db.exec(select(tables.Rename.new)).all() == ["telegram:-2"]
     engine.dispose()

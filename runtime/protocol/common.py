@@ -1,0 +1,66 @@
+"""The values and errors that pass in both directions."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Layer = Literal["model", "runtime", "tool", "host"]
+
+
+class StartupError(Exception):
+    """The operator must fix something. `key` is the setting at fault, dotted, when there is one."""
+
+    def __init__(self, problem: str, key: str = "") -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+class InUse(StartupError):
+    """Another process is already serving this database or conversation."""
+
+
+class StoreUnavailable(Exception):
+    """The database stored nothing, so the host must not acknowledge the message."""
+
+
+class LeadershipLost(StoreUnavailable):
+    """Another process has become the leader, so this one must never write again."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `sayso doctor`."""
+
+    level: Literal["ok", "warning", "fault"]
+    text: str
+    fix: str = ""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A conversation: a channel such as `slack:C0123`, and the host's own id for a thread in it."""
+
+    channel: str
+    thread: str = ""
+
+    @property
+    def host(self) -> str:
+        return self.channel.partition(":")[0]
+
+
+@dataclass(frozen=True)
+class Sender:
+    account: str  # An account id looks like `slack:U01`.
+    name: str
+    insider: bool = False  # True for a full member of the host's organisation, whom `HOST:*` admits.
+    # A host that signs people in sets this to their name in [people], or to their account elsewhere.
+    person: str = ""
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Identifies a message on a platform. `order` and `at` can be compared only within one chat."""
+
+    id: str
+    order: int
+    at: datetime

@@ -1,0 +1,42 @@
+"""The database's tables. A change here needs a migration in `migrations/versions`."""
+
+from runtime.store.tables.approvals import Approval, ApprovalRequirements, Grant, PromptCopy, Vote
+from runtime.store.tables.calls import BackgroundJob, Call, Evidence, RecordedVerdict, WorkerJob
+from runtime.store.tables.conversations import OPENING, Bubble, Conversation, Inbox, Memory, Outgoing, Rename
+from runtime.store.tables.system import AuditEntry, ConsoleToken, Lease, MaskingKey, SignIn
+from runtime.store.tables.triggers import Incident, Schedule
+from runtime.store.tables.turns import EndReason, Spend, Step, StoredAttachment, Turn, TurnKind, TurnState
+
+__all__ = [
+    "OPENING",
+    "Approval",
+    "ApprovalRequirements",
+    "AuditEntry",
+    "BackgroundJob",
+    "Bubble",
+    "Call",
+    "ConsoleToken",
+    "Conversation",
+    "EndReason",
+    "Evidence",
+    "Grant",
+    "Inbox",
+    "Incident",
+    "Lease",
+    "MaskingKey",
+    "Memory",
+    "Outgoing",
+    "PromptCopy",
+    "RecordedVerdict",
+    "Rename",
+    "Schedule",
+    "SignIn",
+    "Spend",
+    "Step",
+    "StoredAttachment",
+    "Turn",
+    "TurnKind",
+    "TurnState",
+    "Vote",
+    "WorkerJob",
+]
