@@ -12,6 +12,10 @@ def host_of(name: str) -> str:
     return name.partition(":")[0]
 
 
+def is_account(name: str) -> bool:
+    return ":" in name and host_of(name) != "group" and not name.endswith("*")
+
+
 class Access:
     def __init__(self, settings: Settings, limit: "Access | None" = None) -> None:
         """`limit` comes from a newer file that was refused. Nobody has a right that it does not also give."""
@@ -53,8 +57,17 @@ class Access:
         settings = self._settings
         names = [*self._people, *settings.access.admins, *settings.access.members]
         names += [name for channel in settings.channels.values() for name in channel.members or ()]
-        accounts = (name for name in names if ":" in name and host_of(name) != "group")
-        return [account for account in dict.fromkeys(accounts) if not account.endswith("*")]
+        return list(dict.fromkeys(filter(is_account, names)))
+
+    def accounts(self, entries: Collection[str]) -> list[str]:
+        """Return the account ids that these entries name now, each once, with every account of a person.
+
+        An entry is an account, a person, `group:NAME` or `admins`. Entries that stand for no fixed list,
+        such as `requester`, `members` and `slack:*`, give nothing.
+        """
+        names = [*entries, *(self._settings.access.admins if "admins" in entries else ())]
+        known = dict.fromkeys([*filter(is_account, names), *self._people])
+        return [account for account in known if self.among(Sender(account, ""), names)]
 
     def members(self, channel: str) -> list[str]:
         own = self._settings.channel(channel).members
