@@ -16,7 +16,12 @@ def parse_alert(hook: str, key: str, body: bytes) -> Alert:
     states = {name: fields[name] for name in ("status", "state") if isinstance(fields.get(name), str)}
     rest = {name: value for name, value in fields.items() if name not in states}
     group = fields.get("groupKey") or rest or data
+    first = next(iter(_firing(fields) or _alerts(fields)), {})
+    labels, notes = _table(first.get("labels")), _table(first.get("annotations"))
     return Alert(
+        name=str(labels.get("alertname", "")),
+        runbook_url=str(notes.get("runbook_url", "")),
+        severity=str(labels.get("severity", "")).lower(),
         key=key,
         hook=hook,
         group=_digest(group),

@@ -89,6 +89,10 @@ class Alert:
     resolved: bool
     body: str  # The body is JSON text.
     members: tuple[str, ...] = ()  # These identify the single alerts in the group that are firing.
+    name: str = ""  # This is the alert's own name, such as `DiskFull`, if the sender gives one.
+    runbook_url: str = ""  # It is only text, and is never fetched.
+    severity: str = ""  # This is the sender's own word, in lower case.
+    critical: bool = False
 
 
 Arrival = Message | Press | Moved | Alert

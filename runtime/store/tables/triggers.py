@@ -30,12 +30,22 @@ class Incident(SQLModel, table=True):
     """An alert group and its thread."""
 
     __tablename__ = "incident"
-    __table_args__ = (Index("ix_incident_group", "hook", "key"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("ix_incident_group", "hook", "key"),
+        Index("ix_incident_opened", "hook", "opened_at"),
+        NEVER_REUSE_IDS,
+    )
 
     id: int = serial_id()
     hook: str
     key: str
     conversation_id: int = Field(foreign_key="conversation.id", index=True)
+    # These five are from the group's latest alert, with secrets masked.
+    title: str = ""
+    name: str = ""
+    runbook_url: str = ""
+    severity: str = ""
+    critical: bool = False
     folded: bool = False  # The group is part of a storm, and shares the storm's thread.
     firing: bool = False
     members: list[str] = json_column(list[str], default=[])  # These alerts in the group are firing.

@@ -62,6 +62,7 @@ class Turn(SQLModel, table=True):
     seals: list[SecretRef] = json_column(list[SecretRef], default=[])
     unattended: str = ""  # If it is set, this says why nobody may be watching.
     schedule_id: int | None = None
+    incident_id: int = 0  # An alert of this incident started the turn. The incident may have been pruned.
     files: list[Attachment] = json_column(list[Attachment], default=[])  # These are still to be downloaded.
     # The thread before this message is still to be read.
     joins_at: Ref | None = json_column(Ref | None, default=None)
