@@ -154,7 +154,16 @@ class PolicySettings(ApprovalKeys):
     rules: list[RuleSettings] = []
 
 
+def _label(text: str) -> str:
+    if not re.fullmatch(r"[^\W_][\w.-]{0,39}", text):
+        raise ValueError('write one word of up to 40 letters, digits, "-", "_" or ".", such as "prod"')
+    if text.casefold() in ("all", "for", "until"):
+        raise ValueError(f'"{text}" has a meaning of its own in chat commands; choose another label')
+    return text
+
+
 class ChannelSettings(PolicySettings):
+    label: Annotated[str, AfterValidator(_label)] | None = None  # Several channels can share one.
     members: list[str] | None = None  # It replaces [access] members here.
     instructions: str = ""
     tools: list[str] | None = None  # These globs match the tools on offer.
@@ -310,6 +319,11 @@ class Settings(Table):
 
     def channel(self, channel: str) -> ChannelSettings:
         return self.channels.get(channel) or _NO_CHANNEL
+
+    def labelled(self, label: str) -> list[str]:
+        """Return the channels that have this label. Case is ignored, because phones add capitals."""
+        wanted = label.casefold()
+        return [name for name, own in self.channels.items() if own.label and own.label.casefold() == wanted]
 
     def model_for(self, channel: str) -> ModelSettings | None:
         return self.channel(channel).model or self.model

@@ -54,9 +54,11 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
     if workspace.sandbox == "landlock":
         paths += " Put temporary files in $TMPDIR, because /tmp is closed."
     notes = [json.dumps(defused(note), ensure_ascii=False) for note in memory.texts(tx, channel)]
+    label = settings.channel(channel).label
+    where = f'{channel}, and its label is "{label}"' if label else channel
     facts = {
         "role": _ROLE,
-        "policy": f"This channel is {channel}. {_describe(policy)}",
+        "policy": f"This channel is {where}. {_describe(policy)}",
         "paths": paths,
         "network": _network(workspace),
         "limits": f"A command is stopped after {format_duration(workspace.timeout)}. A turn has at most "

@@ -239,6 +239,8 @@ FAULTS = [
     ('[channels."slack:general"]', 'channels."slack:general"', "not the name"),
     ('[channels."slack:C1"]\n[channels."slack:c1"]', 'channels."slack:c1"', "merge"),
     ("policy.route = -100123", "policy.route", '"telegram:-100123"'),
+    ('channels."slack:C1".label = "prod eu"', '"slack:C1".label', "one word"),
+    ('channels."slack:C1".label = "All"', '"slack:C1".label', "another label"),
     ('policy.presets = ["kubctl"]', "policy.presets[0]", 'did you mean "kubectl"'),
     ('channels."slack:C1".tools = ["*_files", "bash"]', "tools[1]", "matches no tool"),
     ('[[policy.rules]]\neffect = "deny"\ntool = "shel"', "rules[0].tool", 'did you mean "shell"'),
