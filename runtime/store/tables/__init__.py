@@ -1,6 +1,6 @@
 """The database's tables. A change here needs a migration in `migrations/versions`."""
 
-from runtime.store.tables.approvals import Approval, ApprovalRequirements, Grant, PromptCopy, Vote
+from runtime.store.tables.approvals import Approval, ApprovalRequirements, Freeze, Grant, PromptCopy, Vote
 from runtime.store.tables.calls import BackgroundJob, Call, Evidence, RecordedVerdict, WorkerJob
 from runtime.store.tables.conversations import OPENING, Bubble, Conversation, Inbox, Memory, Outgoing, Rename
 from runtime.store.tables.system import AuditEntry, ConsoleToken, Lease, MaskingKey, SignIn
@@ -19,6 +19,7 @@ __all__ = [
     "Conversation",
     "EndReason",
     "Evidence",
+    "Freeze",
     "Grant",
     "Inbox",
     "Incident",

@@ -1,4 +1,4 @@
-"""Prompts, their votes and copies, and policy changes made in chat."""
+"""Prompts, their votes and copies, policy changes made in chat, and freezes."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -93,3 +93,19 @@ class Grant(SQLModel, table=True):
     by: Sender = json_column(Sender)
     uses: int = 0
     expires_at: datetime | None = Field(default=None, index=True)
+
+
+class Freeze(SQLModel, table=True):
+    """A time in which every change asks. The row is deleted once its end has been announced."""
+
+    __tablename__ = "change_freeze"  # FREEZE is a keyword in PostgreSQL.
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: int = serial_id()
+    host: str  # The process that serves this host announces the end.
+    scope: str  # This is a label in lower case, "all", or empty for one channel.
+    # It was announced in these channels, and they stay covered even if their label changes.
+    channels: list[str] = json_column(list[str])
+    reason: str
+    by: Sender = json_column(Sender)
+    ends_at: datetime = Field(index=True)

@@ -32,6 +32,7 @@ class Conversation(SQLModel, table=True):
     channel: str
     thread: str
     joined: bool = False  # Follow-up messages here are meant for the bot.
+    follow: str = ""  # `!mute` and `!unmute` set this, in place of the channel's `follow`.
     history_after: int = 0  # This is the turn at which the history was last cleared.
     # These summarise trimmed history, by model.
     summaries: dict[str, Summary] = json_column(dict[str, Summary], default={})

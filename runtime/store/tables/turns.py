@@ -73,6 +73,9 @@ class Turn(SQLModel, table=True):
     steers_turn: int = 0  # The request was sent during the turn with this id, by that turn's requester.
     steers_step: int = 0  # Once it is merged, it stands just before this step of that turn.
     ref: Ref | None = json_column(Ref | None, default=None)  # This is the message, if it steers.
+    asks_about: int = 0  # A side turn answers a question about the prompt with this id.
+    shown_in: int = 0  # A side turn's events go to the conversation with this id, where it was asked.
+    remark: bool = False  # The message may not be a request at all, so the model may say nothing.
     steps: int = 0
     cut_offs: int = 0
     crashes: int = 0
