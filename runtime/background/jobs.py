@@ -14,6 +14,7 @@ from runtime.execution import decisions, gate, outcomes
 from runtime.execution.gate import Next
 from runtime.execution.preparation import PreparedCall
 from runtime.protocol import CallState, Sender
+from runtime.store.history_index import index_turn
 from runtime.store.tables import BackgroundJob, Call, Evidence
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result
@@ -101,6 +102,7 @@ def _end(tx: Tx, job: BackgroundJob, call: Call) -> None:
     if call.unchecked:
         outcomes.checked(tx, call.id, None)
     job.ended_at, job.due_at = tx.now, None
+    index_turn(tx, call.turn_id)  # The job's output came after its turn was indexed.
     messages.show(tx, job)
     if not job.stopped_by:
         results.deliver(tx, job)

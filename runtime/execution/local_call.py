@@ -6,7 +6,7 @@ from itertools import count
 from runtime import calls
 from runtime.execution import preparation, subcalls
 from runtime.execution.progress import CallProgress, Draft
-from runtime.protocol import CallState, DeliveryPort, Place
+from runtime.protocol import CallState, DeliveryPort, Place, Sender
 from runtime.store.store import Store
 from runtime.tools.contract import Result, SubcallRequest, Tool
 
@@ -22,12 +22,12 @@ class LocalCall(CallProgress):
         delivery_port: DeliveryPort,
         call_id: str,
         place: Place,
-        requester: str,
+        requester: Sender,
         tool: Tool,
     ) -> None:
         super().__init__(store, call_id)
-        self.place = place
-        self._delivery_port, self._requester, self._tool = delivery_port, requester, tool
+        self.store, self.place, self.requester = store, place, requester
+        self._delivery_port, self._tool = delivery_port, tool
         self._draft: Draft | None = None
         self._bubbles, self._storing_words = count(), 0
         self._numbers: dict[SubcallRequest, int] = {}
@@ -38,7 +38,7 @@ class LocalCall(CallProgress):
         if not self._draft:
             text = text.lstrip("\n")
             slot = f"{calls.words_slot(self._call_id)}{next(self._bubbles)}"
-            self._draft = Draft(slot, self._requester, self._store.app.secrets, self._show)
+            self._draft = Draft(slot, self.requester.account, self._store.app.secrets, self._show)
         self._draft.add(text)
 
     def take_words(self) -> tuple[str, str] | None:

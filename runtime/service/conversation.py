@@ -21,6 +21,7 @@ from runtime.policy.contract import Policy, Verdict
 from runtime.protocol import Event, Message, Press, Prompt
 from runtime.service import console_tokens
 from runtime.service.base import Forbidden, NotFound, Refused
+from runtime.service.late_replies import LateReply
 from runtime.store.tables import (
     ApprovalRequirements,
     Grant,
@@ -70,9 +71,14 @@ class ConversationService:
         self.person, self.groups = tx.app.access.person(self.sender), tx.app.access.groups(self.sender)
         self.is_admin = tx.app.access.is_admin(self.sender)
         self.is_member = tx.app.access.admits(self.sender, self.place.channel)
+        self.late_replies: list[LateReply] = []
 
     def reply(self, event: Event) -> None:
         outbox.post(self._tx, self._tx.conversation(self.place), event)
+
+    def reply_after_commit(self, look_up: LateReply) -> None:
+        self._members_only()
+        self.late_replies.append(look_up)
 
     def takes_part(self) -> bool:
         conversation = self._tx.find(self.place)

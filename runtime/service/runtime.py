@@ -18,6 +18,7 @@ from runtime.background import jobs
 from runtime.background.runner import JobRunner
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
+from runtime.execution.lookup_tools import lookup_tools
 from runtime.execution.plan_tool import PlanTool
 from runtime.maintenance import channel_moves, restoring
 from runtime.maintenance.housekeeping import Housekeeper
@@ -39,7 +40,7 @@ from runtime.protocol import (
     StoreUnavailable,
 )
 from runtime.secrets import Secrets, without_links
-from runtime.service import console_tokens, reloads
+from runtime.service import console_tokens, late_replies, reloads
 from runtime.service.console import ConsoleService
 from runtime.service.conversation import ConversationService
 from runtime.service.mcp_sign_in import McpSignIns
@@ -47,7 +48,6 @@ from runtime.service.queries import Queries
 from runtime.service.router import route
 from runtime.settings import Settings
 from runtime.store.continuity import Continuity
-from runtime.store.location import location_of
 from runtime.store.store import Fence, Store
 from runtime.store.tables import Inbox
 from runtime.store.transactions import Clock, Effects, Tx, wall_clock
@@ -86,6 +86,7 @@ def make_app_context(
     tools = [
         *builtin_tools(secrets),
         PlanTool(),  # An action or an agent of the same name takes its place.
+        *lookup_tools(),  # The same holds for these.
         *database_tools(settings),
         UndoFiles(settings, secrets, workspaces.snapshots),
         *action_tools(settings.actions, config_folder, secrets),
@@ -123,9 +124,8 @@ class Runtime:
         fence: Fence | None = None,
     ) -> None:
         self._delivery_port = delivery_port
-        file = engine.url.database  # Only a SQLite engine names one.
-        self._storage = Continuity(Path(file) if file else location_of(app.settings.storage.url))
         self.store = Store(engine, app, self._committed, clock, fence)
+        self._storage = Continuity(self.store.location)
         self.outbox = StoredOutbox(self.store)
         self.models = models
         self.runner = Runner(self.store, models, delivery_port)
@@ -160,7 +160,8 @@ class Runtime:
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
             arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
         try:
-            await self.store.run(_receive, arrival, route)
+            if service := await self.store.run(_receive, arrival, route):
+                await late_replies.send(self.store, service.place, service.late_replies)
         except StoreUnavailable:
             raise
         except Exception:
@@ -229,10 +230,10 @@ def _resume(tx: Tx, storage: Continuity) -> None:
     tx.effects.posted |= outbox.waiting_places(tx)
 
 
-def _receive(tx: Tx, arrival: Arrival, handle: _Handler) -> None:
+def _receive(tx: Tx, arrival: Arrival, handle: _Handler) -> ConversationService | None:
     body = tx.app.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
     if not turn_queue.is_new(tx, arrival.key, body):
-        return
+        return None
     if isinstance(arrival, Moved):
         channel_moves.rename(tx, arrival.old, arrival.new)
     elif isinstance(arrival, Alert):
@@ -243,6 +244,8 @@ def _receive(tx: Tx, arrival: Arrival, handle: _Handler) -> None:
         if isinstance(arrival, Message) and arrival.echo:
             service.reply(Said(tx.app.secrets.mask(arrival.text)[: service.limits.message_chars]))
         handle(service, arrival)
+        return service
+    return None
 
 
 def _report_bug(service: ConversationService, arrival: Message | Press) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 from sqlalchemy import Connection, Engine, event
@@ -15,6 +16,7 @@ from sqlmodel import Session
 
 from runtime.app_context import AppContext
 from runtime.protocol import LeadershipLost, StoreUnavailable
+from runtime.store.location import location_of
 from runtime.store.transactions import Clock, Effects, Tx
 from runtime.util.backoff import Backoff
 
@@ -62,6 +64,8 @@ class Store:
         fence: Fence | None = None,
     ) -> None:
         self.app = app
+        file = engine.url.database  # Only a SQLite engine names one.
+        self.location = Path(file) if file else location_of(app.settings.storage.url)
         self._engine, self._on_commit, self._clock, self._fence = engine, on_commit, clock, fence
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None

@@ -118,7 +118,7 @@ class CallRunner:
             self._delivery_port,
             work.call.id,
             work.place,
-            work.turn.sender.account,
+            work.turn.sender,
             prepared.tool,
         )
         self._running[work.call.id] = progress

@@ -19,6 +19,7 @@ from runtime.model.contract import Answer, Proposal
 from runtime.plans import progress as plans
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.secrets import MissingSecret
+from runtime.store.history_index import index_turn
 from runtime.store.tables import Approval, Call, Conversation, EndReason, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx
 from runtime.turns import history, intake, spending
@@ -318,6 +319,7 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
     turn.end_reason, turn.ending = reason or "", ending  # Closing a prompt above sets a reason of its own.
     turn_state.move(tx, turn, TurnState.DONE)
     turn.instructions = {}
+    index_turn(tx, turn.id)
     tx.effects.ended.append(turn.id)
     if turn.echo:
         outbox.post(tx, turn, Ended(turn.id, ending))

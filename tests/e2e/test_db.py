@@ -116,6 +116,8 @@ async def test_a_copied_bot_goes_on_where_it_stopped(telegram, sayso, refusal, e
     await s.say("1", reply_to=prompt)
     await s.sees("Done.")
     assert s.lines() == ["x"] and s.model.requests[-1].images == [("image/png", PNG)]
+    await s.say("!history db-2")
+    await s.sees("Request: note this")
     _, longer, _ = await sayso("audit", "export")
     assert longer.startswith(log) and len(longer.splitlines()) == len(s.audit()) > len(log.splitlines())
     _, out, _ = await sayso("policy", "test", "--channel", s.place.channel, "shell", "ls -l")
@@ -218,6 +220,8 @@ async def test_a_backup_of_a_running_bot_can_be_restored(telegram, sayso):
     await s.answer(prompt, 1)
     await s.idle()
     assert not s.lines() and s.audit("prompt.shown") and not s.query("select * from rename")
+    await s.say("!history count")
+    await s.sees("Earlier in this channel")
 
 
 async def test_a_backup_migrates_nothing_and_replaces_nothing(sayso, refusal, source, tmp_path):

@@ -153,6 +153,14 @@ async def test_the_grant_the_note_and_the_schedule_work(upgraded):
     assert following > first and f"{following:%a %H:%M}" in ("Fri 09:00", "Sat 09:00", "Sun 09:00")
 
 
+async def test_what_the_released_version_stored_can_be_searched(upgraded):
+    s = upgraded
+    await s.start()
+    await s.ask("!history db-2")
+    found = (await s.sees("Earlier in this channel")).text
+    assert "note where the database is" in found and "Approved by Ana; succeeded" in found
+
+
 async def test_the_released_export_verifies(export, tmp_path):
     head = json.loads(export.read_text().splitlines()[-1])["hash"]
     assert (await run_sayso("audit", "verify", export, "--head", head))[0] == 0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runtime.protocol import Notice
-from runtime.service.commands import info, mcp, policy, saved_items, work
+from runtime.service.commands import info, knowledge, mcp, policy, saved_items, work
 from runtime.service.conversation import ConversationService
 
 
@@ -44,6 +44,7 @@ COMMANDS = {
     "status": Command(info.status, "Show what I am doing"),
     "usage": Command(info.usage, "Show tokens and cost"),
     "why": Command(info.why, "Explain the last turn"),
+    "history": Command(knowledge.history, "Search this channel's earlier work", "WORDS"),
     "schedule": Command(saved_items.schedule, "List, add or remove schedules"),
     "memory": Command(saved_items.memory, "List this channel's notes"),
     "login": Command(info.login, "Get a link to the web console"),

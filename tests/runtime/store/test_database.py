@@ -37,7 +37,10 @@ def at_first_version(where):
 def test_the_migrations_build_the_tables_that_the_code_expects_and_keep_the_rows(empty):
     at_first_version(empty)
     engine = open_database(empty)
-    ours = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("procrastinate_")}
+    # Procrastinate's tables and the full-text index are made in plain SQL.
+    ours = {
+        "include_name": lambda name, *_: not (name or "").startswith(("procrastinate_", "history_search"))
+    }
     with Session(engine) as db:
         found = MigrationContext.configure(db.connection(), opts=ours)
         assert compare_metadata(found, SQLModel.metadata) == []

@@ -1,0 +1,1 @@
+"""Finds and describes a channel's earlier turns."""

@@ -1,0 +1,88 @@
+"""Asks the database's full-text index which turns have a query's words, newest first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, text
+from sqlmodel import col, func, select
+
+from runtime.store.history_index import channel_word
+from runtime.store.tables import HistoryEntry, Rename
+from runtime.util.search_words import Term
+
+# The index narrows a search to the channel, but these conditions decide what may be seen.
+_VISIBLE = (
+    "cross join turn cross join conversation where turn.id = {turn} and conversation.id = "
+    "turn.conversation_id and conversation.channel = :channel "
+    "and (not turn.direct or turn.person in (:person, :account))"
+)
+_SQLITE = text(
+    f"select turn.id from history_search {_VISIBLE.format(turn='history_search.rowid')} "
+    "and history_search match :query order by history_search.rowid desc limit :most"
+)
+# The `offset` keeps the planner from walking all entries in order, in the hope of an early match.
+_POSTGRES = text(
+    "select turn.id from (select turn_id from (select turn_id from history_entry "
+    "where words @@ cast(:query as tsquery) and turn_id > :after and turn_id <= :up_to offset 0) as matched "
+    f"order by turn_id desc offset 0) as found {_VISIBLE.format(turn='found.turn_id')} "
+    "order by found.turn_id desc limit :most"
+)
+_FIRST_SPAN, _SPAN_GROWTH = 2_000, 10
+_CANDIDATES_A_TERM = 20
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """Who searches, and where. Of direct chats, they see only their own turns."""
+
+    channel: str
+    person: str
+    account: str
+
+
+class Matcher:
+    def __init__(self, connection: Connection, searcher: Searcher) -> None:
+        self._connection, self._searcher = connection, searcher
+        # Entries keep the word of the id that their channel had then, so a move rewrites nothing.
+        ids = [searcher.channel]
+        for later in ids:
+            earlier = connection.execute(select(Rename.old).filter_by(new=later)).scalars()
+            ids += [old for old in earlier if old not in ids]
+        self._channel = Term("", tuple((channel_word(each),) for each in ids))
+
+    def with_all(self, terms: Sequence[Term], most: int) -> list[int]:
+        given = vars(self._searcher) | {"most": most}
+        if self._connection.dialect.name == "sqlite":
+            given["query"] = _expression([self._channel, *terms], '"', " AND ", " OR ")
+            return list(self._connection.execute(_SQLITE, given).scalars())
+        # A GIN index has no order, so recent turns are tried first. A common word then needs only those.
+        given["query"] = _expression([self._channel, *terms], "'", " & ", " | ")
+        up_to = self._connection.execute(select(func.max(HistoryEntry.turn_id))).scalar() or 0
+        found, span = list[int](), _FIRST_SPAN
+        while up_to > 0 and len(found) < most:
+            ids = {"after": up_to - span, "up_to": up_to}
+            found += self._connection.execute(_POSTGRES, given | ids).scalars()
+            up_to, span = up_to - span, span * _SPAN_GROWTH
+        return found[:most]
+
+    def with_some(self, terms: Sequence[Term], most: int) -> list[int]:
+        """Return the turns that have the most of the terms, where a rare term counts for more."""
+        recent = {term: self.with_all([term], _CANDIDATES_A_TERM) for term in terms}
+        candidates = {turn for turns in recent.values() for turn in turns}
+        query = select(HistoryEntry.turn_id, HistoryEntry.words)
+        scores = {}
+        for turn, stored in self._connection.execute(query.where(col(HistoryEntry.turn_id).in_(candidates))):
+            words = set(stored.split())
+            scores[turn] = sum(
+                1 / len(turns) for term, turns in recent.items() if turns and term.is_in(words)
+            )
+        return sorted(scores, key=lambda turn: (scores[turn], turn), reverse=True)[:most]
+
+
+def _expression(terms: Sequence[Term], quote: str, both: str, either: str) -> str:
+    """Write the terms in a database's query language. A word never holds a quote or a backslash."""
+
+    def all_of(words: Sequence[str]) -> str:
+        return f"({both.join(f'{quote}{word}{quote}' for word in words)})"
+
+    return both.join(f"({either.join(map(all_of, term.spellings))})" for term in terms)

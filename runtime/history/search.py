@@ -1,0 +1,72 @@
+"""Searches a channel's history on a connection of its own, so that no transaction waits for it."""
+
+import sqlite3
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import Session
+
+from runtime.app_context import AppContext
+from runtime.history.descriptions import NO_PERMISSION, describe
+from runtime.history.matching import Matcher, Searcher
+from runtime.protocol import StartupError
+from runtime.store import reading
+from runtime.store.location import Location
+from runtime.store.tables import Turn
+from runtime.tools.contract import BadCall
+from runtime.util.durations import format_duration
+from runtime.util.search_words import Term, loosened, terms_of
+
+MOST_QUERY_CHARS, MOST_TERMS, MOST_RESULTS = 300, 12, 5
+_SECONDS = 2  # `!history` is acknowledged after its search, and Slack waits three seconds for that.
+
+
+@dataclass(frozen=True)
+class Found:
+    heading: str
+    turns: list[str]  # Each describes one turn in a few lines.
+
+
+def search(database: Location, app: AppContext, searcher: Searcher, query: str) -> Found:
+    """This blocks, so call it in a thread. Raises `BadCall`."""
+    terms = _terms(query)
+    try:
+        with reading.as_it_is(database) as engine, engine.connect() as connection, Session(connection) as db:
+            _limit_time(connection)
+            matcher = Matcher(connection, searcher)
+            ids = matcher.with_all(terms, MOST_RESULTS + 1)
+            heading = "Earlier in this channel, newest first."
+            if len(ids) > MOST_RESULTS:
+                heading += " There are older ones too. Add words to find them."
+            if not ids and (looser := loosened(terms)[:MOST_TERMS]) != terms[:1]:
+                terms, ids = looser, matcher.with_some(looser, MOST_RESULTS)
+                heading = "Nothing earlier in this channel matches all of that. These match in part."
+            turns = filter(None, (db.get(Turn, each) for each in ids[:MOST_RESULTS]))
+            described = [describe(db, app, turn, terms) for turn in turns]
+    except (DBAPIError, StartupError) as error:
+        raise BadCall(f"The history could not be searched: {reading.cause(error)}. Try again.") from None
+    if not described:
+        kept = format_duration(app.settings.storage.keep)
+        return Found(f"Nothing earlier in this channel has those words. History is kept for {kept}.", [])
+    return Found(f"{heading} {NO_PERMISSION}", described)
+
+
+def _terms(query: str) -> list[Term]:
+    if len(query) > MOST_QUERY_CHARS or len(terms := terms_of(query)) > MOST_TERMS:
+        raise BadCall(f"Search for at most {MOST_TERMS} words, in at most {MOST_QUERY_CHARS} characters.")
+    if not terms:
+        raise BadCall("Give some words to search for, such as a service, an alert's name or an error.")
+    return terms
+
+
+def _limit_time(connection: Connection) -> None:
+    if isinstance(link := connection.connection.driver_connection, sqlite3.Connection):
+        deadline = time.monotonic() + _SECONDS
+        link.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+    else:
+        # A plan made for one query's words does not suit another's, and compiling one only costs time.
+        connection.exec_driver_sql(
+            f"set statement_timeout = '{_SECONDS}s'; set plan_cache_mode = force_custom_plan; set jit = off"
+        )
