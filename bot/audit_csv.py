@@ -10,11 +10,35 @@ _COLUMNS = [
     *("seq", "at", "event", "channel", "requester", "by", "voter", "votes", "code", "call", "tool", "args"),
     *("shown", "verdict", "policy_version", "change", "why", "note", "result", "files_changed"),
 ]
+_CHANGE_COLUMNS = [
+    *(
+        "at",
+        "channel",
+        "tool",
+        "args",
+        "requester",
+        "cleared",
+        "approved_by",
+        "allowed_by",
+        "outcome",
+        "note",
+    ),
+    *("check", "ended_at", "files_changed", "trigger", "request_hash", "alert", "model", "code", "rules"),
+    *("policy_version", "thread", "turn", "call", "plan", "via", "seq", "entry_hash"),
+]
+_UTF8_MARK = "\ufeff"  # The byte order mark tells Excel that the file is UTF-8.
+
+
+def changes_header() -> str:
+    return _UTF8_MARK + _line(_CHANGE_COLUMNS)
+
+
+def change_row(change: Mapping[str, Any]) -> str:
+    return _line(_cell(change[column]) for column in _CHANGE_COLUMNS)
 
 
 def header() -> str:
-    # The byte order mark tells Excel that the file is UTF-8.
-    return "\ufeff" + _line([*_COLUMNS, "other", "prev", "hash"])
+    return _UTF8_MARK + _line([*_COLUMNS, "other", "prev", "hash"])
 
 
 def row(entry: Mapping[str, Any]) -> str:

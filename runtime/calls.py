@@ -80,6 +80,8 @@ def propose(
     if parent:
         call.parent_id, call.part = parent.id, part
         call.evidence = call.evidence | {"parent": parent.id, "via": parent.tool}
+        if model := parent.evidence.get("model"):
+            call.evidence = call.evidence | {"model": model}
         if undone := parent.evidence.get("undoes_turn"):
             call.evidence = call.evidence | {"undoes_turn": undone}
     _audit_move(tx, tx.add(call), None)

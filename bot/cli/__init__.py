@@ -84,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--until", metavar="TIME", help="up to this time, or through this date")
     export.add_argument("--channel", metavar="ID")
     export.add_argument("--person", metavar="WHO", help="a name in [people], or an account")
+    export.add_argument("--changes", action="store_true", help="one record for each write that started")
     export.add_argument("--format", choices=["jsonl", "csv"], default="jsonl")
     verify = add(audits, "audit:verify", "check an exported log; needs no database or config")
     verify.add_argument("file", metavar="FILE", type=Path)

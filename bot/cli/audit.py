@@ -4,85 +4,81 @@ import itertools
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from bot import audit_csv
 from runtime.audit import chain
 from runtime.protocol import StartupError
 
-Entry = dict[str, Any]
+# Anyone can label a file as filtered, so a label alone must not earn the exit code of a whole log.
+_NOT_THE_WHOLE_LOG = 3
+_FILTERS = ("since", "until", "channel", "person")
+_ABOUT_FILTERED = """\
+FILTERED: this file says that it was exported with {filters}.
+Each of its {found.entries} entries matches its own hash, and they are in order.
+{absent} entries before or among them are absent, so it cannot show that none was removed, or that these
+belong to the real log. For that, verify a full export and look for these hashes in it."""
+_ABOUT_CHANGES = """\
+NOT A LOG: this file says that it is a list of changes, which sums up the log and proves nothing by itself.
+Verify a full export. Each change names the entry that started it there, by `seq` and `entry_hash`."""
 
 
 def verify(args: Namespace) -> int:
     head = args.head.strip().lower() if args.head is not None else None
     try:
         with args.file.open(encoding="utf-8-sig") as lines:
-            found = chain.verify(lines, head, partial=args.partial)
+            found = chain.verify(lines, head, partial=args.partial, labelled=True)
     except chain.Broken as error:
         print(f"FAILED: {error}.")
         return 1
+    except chain.ListOfChanges:
+        print(_ABOUT_CHANGES)
+        return _NOT_THE_WHOLE_LOG
     except (OSError, UnicodeError) as error:
         raise StartupError(f"cannot read {args.file} as UTF-8 text: {error}") from None
-    gaps = (
-        f" {found.seq - found.entries} earlier or in between are absent." if found.seq > found.entries else ""
-    )
+    absent = found.seq - found.entries
+    if absent and not args.partial:
+        print(_ABOUT_FILTERED.format(filters=json.dumps(found.filters), found=found, absent=absent))
+        return _NOT_THE_WHOLE_LOG
+    gaps = f" {absent} earlier or in between are absent." if absent else ""
     print(f"OK: {found.entries} entries.{gaps} Head: {found.head}")
+    if found.filters:
+        print(
+            f"It says that it was exported with {json.dumps(found.filters)}, so it may not be the whole log."
+        )
     return 0
 
 
 def export(args: Namespace) -> int:
     # These are imported here, so that `verify` needs only the standard library.
-    from bot.cli.shared_options import channel_flag, loaded_config, person_flag
+    from bot.cli.shared_options import channel_flag, loaded_config, person_flag, time_flag
+    from runtime.audit.reader import Filter
     from runtime.service import subcommands
     from runtime.store.subcommand_access import require
 
     with loaded_config(args) as config:
-        channel, names = channel_flag(args), person_flag(args, config)
-        wanted = _filter(_time(args.since, "--since"), _time(args.until, "--until"), channel, names)
+        since, until = time_flag(args.since, "--since"), time_flag(args.until, "--until")
+        wanted = Filter(since, until, channel_flag(args), person_flag(args, config))
         require(config.database, "Pass the bot's own --config.")
-        lines = subcommands.audit_lines(config.database)
-        _write((line for line in lines if wanted(json.loads(line))), args.format)
+        changes = subcommands.audit_changes(config.database, wanted)
+        lines = subcommands.audit_lines(config.database, wanted)
+        if args.format == "csv" and args.changes:
+            _write_csv(audit_csv.changes_header(), map(audit_csv.change_row, changes))
+        elif args.format == "csv":
+            _write_csv(audit_csv.header(), map(audit_csv.row, map(json.loads, lines)))
+        else:
+            texts = map(chain.canonical, changes) if args.changes else _labelled(lines, args)
+            sys.stdout.writelines(f"{text}\n" for text in texts)
     return 0
 
 
-def _write(lines: Iterable[str], form: str) -> None:
-    if form == "csv":
-        rows = itertools.chain([audit_csv.header()], map(audit_csv.row, map(json.loads, lines)))
-        sys.stdout.buffer.writelines(row.encode(errors="replace") for row in rows)
-    else:
-        sys.stdout.writelines(f"{line}\n" for line in lines)
+def _write_csv(header: str, rows: Iterable[str]) -> None:
+    sys.stdout.buffer.writelines(row.encode(errors="replace") for row in itertools.chain([header], rows))
 
 
-def _time(text: str | None, flag: str) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise StartupError(f"{flag}: write {text!r} like 2026-03-01 or 2026-03-01T14:00+01:00.") from None
-    if flag == "--until" and len(text) <= len("2026-03-01"):
-        time += timedelta(days=1, microseconds=-1)
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
-
-
-def _filter(
-    since: datetime | None, until: datetime | None, channel: str | None, names: set[str] | None
-) -> Callable[[Entry], bool]:
-    def wanted(entry: Entry) -> bool:
-        at = datetime.fromisoformat(entry["at"])
-        people = [
-            *(entry[key] for key in ("requester", "by", "voter") if key in entry),
-            *entry.get("votes", ()),
-        ]
-        return (
-            (since or at) <= at <= (until or at)
-            and channel in (None, entry["channel"])
-            and (
-                names is None
-                or any(name.casefold() in names for who in people for name in (who["person"], who["account"]))
-            )
-        )
-
-    return wanted
+def _labelled(lines: Iterator[str], args: Namespace) -> Iterator[str]:
+    """Add the filters to the first entry. A line of their own would break programs that expect entries."""
+    filters = {name: value for name in _FILTERS if (value := getattr(args, name)) is not None}
+    if filters and (first := next(lines, None)):
+        yield chain.canonical(json.loads(first) | {chain.LABEL: filters})
+    yield from lines

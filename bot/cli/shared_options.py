@@ -1,9 +1,10 @@
-"""Reads the options that several subcommands share: --config, --channel and --person."""
+"""Reads the options that several subcommands share: --config, --channel, --person and times."""
 
 import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 from bot.config import Config, load_config
 from bot.config.ids import account_id, channel_id
@@ -41,3 +42,15 @@ def person_flag(args: Namespace, config: Config) -> set[str] | None:
         raise StartupError(f"--person: {error}.") from None
     ids = next((p.ids for name, p in config.settings.people.items() if name.casefold() == who.casefold()), [])
     return {name.casefold() for name in (who, *ids)}
+
+
+def time_flag(text: str | None, flag: str) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        time = datetime.fromisoformat(text)
+        if flag == "--until" and len(text) <= len("2026-03-01"):
+            time += timedelta(days=1, microseconds=-1)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise StartupError(f"{flag}: write {text!r} like 2026-03-01 or 2026-03-01T14:00+01:00.") from None

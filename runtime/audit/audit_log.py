@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Engine
+from sqlalchemy import Engine, insert
 from sqlmodel import Session, col, select
 
 from runtime.audit import chain
 from runtime.protocol import Sender
-from runtime.store.tables import AuditEntry
+from runtime.store.tables import AuditEntry, AuditPerson, Turn
 from runtime.store.transactions import Tx
 
 _PAGE = 500
 _HEAD = select(AuditEntry.seq, AuditEntry.hash).order_by(col(AuditEntry.seq).desc()).limit(1)
+_ADD_PEOPLE = insert(AuditPerson)
 
 
 def record(tx: Tx, event: str, channel: str | None, /, **facts: Any) -> None:
@@ -21,8 +22,36 @@ def record(tx: Tx, event: str, channel: str | None, /, **facts: Any) -> None:
     entry = {**facts, "seq": seq + 1, "prev": prev, "at": tx.now.isoformat(), "event": event}
     entry["channel"] = channel
     entry["hash"] = chain.entry_hash(entry)
-    tx.insert(AuditEntry, seq=seq + 1, event=event, hash=entry["hash"], line=chain.canonical(entry))
+    turn = tx.db.get(Turn, facts["turn"]) if facts.get("turn") else None
+    tx.insert(
+        AuditEntry,
+        seq=seq + 1,
+        event=event,
+        hash=entry["hash"],
+        line=chain.canonical(entry),
+        at=tx.now,
+        channel=channel,
+        conversation_id=turn.conversation_id if turn else facts.get("conversation"),
+        about=_about(facts),
+        is_change=event == "call.started" and facts.get("writes", "plan" not in facts),
+    )
+    if names := _names(facts):
+        tx.db.connection().execute(_ADD_PEOPLE, [{"name": name, "seq": seq + 1} for name in names])
     tx.effects.audit_head = seq + 1, entry["hash"], entry["at"]
+
+
+def _about(facts: dict[str, Any]) -> str | None:
+    named = (f"{kind}:{facts[kind]}" for kind in ("grant", "turn") if facts.get(kind))
+    return facts.get("call") or next(named, None)
+
+
+def _names(facts: dict[str, Any]) -> set[str]:
+    """Return the names and accounts of those who asked, voted or acted."""
+    people = [facts.get("requester"), facts.get("by"), facts.get("voter"), *facts.get("votes", ())]
+    names = [who[key] for who in people if isinstance(who, dict) for key in ("person", "account")]
+    if isinstance(approvers := facts.get("cleared_by"), list):  # A plan's step has no votes of its own.
+        names += approvers
+    return {name.casefold() for name in names}
 
 
 def head(tx: Tx) -> tuple[int, str]:

@@ -7,10 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 GENESIS = "0" * 64
+# The first line of an export that is not the whole log says so under this key, which no hash covers.
+LABEL = "export"
 
 
 class Broken(Exception):
     """The chain does not verify. The message names the first bad entry."""
+
+
+class ListOfChanges(Exception):
+    """The file was made by `audit export --changes`, so it holds no entries of the chain."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Verified:
     entries: int
     seq: int  # This is the last entry's number.
     head: str
+    filters: Any = None  # A filtered export claims that it was made with these.
 
 
 def canonical(value: Any) -> str:
@@ -32,16 +39,26 @@ def entry_hash(entry: Mapping[str, Any]) -> str:
     return digest({key: value for key, value in entry.items() if key != "hash"})
 
 
-def verify(lines: Iterable[str], head: str | None = None, *, partial: bool = False) -> Verified:
-    """Check an exported log. Raises `Broken`.
+def verify(
+    lines: Iterable[str], head: str | None = None, *, partial: bool = False, labelled: bool = False
+) -> Verified:
+    """Check an exported log. Raises `Broken` or `ListOfChanges`.
 
     `head` is a hash that was kept elsewhere, which the chain must reach. `partial` allows gaps after it.
+    `labelled` allows them if the first line says that the export is filtered.
     """
     count, seq, last, reached = 0, 0, GENESIS, head is None
+    filters = None
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         entry = _parse(line, f"line {number}, where entry {seq + 1} should be,")
+        if labelled and not count and LABEL in entry:
+            if (filters := entry.pop(LABEL)) == "changes":
+                raise ListOfChanges
+            partial = partial or bool(filters)
+        if type(entry.get("seq")) is not int or {"prev", "hash"} - entry.keys():
+            raise Broken(f"line {number}, where entry {seq + 1} should be, lacks seq, prev or hash")
         where = f"entry {entry['seq']} (line {number})"
         if entry_hash(entry) != entry["hash"]:
             raise Broken(f"{where} was changed: its hash does not match its content")
@@ -57,7 +74,7 @@ def verify(lines: Iterable[str], head: str | None = None, *, partial: bool = Fal
         raise Broken("the file holds no entries")
     if not reached:
         raise Broken(f"no entry up to {seq} has the hash {head}: the chain was cut or rebuilt")
-    return Verified(count, seq, last)
+    return Verified(count, seq, last, filters)
 
 
 def _parse(line: str, where: str) -> dict[str, Any]:
@@ -65,9 +82,7 @@ def _parse(line: str, where: str) -> dict[str, Any]:
         entry = json.loads(line, object_pairs_hook=_no_repeats)
     except (ValueError, RecursionError) as error:
         raise Broken(f"{where} is not a JSON entry ({error})") from None
-    if not isinstance(entry, dict) or type(entry.get("seq")) is not int or {"prev", "hash"} - entry.keys():
-        raise Broken(f"{where} lacks seq, prev or hash")
-    return entry
+    return entry if isinstance(entry, dict) else {}
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

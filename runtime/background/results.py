@@ -11,7 +11,7 @@ from runtime.protocol import Notice, Quote
 from runtime.store.tables import BackgroundJob, Conversation, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 
-_UNATTENDED = "the end of a background job started this."
+UNATTENDED = "the end of a background job started this."
 _REQUEST = (
     "[The runtime sent this for me. Background work has ended, and its result is quoted above. Say what came "
     "of it, and go on with my request if anything is left to do.]"
@@ -37,7 +37,7 @@ def deliver(tx: Tx, job: BackgroundJob) -> None:
         why = f"Jobs have started {most} turns in a row here (limits.job_turns), so ask me if I should go on."
         outbox.post(tx, conversation, Notice(f"{ending} {why}"))
     else:
-        more: dict[str, Any] = {"direct": turn.direct, "earlier": [quote], "unattended": _UNATTENDED}
+        more: dict[str, Any] = {"direct": turn.direct, "earlier": [quote], "unattended": UNATTENDED}
         job.result_turn = turn_queue.enqueue(tx, conversation, turn.sender, TurnKind.SAY, _REQUEST, **more).id
 
 

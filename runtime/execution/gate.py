@@ -25,7 +25,7 @@ from runtime.tools.contract import BadCall
 from runtime.util.durations import format_duration
 
 S = CallState
-_PLAN_KEYS = ("plan", "plan_step", "plan_label", "undo", "undoes_turn")
+_INHERITED = ("model", "plan", "plan_step", "plan_label", "undo", "undoes_turn")
 _TIME_TO_START = timedelta(minutes=1)
 _WENT_WRONG = {S.OK: "failed its check", S.FAILED: "failed", S.UNKNOWN: "has an unknown outcome"}
 
@@ -91,7 +91,11 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return Next.NOTHING
     if prepared.unclaimed:
         return Next.QUEUE
-    calls.move(tx, call, S.STARTED)
+    # A command that a preset covers only reads. If people had to approve it, it is listed all the same.
+    reads = call.risk == "read" or (
+        effect == "allow" and decisions.only_reads(tx.app.settings, channel, prepared.subject)
+    )
+    calls.move(tx, call, S.STARTED, writes=not reads)
     return Next.RUN
 
 
@@ -204,10 +208,10 @@ def ask_again(tx: Tx, turn: Turn, call: Call, changed: list[str]) -> None:
     call.replaced = True
     refuse(tx, call, f"Changed since it was approved: {', '.join(changed)}.")
     args = tx.app.secrets.unseal(call.args, call.seals)
-    in_plan = cast(Evidence, {key: value for key, value in call.evidence.items() if key in _PLAN_KEYS})
+    kept = cast(Evidence, {key: value for key, value in call.evidence.items() if key in _INHERITED})
     parent = tx.db.get_one(Call, call.parent_id) if call.parent_id else None
     fresh = calls.propose(
-        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part, in_plan
+        tx, turn, call.position, Proposal(call.provider_id, call.tool, args), parent, call.part, kept
     )
     fresh.changed, fresh.summary = changed, call.summary
 

@@ -37,7 +37,17 @@ def adopt(tx: Tx, app: AppContext) -> None:
     if audit_log.latest(tx, "policy.loaded").get("policy_version") != app.version:
         rules = rules_of(app.settings, app.secrets)
         audit_log.record(tx, "policy.loaded", None, policy_version=app.version, settings=rules)
+    _audit_models(tx)
     channel_moves.inherit_settings(tx)
+
+
+def _audit_models(tx: Tx) -> None:
+    tables = tx.app.settings.model_tables()
+    models = {
+        key: each.name for place, table in tables.items() for key, each in table.endpoints(place).items()
+    }
+    if models != (was := audit_log.latest(tx, "model.changed").get("models", {})):
+        audit_log.record(tx, "model.changed", None, models=models, was=was)
 
 
 def apply(tx: Tx, app: AppContext, changed: Sequence[str], waiting: Sequence[str]) -> None:

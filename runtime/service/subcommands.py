@@ -9,7 +9,8 @@ from sqlalchemy import create_engine
 from sqlmodel import Session, SQLModel, select
 
 from runtime.app_context import AppContext
-from runtime.audit import audit_log
+from runtime.audit import changes, reader
+from runtime.audit.reader import Entry, Filter
 from runtime.maintenance import channel_moves, restoring
 from runtime.policy.contract import Verdict
 from runtime.protocol import Place, Sender, StartupError
@@ -20,10 +21,12 @@ from runtime.service.queries import first_turns
 from runtime.store.instance_lock import exclusive_transaction
 from runtime.store.location import Location
 from runtime.store.reading import is_set_up
-from runtime.store.subcommand_access import opened, require
+from runtime.store.subcommand_access import opened, opened_to_read, require
 from runtime.store.tables import Conversation
 from runtime.store.transactions import Tx, wall_clock
 from runtime.turns import briefing
+
+_INCOMPLETE = "The export is incomplete, so run it again."
 
 
 def sign_in_link(where: Location, app: AppContext, sender: Sender, by: Sender) -> str:
@@ -43,9 +46,14 @@ def test_policy(where: Location, app: AppContext, channel: str, tool: str, text:
             raise StartupError(str(refusal)) from None
 
 
-def audit_lines(where: Location) -> Iterator[str]:
-    with opened(where, "The export is incomplete, so run it again.") as engine:
-        yield from audit_log.lines(engine)
+def audit_lines(where: Location, wanted: Filter) -> Iterator[str]:
+    with opened_to_read(where, _INCOMPLETE) as engine:
+        yield from (line for page in reader.pages(engine, wanted) for _, line in page)
+
+
+def audit_changes(where: Location, wanted: Filter) -> Iterator[Entry]:
+    with opened_to_read(where, _INCOMPLETE) as engine:
+        yield from changes.stream(engine, wanted)
 
 
 def stop_after_restore(where: Location, app: AppContext) -> int:

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 from runtime.protocol import StartupError
 from runtime.store.database import open_database
 from runtime.store.location import Location
-from runtime.store.reading import cause, is_set_up
+from runtime.store.reading import as_it_is, cause, is_set_up
 
 
 def require(where: Location, fix: str = "Start `sayso run` first, or pass the bot's own --config.") -> None:
@@ -27,3 +27,12 @@ def opened(where: Location, then: str = "Run this again.") -> Iterator[Engine]:
         raise StartupError(f"the database {where} failed: {cause(error)}. {then}", "storage.url") from None
     finally:
         engine.dispose()
+
+
+@contextmanager
+def opened_to_read(where: Location, then: str = "Run this again.") -> Iterator[Engine]:
+    """Do as `opened` does, but give an engine that takes no lock, so a running bot never waits for it."""
+    with opened(where, then) as migrated:
+        migrated.dispose()
+        with as_it_is(where) as engine:
+            yield engine

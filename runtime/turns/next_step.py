@@ -20,9 +20,19 @@ from runtime.plans import progress as plans
 from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
 from runtime.secrets import MissingSecret
 from runtime.store.history_index import index_turn
-from runtime.store.tables import Approval, Call, Conversation, EndReason, Step, Turn, TurnKind, TurnState
+from runtime.store.tables import (
+    Approval,
+    Call,
+    Conversation,
+    EndReason,
+    Evidence,
+    Step,
+    Turn,
+    TurnKind,
+    TurnState,
+)
 from runtime.store.transactions import Tx
-from runtime.turns import history, intake, spending
+from runtime.turns import history, intake, provenance, spending
 from runtime.undo import offer as undo_offer
 from runtime.util.durations import format_duration
 from runtime.workers import worker_jobs
@@ -114,6 +124,7 @@ def _begin(tx: Tx, turn: Turn) -> None:
     turn_state.move(tx, turn, TurnState.RUNNING)
     if turn.steers_turn:
         steering.take_over(tx, turn)
+    provenance.started(tx, turn)
     tx.measure_since("queue_wait", turn.created_at)
     log.info("Turn began in %s for %s", conversation.channel, turn.sender.account, extra={"turn": turn.id})
     if turn.kind == TurnKind.NEW:
@@ -206,7 +217,7 @@ def text_slot(turn: Turn) -> str:
 
 
 def answered(
-    tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float, facts: dict[str, str]
+    tx: Tx, turn: Turn, answer: Answer, drafted: bool, seconds: float, facts: dict[str, str], model: str
 ) -> None:
     """Store and post the model's answer, and end the turn if the answer is final.
 
@@ -214,7 +225,7 @@ def answered(
     """
     if answer.text.strip() or drafted or outbox.posted(tx, tx.conversation_of(turn).place, text_slot(turn)):
         outbox.post(tx, turn, Text(tx.app.secrets.mask(answer.text)), text_slot(turn))
-    made = _add_step(tx, turn, answer, seconds, facts)
+    made = _add_step(tx, turn, answer, seconds, facts, model)
     if answer.quotes_call:
         outbox.post(tx, turn, Notice("The call in that answer is only text. It did not run."))
     if answer.cut_off:
@@ -230,7 +241,12 @@ def answered(
 
 
 def _add_step(
-    tx: Tx, turn: Turn, answer: Answer, seconds: float = 0, facts: dict[str, str] | None = None
+    tx: Tx,
+    turn: Turn,
+    answer: Answer,
+    seconds: float = 0,
+    facts: dict[str, str] | None = None,
+    model: str = "",
 ) -> list[Call]:
     mask = tx.app.secrets.mask
     turn.steps += 1
@@ -243,7 +259,11 @@ def _add_step(
         "ended_at": tx.now,
     }
     tx.insert(Step, turn_id=turn.id, number=turn.steps, **step)
-    return [calls.propose(tx, turn, position, call) for position, call in enumerate(answer.calls)]
+    evidence = Evidence(model=model) if model else None
+    return [
+        calls.propose(tx, turn, position, call, evidence=evidence)
+        for position, call in enumerate(answer.calls)
+    ]
 
 
 def stop(tx: Tx, turn: Turn, by: str) -> None:

@@ -14,7 +14,7 @@ from runtime.protocol import DeliveryPort, Failure, Text
 from runtime.store.store import Store
 from runtime.store.tables import EndReason
 from runtime.store.transactions import Effects, Tx
-from runtime.turns import next_step, spending
+from runtime.turns import next_step, provenance, spending
 from runtime.turns.call_runner import CallRunner
 from runtime.turns.next_step import AskModel, AwaitMoreText, FetchAttachments, RunCall, Verify
 from runtime.turns.recording import Record, add_work_time, tell
@@ -133,7 +133,7 @@ class Runner:
             finally:
                 show(work.place, None)
         seconds = time.monotonic() - began
-        return lambda tx: _model_answered(tx, work, outcome, draft, seconds)
+        return lambda tx: _model_answered(tx, work, outcome, draft, seconds, table.name if table else "")
 
 
 def _next_work(tx: Tx, record: Record, conversation: int, draining: bool) -> next_step.Work | None:
@@ -150,7 +150,7 @@ def _fetched(tx: Tx, turn_id: int, found: attachments.Fetched | None, seconds: f
 
 
 def _model_answered(
-    tx: Tx, work: AskModel, outcome: Answer | Failure | None, draft: Draft, seconds: float
+    tx: Tx, work: AskModel, outcome: Answer | Failure | None, draft: Draft, seconds: float, main: str
 ) -> None:
     turn = add_work_time(tx, work.turn.id, seconds)
     if draft.summaries:
@@ -160,7 +160,8 @@ def _model_answered(
         tx.effects.measured.append(("first_token", draft.first_token))
     spending.record(tx, turn, draft.usages)
     if isinstance(outcome, Answer):
-        return next_step.answered(tx, turn, outcome, draft.written, seconds, work.input.new_facts)
+        model = provenance.answered(tx, turn, draft.usages, main)
+        return next_step.answered(tx, turn, outcome, draft.written, seconds, work.input.new_facts, model)
     outbox.post(tx, turn, Text(draft.text(), interrupted=True), draft.slot)
     return next_step.fail(tx, turn, outcome) if outcome else None
 

@@ -88,14 +88,28 @@ async def test_the_export_filters_verifies_and_is_safe_in_a_spreadsheet(slack, t
     mine = await export(
         "--person", "ben", "--channel", other.channel, "--since", today, "--until", "2999-01-01"
     )
-    assert [json.loads(line)["to"] for line in mine.splitlines()] == ["proposed", "cleared", "started", "ok"]
+    assert [json.loads(line).get("to") for line in mine.splitlines()] == [
+        None,
+        "proposed",
+        "cleared",
+        "started",
+        "ok",
+    ]
     assert await export("--until", "2020-01-01") == ""
     rows = list(csv.DictReader(io.StringIO((await export("--format", "csv")).removeprefix("\ufeff"))))
     assert len(rows) == len(s.audit()) and {"'=1+1\n", "é\n"} <= {row["result"] for row in rows}
 
     (tmp_path / "part").write_text(mine, encoding="utf-8-sig", newline="\r\n")
     code, out, _ = await run_sayso("audit", "verify", tmp_path / "part")
-    assert code == 1 and "entry 1 is missing" in out
+    assert code == 3 and out.startswith("FILTERED") and '"person": "ben"' in out and "cannot show" in out
+    whole = (await export()).splitlines(keepends=True)
+    for text, says in [
+        ("".join(whole[:1] + whole[2:]), "2 is missing"),
+        (mine.replace("echo", "ls"), "changed"),
+    ]:
+        (tmp_path / "altered").write_text(text)
+        code, out, _ = await run_sayso("audit", "verify", tmp_path / "altered")
+        assert code == 1 and says in out
     assert (await run_sayso("audit", "verify", tmp_path / "part", "--partial"))[0] == 0
 
 

@@ -11,7 +11,6 @@ from alembic import command as alembic
 from sqlmodel import SQLModel
 
 from bot.cli import main
-from runtime.audit import audit_log
 from runtime.maintenance import copying
 from runtime.store import postgres as driver
 from runtime.store import sqlite
@@ -260,7 +259,7 @@ async def test_a_connection_that_drops_midway_is_reported(refusal, postgres, pos
         db.connection().exec_driver_sql("select 1")
 
     monkeypatch.setenv("DATABASE_URL", postgres_url)
-    monkeypatch.setattr(audit_log, "page", cut)
+    monkeypatch.setattr("runtime.audit.reader._page", cut)
     monkeypatch.setattr("runtime.service.console_tokens.link", cut)
     monkeypatch.setattr("runtime.service.subcommands.explain", cut)
     errors = [await refusal(*command) for command in BESIDE]

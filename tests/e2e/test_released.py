@@ -115,6 +115,12 @@ async def test_an_open_prompt_runs_its_call_once_and_the_model_gets_the_history(
     assert list(check_audit(s.audit()).values()) == ["ok", "ok"]
     code, longer, _ = await s.cli("audit", "export")
     assert code == 0 and longer.startswith(export.read_text()) and longer != export.read_text()
+    _, listed, _ = await s.cli("audit", "export", "--changes", "--person", "ana", "--since", "2020-01-01")
+    changes = [json.loads(line) for line in listed.splitlines()]
+    assert [(c["tool"], c["approved_by"][0]["person"], c["outcome"]) for c in changes] == [
+        ("remember", "ana", "ok"),
+        ("shell", "ana", "ok"),
+    ]
 
 
 async def test_the_unsent_bubble_goes_once_and_the_sent_ones_are_left_alone(upgraded):

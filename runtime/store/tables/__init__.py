@@ -4,7 +4,7 @@ from runtime.store.tables.approvals import Approval, ApprovalRequirements, Freez
 from runtime.store.tables.calls import BackgroundJob, Call, Evidence, RecordedVerdict, WorkerJob
 from runtime.store.tables.conversations import OPENING, Bubble, Conversation, Inbox, Memory, Outgoing, Rename
 from runtime.store.tables.history import HistoryEntry
-from runtime.store.tables.system import AuditEntry, ConsoleToken, Lease, MaskingKey, SignIn
+from runtime.store.tables.system import AuditEntry, AuditPerson, ConsoleToken, Lease, MaskingKey, SignIn
 from runtime.store.tables.triggers import Incident, Schedule
 from runtime.store.tables.turns import EndReason, Spend, Step, StoredAttachment, Turn, TurnKind, TurnState
 
@@ -13,6 +13,7 @@ __all__ = [
     "Approval",
     "ApprovalRequirements",
     "AuditEntry",
+    "AuditPerson",
     "BackgroundJob",
     "Bubble",
     "Call",

@@ -22,6 +22,8 @@ class Evidence(TypedDict, total=False):
     """What is known about a call. The keys are fields of its audit entries, so they must not change."""
 
     times: dict[str, str]  # This says when the call reached each state.
+    model: str  # This model proposed the call, or its parent.
+    writes: bool  # The call may change something.
     written_as_text: bool
     parent: str  # A subcall has the id of the call that asked for it.
     via: str  # A subcall has the name of that call's tool.

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
 from runtime.protocol import Sender
@@ -47,8 +48,27 @@ class Lease(SQLModel, table=True):
 
 class AuditEntry(SQLModel, table=True):
     __tablename__ = "auditentry"
+    __table_args__ = tuple(
+        Index(f"ix_auditentry_{name}", name, "seq")
+        for name in ("at", "channel", "conversation_id", "about", "is_change")
+    )
 
     seq: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     event: str = Field(index=True)
     hash: str
     line: str  # This is the entry exactly as it is exported.
+    # The rest are only for finding entries, and the hash does not cover them.
+    at: datetime | None = None
+    channel: str | None = None
+    conversation_id: int | None = None
+    about: str | None = None  # This is a call's id or, if there is no call, "grant:ID" or "turn:ID".
+    is_change: bool = False  # A call that may change something has started.
+
+
+class AuditPerson(SQLModel, table=True):
+    """Says that this person or account asked, voted or acted in an audit entry."""
+
+    __tablename__ = "auditperson"
+
+    name: str = Field(primary_key=True)  # This is case-folded.
+    seq: int = Field(primary_key=True)
