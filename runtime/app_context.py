@@ -10,7 +10,8 @@ from runtime.access import Access
 from runtime.protocol import Place
 from runtime.secrets import Secrets
 from runtime.settings import Settings
-from runtime.tools.builtin.registry import UNDO_TOOL
+from runtime.skills.library import SkillLibrary
+from runtime.tools.builtin.registry import SKILL_TOOL, UNDO_TOOL
 from runtime.tools.contract import Tool, Workspace
 from runtime.tools.workspace.workspaces import Workspaces
 
@@ -35,6 +36,7 @@ class AppContext:
     fixed_tools: Mapping[str, Tool]
     servers: Servers | None
     workspaces: Workspaces
+    skills: SkillLibrary
     hosts: frozenset[str]  # This process touches only the conversations of these hosts.
     version: str  # This digest of the file's access and policy is named in the audit log.
     console_url: str = ""
@@ -84,6 +86,8 @@ class AppContext:
         server = self.servers and self.servers.server_of(name)
         own = self.settings.actions.get(name) or self.settings.agents.get(name)
         table = self.settings.mcp[server] if server else own
+        if name == SKILL_TOOL and not table:
+            return bool(self.workspaces.skill_paths(channel))
         return not table or table.channels is None or channel in table.channels
 
 

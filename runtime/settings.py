@@ -167,6 +167,7 @@ class ChannelSettings(PolicySettings):
     members: list[str] | None = None  # It replaces [access] members here.
     instructions: str = ""
     tools: list[str] | None = None  # These globs match the tools on offer.
+    skills: list[TextPath] | None = None  # It replaces [skills] paths here.
     locked: bool = False
     model: ModelSettings | None = None  # It replaces [model] here.
     workspace: WorkspaceSettings = WorkspaceSettings()  # Only the keys that are set override [workspace].
@@ -185,6 +186,11 @@ class Limits(Table):
     requests_per_minute: int = Field(default=60, gt=0)
     daily_tokens: int | None = Field(default=None, gt=0)
     daily_usd: float | None = Field(default=None, gt=0)
+
+
+class SkillSettings(Table):
+    paths: list[TextPath] = []
+    index_chars: int = Field(default=8000, ge=500)  # This limits the list of skills that the model is given.
 
 
 class UndoSettings(Table):
@@ -308,6 +314,7 @@ class Settings(Table):
     preset_files: dict[str, Preset] = {}  # The loader fills this from the files that `presets` lists name.
     channels: dict[str, ChannelSettings] = {}
     limits: Limits = Limits()
+    skills: SkillSettings = SkillSettings()
     undo: UndoSettings = UndoSettings()
     audit: AuditSettings = AuditSettings()
     redact: RedactSettings = RedactSettings()
@@ -324,6 +331,10 @@ class Settings(Table):
         """Return the channels that have this label. Case is ignored, because phones add capitals."""
         wanted = label.casefold()
         return [name for name, own in self.channels.items() if own.label and own.label.casefold() == wanted]
+
+    def skills_for(self, channel: str) -> list[Path]:
+        own = self.channel(channel).skills
+        return self.skills.paths if own is None else own
 
     def model_for(self, channel: str) -> ModelSettings | None:
         return self.channel(channel).model or self.model

@@ -78,7 +78,9 @@ def _reached(glob: str, settings: Settings) -> list[str]:
     """
     starts = [glob[:end] for end in range(len(glob) + 1) if end < len(glob) or glob.endswith("*")]
     known, owners = (
-        dict.fromkeys([*builtin_names(), "plan", "search_history", *settings.actions, *settings.agents]),
+        dict.fromkeys(
+            [*builtin_names(), "plan", "search_history", "read_skill", *settings.actions, *settings.agents]
+        ),
         (*settings.mcp, *settings.agents),
     )
     return [name for name in known if fnmatchcase(name, glob)] + [

@@ -124,7 +124,7 @@ def clean_values(draft: Draft, home: Path) -> None:
     draft.rewrite([f"{endpoint}.name" for endpoint in ENDPOINTS], clean_model_name)
     draft.rewrite(MODEL_HEADERS, _header)
     draft.rewrite([f"{endpoint}.credentials" for endpoint in ENDPOINTS], partial(_path, home))
-    draft.rewrite(_PATHS, partial(_path, home))
+    draft.rewrite([*_PATHS, "skills.paths.#", "channels.*.skills.#"], partial(_path, home))
     draft.rewrite(["storage.url"], partial(_database_url, home, draft.environ.get("PGPASSWORD", "")))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bot.config import Config, load_config
-from bot.doctor import channel_isolation, config_checks, models, platforms, policy, sandbox, tools
+from bot.doctor import channel_isolation, config_checks, models, platforms, policy, sandbox, skills, tools
 from bot.doctor.report import Report
 from bot.doctor.tools_and_workspaces import read_only_context
 from runtime.app_context import AppContext
@@ -81,6 +81,7 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
             begin("the database", stored()),
             in_thread("the workspace", lambda: tools.folders(settings)),
             begin("the sandbox", with_app_context(sandbox.check)),
+            begin("the skills", with_app_context(skills.findings)),
             begin("the MCP servers", with_servers()),
             begin("the actions", with_app_context(tools.actions)),
             begin("the coding agents", with_app_context(tools.agents)),

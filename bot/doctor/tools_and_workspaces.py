@@ -23,6 +23,7 @@ def read_only_context(config: Config, scratch: Path) -> AppContext:
         name: ChannelSettings(
             instructions=own.instructions,
             tools=own.tools,
+            skills=own.skills,
             workspace=harmless(own.workspace, "path" in own.workspace.model_fields_set),
         )
         for name, own in config.settings.channels.items()

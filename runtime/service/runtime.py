@@ -47,6 +47,7 @@ from runtime.service.mcp_sign_in import McpSignIns
 from runtime.service.queries import Queries
 from runtime.service.router import route
 from runtime.settings import Settings
+from runtime.skills.library import SkillLibrary
 from runtime.store.continuity import Continuity
 from runtime.store.store import Fence, Store
 from runtime.store.tables import Inbox
@@ -98,6 +99,7 @@ def make_app_context(
         fixed_tools={tool.spec.name: tool for tool in (*tools, *more_tools)},
         servers=servers,
         workspaces=workspaces,
+        skills=SkillLibrary(settings, workspaces, secrets),
         hosts=frozenset(hosts),
         version=chain.digest(secrets.mask_for_digest(reloads.rules_of(settings, secrets)))[:12],
     )

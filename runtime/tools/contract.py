@@ -36,6 +36,7 @@ class Workspace:
     stop_grace: timedelta
     file_bytes: int
     homes: Path  # This hidden folder holds the HOME of each program that keeps one between calls.
+    skills: tuple[Path, ...] = ()  # These paths in `read` hold skills.
 
     @property
     def sandboxed(self) -> bool:

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +18,16 @@ def nearest(path: Path, tops: Iterable[Path]) -> Path | None:
     parts = path.parts
     holders = (top for top in tops if parts[: len(top.parts)] == top.parts)
     return max(holders, key=lambda top: len(top.parts), default=None)
+
+
+def steps_to(path: Path, depth: int = 0) -> Iterator[Path]:
+    """Yield where the path leads, and where each link on the way lies."""
+    yield Path(os.path.realpath(path))
+    for part in (path, *path.parents):
+        if depth < 8 and os.path.islink(part):
+            folder = Path(os.path.realpath(part.parent))
+            yield folder / part.name
+            yield from steps_to(folder / os.readlink(part), depth + 1)
 
 
 def _grant(workspace: Workspace, path: Path) -> Path | None:

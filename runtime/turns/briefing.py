@@ -16,6 +16,7 @@ from runtime.model.context_blocks import defused
 from runtime.policy.contract import Policy, Rule
 from runtime.store.tables import Turn
 from runtime.store.transactions import Tx
+from runtime.tools.builtin.registry import SKILL_TOOL
 from runtime.tools.contract import Workspace
 from runtime.triggers import alerts
 from runtime.util.durations import format_duration
@@ -64,6 +65,7 @@ def channel_facts(tx: Tx, channel: str) -> dict[str, str]:
         "limits": f"A command is stopped after {format_duration(workspace.timeout)}. A turn has at most "
         f"{limits.steps} steps and {format_duration(limits.turn_time)} of work. "
         f"A background job or a watch can take up to {format_duration(limits.job_time)}.",
+        "skills": _skills(tx, channel),
         "model": model.instructions if model else "",
         "channel": settings.channel(channel).instructions,
         "notes": "\n".join([_NOTES, *notes]) if notes else "",
@@ -98,6 +100,11 @@ def as_message(facts: Mapping[str, str]) -> str:
         defused(text) or f"What you were told under '{name}' no longer holds." for name, text in facts.items()
     ]
     return "\n".join(["<sayso-context>", *lines, "</sayso-context>"]) if lines else ""
+
+
+def _skills(tx: Tx, channel: str) -> str:
+    index = tx.app.skills.of(channel).index
+    return defused(index) if index and SKILL_TOOL in tx.app.tools_in(channel) else ""
 
 
 def _network(workspace: Workspace) -> str:

@@ -83,6 +83,7 @@ class Runner:
 
     async def _work(self, conversation: int) -> None:
         record: Record = None
+        await self._store.app.skills.refresh()
         while work := await self._store.run_until_committed(_next_work, record, conversation, self._draining):
             current_turn.set(work.turn.id)
             match work:

@@ -44,6 +44,7 @@ COMMANDS = {
     "status": Command(info.status, "Show what I am doing"),
     "usage": Command(info.usage, "Show tokens and cost"),
     "why": Command(info.why, "Explain the last turn"),
+    "skills": Command(knowledge.skills, "List or search the skills and runbooks", "[WORDS]"),
     "history": Command(knowledge.history, "Search this channel's earlier work", "WORDS"),
     "schedule": Command(saved_items.schedule, "List, add or remove schedules"),
     "memory": Command(saved_items.memory, "List this channel's notes"),

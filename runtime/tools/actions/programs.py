@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from runtime.settings import Settings
 from runtime.tools import disk
 from runtime.tools.actions import argv
 from runtime.tools.contract import Workspace
-from runtime.tools.reach import nearest
+from runtime.tools.reach import nearest, steps_to
 from runtime.tools.workspace.fingerprints import LOG, file_fingerprints
 from runtime.tools.workspace.workspaces import FOLDER_NAME
 
@@ -87,20 +87,10 @@ def writable_by(path: Path, settings: Settings) -> tuple[str, ...] | None:
     for key, table in [(("workspace",), settings.workspace), *tables.items()]:
         grants += [((*key, "write"), top) for top in table.write]
     root = os.path.realpath(settings.workspace.path)
-    for step in _steps(path):
+    for step in steps_to(path):
         if step.is_relative_to(root) and FOLDER_NAME.fullmatch("".join(step.relative_to(root).parts[:1])):
             return ("workspace", "path")
         for place, top in grants:
             if step.is_relative_to(os.path.realpath(top)):
                 return place
     return None
-
-
-def _steps(path: Path, depth: int = 0) -> Iterator[Path]:
-    """Yield where the path leads, and where each link on the way lies."""
-    yield Path(os.path.realpath(path))
-    for part in (path, *path.parents):
-        if depth < 8 and os.path.islink(part):
-            folder = Path(os.path.realpath(part.parent))
-            yield folder / part.name
-            yield from _steps(folder / os.readlink(part), depth + 1)

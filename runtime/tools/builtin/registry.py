@@ -7,6 +7,7 @@ from runtime.tools.builtin.watch import Watch
 from runtime.tools.contract import Tool
 
 UNDO_TOOL = "undo_files"  # Only `!undo` can call this tool.
+SKILL_TOOL = "read_skill"  # This is offered only in channels that have skills.
 
 
 def builtin_tools(secrets: Secrets) -> list[Tool]:

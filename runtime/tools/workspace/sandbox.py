@@ -212,6 +212,11 @@ def _plan(workspace: Workspace) -> dict[Path, Mount]:
 
     granted: dict[Path, Mount] = dict.fromkeys(workspace.read, "read")
     granted |= dict.fromkeys((*workspace.write, workspace.folder), "write")
+    for path in workspace.skills:
+        # Only what exists can be made read-only, and a command must not create a skills' path itself.
+        around_it = nearest(path.parent, granted)
+        if around_it and granted[around_it] == "write" and not os.path.lexists(path):
+            _create_empty(path)
     for path, kind in granted.items():
         # The host's /proc would show the bot's environment, and HOME needs a /dev of our own.
         if os.path.lexists(path) and path.parts[1:2] != ("proc",) and path != Path("/dev"):
@@ -247,6 +252,14 @@ def _plan(workspace: Workspace) -> dict[Path, Mount]:
             if seen_as(parent_folder) == "write":
                 mounts[parent_folder] = "write"
     return mounts
+
+
+def _create_empty(path: Path) -> None:
+    with disk.folder(path.parent, create=True) as parent, suppress(FileExistsError):
+        if path.suffix == ".md":
+            os.mknod(path.name, 0o644, dir_fd=parent)
+        else:
+            os.mkdir(path.name, dir_fd=parent)
 
 
 def _closed(top: Path, depth: int) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from runtime.tools import disk
 from runtime.tools.contract import Workspace
 from runtime.tools.process import output
 from runtime.tools.reach import nearest
-from runtime.tools.workspace import sandbox
+from runtime.tools.workspace import sandbox, skill_paths
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,11 @@ class Workspaces:
             if "path" in keys:
                 self._own[channel] = _make(keys["path"], self._key(channel, "path"))
 
+        listed = [path for channel in ("", *settings.channels) for path in settings.skills_for(channel)]
+        self._skills, self._skill_problems = skill_paths.resolve(listed, self._is_folder, self._is_writable)
+        # Where a skills' path holds one of these, nothing in it counts as a skill.
+        self.never_skills = (*self._private, self._root, self._homes, self.snapshots, *self._own.values())
+
         # The key says whether the network is restricted, which asks more of the kernel.
         self._found: dict[bool, tuple[Sandbox, str]] = {}
         for channel, merged in self._tables.items():
@@ -92,6 +97,14 @@ class Workspaces:
             tuple(path for path in paths if not self._barred(path, folder, hidden))
             for paths in (table.read, table.write)
         )
+        # No channel may change any channel's skills, even where they lie within what it can write.
+        every = tuple(dict.fromkeys(self._skills.values()))
+        frozen = tuple(path for path in write if nearest(path, (folder, *every)) in every)
+        write = tuple(path for path in write if path not in frozen)
+        own = self.skill_paths(channel)
+        reached = (path for path in every if path in own or nearest(path, (folder, *write)))
+        skills = tuple(path for path in reached if not self._barred(path, folder, hidden))
+        read = (*read, *(path for path in (*skills, *frozen) if path not in read))
         # Every channel's paths count, because one channel must not run a program that another planted.
         writable = (folder, *self._own.values(), *(path for t in self._tables.values() for path in t.write))
         kind, fault = self._sandbox_of(table)
@@ -112,7 +125,15 @@ class Workspaces:
             stop_grace=table.stop_grace,
             file_bytes=int(self._settings.limits.file_mb * 1024 * 1024),
             homes=self._homes / self._default(channel).name,
+            skills=skills,
         )
+
+    def skill_paths(self, channel: str) -> tuple[Path, ...]:
+        listed = self._settings.skills_for(channel)
+        return tuple(dict.fromkeys(self._skills[path] for path in listed if path in self._skills))
+
+    def skill_path_problems(self, channel: str) -> list[str]:
+        return list(filter(None, map(self._skill_problems.get, self._settings.skills_for(channel))))
 
     def moved(self, old: str, new: str) -> None:
         """Move a chat's files to the folder of its new id, without overwriting any that are there."""
@@ -152,6 +173,16 @@ class Workspaces:
         with suppress(OSError):
             return [self._root / name for name in disk.names(self._root) if FOLDER_NAME.fullmatch(name)]
         return []
+
+    def _is_folder(self, path: Path) -> bool:
+        """Say whether this is a channel's folder, or the one that holds them."""
+        is_default = path.parent == self._root and bool(FOLDER_NAME.fullmatch(path.name))
+        return is_default or path in (self._root, *self._own.values())
+
+    def _is_writable(self, path: Path) -> bool:
+        listed = (top for table in self._tables.values() for top in table.write)
+        in_default = any(top.parent == self._root and self._is_folder(top) for top in path.parents)
+        return in_default or bool(nearest(path, (*listed, *self._own.values())))
 
     def _barred(self, path: Path, folder: Path, hidden: Sequence[Path]) -> bool:
         """Say whether a `read` or `write` path is the bot's own or lies in another channel's folder."""
@@ -197,7 +228,9 @@ class Workspaces:
                 )
         for name, paths in (("read", table.read), ("write", table.write)):
             for path in paths:
-                if path not in getattr(workspace, name):
+                if path not in getattr(workspace, name) and path in workspace.read:
+                    warn(f"{self._key(channel, name)}: {path} is read-only, because it is in a skills' path.")
+                elif path not in getattr(workspace, name):
                     why = "is left out wherever it is the bot's own or another channel's"
                     warn(f"{self._key(channel, name)}: {path} {why}.")
                 elif not os.path.exists(path):
