@@ -55,6 +55,12 @@ def requirements_for(
     return requirements
 
 
+def under_freeze(requirements: ApprovalRequirements, freeze: str, *, by_alert: bool) -> ApprovalRequirements:
+    """Require an approval from someone other than the requester. An alert never has a vote to lose."""
+    self_approval = requirements.self_approval and by_alert
+    return replace(requirements, self_approval=self_approval, veto=False, freeze=freeze)
+
+
 def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
     """Return the requirements of one approval that must meet all of these."""
     needed: dict[tuple[str, ...], int] = {}
@@ -68,6 +74,7 @@ def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
         routes=tuple(dict.fromkeys(route for requirements in each for route in requirements.routes)),
         escalations=tuple(sorted({step for requirements in each for step in requirements.escalations})),
         veto=veto,
+        freeze=next((requirements.freeze for requirements in each if requirements.freeze), ""),
     )
 
 

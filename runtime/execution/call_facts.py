@@ -5,6 +5,8 @@ import json
 from sqlmodel import col, or_, select
 
 from runtime import calls
+from runtime.access import HOOK
+from runtime.approvals import freezes
 from runtime.conversations.turn_queue import MAY_HAVE_RUN
 from runtime.execution.decisions import CallFacts
 from runtime.execution.preparation import Executor, PreparedCall, executor_of
@@ -52,6 +54,8 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         unattended=turn.unattended,
         may_have_run=turn.unattended == MAY_HAVE_RUN,
         undoes="undoes_turn" in call.evidence,
+        freeze=freezes.sentence_for(tx, tx.conversation_of(turn).channel),
+        by_alert=turn.sender.account.startswith(HOOK),
     )
 
 
@@ -66,6 +70,7 @@ def of_new_request(tx: Tx, channel: str, tool: Tool, args: Args) -> CallFacts:
         sandbox_missing=workspace.sandbox_missing,
         lasting=executor_of(tool) is Executor.TRANSACTION,
         unknown_last_time=_unknown_last_time(tx, channel, digest),
+        freeze=freezes.sentence_for(tx, channel),
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from runtime.approvals import grants
-from runtime.approvals.requirements import requirements_for
+from runtime.approvals.requirements import requirements_for, under_freeze
 from runtime.policy.contract import Policy, Subject, Verdict
 from runtime.policy.judge import judge
 from runtime.settings import Settings
@@ -34,6 +34,8 @@ class CallFacts:
     undoes: bool = False  # It is part of what `!undo` offers.
     unattended: str = ""  # If it is set, this says why nobody may be watching.
     may_have_run: bool = False  # The records of an earlier run may be lost, as `unattended` then says.
+    freeze: str = ""  # If a freeze covers the channel, this describes it.
+    by_alert: bool = False  # An alert started the turn, so no person asked for the call.
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: C
     policy = grants.policy_of(settings, channel, applying)
     caution = _caution(facts, policy)
     verdict = _judge_with_caution(facts, policy, caution)
+    if facts.freeze and verdict.effect != "deny" and not is_read(settings, channel, facts):
+        verdict = replace(verdict, covered=False) if verdict.effect == "ask" else Verdict("ask", facts.freeze)
+        usual = requirements_for(settings, channel, verdict.rules)
+        frozen = under_freeze(usual, facts.freeze, by_alert=facts.by_alert)
+        return PolicyDecision(verdict, frozen, applying, can_remember=False)
     asks = verdict.effect == "ask"
     requirements = requirements_for(settings, channel, verdict.rules if asks else (), verdict.covered)
     if_remembered = replace(policy, rules=(*policy.rules, grants.exact_rule(facts.subjects[0])))
@@ -68,6 +75,11 @@ def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: C
         and _judge_with_caution(facts, if_remembered, caution).effect == "allow"
     )
     return PolicyDecision(verdict, requirements, applying, can_remember)
+
+
+def is_read(settings: Settings, channel: str, facts: CallFacts) -> bool:
+    """Whether all that the call does is known, and only reads."""
+    return not facts.opaque and all(only_reads(settings, channel, subject) for subject in facts.subjects)
 
 
 def only_reads(settings: Settings, channel: str, subject: Subject) -> bool:

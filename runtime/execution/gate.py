@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import cast
 
 from runtime import calls
-from runtime.approvals import grants, prompts
+from runtime.approvals import freezes, grants, prompts
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
 from runtime.conversations import steering, turn_state
@@ -26,6 +26,7 @@ from runtime.util.durations import format_duration
 
 S = CallState
 _INHERITED = ("model", "plan", "plan_step", "plan_label", "undo", "undoes_turn")
+FREEZE_BEGAN = "a freeze began"
 _TIME_TO_START = timedelta(minutes=1)
 _WENT_WRONG = {S.OK: "failed its check", S.FAILED: "failed", S.UNKNOWN: "has an unknown outcome"}
 
@@ -62,6 +63,10 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or "")
     }
     effect = decision.verdict.effect
+    if facts.freeze:
+        call.evidence = call.evidence | {"freeze": facts.freeze}
+    if effect == "ask" and decisions.is_read(tx.app.settings, channel, facts):
+        call.evidence = call.evidence | {"only_reads": True}
     is_cleared_step = call.state == S.CLEARED and "plan_step" in call.evidence
     if is_cleared_step and steering.holds_back(tx, turn, _approval_of(tx, call)):
         # A refused step would start the plan's rollback, and a cancelled one does not.
@@ -196,7 +201,11 @@ def lapsed(
     if verdict and verdict.effect == "allow":
         return []
     turn = tx.db.get_one(Turn, call.turn_id)
-    if approval := _approval_of(tx, call):
+    approval = _approval_of(tx, call)
+    # Whoever approved it before the freeze did not agree to make an exception.
+    if requirements.freeze and not (approval and approval.terms.freeze):
+        return [FREEZE_BEGAN]
+    if approval:
         approvers = Approvers(tx.app.access, requirements, turn.sender, tx.conversation_of(turn).channel)
         if approvers.satisfied(approval.votes) or (requirements.veto and approval.terms.veto):
             return []
@@ -255,7 +264,9 @@ def ask(
 ) -> Next:
     if refusal := _cannot_ask(tx, call, requirements, shown):
         return refuse(tx, call, refusal)
-    prompts.ask(tx, call, requirements, shown, why, can_remember)
+    if requirements.freeze:
+        call.evidence = call.evidence | {"freeze": requirements.freeze}
+    prompts.ask(tx, call, requirements, shown, freezes.on_prompt(requirements, why), can_remember)
     return Next.NOTHING
 
 
@@ -266,7 +277,8 @@ def _cannot_ask(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: s
         return f"It is too long to show for approval (limits.message_chars is {most:,})."
     if requirements.veto or can_be_met(settings, requirements, tx.conversation_of(turn).channel, turn.sender):
         return ""
-    return f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}."
+    why = f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}."
+    return f"{requirements.freeze} {why}".lstrip()
 
 
 def _changed_fingerprints(call: Call, prepared: PreparedCall) -> list[str]:

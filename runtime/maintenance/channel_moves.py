@@ -6,7 +6,7 @@ from functools import partial
 from sqlmodel import col, delete, select, update
 
 from runtime.app_context import AppContext
-from runtime.approvals import prompts
+from runtime.approvals import freezes, prompts
 from runtime.audit import audit_log
 from runtime.conversations import threads
 from runtime.protocol import Place
@@ -24,6 +24,7 @@ def rename(tx: Tx, old: str, new: str) -> None:
     audit_log.record(tx, "channel.moved", new, was=old)
     for table in (Grant, Spend, Memory):
         tx.db.exec(update(table).filter_by(channel=old).values(channel=new))
+    freezes.follow_move(tx, old, new)
     for conversation in tx.all(select(Conversation).filter_by(channel=old)):
         if clash := tx.find(Place(new, conversation.thread)):
             # A message came from the new id before the news of the move did.

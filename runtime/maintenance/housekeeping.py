@@ -8,7 +8,7 @@ from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from sqlmodel import col, delete, func, select
 
-from runtime.approvals import grants, prompts
+from runtime.approvals import freezes, grants, prompts
 from runtime.audit import audit_log
 from runtime.background import jobs
 from runtime.conversations import outbox
@@ -89,6 +89,7 @@ def _sweep(tx: Tx, delivery_port: DeliveryPort) -> set[str]:
     """Act on prompts and grants that are due, and return the accounts whose schedules are."""
     prompts.come_due(tx, delivery_port.listening_since, _AT_ONCE)
     grants.lapse(tx)
+    freezes.come_due(tx)
     jobs.come_due(tx)
     timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host)
     for due, host in timed:

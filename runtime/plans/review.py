@@ -121,9 +121,9 @@ def admit_step(tx: Tx, call_id: str, steps: Steps) -> None:
 
 def _lapsed(tx: Tx, plan: Call, approved: Call | None, asking: Sequence[PolicyDecision]) -> list[str]:
     """Return what to list as changed if the plan's approval no longer covers what is left."""
-    if not approved:
-        return ["who must approve it"]
     requirements = combined([decision.requirements for decision in asking])
+    if not approved:
+        return [gate.FREEZE_BEGAN if requirements.freeze else "who must approve it"]
     ended = [_last_seen(tx, call) for call in progress.rows_of(tx, plan) if call.state in calls.RAN]
     if gate.is_too_late(tx, max([plan.moved_at, *ended]), requirements):
         return ["the time since its last step, in which I was not running"]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from runtime.approvals import grants, prompts, votes
+from runtime.approvals import freezes, grants, prompts, votes
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
 from runtime.audit import audit_log
@@ -14,16 +14,18 @@ from runtime.background import jobs, results
 from runtime.background import messages as job_messages
 from runtime.background import records as job_records
 from runtime.conversations import memory, outbox, turn_queue
-from runtime.execution import call_facts, chat_policy_changes, decisions
+from runtime.execution import call_facts, chat_policy_changes, decisions, unfreezing
 from runtime.mcp import sign_ins
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
 from runtime.protocol import Event, Message, Press, Prompt
 from runtime.service import console_tokens
+from runtime.service.admin_controls import AdminControls
 from runtime.service.base import Forbidden, NotFound, Refused
 from runtime.service.late_replies import LateReply
 from runtime.store.tables import (
     ApprovalRequirements,
+    Freeze,
     Grant,
     Memory,
     Schedule,
@@ -264,10 +266,24 @@ class ConversationService:
         policy, locked = grants.policy_of(settings, channel, in_force), settings.channel(channel).locked
         return PolicyView(policy, requirements_for(settings, channel), locked, in_force, idle)
 
+    def freezes(self) -> list[str]:
+        tx, channel = self._members_only(), self.place.channel
+        return [freezes.describe(tx, freeze, channel) for freeze in freezes.covering(tx, channel)]
+
     def test(self, tool: str, text: str) -> Verdict:
         return explain(self._members_only(), self.place.channel, tool, text)
 
     # Only admins may use the following methods.
+
+    def admin_controls(self, event: str, refusal: str) -> AdminControls:
+        """Anyone but an admin is told `refusal`, which is audited as `event`."""
+        if not self.is_admin:
+            self.note_refusal(event, refusal)
+            raise Forbidden(refusal)
+        return AdminControls(self._tx, self.sender, self.place)
+
+    def ask_to_lift(self, chosen: Sequence[Freeze]) -> None:
+        self._submit(TurnKind.GRANT, unfreezing.arguments(chosen), unfreezing.TOOL)
 
     def change(self, change: Change) -> Grant | None:
         """Return the new grant, or None if the change was put to the channel's approvers."""
@@ -374,7 +390,8 @@ def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
         facts = call_facts.of_new_request(tx, channel, tool, from_text(tool, text))
     except BadCall as error:
         return Verdict("deny", tx.app.secrets.mask(str(error)))
-    verdict = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts).verdict
+    decision = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
+    verdict = replace(decision.verdict, why=freezes.on_prompt(decision.requirements, decision.verdict.why))
     if any(rule.exact for rule in verdict.rules):  # This runs in a transaction, so it reads no files.
         return replace(verdict, why=f"{verdict.why} It asks again if a file that it names has changed.")
     return verdict

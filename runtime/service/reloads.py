@@ -7,6 +7,7 @@ from sqlmodel import col, select
 
 from runtime.access import Access, host_of
 from runtime.app_context import AppContext
+from runtime.approvals import freezes
 from runtime.audit import audit_log
 from runtime.conversations import outbox
 from runtime.maintenance import channel_moves
@@ -39,6 +40,7 @@ def adopt(tx: Tx, app: AppContext) -> None:
         audit_log.record(tx, "policy.loaded", None, policy_version=app.version, settings=rules)
     _audit_models(tx)
     channel_moves.inherit_settings(tx)
+    freezes.follow_labels(tx)
 
 
 def _audit_models(tx: Tx) -> None:

@@ -36,7 +36,7 @@ class When:
 def parse_when(text: str, default_zone: str, now: datetime) -> When:
     """Read a time as a person or the model wrote it. Raises ValueError."""
     words, zone = text.split(), default_zone
-    if words and (named := _zones().get(words[-1].lower())):
+    if words and (named := zone_named(words[-1])):
         zone, words = named, words[:-1]
     elif words and re.fullmatch(r"[A-Za-z]+/[A-Za-z]\S*", words[-1]):
         raise ValueError(f"{words[-1]} is no time zone that I know. Write it like Europe/Berlin.")
@@ -57,6 +57,10 @@ def parse_when(text: str, default_zone: str, now: datetime) -> When:
             f"That time has passed. It is now {now.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M} in {zone}."
         )
     return When("", zone, first)
+
+
+def zone_named(word: str) -> str | None:
+    return _zones().get(word.lower())
 
 
 @cache

@@ -13,7 +13,7 @@ from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.background import records as job_records
 from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
-from runtime.execution import chat_policy_changes, gate, outcomes
+from runtime.execution import chat_policy_changes, gate, outcomes, unfreezing
 from runtime.model import stored_responses
 from runtime.model.contract import Answer, Proposal
 from runtime.plans import progress as plans
@@ -172,7 +172,8 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif not call and turn.kind != TurnKind.SAY:
         end(tx, turn)
     elif call and turn.kind == TurnKind.GRANT:
-        chat_policy_changes.advance(tx, turn, call)
+        advance = unfreezing.advance if turn.tool == unfreezing.TOOL else chat_policy_changes.advance
+        advance(tx, turn, call)
         return _advance(tx, turn)
     elif call:
         remembered = {grant.digest for grant in grants.stored(tx, place.channel)}

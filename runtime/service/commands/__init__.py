@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runtime.protocol import Notice
-from runtime.service.commands import info, knowledge, mcp, policy, saved_items, work
+from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, work
 from runtime.service.conversation import ConversationService
 
 
@@ -38,7 +38,7 @@ COMMANDS = {
     "deny": Command(work.deny, "Deny a prompt (or reply 2)", "CODE [why]", members_only=False),
     "pending": Command(info.pending, "List the prompts that are waiting"),
     "jobs": Command(work.jobs, "List the background jobs and watches"),
-    "stop": Command(work.stop, "Stop this turn and its jobs, or one job", "[ID]"),
+    "stop": Command(work.stop, "Stop this turn and its jobs, or one job", "[ID]", ("all",)),
     "undo": Command(work.undo, "Take back the last change"),
     "new": Command(work.new, "Forget this conversation"),
     "status": Command(info.status, "Show what I am doing"),
@@ -53,5 +53,7 @@ COMMANDS = {
     "policy": Command(
         policy.policy, "Show or test what runs unasked", "[test TOOL TEXT]", policy.ADMIN_FORMS
     ),
+    "freeze": Command(freeze.freeze, "Make every change take two people", admin_forms=freeze.FORMS),
+    "unfreeze": Command(freeze.unfreeze, "Lift a freeze", admin_forms=("[LABEL|all]",)),
     "mcp": Command(mcp.mcp, "List the MCP servers", admin_forms=("login NAME", "logout NAME")),
 }

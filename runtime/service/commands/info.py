@@ -18,6 +18,7 @@ def status(service: ConversationService, _: str) -> None:
         doing + (f" Requests waiting: {now.queued}." if now.queued else ""),
         f"Model: {now.model or 'none'}",
         f"Policy mode: {service.policy().policy.mode}",
+        *service.freezes(),
         f"Sandbox: {'on' if now.sandboxed else 'none'}",
         *(f"MCP server {name}: {health}" for name, health in now.servers.items()),
     ]

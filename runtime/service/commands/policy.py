@@ -76,6 +76,8 @@ def _changed(service: ConversationService, grant: Grant) -> None:
         text += "\nIt allows no write while the mode is read-only."
     if (grant.mode == "auto" or grant.effect == "allow") and service.status().sandbox_missing:
         text += "\nThat does not cover shell commands, because this machine has no sandbox."
+    if (grant.mode == "auto" or grant.effect == "allow") and service.freezes():
+        text += "\nChanges still ask while this channel is frozen."
     service.reply(Notice(text, grants.describe(grant)))
 
 
@@ -83,6 +85,8 @@ def _removed(service: ConversationService, removed: list[Grant], put_to_approver
     if put_to_approvers and not removed:
         return  # The prompt is the reply.
     text = "Removed:" if removed else "Nothing to remove: this channel follows the config file."
+    if service.freezes():
+        text = f"The freeze stays, because only !unfreeze lifts it.\n{text}"
     service.reply(Notice(text, "\n".join(map(grants.describe, removed))))
 
 
@@ -93,6 +97,7 @@ def _show(service: ConversationService, view: PolicyView) -> None:
     )
     lines = [
         f"Policy for {service.place.channel}{', locked' if view.locked else ''}",
+        *(f"{freeze} Until then every change asks, whatever follows." for freeze in service.freezes()),
         f"Mode: {view.policy.mode}",
         f"Approvers: {who}; {quorum.needed} needed within {format_duration(requirements.timeout)}",
         *(f"Also asks in {route}" for route in requirements.routes),

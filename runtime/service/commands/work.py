@@ -5,6 +5,7 @@ import re
 from runtime.model.contract import ToolSpec
 from runtime.protocol import Choice, Notice
 from runtime.service.base import NotMember, Refused
+from runtime.service.commands.freeze import stop_all
 from runtime.service.commands.typed_text import as_typed
 from runtime.service.conversation import ConversationService
 from runtime.util.text import list_in_words
@@ -100,6 +101,9 @@ def _stop_jobs(service: ConversationService, numbers: set[int] | None) -> bool:
 
 
 def stop(service: ConversationService, text: str) -> None:
+    if unformat(text).lower().rstrip(".! ") in ("all", "everything"):
+        stop_all(service)
+        return
     if _JOB_IDS.fullmatch(unformat(text)):
         _stop_jobs(service, set(map(int, re.findall(r"\d+", text))))
         return

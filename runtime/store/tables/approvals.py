@@ -17,6 +17,7 @@ class ApprovalRequirements:
     routes: tuple[str, ...] = ()
     escalations: tuple[tuple[timedelta, str], ...] = ()  # The soonest comes first.
     veto: bool = False
+    freeze: str = ""  # If a freeze applies to the call, this describes it.
 
     @property
     def guarded(self) -> bool:

@@ -36,6 +36,8 @@ class Evidence(TypedDict, total=False):
     subject: str  # An exact rule for this call would match this text.
     verdict: RecordedVerdict
     policy_version: str
+    freeze: str  # This describes the freeze that covered the channel when the call was judged.
+    only_reads: bool  # The call asks although it only reads, so a freeze does not apply to it.
     code: str  # This is the prompt's code.
     terms: dict[str, Any]  # These are the prompt's requirements.
     shown: str  # This is the prompt as it was first delivered.

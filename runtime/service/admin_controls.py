@@ -1,0 +1,136 @@
+"""What an admin can do to many channels at once: freeze them, lift a freeze, and stop everything."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from sqlmodel import col, select
+
+from runtime.approvals import freezes
+from runtime.audit import audit_log
+from runtime.background import jobs
+from runtime.background import messages as job_messages
+from runtime.background import records as job_records
+from runtime.background import results as job_results
+from runtime.conversations import outbox, turn_queue
+from runtime.execution import unfreezing
+from runtime.protocol import Notice, Place, Sender
+from runtime.service.base import NotFound, Refused
+from runtime.store.tables import Conversation, Freeze, Turn, TurnState
+from runtime.store.transactions import Tx
+from runtime.turns import next_step
+from runtime.util.text import counted
+
+LONGEST_FREEZE = timedelta(days=90)
+_MOST_FREEZES = 20
+_REASON_CHARS = 300
+
+
+@dataclass
+class Ended:
+    """What `stop_all` ended. Each entry names the work, who asked for it, and its channel."""
+
+    turns: list[str] = field(default_factory=list)
+    jobs: list[str] = field(default_factory=list)
+    dropped: int = 0  # This many requests had not begun.
+
+
+class AdminControls:
+    """Whoever creates this has checked that the sender is an admin."""
+
+    def __init__(self, tx: Tx, admin: Sender, place: Place) -> None:
+        self._tx, self._admin, self._place = tx, admin, place
+        self.zone = tx.app.settings.schedules.timezone
+
+    def freeze(self, scope: str, ends_at: datetime, reason: str) -> Freeze:
+        """`scope` is a label, "all", or empty for this channel."""
+        tx, reason = self._tx, " ".join(reason.split())
+        if scope and scope.casefold() != freezes.ALL and not tx.app.settings.labelled(scope):
+            labels = sorted({own.label for own in tx.app.settings.channels.values() if own.label})
+            known = f"The labels are: {', '.join(labels)}." if labels else "No channel has a label yet."
+            raise NotFound(f"Nothing was frozen, because no channel has the label {scope[:40]}. {known}")
+        if problem := self._problem(ends_at, reason):
+            raise Refused(f"Nothing was frozen. {problem}")
+        return freezes.start(tx, self._place, self._admin, scope, ends_at, reason)
+
+    def _problem(self, ends_at: datetime, reason: str) -> str:
+        if ends_at <= self._tx.now:
+            return "That time has passed."
+        if ends_at - self._tx.now > LONGEST_FREEZE:
+            return f"A freeze can last up to {LONGEST_FREEZE.days} days."
+        if not reason:
+            return "Add a reason at the end, which everyone will see, as in: !freeze for 3d holiday weekend"
+        if len(reason) > _REASON_CHARS:
+            return f"The reason can have up to {_REASON_CHARS} characters."
+        if len(freezes.in_force(self._tx)) >= _MOST_FREEZES:
+            return f"There are already {_MOST_FREEZES} freezes, which is the most."
+        return ""
+
+    def left_out_of(self, freeze: Freeze) -> str:
+        """If a freeze of one channel leaves others with the same label unfrozen, return that label."""
+        settings = self._tx.app.settings
+        label = "" if freeze.scope else settings.channel(self._place.channel).label or ""
+        return label if any(not freezes.covering(self._tx, each) for each in settings.labelled(label)) else ""
+
+    def describe_freezes(self) -> list[str]:
+        return [freezes.describe(self._tx, each, self._place.channel) for each in freezes.in_force(self._tx)]
+
+    def freezes_named(self, scope: str) -> list[Freeze]:
+        """With no scope, return the freezes that cover this channel or, failing that, the only one."""
+        every, scope = freezes.in_force(self._tx), scope.casefold()
+        if not scope:
+            return freezes.covering(self._tx, self._place.channel) or (every if len(every) == 1 else [])
+        labelled = set(self._tx.app.settings.labelled(scope))
+        return [
+            freeze
+            for freeze in every
+            if scope in (freezes.ALL, freeze.scope) or (not freeze.scope and freeze.channels[0] in labelled)
+        ]
+
+    def lift_alone(self, chosen: list[Freeze]) -> bool:
+        """Lift the freezes if there is no second admin to ask, and return whether that was so."""
+        if unfreezing.has_other_admin(self._tx, self._admin):
+            return False
+        freezes.lift(self._tx, chosen, [self._admin])
+        return True
+
+    def code_for_lifting(self, chosen: list[Freeze]) -> str:
+        """Return the code of the open prompt that asks to lift these freezes, if there is one."""
+        return approval.code if (approval := unfreezing.waiting_for(self._tx, chosen)) else ""
+
+    def stop_all(self) -> Ended:
+        """Stop every turn and job of this process, and drop every request that is waiting."""
+        tx, ended, by = self._tx, Ended(), audit_log.identity(self._tx, self._admin)
+        for job in job_records.open_here(tx):
+            jobs.stop(tx, job, self._admin)
+            ended.jobs.append(self._line(job_messages.name(job), job_records.origin(tx, job)[1]))
+        ours = (
+            select(Turn).join(Conversation).where(turn_queue.LIVE, col(Conversation.host).in_(tx.app.hosts))
+        )
+        live = tx.all(ours.order_by(col(Turn.id)))
+        waiting: dict[int, list[Turn]] = {}
+        for turn in live:
+            if turn.state == TurnState.QUEUED:
+                waiting.setdefault(turn.conversation_id, []).append(turn)
+            else:
+                audit_log.record(tx, "turn.stopped", tx.conversation_of(turn).channel, turn=turn.id, by=by)
+                next_step.stop(tx, turn, self._admin.name)
+                ended.turns.append(self._line("A request", turn))
+        for turns in waiting.values():
+            self._drop(turns)
+            ended.dropped += len(turns)
+        audit_log.record(tx, "stop.all", self._place.channel, by=by, turns=[turn.id for turn in live])
+        return ended
+
+    def _drop(self, turns: list[Turn]) -> None:
+        """Drop the waiting requests of one conversation, and say so there."""
+        tx, conversation = self._tx, self._tx.conversation_of(turns[0])
+        job_results.drop_queued(tx, conversation)
+        for turn in turn_queue.queued(tx, conversation):
+            turn_queue.drop(tx, turn)
+        text = f"{self._admin.name} stopped all work, so I dropped {counted(len(turns), 'waiting request')}."
+        outbox.post(tx, turns[0], Notice(text))
+
+    def _line(self, what: str, turn: Turn) -> str:
+        channel = self._tx.conversation_of(turn).channel
+        where = "a direct chat" if turn.direct else self._tx.app.settings.channel(channel).label or channel
+        return f"{what} from {turn.sender.name} in {where}"
