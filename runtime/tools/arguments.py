@@ -79,13 +79,13 @@ def refuse_unknown(given: Args, tool: str, names: Collection[str]) -> None:
 
 def from_text(tool: Tool, text: str) -> dict[str, Any]:
     """Read what a person typed after a tool's name. `parse` refuses a value of the wrong type later."""
-    if tool.main:
+    properties = tool.spec.schema.get("properties", {})
+    if tool.main and not _is_pairs(text, tool.main, properties):
         return {tool.main: text}
     try:
         words = shlex.split(text)
     except ValueError:
         raise BadCall("A quote is not closed, or a backslash ends the line.") from None
-    properties = tool.spec.schema.get("properties", {})
     args: dict[str, Any] = {}
     for word in words:
         key, equals, value = word.partition("=")
@@ -96,6 +96,19 @@ def from_text(tool: Tool, text: str) -> dict[str, Any]:
             raise BadCall(f"The argument{_if_short(key)} is given twice.")
         args[key] = _typed(value, _types(properties.get(key)))
     return args
+
+
+def _is_pairs(text: str, main: str, names: Collection[str]) -> bool:
+    """Whether this is key=value pairs, and not simply the value of the tool's main argument."""
+    if not text.startswith(tuple(f"{name}=" for name in names)):
+        return False
+    if main == "path":
+        return True
+    # A command or a sentence can start in the same way, as `timeout=5 ./check` does.
+    with suppress(ValueError):
+        keys = {word.partition("=")[0] if "=" in word else "" for word in shlex.split(text)}
+        return main in keys and keys.issubset(names)
+    return False
 
 
 def _if_short(word: str) -> str:

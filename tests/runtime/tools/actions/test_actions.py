@@ -95,6 +95,18 @@ def test_typed_text_follows_the_tools_schema(bench):
     assert from_text(bench.tools["shell"], "echo 'a=b") == {"command": "echo 'a=b"}
 
 
+def test_a_main_argument_may_be_typed_with_its_key_or_without(bench):
+    read, shell = bench.tools["read_file"], bench.tools["shell"]
+    assert from_text(read, "path=.env") == from_text(read, ".env") == {"path": ".env"}
+    assert from_text(read, 'path="a b"') == from_text(read, "a b") == {"path": "a b"}
+    assert from_text(read, "year=2026/a.csv") == {"path": "year=2026/a.csv"}
+    with pytest.raises(BadCall, match="no key"):
+        from_text(read, "path=a b")
+    assert from_text(shell, "command='ls -l'") == {"command": "ls -l"}
+    for line in ("command=ls; echo $command", "command=a ./run", "timeout=5 ./check"):
+        assert from_text(shell, line) == {"command": line}
+
+
 @given(st.text("-{}ab $;'\n\\1"), st.text("-{}ab "))
 def test_a_value_is_one_argument_and_never_a_flag(a, b):
     words, values = ["echo", "{a}{b}", "--x={b}"], {"a": a, "b": b}
