@@ -134,6 +134,8 @@ class PresetCommand(Table):
     operands: Regex = "(?s:.*)"
     values: dict[str, Regex] = {}
     never: Regex = ""
+    never_wrapped: Regex = ""
+    wraps: Literal["--", "operand", "flags"] | None = None  # The command that it runs starts after this.
 
 
 class Preset(Table):
@@ -146,6 +148,7 @@ class Preset(Table):
     values: dict[str, Regex] = {}
     never: Regex = ""
     never_flags: str = ""
+    wrapped: str = ""  # These programs may also run through a command that has `wraps`.
 
 
 class PolicySettings(ApprovalKeys):

@@ -32,6 +32,8 @@ _FOLLOWS = {
     ("kubectl", "events"): _WATCHES,
     ("docker", "logs"): r"-t*f.*|--follow",
     ("crictl", "logs"): r"-[pt]*f.*|--follow",
+    ("flux", "logs"): r"-f|--follow",
+    ("supervisorctl", "tail"): r"-f",
     ("ceph",): r"-[wW].*|--watch",
 }
 # These go on for ever unless they are given such a word.

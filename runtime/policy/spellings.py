@@ -19,7 +19,7 @@ _SAME = {
 # Each of these takes its key's arguments, but may reach another cluster, daemon or state.
 _ALIKE = {
     "kubectl": "k3s kubectl, k0s kubectl, microk8s kubectl, microk8s.kubectl, minikube kubectl --, "
-    "rancher kubectl, tsh kubectl",
+    "rancher kubectl, tsh kubectl, k",
     "helm": "helm3, microk8s helm, microk8s helm3, microk8s.helm3",
     "crictl": "k3s crictl",
     "ceph": "kubectl rook-ceph ceph",
@@ -29,7 +29,7 @@ _ALIKE = {
 }
 # These names usually mean the same. That is enough to deny a command, but not to allow one.
 _LIKELY = {
-    "kubectl": "k, k0s kc",
+    "kubectl": "k0s kc",
     "helm": "microk8s.helm",
     "terraform": "tf, terragrunt",
     "aws": "aws2",

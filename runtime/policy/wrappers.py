@@ -31,7 +31,7 @@ _UNSEEN = _any_of(
     bwrap chroot run-parts coproc hash enable let read mapfile readarray getopts compgen fc shopt
     export declare typeset local readonly"""
 )
-_CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose")
+_CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose crictl")
 # These find credentials or a version for one of the tools below, and then run it.
 _LAUNCHER = _any_of(
     """k3s k0s microk8s minikube rancher tsh aws-vault saml2aws kubie direnv mise asdf doppler op chamber
@@ -43,6 +43,7 @@ _GIT_RUNNERS = {"foreach", "bisect", "filter-branch", "difftool", "mergetool"}
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
 # These flags are known to take no value. After any other, the next word may be a value or the command.
 _SWITCH = {"sudo": "-[nEHbSkis]+", "env": "-i?", "time": "-p", "command": "-p", "xargs": "-[0rt]+"}
+_EXEC_SWITCH = _any_of("-[ditTq]+ --interactive --stdin --tty --no-tty --no-TTY --detach --privileged")
 
 
 def program(word: str) -> str:
@@ -111,7 +112,7 @@ def _hidden(command: Command) -> Iterator[str]:
         or _UNSEEN.fullmatch(name)
         or _REJOINS.fullmatch(name)
         or flags.runs_another(name, args)
-        or (_CONTAINERS.fullmatch(name) and {"exec", "run", "debug"} & set(args))
+        or (_CONTAINERS.fullmatch(name) and _runs_unknown_in_container(name, command[1:]))
         or (name == "git" and _GIT_RUNNERS & set(args))
         or (name in ("env", "sudo", "doas") and any(re.match(r"-[a-zA-Z]*[sS]|--s[hp]", a) for a in args))
         or (name in ("sudo", "doas") and any(re.match(r"-[a-zA-Z]*[ie]|--(lo|ed)", a) for a in args))
@@ -128,6 +129,13 @@ def _hidden(command: Command) -> Iterator[str]:
             yield "a word that the shell expands"
 
 
+def _runs_unknown_in_container(name: str, args: Command) -> bool:
+    texts = [word.text for word in args]
+    if {"exec", "run", "debug"}.isdisjoint(texts) and not (name == "oc" and "rsh" in texts):
+        return False
+    return not (all(word.literal for word in args) and presets.covering([name, *texts], presets.names(), {}))
+
+
 def _inner(command: Command) -> Iterator[str | Command]:
     name, args = program(command[0].text), command[1:]
     texts = [word.text for word in args]
@@ -139,6 +147,8 @@ def _inner(command: Command) -> Iterator[str | Command]:
             yield " ".join(texts[start:]) if _REJOINS.fullmatch(name) else args[start:]
             if name == "watch":  # With -x, it runs its words without a shell.
                 yield args[start:]
+    if _CONTAINERS.fullmatch(name):
+        yield from (args[start:] for start in _starts_in_container(texts))
     after_c = False
     for at, text in enumerate(texts):
         before = texts[at - 1] if at else ""
@@ -187,6 +197,24 @@ def _respelled(name: str, args: Command) -> Iterator[Command]:
         start = next((at for at, text in enumerate(texts) if _LAUNCHED.fullmatch(program(text))), None)
         if start is not None:
             yield tuple(word for word in args[start:] if word.text != "--")
+
+
+def _starts_in_container(args: list[str]) -> Iterator[int]:
+    """Yield each position at which a command may begin after `exec CONTAINER`, where no `--` is needed."""
+    verb = next((at for at, arg in enumerate(args) if arg in ("exec", "rsh")), len(args))
+    words = operands = 0  # Of the words that are not flags, the operands are surely no flag's value.
+    may_be_value = False
+    for at, arg in enumerate(args[verb + 1 :], verb + 1):
+        if arg == "--" or operands == 2:
+            return
+        if arg.startswith("-"):
+            may_be_value = "=" not in arg and not _EXEC_SWITCH.fullmatch(arg)
+            continue
+        if words:
+            yield at
+        words += 1
+        operands += not may_be_value
+        may_be_value = False
 
 
 def _starts(name: str, args: list[str]) -> Iterator[int]:

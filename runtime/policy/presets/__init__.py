@@ -2,13 +2,20 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import product
+from itertools import chain, product
+from typing import NamedTuple
 
 from runtime.policy import flags, shell, spellings
 from runtime.settings import Preset, PresetCommand
+
+
+class _Parsed(NamedTuple):
+    flags: set[str]
+    operands: list[str]
+    inner: list[str]  # These are the words of the command that this one runs, if it runs one.
 
 
 @cache
@@ -25,16 +32,34 @@ def shipped(name: str) -> Preset:
 
 def covering(words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset]) -> str | None:
     """Return the preset that allows this one command, given as literal words. `own` has the team's."""
-    return next((name for name in among if covers(own.get(name) or shipped(name), words)), None)
+    for name in among:
+        if covers(own.get(name) or shipped(name), words, (own.get(n) or shipped(n) for n in among)):
+            return name
+    return None
 
 
-def covers(preset: Preset, words: Sequence[str]) -> bool:
-    return any(
-        _accepts(preset, command, subcommands, program, args)
-        for program, *args in {tuple(words), tuple(spellings.usual(words, spellings.ALIKE))}
-        for command in preset.command
-        for subcommands in _by_program(command.name).get(program, ())
+def covers(preset: Preset, words: Sequence[str], others: Iterable[Preset] = ()) -> bool:
+    """If the command runs another, as `kubectl exec` does, one of `others` must allow that one wrapped."""
+    inner = next((inner for _, inner in _matches(preset, words)), None)
+    return inner is not None and (not inner or any(_covers_wrapped(other, inner) for other in others))
+
+
+def _covers_wrapped(preset: Preset, words: Sequence[str]) -> bool:
+    """A container and root have files and variables that the sandbox does not hide, so fewer reads pass."""
+    return words[0] in preset.wrapped.split() and any(
+        not inner and not _contains(command.never_wrapped, words[1:])
+        for command, inner in _matches(preset, words)
     )
+
+
+def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetCommand, list[str]]]:
+    """Yield each of the preset's commands that accepts the words, with the command that it would run."""
+    for program, *args in dict.fromkeys((tuple(words), tuple(spellings.usual(words, spellings.ALIKE)))):
+        for command in preset.command:
+            for subcommands in _by_program(command.name).get(program, ()):
+                parsed = _parse(preset, command, subcommands, args)
+                if parsed and _accepts(preset, command, program, args, parsed):
+                    yield command, parsed.inner
 
 
 def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
@@ -43,7 +68,8 @@ def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
         for index, line in enumerate(lines):
             commands = shell.plain(line) or ()
             is_covered = bool(commands) and all(
-                all(word.literal for word in command) and covers(preset, [word.text for word in command])
+                all(word.literal for word in command)
+                and covers(preset, [word.text for word in command], chain([preset], map(shipped, names())))
                 for command in commands
             )
             if is_covered != (key == "allow"):
@@ -60,9 +86,8 @@ def _by_program(name: str) -> dict[str, list[list[str]]]:
     return found
 
 
-def _accepts(
-    preset: Preset, command: PresetCommand, subcommands: list[str], program: str, args: list[str]
-) -> bool:
+def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args: list[str]) -> _Parsed | None:
+    """Return None if a subcommand, a flag or a flag's value is not one of the command's."""
     verbs, values = list(subcommands), preset.values | command.values
     shared, every = set(preset.flags.split()), {*preset.flags.split(), *command.flags.split()}
     given: set[str] = set()
@@ -70,34 +95,49 @@ def _accepts(
     rest = iter(args)
     for arg in rest:
         if arg == "--" and not verbs:
+            if command.wraps:
+                return _Parsed(given, operands, list(rest))
             operands += rest
             if any(operand.startswith("-") for operand in operands):  # find would still obey it.
-                return False
+                return None
         elif arg.startswith("-") and arg != "-" and "*" not in every:
             if (found := _flags(arg, rest, shared if verbs else every)) is None:
-                return False
+                return None
             if not all(
                 re.fullmatch(values.get(flag, ".*"), value, re.VERBOSE) for flag, value in found.items()
             ):
-                return False
+                return None
             given |= set(found)
-        elif not verbs:
+        elif verbs:
+            if arg not in verbs.pop(0).split("|"):
+                return None
+        elif command.wraps == "flags":
+            return _Parsed(given, [], [arg, *rest])
+        elif command.wraps == "operand":
+            return _Parsed(given, [arg], list(rest))
+        else:
             operands.append(arg)
-        elif arg not in verbs.pop(0).split("|"):
-            return False
-    if verbs or (command.needs and given.isdisjoint(command.needs.split())):
+    return None if verbs else _Parsed(given, operands, [])
+
+
+def _accepts(preset: Preset, command: PresetCommand, program: str, args: list[str], parsed: _Parsed) -> bool:
+    if command.wraps and not parsed.inner:  # It would open a shell.
         return False
-    for never in filter(None, (preset.never, command.never)):
-        if any(re.search(never, arg, re.IGNORECASE | re.VERBOSE) for arg in args):
-            return False
-    if any("\n" in arg for arg in args):
+    if command.needs and parsed.flags.isdisjoint(command.needs.split()):
         return False
+    if _contains(preset.never, args) or _contains(command.never, args) or any("\n" in arg for arg in args):
+        return False
+    every = {*preset.flags.split(), *command.flags.split()}
     if every & {"*", "--*"}:
         listed = {flag.rstrip("=?") for flag in every}
         risky = flags.guarded(program, args) | flags.positions(program, args, preset.never_flags)
         if any(args[at].partition("=")[0] not in listed for at in risky):
             return False
-    return bool(re.fullmatch(command.operands, "".join(operand + "\n" for operand in operands), re.VERBOSE))
+    return bool(re.fullmatch(command.operands, "".join(word + "\n" for word in parsed.operands), re.VERBOSE))
+
+
+def _contains(pattern: str, words: Sequence[str]) -> bool:
+    return bool(pattern) and any(re.search(pattern, word, re.IGNORECASE | re.VERBOSE) for word in words)
 
 
 def _flags(arg: str, rest: Iterator[str], known: set[str]) -> dict[str, str] | None:

@@ -5,7 +5,7 @@ import botocore.session
 import pytest
 
 from runtime.policy import presets
-from runtime.policy.contract import Policy, Subject
+from runtime.policy.contract import Policy, Rule, Subject
 from runtime.policy.judge import judge
 
 
@@ -22,11 +22,77 @@ def test_the_docs_describe_every_shipped_preset():
 @pytest.mark.parametrize("name", presets.names())
 def test_a_preset_agrees_with_its_examples(name):
     data = dict(presets.shipped(name))
+    needed = presets.names() if name == "sudo" else (name,)  # It allows only what other presets do.
     assert list(presets.failed_examples(presets.shipped(name))) == []
-    assert [line for line in data["allow"] if effect(line, (name,), "read-only") != "allow"] == []
+    assert [line for line in data["allow"] if effect(line, needed, "read-only") != "allow"] == []
     assert [line for line in data["refuse"] if effect(line, presets.names()) != "ask"] == []
     others = tuple(other for other in presets.names() if other != name)
     assert {effect(line, others) for line in data["allow"]} == {"ask"}
+
+
+WRAPPERS = [
+    "kubectl -n prod exec -it deploy/api -c app --",
+    "k exec api --",
+    "oc -n prod rsh api",
+    "docker exec -u root api",
+    "podman exec api",
+    "docker compose exec -T api",
+    "sudo -u app",
+]
+WRAPPED_READS = """df -h
+cat /etc/resolv.conf
+tail -n 50 /var/log/app/error.log
+nslookup db
+curl -sS http://localhost:9187/metrics
+psql -c 'select * from pg_stat_replication'
+ceph status"""
+WRAPPED_OTHERS = """env
+printenv
+sh
+sh -c ls
+./df
+rm -rf /data
+cat config.yaml
+cat /proc/1/cmdline
+cat -n config.yaml /etc/hosts
+cat /var/log/../../app/config.yaml
+tail /etc/hosts config.yaml
+grep password config.yaml
+ps aux
+git log
+find / -exec id ';'
+curl -sv http://localhost/metrics
+docker top api
+docker compose ps
+docker exec api df
+kubectl get pods
+psql -c 'show primary_conninfo'
+ls *"""
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapped_command_runs_unasked_only_if_it_is_a_read_that_cannot_print_a_secret(wrapper):
+    def allowed(lines, names):
+        return [line for line in lines.splitlines() if effect(f"{wrapper} {line}", names) == "allow"]
+
+    assert allowed(WRAPPED_READS, presets.names()) == WRAPPED_READS.splitlines()
+    assert allowed(WRAPPED_OTHERS, presets.names()) == []
+    assert allowed(WRAPPED_READS, ("kubectl", "docker", "sudo", "storage")) == ["ceph status"]
+    assert allowed(WRAPPED_READS, ("unix", "network", "database", "storage")) == []
+
+
+@pytest.mark.parametrize(
+    "wrapper", [*WRAPPERS, "kubectl exec api", "docker exec -e A=b -it api", "crictl exec 1a"]
+)
+def test_deny_rules_see_a_wrapped_command(wrapper):
+    def under(pattern, line):
+        rule = Rule(id="1", effect="deny", tool="shell", match=pattern)
+        policy = Policy("auto", (rule,), presets.names())
+        return judge(Subject("shell", "write", f"{wrapper} {line}"), policy).effect
+
+    assert under("df *", "df -h") == under("rm *", "sh -c 'rm a'") == "deny"
+    assert under("rm *", "ls rm") == ("allow" if wrapper in WRAPPERS else "ask")
+    assert under("rm *", "./cleanup") == "ask"
 
 
 def test_ops_lines_get_no_wrong_allow_and_most_reads_pass():

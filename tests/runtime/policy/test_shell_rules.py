@@ -127,7 +127,7 @@ def test_a_mention_is_not_a_command(line):
         *("eval a", "sudo ./x", "sudo -i", "echo 'a", "/bin/r? x", "kubectl del* po", "kubectl {delete,po}"),
         *("PATH=. ls", "env BASH_ENV=x ls", "xargs kubectl", "awk 'BEGIN {system(a)}'", "sed 1e f", "make"),
         *("cat <<E\n E\n'\nE\nrm x\n'", "time {a}<f rm x"),
-        *("git -c alias.a=b a", "docker exec c ls", "[[ -v 'a[$(b)]' ]]", "((a))", "export PATH=."),
+        *("git -c alias.a=b a", "docker exec c app", "[[ -v 'a[$(b)]' ]]", "((a))", "export PATH=."),
     ],
 )
 def test_a_line_that_hides_its_commands_asks_where_limits_exist(line):
