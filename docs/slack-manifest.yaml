@@ -20,6 +20,7 @@ oauth_config:
       - mpim:history
       - channels:history
       - groups:history
+      - usergroups:read
 settings:
   event_subscriptions:
     bot_events:
@@ -27,6 +28,9 @@ settings:
       - message.mpim
       - message.channels
       - message.groups
+      - subteam_members_changed
+      - subteam_updated
+      - user_change
   interactivity:
     is_enabled: true
   socket_mode_enabled: true

@@ -257,3 +257,11 @@ class Host(ABC):
     async def membership(self, account: str) -> Membership | None:
         """Ask the platform about an account now, or return None if it cannot tell. Raises `Unavailable`."""
         return None
+
+    async def group_members(self, group: str) -> list[str]:
+        """Return the accounts in a user group, waiting for any rate limit first. Raises `Unavailable`."""
+        raise Unavailable(f"{self.name} has no user groups")
+
+    async def tell_privately(self, place: Place, account: str, text: str) -> None:
+        """Make one attempt to show plain text to someone who wrote in this place, and to nobody else."""
+        return

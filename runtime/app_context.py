@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Protocol
 
-from runtime.access import Access
+from runtime.access import Access, host_of
 from runtime.protocol import Place
 from runtime.secrets import Secrets
 from runtime.settings import Settings
@@ -39,6 +40,9 @@ class AppContext:
     skills: SkillLibrary
     hosts: frozenset[str]  # This process touches only the conversations of these hosts.
     version: str  # This digest of the file's access and policy is named in the audit log.
+    config_folder: Path
+    # Each looked-up group's list is usable until its time. A refresh that changes nothing only moves that on.
+    group_deadlines: dict[str, datetime] = field(default_factory=dict)
     console_url: str = ""
     reload_refused: str = ""  # If the latest reload was refused, this says why.
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -46,6 +50,19 @@ class AppContext:
     @property
     def tools(self) -> Mapping[str, Tool]:
         return {**self.fixed_tools, **self.servers.tools()} if self.servers else self.fixed_tools
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether this process serves only a terminal or an editor, and so cannot reach the admins."""
+        return all(host_of(host) in ("terminal", "ide") for host in self.hosts)
+
+    def at(self, now: datetime) -> "AppContext":
+        """Return the context without the groups' lists that are too old to use at that time."""
+        known = self.access.looked_up
+        usable = {name: entries for name, entries in known.groups.items() if self.group_deadlines[name] > now}
+        if len(usable) == len(known.groups):
+            return self
+        return replace(self, access=self.access.using(replace(known, groups=usable)))
 
     def only(self, place: Place) -> "AppContext":
         """Return a context that serves one conversation, so that other processes can serve the rest."""

@@ -63,6 +63,19 @@ class Storage(Table):
 class Person(Table):
     ids: list[str] = []  # This is empty for someone who uses only the web.
     groups: list[str] = []
+    email: str | None = None  # PagerDuty or a group's command can name the person by this.
+
+
+class GroupSettings(Table):
+    """A group whose members are looked up. Exactly one of the first three keys is set."""
+
+    slack: str | None = None
+    pagerduty: str | None = None
+    command: list[str] | None = Field(default=None, min_length=1)
+    token: SecretStr | None = None  # This and the next are for PagerDuty.
+    api_url: str = "https://api.pagerduty.com"
+    env: dict[str, SecretStr] = {}  # This is for the command.
+    refresh: Duration = timedelta(minutes=1)
 
 
 class AccessSettings(Table):
@@ -311,6 +324,7 @@ class Settings(Table):
     model: ModelSettings | None = None
     storage: Storage = Storage()
     people: dict[str, Person] = {}
+    groups: dict[str, GroupSettings] = {}
     access: AccessSettings = AccessSettings()
     workspace: WorkspaceSettings = WorkspaceSettings()
     policy: PolicySettings = PolicySettings()

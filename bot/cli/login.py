@@ -22,16 +22,18 @@ def login(args: Namespace) -> int:
             raise StartupError("the console is off. Add an [http] table, then restart the bot.")
         if not settings.http.url:
             raise StartupError("set it to the address at which browsers reach the bot.", "http.public_url")
-        sender = _member(args.person, settings)
         app_context = wiring.app_context_of(config, settings.hosts)
+        if settings.groups:
+            app_context = subcommands.with_groups(config.database, app_context)
+        sender = _member(args.person, settings, app_context.access)
         link = subcommands.sign_in_link(config.database, app_context, sender, by=terminal_user())
     print(f"Whoever opens this link first is signed in as {sender.name}. It is short-lived.", file=sys.stderr)
     print(link)
     return 0
 
 
-def _member(text: str, settings: BotSettings) -> Sender:
-    access, name = Access(settings), text.strip().removeprefix("web:")
+def _member(text: str, settings: BotSettings, access: Access) -> Sender:
+    name = text.strip().removeprefix("web:")
     if name in settings.people:
         sender = signed_in(name, name)
     elif ":" in name:

@@ -10,6 +10,7 @@ import platformdirs
 from bot.config.actions import check_actions
 from bot.config.agents import check_agents
 from bot.config.cross_checks import check_across_keys
+from bot.config.groups import check_groups, clean_sources
 from bot.config.ids import channel_ids, normalise_ids
 from bot.config.models import all_endpoints, credential_files
 from bot.config.presets import check_examples, preset_path, read_presets
@@ -68,6 +69,7 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
     clean_values(draft, home)
     check_transports(draft)
     check_web(draft)
+    clean_sources(draft)
     normalise_ids(draft)
     ids = channel_ids(draft)
     read_presets(draft, home)
@@ -76,6 +78,7 @@ def load_config(path: Path | None, environ: Mapping[str, str]) -> Config:
         check_examples(draft, settings)
         check_across_keys(draft, settings)
         check_actions(draft, settings, home)
+        check_groups(draft, settings, home)
         check_servers(draft, settings)
         check_agents(draft, settings)
     if draft.faults or not settings:

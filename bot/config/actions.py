@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from pydantic import SecretStr
 
 from bot.config.raw_config import Draft, Key, dotted
 from runtime.settings import ActionSettings, Parameter, Settings
@@ -39,7 +42,7 @@ def check_actions(draft: Draft, settings: Settings, home: Path, on_worker: bool 
                 _check_argv(draft, (*key, part), words, action, home if here else None)
                 # A worker has no tools. The bot checks every action, because a worker may share its machine.
                 if not on_worker:
-                    _check_protected(draft, (*key, part), words, settings, home)
+                    check_protected(draft, (*key, part), words, action.env, settings, home)
 
 
 def _check_param(draft: Draft, key: Key, action: ActionSettings) -> None:
@@ -75,28 +78,47 @@ def _fix(param: Parameter, value: object) -> str:
 
 
 def _check_argv(draft: Draft, key: Key, words: list[str], action: ActionSettings, home: Path | None) -> None:
-    if not words[0].strip():
-        draft.fault((*key, 0), "it is empty; name the program")
-    elif words[0].startswith("~"):
-        draft.fault((*key, 0), "no shell reads this, so write ${HOME} for ~")
-    elif home and " " in words[0] and not os.path.exists(home / words[0]):
-        draft.fault((*key, 0), 'there is no such program; give each word its own quotes: ["git", "pull"]')
+    check_program(draft, key, words[0], home)
     for at, problem in argv.problems(words, action.params):
         draft.fault((*key, at), problem)
 
 
-def _check_protected(draft: Draft, key: Key, words: list[str], settings: Settings, home: Path) -> None:
-    """Refuse an action whose code the tools could rewrite.
+def check_program(draft: Draft, key: Key, program: str, home: Path | None) -> None:
+    if not program.strip():
+        draft.fault((*key, 0), "it is empty; name the program")
+    elif program.startswith("~"):
+        draft.fault((*key, 0), "no shell reads this, so write ${HOME} for ~")
+    elif home and " " in program and not os.path.exists(home / program):
+        draft.fault((*key, 0), 'there is no such program; give each word its own quotes: ["git", "pull"]')
+
+
+def check_protected(
+    draft: Draft,
+    key: Key,
+    words: list[str],
+    env: Mapping[str, SecretStr],
+    settings: Settings,
+    home: Path,
+    inputs: Sequence[Path] = (),
+) -> None:
+    """Refuse a command whose code, or any of whose `inputs`, the tools could rewrite.
 
     Protecting only the file would not be enough: a script loads its neighbours, and a link can be replaced.
     """
-    own = settings.actions[str(key[1])].env.get("PATH")
+    own = env.get("PATH")
     search = own.get_secret_value() if own else draft.environ.get("PATH", os.defpath)
-    # Writable folders are dropped from the bot's PATH, but the action's own is used as it is.
+    # Writable folders are dropped from the bot's PATH, but the command's own is used as it is.
     folders = [home / folder for folder in search.split(os.pathsep)] if own else []
-    for path in (*code_paths(words, home, search), *folders):
+    code = code_paths(words, home, search)
+    for path in (*code, *folders, *inputs):
         if place := writable_by(path, settings):
-            what = "it may load code from" if path in (home, *folders) else "it runs"
+            what = (
+                "it may load code from"
+                if path in (home, *folders)
+                else "it runs"
+                if path in code
+                else "it reads"
+            )
             fix = f"keep the two apart, by moving it or by changing {dotted(place)}"
             draft.fault(key, f"{what} {path}, which tools could rewrite; {fix}")
             return

@@ -43,8 +43,13 @@ def normalise_ids(draft: Draft) -> None:
         if type(value) is int:  # A bare number then gets the same advice with or without quotes.
             draft.put(key, str(value))
     _check_people(draft)
+    _check_emails(draft)
+    for key, _ in draft.find("groups.*"):
+        if not _NAME.fullmatch(str(key[-1])):
+            draft.fault(key, "give this group a plain name, such as [groups.oncall]")
     people = _people(draft)
     groups = [f"group:{group}" for _, group in draft.find("people.*.groups.#")]
+    groups += [f"group:{key[-1]}" for key, _ in draft.find("groups.*")]
     for patterns, extras in _LISTS:
         draft.rewrite(patterns, partial(_who, names=people + groups, extras=extras))
     draft.rewrite(_ROUTES, _route)
@@ -112,6 +117,20 @@ def _check_people(draft: Draft) -> None:
             draft.fault(key, f"{account} also belongs to {owners[account]}; an account is one person's only")
 
 
+def _check_emails(draft: Draft) -> None:
+    draft.rewrite(["people.*.email"], _email)
+    owners: dict[str, str | int] = {}
+    for key, email in draft.find("people.*.email"):
+        if isinstance(email, str) and (owner := owners.setdefault(email.casefold(), key[1])) != key[1]:
+            draft.fault(key, f"{email} also belongs to {owner}; an email is one person's only")
+
+
+def _email(text: str) -> str:
+    if not re.fullmatch(r"[^\s@<>:,;]+@[^\s@<>:,;]+", text.strip()):
+        raise ValueError('write one address and nothing else, such as "ana@example.com"')
+    return text.strip()
+
+
 def _group(text: str) -> str:
     if not _NAME.fullmatch(text.strip()):
         raise ValueError(f'{quoted(text)} is not a group\'s name; write a plain one, such as "sre"')
@@ -133,7 +152,7 @@ def _who(text: str, names: list[str], extras: tuple[str, ...]) -> str:
     if who in _MISPLACED:
         raise ValueError(f"{quoted(who)} {_MISPLACED[who]}")
     if who.startswith("group:"):
-        fix = suggest(who, names, "add it to someone's groups under [people]")
+        fix = suggest(who, names, f"add it to someone's groups under [people], or add [groups.{who[6:]}]")
         raise ValueError(f"nobody is in {quoted(who)}; {fix}")
     if not _NAME.fullmatch(who):
         return account_id(text)

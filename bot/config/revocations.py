@@ -13,6 +13,7 @@ from typing import TypeVar
 from pydantic import SecretStr
 
 from bot.config import BotSettings, Config
+from bot.config.groups import SOURCES, clean_sources
 from bot.config.ids import ROLES, channel_ids, normalise_ids
 from bot.config.raw_config import Draft, Key, children
 from bot.config.sources import gather
@@ -41,6 +42,7 @@ def revocation(old: Config) -> Revocation | None:
             draft = gather(old.file, old.environ, with_env_file=False)
     except StartupError:
         return None
+    clean_sources(draft)
     normalise_ids(draft)
     file = _RefusedFile(draft, old.settings)
     settings = file.narrowed_settings()
@@ -60,8 +62,18 @@ class _RefusedFile:
             if id(table) in by_table:
                 self._channels.setdefault(name, by_table[id(table)])
         people = {
-            str(key[-1]): Person(ids=self._names(*key, "ids") or [], groups=self._names(*key, "groups") or [])
+            str(key[-1]): Person(
+                ids=self._names(*key, "ids") or [],
+                groups=self._names(*key, "groups") or [],
+                email=next(iter(self._names(*key, "email") or ()), None),
+            )
             for key, _ in draft.find("people.*")
+        }
+        # A group's list counts only while the file still names the source that it comes from.
+        groups = {
+            name: group
+            for name, group in old.groups.items()
+            if all(self._value("groups", name, source) == getattr(group, source) for source in SOURCES)
         }
         access = AccessSettings(
             admins=self._names("access", "admins") or [], members=self._names("access", "members") or []
@@ -70,7 +82,7 @@ class _RefusedFile:
             channel: ChannelSettings(members=self._names(*key, "members"))
             for channel, key in self._channels.items()
         }
-        self.access = Access(Settings(people=people, access=access, channels=channels))
+        self.access = Access(Settings(people=people, groups=groups, access=access, channels=channels))
 
     def narrowed_settings(self) -> BotSettings:
         old, shared = self._old, ("policy",)

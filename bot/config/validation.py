@@ -12,6 +12,7 @@ from bot.config.tables import BotSettings
 
 _NAMED = (
     "people",
+    "groups",
     "channels",
     "actions",
     "mcp",

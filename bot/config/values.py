@@ -28,9 +28,9 @@ _MODEL_VARIABLES = tuple(name for name in KEY_VARIABLES if name != "GOOGLE_API_K
 SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *_MODEL_VARIABLES, "PGPASSWORD", KEY_VARIABLE)
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # The operator makes these up.
 TOKENS = [*map(dotted, PLATFORM_SECRETS), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
-TOKENS += ["mcp.*.oauth.client_secret"]
+TOKENS += ["mcp.*.oauth.client_secret", "groups.*.token"]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
-OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*")
+OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*", "groups.*.env.*")
 
 _ARGV = (
     "actions.*.command.#",
@@ -38,6 +38,7 @@ _ARGV = (
     "actions.*.verify.#",
     "mcp.*.command.#",
     "agents.*.command.#",
+    "groups.*.command.#",
 )
 # Masking these would mangle ordinary output.
 _PUBLIC_VARIABLES = {"HOME", "PATH", "PWD", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR"}
@@ -46,6 +47,7 @@ _WEB_URLS = [
     *platform_keys("web_url"),
     "mcp.*.url",
     "mcp.*.oauth.issuer",
+    "groups.*.api_url",
     *(f"{endpoint}.base_url" for endpoint in ENDPOINTS),
 ]
 _PATHS = [

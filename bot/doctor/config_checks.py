@@ -8,7 +8,7 @@ import stat
 
 from bot.config import BotSettings, Config
 from hosts.web.host import signed_in
-from runtime.access import Access
+from runtime.access import Access, LookedUp
 from runtime.approvals.satisfiable import check_satisfiable
 from runtime.protocol import Finding, StartupError
 from runtime.util.text import counted
@@ -69,11 +69,13 @@ def findings(config: Config) -> list[Finding]:
 def _web_access(settings: BotSettings) -> list[Finding]:
     if not (http := settings.http):
         return []
+    # A group that is looked up may admit any of them later.
+    anyone_listed = Access(settings, looked_up=LookedUp(dict.fromkeys(settings.groups, tuple(http.tokens))))
     fix = "Name them under [access], or remove the token."
     found = [
         Finding("warning", f"{name} has a token, but is not a member, so it is refused.", fix)
         for name in http.tokens
-        if not Access(settings).knows(signed_in(name, name))
+        if not anyone_listed.knows(signed_in(name, name))
     ]
     if http.url:
         found.append(Finding("ok", f"The console is at {http.url}. `sayso login PERSON` gives a link."))

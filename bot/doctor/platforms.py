@@ -2,6 +2,7 @@
 
 from bot import wiring
 from bot.config import BotSettings, Config
+from hosts.contract import Host
 from runtime.access import host_of
 from runtime.protocol import Finding
 from runtime.settings import AuditSettings, ChannelSettings, PolicySettings
@@ -31,7 +32,7 @@ def unserved(config: Config) -> list[Finding]:
     ]
 
 
-async def findings(config: Config, name: str, running: bool) -> list[Finding]:
+def host_named(config: Config, name: str) -> Host:
     settings = config.settings
     # Leave out the keys that `unserved` reports, because they would stop every host from being built.
     plain = {
@@ -44,8 +45,12 @@ async def findings(config: Config, name: str, running: bool) -> list[Finding]:
         "hooks": {},
     }
     usable = settings.model_copy(update=plain) if unserved(config) else settings
-    host = next(host for host in wiring.platform_hosts(usable) if host.name == name)
+    return next(host for host in wiring.platform_hosts(usable) if host.name == name)
+
+
+async def findings(config: Config, name: str, running: bool) -> list[Finding]:
+    host = host_named(config, name)
     try:
-        return await host.examine(channels(settings, name), running)
+        return await host.examine(channels(config.settings, name), running)
     finally:
         await host.close()

@@ -6,12 +6,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bot.config import Config, load_config
-from bot.doctor import channel_isolation, config_checks, models, platforms, policy, sandbox, skills, tools
+from bot.doctor import (
+    channel_isolation,
+    config_checks,
+    groups,
+    models,
+    platforms,
+    policy,
+    sandbox,
+    skills,
+    tools,
+)
 from bot.doctor.report import Report
 from bot.doctor.tools_and_workspaces import read_only_context
 from runtime.app_context import AppContext
 from runtime.maintenance import postgres_checks, sqlite_checks
 from runtime.protocol import Finding, StartupError
+from runtime.rotas import lookup
 from runtime.store.location import Location
 
 SECONDS = 60.0  # This limits each check. A model also gets its own timeout for each request.
@@ -67,6 +78,9 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
     async def platform(name: str) -> list[Finding]:
         return await platforms.findings(config, name, await asyncio.shield(running))
 
+    async def looked_up() -> list[Finding]:
+        return await groups.findings(config, await asyncio.shield(app_context))
+
     running = asyncio.create_task(asyncio.to_thread(_held, where))
     app_context = asyncio.create_task(asyncio.to_thread(read_only_context, config, scratch))
     servers = asyncio.create_task(tools.servers(config))
@@ -90,6 +104,8 @@ def _start(config: Config, scratch: Path) -> dict[str, list[Check]]:
     for name in platforms.names(settings):
         title = name.capitalize().replace("Wecom", "WeCom")
         layers[title] = [begin(title, platform(name))]
+    if settings.groups:
+        layers["Groups"] = [begin("the groups", looked_up(), len(settings.groups) * lookup.SECONDS)]
     layers["Policy"] = [begin("the policy", with_app_context(_policy))]
     return layers
 

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from hosts.contract import DeliveryError, Host
+from hosts.contract import DeliveryError, Host, Limit
 from hosts.delivery.conversation_sender import ConversationSender
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.formatting import wording
@@ -16,6 +16,7 @@ _CHECK_EVERY = 0.25  # Whether each host is listening is checked this often, in 
 # A longer gap between checks means that this process was frozen, and so was not listening.
 _LONGEST_GAP = 5.0
 _WARN_EVERY = 60.0
+_PRIVATE_NOTES = Limit("private notes", 20, 60)  # Any more than this are dropped.
 _NO_STORE = Failure(
     "runtime",
     "I cannot write to my database, so I have not taken that message yet.",
@@ -64,6 +65,15 @@ class Delivery:
     async def membership(self, account: str) -> Membership | None:
         host = self._hosts.get(account.partition(":")[0])
         return await host.membership(account) if host else None
+
+    async def group_members(self, group: str) -> list[str]:
+        return await self._hosts[group.partition(":")[0]].group_members(group)
+
+    def tell_privately(self, place: Place, account: str, text: str) -> None:
+        pacer = self._pacers[place.host]
+        if not (self._closed or pacer.delay(place.channel, [_PRIVATE_NOTES])):
+            pacer.spend([_PRIVATE_NOTES])
+            self._spawn(self._tell_privately(place, account, text))
 
     async def watch(self) -> None:
         while True:
@@ -117,6 +127,10 @@ class Delivery:
     async def _acknowledge(self, place: Place, message: Ref) -> None:
         with suppress(DeliveryError):
             await self._hosts[place.host].acknowledge(place, message.id)
+
+    async def _tell_privately(self, place: Place, account: str, text: str) -> None:
+        with suppress(DeliveryError):
+            await self._hosts[place.host].tell_privately(place, account, text)
 
     async def _warn(self, place: Place) -> None:
         host = self._hosts[place.host]

@@ -165,6 +165,12 @@ class Session:
     async def membership(self, account: str) -> None:
         return None
 
+    async def group_members(self, group: str) -> list[str]:
+        raise Unavailable("an editor has no user groups")
+
+    def tell_privately(self, place: Place, account: str, text: str) -> None:
+        return  # Nobody else writes in an editor's conversation.
+
     async def watch(self) -> None:
         self.started.set()
         await self._known.wait()

@@ -61,7 +61,7 @@ def missing_scopes(scopes: Sequence[str]) -> list[Finding]:
             f"{errors.scope_fix(scope)}.",
         )
         for scope in manifest.SCOPES
-        if scope not in scopes
+        if scope not in scopes and scope != manifest.FOR_GROUPS
     ]
 
 

@@ -24,7 +24,7 @@ from hosts.contract import (
 )
 from hosts.slack import checks, errors, files, history, manifest, parse, render, streams, webhook
 from hosts.slack.inbound import Inbound
-from hosts.slack.users import UserDirectory
+from hosts.slack.users import UserDirectory, UserGroups
 from runtime.protocol import Attachment, Finding, Membership, Place, Quote, Ref, StartupError
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class SlackHost(Host):
         # By default the SDK resends when a connection drops, which posts twice.
         self._client = AsyncWebClient(bot_token.strip(), base_url=api_url, retry_handlers=[])
         self._writer = streams.Writer(self._client, self._team_of, SEND_TIMEOUT)
+        self._user_groups = UserGroups(self._client)
         self._reacted: deque[float] = deque(maxlen=REACTIONS_A_MINUTE)
         self._react_from = float("-inf")
         self._us: parse.Identity | None = None
@@ -221,6 +222,18 @@ class SlackHost(Host):
     async def membership(self, account: str) -> Membership:
         assert self._users is not None, "connect() comes first"
         return await self._users.membership(account)
+
+    async def group_members(self, group: str) -> list[str]:
+        return await self._user_groups.members(group)
+
+    async def tell_privately(self, place: Place, account: str, text: str) -> None:
+        posting = self._client.chat_postEphemeral(
+            channel=_channel(place),
+            user=account.removeprefix(parse.PREFIX),
+            thread_ts=place.thread or None,
+            text=render.private_note(text, account),
+        )
+        await errors.attempt(posting, SEND_TIMEOUT)
 
     def _team_of(self, account: str) -> str:
         assert self._users is not None, "connect() comes first"

@@ -15,7 +15,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from hosts.contract import Accept, RateLimited
 from hosts.slack import errors, parse
 from hosts.slack.users import UserDirectory
-from runtime.protocol import Message, Press, Sender, StoreUnavailable
+from runtime.protocol import AccountChanged, GroupChanged, Message, Press, Sender, StoreUnavailable
 from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,10 @@ class Inbound:
         """Store a payload, in the order of these calls. The task's result says whether to acknowledge it."""
         if ignored := parse.ignored(payload, self._us):
             log.warning("Ignored a message from %s", ignored)
-        task = asyncio.create_task(self._store(parse.arrival(payload, self._us), retries))
+        change = parse.change(payload)
+        task = asyncio.create_task(
+            self._report(change) if change else self._store(parse.arrival(payload, self._us), retries)
+        )
         self._storing.add(task)
         task.add_done_callback(self._storing.discard)
         return task
@@ -137,6 +140,11 @@ class Inbound:
         """
         stored = await self.take(body, int(request.headers.get("x-slack-retry-num", ["0"])[0]))
         return BoltResponse(status=200 if stored else 503)
+
+    async def _report(self, change: GroupChanged | AccountChanged) -> bool:
+        """A change has no place in the order of the messages, so it waits for none of them."""
+        await self._accept(change)
+        return True
 
     async def _store(self, arrival: Message | Press | None, retries: int) -> bool:
         if arrival is None:

@@ -17,8 +17,11 @@ OPTIONAL = {
     "channels:history": "public channels are not heard",
     "groups:history": "private channels are not heard",
 }
-SCOPES = (*NEEDED, *OPTIONAL)
-EVENTS = ("message.im", "message.mpim", "message.channels", "message.groups")
+# An app that looks up no user group does not miss this scope, and a group that needs it says so itself.
+FOR_GROUPS = "usergroups:read"
+SCOPES = (*NEEDED, *OPTIONAL, FOR_GROUPS)
+EVENTS: tuple[str, ...] = ("message.im", "message.mpim", "message.channels", "message.groups")
+EVENTS += ("subteam_members_changed", "subteam_updated", "user_change")
 
 
 def manifest(name: str = "sayso", request_url: str | None = None) -> dict[str, Any]:

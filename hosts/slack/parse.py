@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from hosts.slack import content
-from runtime.protocol import Message, Place, Press, Quote, Ref, Sender
+from runtime.protocol import AccountChanged, GroupChanged, Message, Place, Press, Quote, Ref, Sender
 
 Json = dict[str, Any]
 
@@ -36,6 +36,18 @@ def arrival(payload: Json, us: Identity) -> Message | Press | None:
     if event.get("type") == "agent_session_stopped":
         return _stop(event)
     return _message(event, us) if _by_a_person(event, us) else None
+
+
+def change(payload: Json) -> GroupChanged | AccountChanged | None:
+    """Return the user group or account that an event says has changed, or None for any other event."""
+    match payload.get("event"):
+        case {"type": "subteam_members_changed", "subteam_id": str(group)}:
+            return GroupChanged(PREFIX + group)
+        case {"type": "subteam_updated", "subteam": {"id": str(group)}}:
+            return GroupChanged(PREFIX + group)
+        case {"type": "user_change", "user": {"id": str(user), **rest}}:
+            return AccountChanged(PREFIX + user, bool(rest.get("deleted")))
+    return None
 
 
 def ref(ts: str) -> Ref:

@@ -114,6 +114,13 @@ def caption(text: str) -> list[Json]:
     return [{"type": "section", "text": _plain(_cut(text, SECTION_BYTES))}]
 
 
+def private_note(text: str, reader: str) -> str:
+    """Turn other people's account ids into links with their names. An ephemeral message notifies nobody."""
+    return re.sub(
+        r"\bslack:([UW][A-Z0-9]+)\b", lambda id: id[0] if id[0] == reader else f"<@{id[1]}>", _escape(text)
+    )
+
+
 def _cut(text: str, most: int) -> str:
     data = text.encode(errors="replace")
     return data.decode() if len(data) <= most else data[: most - 3].decode(errors="ignore") + "…"

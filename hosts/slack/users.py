@@ -1,4 +1,4 @@
-"""Looks up users' names and workspace membership, quickly enough to acknowledge an event in time."""
+"""Looks up user groups, and users' names and membership quickly enough to acknowledge an event in time."""
 
 import asyncio
 import logging
@@ -7,7 +7,9 @@ from collections.abc import Callable
 
 from slack_sdk.web.async_client import AsyncWebClient
 
-from hosts.slack import errors, parse
+from hosts.contract import Limit, RateLimited
+from hosts.delivery.pacing import Pacer
+from hosts.slack import errors, manifest, parse
 from runtime.protocol import Membership, Sender, Unavailable
 
 log = logging.getLogger(__name__)
@@ -15,6 +17,22 @@ log = logging.getLogger(__name__)
 LOOKUP_TIMEOUT = 1.5  # Slack allows 3 seconds for the acknowledgement.
 FRESH_FOR = 300.0
 USABLE_FOR = 3600.0  # An answer is used for this long if Slack gives no newer one.
+_GROUP_LOOKUPS = Limit("slack:usergroups.users.list", 20, 60)
+
+
+class UserGroups:
+    def __init__(self, client: AsyncWebClient) -> None:
+        self._client, self._pacer = client, Pacer()
+
+    async def members(self, group: str) -> list[str]:
+        await self._pacer.take(_GROUP_LOOKUPS.scope, [_GROUP_LOOKUPS])
+        try:
+            answer = await self._client.usergroups_users_list(usergroup=group.removeprefix(parse.PREFIX))
+        except errors.FAILURES as error:
+            if isinstance(why := errors.delivery_error(error), RateLimited):
+                self._pacer.pause(_GROUP_LOOKUPS.scope, why.retry_after)
+            raise Unavailable(errors.explain(why, manifest.FOR_GROUPS)) from None
+        return [parse.PREFIX + user for user in answer["users"]]
 
 
 class UserDirectory:

@@ -24,12 +24,14 @@ from hosts.contract import (
     Accept,
     BadContent,
     Bubble,
+    Card,
     DeliveryError,
     Host,
     Limit,
     Markdown,
     NotSent,
     Previews,
+    Span,
     Traits,
 )
 from hosts.delivery.pacing import Pacer, Pauses
@@ -229,6 +231,10 @@ class TelegramHost(Host):
         async with self._attempt(CALL_TIMEOUT):
             sent = await self._bot.send_message(chat_of(place), message_thread_id=topic_of(place), **content)
             return Ref(str(sent.message_id), sent.message_id, sent.date)
+
+    async def tell_privately(self, place: Place, account: str, text: str) -> None:
+        """Send a direct message, which Telegram allows only if that person has written to the bot before."""
+        await self.send(Place(account), Card((Span(text),)), "private")
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
         content = content_of(bubble)

@@ -1,19 +1,21 @@
-"""Refuses, at start-up, approval requirements that nobody could meet."""
+"""Finds approval requirements that nobody could meet, at start-up and before each prompt."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from runtime.access import HOOK, Access, host_of
+from runtime.access import HOOK, Access, LookedUp, host_of
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.protocol import Choice, Place, Sender, StartupError
-from runtime.settings import RuleSettings, Settings
+from runtime.settings import GroupSettings, RuleSettings, Settings
 from runtime.store.tables import ApprovalRequirements, Vote
 
+_EMAIL_HINT = " PagerDuty can name only people who have an `email` there."
 _WHENEVER = datetime.min.replace(tzinfo=UTC)
 
 
 def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
     everywhere = hosts | {host_of(account) for account in _accounts(settings, "")}
+    hint = _EMAIL_HINT if any(group.pagerduty for group in settings.groups.values()) else ""
     # [policy] stands for every channel without a table, on whichever host.
     tables = {"policy": [f"{host}:" for host in sorted(everywhere) or [""]]}
     tables |= {f'channels."{channel}"': [channel] for channel in settings.channels}
@@ -24,7 +26,7 @@ def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
                 raise StartupError(
                     f"nobody could approve a call here: it needs {needs(requirements)}. "
                     "Lower `quorum` or add `approvers`. Each approver must be a member or an admin and, "
-                    "to vote from another platform than the request's, have a [people] entry.",
+                    f"to vote from another platform than the request's, have a [people] entry.{hint}",
                     rule_key,
                 )
 
@@ -48,21 +50,47 @@ def _rule_sets(settings: Settings, key: str, channel: str) -> Iterator[tuple[str
 
 def _accounts(settings: Settings, channel: str, requirements: ApprovalRequirements | None = None) -> set[str]:
     names = [*settings.access.admins, *settings.access.members, *(settings.channel(channel).members or ())]
-    names += [name for quorum in (requirements.quorums if requirements else ()) for name in quorum.approvers]
+    names += requirements.entries if requirements else []
     names += [account for person in settings.people.values() for account in person.ids]
     return {name for name in names if ":" in name and host_of(name) != "group"}
 
 
+def _with_full_groups(
+    settings: Settings, accounts: set[str], requirements: ApprovalRequirements, channel: str
+) -> Access:
+    spare = range(min(max(quorum.needed for quorum in requirements.quorums) + 1, 1000))
+    anyone = [*accounts, *(f"{host}:someone{n}" for host in {host_of(channel), "slack"} for n in spare)]
+
+    def could_have(group: GroupSettings) -> list[str]:
+        if group.slack:
+            return [account for account in anyone if host_of(account) == "slack"]
+        if group.pagerduty:
+            return [name for name, person in settings.people.items() if person.email]
+        return [*anyone, *settings.people]
+
+    lists = {name: could_have(group) for name, group in settings.groups.items()}
+    return Access(settings, looked_up=LookedUp(lists))
+
+
 def can_be_met(
-    settings: Settings, requirements: ApprovalRequirements, channel: str, requester: Sender | None = None
+    settings: Settings,
+    requirements: ApprovalRequirements,
+    channel: str,
+    requester: Sender | None = None,
+    access: Access | None = None,
 ) -> bool:
-    """Whether this requester's call, or anyone's, would pass if everybody approved it."""
+    """Whether this requester's call, or anyone's, would pass if everybody approved it.
+
+    `access` knows who is in the looked-up groups now. Without it, each has everyone whom it ever could.
+    """
     hook = requester and requester.account.startswith(HOOK)
     if not (requirements.guarded or hook) and all(
         "requester" in quorum.approvers for quorum in requirements.quorums
     ):
         return True  # This holds with no members too, because a new bot must start to tell people their ids.
-    access, accounts = Access(settings), _accounts(settings, channel, requirements)
+    accounts = _accounts(settings, channel, requirements)
+    access = access or _with_full_groups(settings, accounts, requirements, channel)
+    accounts.update(access.named_accounts())
     anonymous = range(
         max(quorum.needed for quorum in requirements.quorums) + 1
     )  # These stand in for the people whom `*` admits.

@@ -207,7 +207,8 @@ def lapsed(
         return [FREEZE_BEGAN]
     if approval:
         approvers = Approvers(tx.app.access, requirements, turn.sender, tx.conversation_of(turn).channel)
-        if approvers.satisfied(approval.votes) or (requirements.veto and approval.terms.veto):
+        by_silence = requirements.veto and approval.terms.veto and _can_be_decided(tx, turn, requirements)
+        if by_silence or approvers.satisfied(approval.votes):
             return []
     return ["who must approve it"]
 
@@ -275,10 +276,20 @@ def _cannot_ask(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: s
     turn, settings = tx.db.get_one(Turn, call.turn_id), tx.app.settings
     if len(shown) > (most := settings.limits.message_chars):
         return f"It is too long to show for approval (limits.message_chars is {most:,})."
-    if requirements.veto or can_be_met(settings, requirements, tx.conversation_of(turn).channel, turn.sender):
+    if _can_be_decided(tx, turn, requirements):
         return ""
-    why = f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}."
+    unknown = tx.app.access.unknown_groups(requirements.entries)
+    causes = "".join(f" I cannot look up the group {name}." for name in unknown)
+    why = f"Nobody could approve it for {turn.sender.name}: it needs {needs(requirements)}.{causes}"
     return f"{requirements.freeze} {why}".lstrip()
+
+
+def _can_be_decided(tx: Tx, turn: Turn, requirements: ApprovalRequirements) -> bool:
+    """A veto window needs no vote. But silence means nothing if an empty rota leaves nobody to object."""
+    settings, channel = tx.app.settings, tx.conversation_of(turn).channel
+    if requirements.veto and not any(f"group:{name}" in requirements.entries for name in settings.groups):
+        return True
+    return can_be_met(settings, requirements, channel, turn.sender, tx.app.access)
 
 
 def _changed_fingerprints(call: Call, prepared: PreparedCall) -> list[str]:

@@ -1,6 +1,17 @@
 """The values that pass between the runtime and its hosts. Hosts import only this and `runtime.util`."""
 
-from runtime.protocol.arrivals import Alert, Arrival, Attachment, Message, Moved, Press, Quote, Unavailable
+from runtime.protocol.arrivals import (
+    AccountChanged,
+    Alert,
+    Arrival,
+    Attachment,
+    GroupChanged,
+    Message,
+    Moved,
+    Press,
+    Quote,
+    Unavailable,
+)
 from runtime.protocol.common import (
     Finding,
     InUse,
@@ -35,6 +46,7 @@ from runtime.protocol.events import (
 from runtime.protocol.ports import DeliveryPort, Draft, Membership, Outbox, OutboxItem, Posted
 
 __all__ = [
+    "AccountChanged",
     "Activity",
     "Alert",
     "Arrival",
@@ -49,6 +61,7 @@ __all__ = [
     "Event",
     "Failure",
     "Finding",
+    "GroupChanged",
     "InUse",
     "Layer",
     "LeadershipLost",

@@ -95,4 +95,19 @@ class Alert:
     critical: bool = False
 
 
-Arrival = Message | Press | Moved | Alert
+@dataclass(frozen=True)
+class GroupChanged:
+    """The platform says that a user group has changed. This is not stored: it only causes a lookup."""
+
+    group: str  # It looks like `slack:S0123`.
+
+
+@dataclass(frozen=True)
+class AccountChanged:
+    """The platform says that an account has changed. This is not stored: it only causes a lookup."""
+
+    account: str
+    deactivated: bool
+
+
+Arrival = Message | Press | Moved | Alert | GroupChanged | AccountChanged

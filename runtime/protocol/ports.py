@@ -96,3 +96,9 @@ class DeliveryPort(Protocol):
 
     async def membership(self, account: str) -> Membership | None:
         """Ask the platform about an account now. Return None if it cannot tell. Raises `Unavailable`."""
+
+    async def group_members(self, group: str) -> list[str]:
+        """Ask the platform for the accounts in a user group, such as `slack:S0123`. Raises `Unavailable`."""
+
+    def tell_privately(self, place: Place, account: str, text: str) -> None:
+        """Try once to answer someone who wrote in this place, so that nobody else sees it."""

@@ -9,6 +9,7 @@ from datetime import timedelta
 from runtime.approvals import freezes, grants, prompts, votes
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
+from runtime.approvals.roster import Roster, roster
 from runtime.audit import audit_log
 from runtime.background import jobs, results
 from runtime.background import messages as job_messages
@@ -19,7 +20,7 @@ from runtime.mcp import sign_ins
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
 from runtime.protocol import Event, Message, Press, Prompt
-from runtime.service import console_tokens
+from runtime.service import console_tokens, outsiders
 from runtime.service.admin_controls import AdminControls
 from runtime.service.base import Forbidden, NotFound, Refused
 from runtime.service.late_replies import LateReply
@@ -88,6 +89,9 @@ class ConversationService:
 
     def may_refuse_aloud(self) -> bool:
         return turn_queue.may_refuse_aloud(self._tx, self.sender, self.place)
+
+    def turn_away(self, message: Message) -> None:
+        outsiders.turn_away(self._tx, message)
 
     def note_refusal(self, event: str, cause: str) -> None:
         text = self._arrival.text if isinstance(self._arrival, Message) else ""
@@ -269,6 +273,10 @@ class ConversationService:
     def freezes(self) -> list[str]:
         tx, channel = self._members_only(), self.place.channel
         return [freezes.describe(tx, freeze, channel) for freeze in freezes.covering(tx, channel)]
+
+    def roster(self) -> Roster:
+        app = self._members_only().app
+        return roster(app.settings, app.access, self.place.channel)
 
     def test(self, tool: str, text: str) -> Verdict:
         return explain(self._members_only(), self.place.channel, tool, text)

@@ -106,8 +106,7 @@ def _refuse_outsider(service: ConversationService, message: Message) -> None:
     log.warning("Not admitted: %s in %s is neither a member there nor an admin", account, channel)
     if not service.may_refuse_aloud():
         return
-    if message.direct:
-        service.reply(Notice(f"You do not have access to me. An admin can add your id: {account}"))
+    service.turn_away(message)
     if _command_in(message):
         service.note_refusal("access.refused", "not a member")
 

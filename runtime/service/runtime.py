@@ -24,10 +24,12 @@ from runtime.maintenance import channel_moves, restoring
 from runtime.maintenance.housekeeping import Housekeeper
 from runtime.model.client_pool import ModelPool
 from runtime.protocol import (
+    AccountChanged,
     Alert,
     Arrival,
     DeliveryPort,
     Failure,
+    GroupChanged,
     Message,
     Moved,
     OutboxItem,
@@ -39,6 +41,9 @@ from runtime.protocol import (
     Sender,
     StoreUnavailable,
 )
+from runtime.rotas import deactivations
+from runtime.rotas.lookup import Answer
+from runtime.rotas.refresher import GroupRefresher
 from runtime.secrets import Secrets, without_links
 from runtime.service import console_tokens, late_replies, reloads
 from runtime.service.console import ConsoleService
@@ -101,6 +106,7 @@ def make_app_context(
         workspaces=workspaces,
         skills=SkillLibrary(settings, workspaces, secrets),
         hosts=frozenset(hosts),
+        config_folder=config_folder,
         version=chain.digest(secrets.mask_for_digest(reloads.rules_of(settings, secrets)))[:12],
     )
 
@@ -133,6 +139,7 @@ class Runtime:
         self.runner = Runner(self.store, models, delivery_port)
         self.job_runner = JobRunner(self.store, self.runner.calls.changes)
         self.housekeeper = Housekeeper(self.store, delivery_port)
+        self.groups = GroupRefresher(self.store, delivery_port)
         self.queries = Queries(self.store)
         self.console_sessions = console_tokens.ConsoleSessions(self.store)
         self.mcp_sign_ins = McpSignIns(self.store)
@@ -152,12 +159,23 @@ class Runtime:
         servers.use_sign_ins(self.store)
 
     async def start(self) -> None:
-        await self.store.run_until_committed(_resume, self._storage)
+        answers = await self.groups.first_answers(self.app)
+        await self.store.run_until_committed(_resume, self._storage, answers)
+        await self.groups.follow_settings(answers)
         self.runner.workers.start()
         await self.housekeeper.start()
 
     async def receive(self, arrival: Arrival) -> None:
         """Store an arrival and act on it, once, in one transaction. Raises `StoreUnavailable`."""
+        if isinstance(arrival, GroupChanged):
+            self.groups.changed(arrival.group)
+            return
+        if isinstance(arrival, AccountChanged):
+            await deactivations.check_reported(self.store, self._delivery_port, arrival)
+            return
+        if isinstance(arrival, Message | Press):  # A deactivated account that speaks may be active again.
+            spoke = AccountChanged(arrival.sender.account, deactivated=False)
+            await deactivations.check_reported(self.store, self._delivery_port, spoke)
         if isinstance(arrival, Message):
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
             arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
@@ -176,7 +194,9 @@ class Runtime:
                 await self.store.run(_receive, arrival, _report_bug)
 
     async def apply_reload(self, app: AppContext, changed: Sequence[str], waiting: Sequence[str]) -> None:
-        await self.store.run_until_committed(reloads.apply, app, changed, waiting)
+        answers = await self.groups.first_answers(app)
+        await self.store.run_until_committed(reloads.apply, app, changed, waiting, answers)
+        await self.groups.follow_settings(answers)
 
     async def refuse_reload(self, app: AppContext, why: str, lost_rights: Sequence[str]) -> None:
         await self.store.run_until_committed(reloads.refuse, app, why, lost_rights)
@@ -197,6 +217,7 @@ class Runtime:
     async def drain(self, grace: float) -> None:
         """Let running work finish for `grace` seconds, end the rest, and say so."""
         await self.housekeeper.close()
+        await self.groups.close()
         await asyncio.gather(self.runner.drain(grace), self.job_runner.drain(grace))
         await self.store.run(next_step.recover, crashed=False)
         await self.store.run(jobs.recover)
@@ -212,6 +233,8 @@ class Runtime:
             watcher(Activity(effects.adopted, effects.settled, effects.ended, effects.measured))
         for place, message in effects.taken:
             self._delivery_port.taken(place, message)
+        for note in effects.private_notes:
+            self._delivery_port.tell_privately(*note)
         for place in effects.posted:
             self._delivery_port.wake(place)
         if effects.due:
@@ -222,9 +245,9 @@ def _touch(tx: Tx) -> None:
     tx.db.merge(Inbox(key="ready", received_at=tx.now.replace(microsecond=0)))
 
 
-def _resume(tx: Tx, storage: Continuity) -> None:
+def _resume(tx: Tx, storage: Continuity, answers: Sequence[Answer]) -> None:
     restoring.check(tx, storage)
-    reloads.adopt(tx, tx.app)
+    reloads.adopt(tx, tx.app, answers)
     restoring.accept(tx, storage)
     channel_moves.finish_moving_files(tx)
     next_step.recover(tx, crashed=True)
@@ -232,7 +255,9 @@ def _resume(tx: Tx, storage: Continuity) -> None:
     tx.effects.posted |= outbox.waiting_places(tx)
 
 
-def _receive(tx: Tx, arrival: Arrival, handle: _Handler) -> ConversationService | None:
+def _receive(
+    tx: Tx, arrival: Message | Press | Moved | Alert, handle: _Handler
+) -> ConversationService | None:
     body = tx.app.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
     if not turn_queue.is_new(tx, arrival.key, body):
         return None

@@ -14,6 +14,7 @@ from runtime.audit.reader import Entry, Filter
 from runtime.maintenance import channel_moves, restoring
 from runtime.policy.contract import Verdict
 from runtime.protocol import Place, Sender, StartupError
+from runtime.rotas import records as group_lists
 from runtime.service import console_tokens
 from runtime.service.base import Refused
 from runtime.service.conversation import explain
@@ -33,6 +34,13 @@ def sign_in_link(where: Location, app: AppContext, sender: Sender, by: Sender) -
     require(where)
     with _session(where) as db, db.begin():
         return console_tokens.link(Tx(db, wall_clock(), app), app.console_url, sender, by)
+
+
+def with_groups(where: Location, app: AppContext) -> AppContext:
+    """Return the context with what the running bot has looked up about people."""
+    require(where)
+    with _session(where) as db:
+        return group_lists.with_stored(Tx(db, wall_clock(), app), app)
 
 
 def test_policy(where: Location, app: AppContext, channel: str, tool: str, text: str) -> Verdict:

@@ -149,7 +149,8 @@ class Store:
                     self._unconfirmed, unconfirmed.committed = None, fence.mark == unconfirmed.mark
                     if unconfirmed.committed:
                         self._publish(loop, unconfirmed.tx)
-                tx = Tx(db, self._clock(), self.app)
+                now = self._clock()
+                tx = Tx(db, now, self.app.at(now))
                 result = change(tx)
                 if fence:
                     db.flush()

@@ -37,6 +37,8 @@ class Effects:
     jobs: dict[int, Any] = field(default_factory=dict)
     stopped_jobs: list[int] = field(default_factory=list)
     taken: list[tuple[Place, Ref]] = field(default_factory=list)
+    # Each of these is a place, an account, and text that only that account is to see.
+    private_notes: list[tuple[Place, str, str]] = field(default_factory=list)
     posted: set[Place] = field(default_factory=set)
     answers: dict[str, str | None] = field(default_factory=dict)  # These answer running calls, by call id.
     due: list[datetime] = field(default_factory=list)

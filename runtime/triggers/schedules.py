@@ -108,14 +108,18 @@ def come_due(tx: Tx, lookups: Mapping[str, Lookup]) -> None:
         found = lookups[_account(schedule.by)]
         if found in ("full", "guest"):
             schedule.by = replace(schedule.by, insider=found == "full")
-        if found == "deactivated" or not tx.app.access.admits(schedule.by, where.channel):
+        access = tx.app.access
+        admitted = access.admits(schedule.by, where.channel)
+        # While a group cannot be looked up, its members' schedules are skipped, but not lost.
+        in_doubt = bool(access.unknown_groups(["admins", *access.members(where.channel)]))
+        if found == "deactivated" or not (admitted or in_doubt):
             why = "'s account is deactivated" if found == "deactivated" else " is no longer a member here"
             text = f"Schedule {schedule.id} is removed: {schedule.by.name}{why}."
             outbox.post(tx, where, Notice(text, schedule.shown))
             remove(tx, where.channel, schedule.id, schedule.by)
             continue
         # Without the platform's word, only someone whom the config admits in another way may go on.
-        confirmed = found != "failed" or tx.app.access.admits(
+        confirmed = (admitted and found != "failed") or access.admits(
             replace(schedule.by, insider=False), where.channel
         )
         _fire(tx, schedule, where, confirmed)

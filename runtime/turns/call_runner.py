@@ -16,6 +16,7 @@ from runtime.execution.preparation import Executor, PreparedCall
 from runtime.plans import changes, review
 from runtime.plans.preparation import prepare_steps
 from runtime.protocol import CallState, DeliveryPort
+from runtime.rotas import deactivations
 from runtime.store.store import Store
 from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
@@ -47,6 +48,8 @@ class CallRunner:
             self._running[call].answered(effects.answers[call])
 
     async def advance(self, work: RunCall) -> Record:
+        if work.call.state == CallState.CLEARED:
+            await deactivations.check_before_start(self._store, self._delivery_port, work.turn, work.call)
         app, channel = self._store.app, work.place.channel
         if work.plan and work.call.state == CallState.PROPOSED:
             left = await prepare_steps(app, channel, work.plan, work.done)

@@ -39,7 +39,9 @@ def describe_approvers(names: Sequence[str], requester: str) -> str:
     return list_in_words([word(name) for name in names], "or")
 
 
-def list_in_words(words: Sequence[str], last: str) -> str:
+def list_in_words(words: Sequence[str], last: str, most: int | None = None) -> str:
+    if most and len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 

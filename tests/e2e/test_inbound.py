@@ -120,13 +120,15 @@ async def test_a_direct_chat_is_answered_where_it_was_asked(slack):
 
 async def test_an_outsider_gets_their_id_and_nothing_else(each, caplog):
     s, direct = each, each.chat.direct("eve")
+    del s.config["people"]["eve"]
+    s.chat.guests = {"eve"}
     await s.start()
     await s.say("hello", "eve", direct)
     await s.ask("hello", "eve")
     await s.say("!sh id", "eve")
     await s.idle()
     (line,) = s.chat.texts()
-    assert s.chat.account("eve") in line and "\n" not in line and not s.model.requests
+    assert s.chat.account("eve") in line and "\n" not in line and "dee" not in line and not s.model.requests
     assert f"{s.chat.account('eve')} in {direct.channel} is neither a member" in caplog.text
     assert s.audit("access.refused")[0]["text"] == "!sh id" and not s.audit("call.")
 

@@ -120,6 +120,22 @@ class SlackApi:
         found = {"id": user_id(user), "team_id": team, "name": user, "profile": profile}
         return {"user": found | {"is_restricted": user in self.guests, "deleted": user in self.deactivated}}
 
+    async def _api_usergroups_users_list(self, args):
+        self._need("usergroups:read")
+        if time.monotonic() < self.groups_free_at:
+            raise Refusal("ratelimited", 429, {"Retry-After": "1"})
+        if args["usergroup"] not in self.user_groups:
+            raise Refusal("no_such_subteam")
+        return {"users": [user_id(user) for user in self.user_groups[args["usergroup"]]]}
+
+    async def _api_chat_postEphemeral(self, args):
+        place = Place(f"slack:{args['channel']}", args.get("thread_ts", ""))
+        self._check_place("ephemeral", place, args)
+        if not (user := next((user for user in USERS if user_id(user) == args["user"]), None)):
+            raise self._violation("ephemeral", "user_not_in_channel")
+        self.ephemeral.append((place, user, args["text"]))
+        return {"message_ts": self._ts()}
+
     async def _api_chat_postMessage(self, args):
         # This method alone takes a user's id, and then posts in the app's direct chat with them.
         if user := next((user for user in USERS if user_id(user) == args.get("channel")), None):

@@ -27,6 +27,7 @@ ARGUMENTS = {
     "apps.connections.open": "",
     "auth.test": "",
     "chat.appendStream": "channel* ts* markdown_text chunks",
+    "chat.postEphemeral": "channel* user* text* thread_ts",
     "chat.postMessage": f"channel* thread_ts mrkdwn unfurl_links unfurl_media {_CONTENT}",
     "chat.startStream": "channel* thread_ts* markdown_text chunks recipient_user_id recipient_team_id "
     "task_display_mode",
@@ -38,6 +39,7 @@ ARGUMENTS = {
     "files.getUploadURLExternal": "filename* length*",
     "files.info": "file*",
     "reactions.add": "channel* name* timestamp*",
+    "usergroups.users.list": "usergroup*",
     "users.info": "user*",
 }
 

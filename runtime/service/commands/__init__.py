@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runtime.protocol import Notice
-from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, work
+from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, who, work
 from runtime.service.conversation import ConversationService
 
 
@@ -49,6 +49,7 @@ COMMANDS = {
     "schedule": Command(saved_items.schedule, "List, add or remove schedules"),
     "memory": Command(saved_items.memory, "List this channel's notes"),
     "login": Command(info.login, "Get a link to the web console"),
+    "who": Command(who.who, "Show who can approve here now"),
     "whoami": Command(info.whoami, "Show your id, and this channel's"),
     "policy": Command(
         policy.policy, "Show or test what runs unasked", "[test TOOL TEXT]", policy.ADMIN_FORMS

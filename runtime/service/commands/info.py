@@ -32,6 +32,8 @@ def whoami(service: ConversationService, _: str) -> None:
     if service.person != service.sender.account:
         groups = f", in {', '.join(service.groups)}" if service.groups else ""
         lines.append(f"The config calls you {service.person}{groups}.")
+    elif service.groups:
+        lines.append(f"You are in {', '.join(service.groups)}.")
     service.reply(Notice("\n".join([*lines, f"This channel is {service.place.channel}"])))
 
 

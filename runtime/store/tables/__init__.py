@@ -3,6 +3,7 @@
 from runtime.store.tables.approvals import Approval, ApprovalRequirements, Freeze, Grant, PromptCopy, Vote
 from runtime.store.tables.calls import BackgroundJob, Call, Evidence, RecordedVerdict, WorkerJob
 from runtime.store.tables.conversations import OPENING, Bubble, Conversation, Inbox, Memory, Outgoing, Rename
+from runtime.store.tables.groups import DeactivatedAccount, GroupList
 from runtime.store.tables.history import HistoryEntry
 from runtime.store.tables.system import AuditEntry, AuditPerson, ConsoleToken, Lease, MaskingKey, SignIn
 from runtime.store.tables.triggers import Incident, Schedule
@@ -19,10 +20,12 @@ __all__ = [
     "Call",
     "ConsoleToken",
     "Conversation",
+    "DeactivatedAccount",
     "EndReason",
     "Evidence",
     "Freeze",
     "Grant",
+    "GroupList",
     "HistoryEntry",
     "Inbox",
     "Incident",

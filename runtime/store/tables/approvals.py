@@ -20,6 +20,11 @@ class ApprovalRequirements:
     freeze: str = ""  # If a freeze applies to the call, this describes it.
 
     @property
+    def entries(self) -> list[str]:
+        """The people, groups and roles that any of the quorums names."""
+        return [name for quorum in self.quorums for name in quorum.approvers]
+
+    @property
     def guarded(self) -> bool:
         """Whether it matters that two accounts are two people."""
         return not self.self_approval or any(quorum.needed > 1 for quorum in self.quorums)

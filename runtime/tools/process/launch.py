@@ -41,7 +41,7 @@ async def run_process(
     kill = kill or asyncio.Event()
     with ExitStack() as readers:
         with ExitStack() as writers:
-            output, report = (readers.enter_context(_pipe_to(take, writers)) for take in (feed, reports))
+            output, report = (readers.enter_context(pipe_to(take, writers)) for take in (feed, reports))
             supervisor = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-I", "-S", _SUPERVISOR),
                 cwd=cwd,
@@ -75,7 +75,7 @@ async def run_process(
 
 
 @contextmanager
-def _pipe_to(take: Callable[[bytes], object], writers: ExitStack) -> Iterator[int]:
+def pipe_to(take: Callable[[bytes], object], writers: ExitStack) -> Iterator[int]:
     """Yield a pipe's writing end, which `writers` closes, and pass what is written to `take`.
 
     asyncio's own pipes will not do, because it waits for every process that holds one.
