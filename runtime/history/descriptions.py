@@ -33,9 +33,7 @@ def local_time(app: AppContext, moment: datetime) -> str:
 
 
 def describe(db: Session, app: AppContext, turn: Turn, terms: Sequence[Term]) -> str:
-    account = turn.sender.account
-    who = f"an alert from {account.removeprefix(HOOK)}" if account.startswith(HOOK) else ""
-    lines = [f"{local_time(app, turn.created_at)}, {who or f'asked by {_line(turn.sender.name, 80)}'}"]
+    lines = [f"{local_time(app, turn.created_at)}, {_origin(turn)}"]
     if turn.kind == TurnKind.SAY:
         lines.append(f"  Request: {_excerpt(app.secrets.mask(turn.text[:_SEARCHED_CHARS]), terms)}")
     return "\n".join(lines + [f"  {line}" for line in what_was_done(db, app, turn, terms)])
@@ -65,6 +63,12 @@ def what_was_done(db: Session, app: AppContext, turn: Turn, terms: Sequence[Term
     elif answer := db.exec(last).first():
         lines.append(f"Answer: {_line(mask(answer[:_SEARCHED_CHARS]), _ANSWER_CHARS)}")
     return lines
+
+
+def _origin(turn: Turn) -> str:
+    if turn.sender.account.startswith(HOOK):
+        return f"an alert from {turn.sender.account.removeprefix(HOOK)}"
+    return f"{'scheduled' if turn.schedule_id else 'asked'} by {_line(turn.sender.name, _CALL_CHARS)}"
 
 
 def _outcome(call: Call, made: Sequence[Call]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, text
-from sqlmodel import col, func, select
+from sqlmodel import col, select
 
 from runtime.store.history_index import channel_word
 from runtime.store.tables import HistoryEntry, Rename
@@ -20,14 +20,24 @@ _SQLITE = text(
     f"select turn.id from history_search {_VISIBLE.format(turn='history_search.rowid')} "
     "and history_search match :query order by history_search.rowid desc limit :most"
 )
-# The `offset` keeps the planner from walking all entries in order, in the hope of an early match.
-_POSTGRES = text(
-    "select turn.id from (select turn_id from (select turn_id from history_entry "
-    "where words @@ cast(:query as tsquery) and turn_id > :after and turn_id <= :up_to offset 0) as matched "
-    f"order by turn_id desc offset 0) as found {_VISIBLE.format(turn='found.turn_id')} "
-    "order by found.turn_id desc limit :most"
-)
-_FIRST_SPAN, _SPAN_GROWTH = 2_000, 10
+# A GIN index has no order, so it would fetch every turn that has a common word. The latest turns are
+# therefore read one by one first, and the index is asked only if they are not enough. Each `offset 0` keeps
+# the planner from merging the steps, and `+ 0` keeps it from reading the older turns one by one too.
+_RECENT_TURNS = 1000
+_CUT = f"(select max(turn_id) - {_RECENT_TURNS} from history_entry)"
+_HAS_WORDS = "words @@ cast(:query as tsquery)"
+_RECENT = f"select turn_id, words from history_entry where turn_id > {_CUT} order by turn_id desc offset 0"
+_POSTGRES = [
+    text(
+        f"select turn.id from ({matches} order by turn_id desc offset 0) as found "
+        f"{_VISIBLE.format(turn='found.turn_id')} order by found.turn_id desc limit :most"
+    )
+    for matches in (
+        f"select turn_id from ({_RECENT}) as recent where {_HAS_WORDS}",
+        f"select turn_id from (select turn_id from history_entry where {_HAS_WORDS} "
+        f"and turn_id + 0 <= {_CUT} offset 0) as older",
+    )
+]
 _CANDIDATES_A_TERM = 20
 
 
@@ -55,15 +65,12 @@ class Matcher:
         if self._connection.dialect.name == "sqlite":
             given["query"] = _expression([self._channel, *terms], '"', " AND ", " OR ")
             return list(self._connection.execute(_SQLITE, given).scalars())
-        # A GIN index has no order, so recent turns are tried first. A common word then needs only those.
         given["query"] = _expression([self._channel, *terms], "'", " & ", " | ")
-        up_to = self._connection.execute(select(func.max(HistoryEntry.turn_id))).scalar() or 0
-        found, span = list[int](), _FIRST_SPAN
-        while up_to > 0 and len(found) < most:
-            ids = {"after": up_to - span, "up_to": up_to}
-            found += self._connection.execute(_POSTGRES, given | ids).scalars()
-            up_to, span = up_to - span, span * _SPAN_GROWTH
-        return found[:most]
+        found: list[int] = []
+        for statement in _POSTGRES:
+            if len(found) < most:
+                found += self._connection.execute(statement, given).scalars()
+        return list(dict.fromkeys(found))[:most]  # A turn that ends meanwhile moves the cut.
 
     def with_some(self, terms: Sequence[Term], most: int) -> list[int]:
         """Return the turns that have the most of the terms, where a rare term counts for more."""

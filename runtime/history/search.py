@@ -11,7 +11,6 @@ from sqlmodel import Session
 from runtime.app_context import AppContext
 from runtime.history.descriptions import NO_PERMISSION, describe
 from runtime.history.matching import Matcher, Searcher
-from runtime.protocol import StartupError
 from runtime.store import reading
 from runtime.store.location import Location
 from runtime.store.tables import Turn
@@ -20,7 +19,7 @@ from runtime.util.durations import format_duration
 from runtime.util.search_words import Term, loosened, terms_of
 
 MOST_QUERY_CHARS, MOST_TERMS, MOST_RESULTS = 300, 12, 5
-_SECONDS = 2  # `!history` is acknowledged after its search, and Slack waits three seconds for that.
+_SECONDS = 2  # This limits the database's work.
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,8 @@ def search(database: Location, app: AppContext, searcher: Searcher, query: str) 
     """This blocks, so call it in a thread. Raises `BadCall`."""
     terms = _terms(query)
     try:
-        with reading.as_it_is(database) as engine, engine.connect() as connection, Session(connection) as db:
-            _limit_time(connection)
+        with reading.lasting_engine(database).connect() as connection, Session(connection) as db:
+            _configure(connection)
             matcher = Matcher(connection, searcher)
             ids = matcher.with_all(terms, MOST_RESULTS + 1)
             heading = "Earlier in this channel, newest first."
@@ -45,7 +44,7 @@ def search(database: Location, app: AppContext, searcher: Searcher, query: str) 
                 heading = "Nothing earlier in this channel matches all of that. These match in part."
             turns = filter(None, (db.get(Turn, each) for each in ids[:MOST_RESULTS]))
             described = [describe(db, app, turn, terms) for turn in turns]
-    except (DBAPIError, StartupError) as error:
+    except DBAPIError as error:
         raise BadCall(f"The history could not be searched: {reading.cause(error)}. Try again.") from None
     if not described:
         kept = format_duration(app.settings.storage.keep)
@@ -61,12 +60,12 @@ def _terms(query: str) -> list[Term]:
     return terms
 
 
-def _limit_time(connection: Connection) -> None:
+def _configure(connection: Connection) -> None:
     if isinstance(link := connection.connection.driver_connection, sqlite3.Connection):
         deadline = time.monotonic() + _SECONDS
         link.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
     else:
-        # A plan made for one query's words does not suit another's, and compiling one only costs time.
-        connection.exec_driver_sql(
-            f"set statement_timeout = '{_SECONDS}s'; set plan_cache_mode = force_custom_plan; set jit = off"
-        )
+        # The planner cannot tell how words go together, so it is left only the plans that use the indexes.
+        unwanted = ("jit", "enable_seqscan", "enable_mergejoin", "enable_hashjoin")
+        settings = [f"statement_timeout = '{_SECONDS}s'", *(f"{name} = off" for name in unwanted)]
+        connection.exec_driver_sql("; ".join(f"set {setting}" for setting in settings))

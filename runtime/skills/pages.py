@@ -35,7 +35,7 @@ def _fields(front_matter: str) -> tuple[dict[str, str], str]:
     import yaml  # Only a bot that has skills needs it.
 
     try:  # This loader makes only text, lists and mappings, so `name: 404` stays text.
-        given = yaml.load(front_matter, yaml.BaseLoader) or {}
+        given = yaml.load(front_matter.replace("\u00a0", " "), yaml.BaseLoader) or {}
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
         line = f" in line {mark.line + 2}" if (mark := getattr(error, "problem_mark", None)) else ""

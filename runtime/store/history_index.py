@@ -18,7 +18,8 @@ from runtime.util.search_words import JOINER, words_of
 LOOKUP_TOOLS = ("search_history", "read_skill")
 # Of a longer text, the start and the end are indexed. The limits bound the work of a turn's last transaction.
 _TEXT_CHARS, _CALL_CHARS, _TURN_CHARS = 20_000, 2_000, 60_000
-_BATCH = 500
+_CALLS_A_TURN = 100
+_BATCH = 100
 
 _RANGE = "between :first and :last"
 _TURNS = text(
@@ -32,9 +33,12 @@ _STEERING = text(
     f"and later.steers_turn = turn.id where turn.id {_RANGE}"
 )
 _STEPS = text(f"select turn_id, text from step where turn_id {_RANGE} order by number desc")
+# Writes come first, and then the latest calls, in case there is no room for all.
 _CALLS = text(
-    f"select turn_id, tool, args, result from call where turn_id {_RANGE} and not replaced "
-    "order by risk desc, step desc"  # Writes come first, in case there is no room for all.
+    "select turn_id, tool, args, result from call join (select id, row_number() over "
+    "(partition by turn_id order by risk desc, step desc, part desc) as place "
+    f"from call where turn_id {_RANGE} and not replaced) as ranked on ranked.id = call.id "
+    f"where place <= {_CALLS_A_TURN} and turn_id {_RANGE} order by place"
 )
 _DELETE = text(f"delete from history_entry where turn_id {_RANGE}")
 _INSERT = text("insert into history_entry (turn_id, words) values (:turn, :words)")

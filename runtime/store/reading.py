@@ -4,34 +4,42 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
-from sqlalchemy import Engine, StaticPool, create_engine, inspect
+from sqlalchemy import Engine, NullPool, Pool, StaticPool, create_engine, inspect
 from sqlalchemy.exc import DBAPIError
 
 from runtime.store.database import cannot_open
 from runtime.store.location import Location
 
 
-@contextmanager
-def as_it_is(where: Location) -> Iterator[Engine]:
-    """Open the database without changing it. Raises `StartupError` if it cannot be reached."""
+def _engine(where: Location, pool: type[Pool]) -> Engine:
     if isinstance(where, Path):
         # Read-only mode would leave -wal and -shm files behind.
         uri = f"{where.absolute().as_uri()}?mode=rw"
-        engine = create_engine(
-            "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=StaticPool
-        )
-    else:
-        where.require_driver()
-        from runtime.store import postgres
+        return create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=pool)
+    where.require_driver()
+    from runtime.store import postgres
 
-        engine = create_engine(
-            "postgresql+psycopg://",
-            creator=lambda: postgres.connect(where),
-            poolclass=StaticPool,
-            use_native_hstore=False,
-        )
+    return create_engine(
+        "postgresql+psycopg://",
+        creator=lambda: postgres.connect(where),
+        poolclass=pool,
+        use_native_hstore=False,
+    )
+
+
+@lru_cache(maxsize=1)
+def lasting_engine(where: Location) -> Engine:
+    """Return an engine for frequent reads in any thread. It keeps compiled statements, and no connection."""
+    return _engine(where, NullPool)
+
+
+@contextmanager
+def as_it_is(where: Location) -> Iterator[Engine]:
+    """Open the database without changing it. Raises `StartupError` if it cannot be reached."""
+    engine = _engine(where, StaticPool)
     try:
         try:
             engine.connect().close()

@@ -5,7 +5,7 @@ The history index stores these words. A change to how they are made needs a migr
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -52,8 +52,10 @@ def words_of(text: str) -> set[str]:
     found: set[str] = set()
     for name in set(_NAME.findall(_without_accents(text))):
         words = _WORD.findall(name)
-        found.update(map(_stem, words), _pairs(words))
-        found.update(part for word in words for part in _camel_parts(word))
+        stems = list(map(_stem, words))
+        found.update(stems, _pairs(stems))
+        if not name.islower():
+            found.update(*map(_camel_parts, words))
     return found
 
 
@@ -62,7 +64,7 @@ def terms_of(query: str) -> list[Term]:
     terms = []
     for name in dict.fromkeys(_NAME.findall(_without_accents(query))):
         first, *more = words = _WORD.findall(name)
-        spellings = [tuple(_pairs(words))] if more else [(_stem(first),), _camel_parts(first)]
+        spellings = [tuple(_pairs(map(_stem, words)))] if more else [(_stem(first),), _camel_parts(first)]
         terms.append(Term(name, tuple(filter(None, spellings))))
     return terms
 
@@ -89,8 +91,8 @@ def _short_stem(word: str) -> str:
     return _DOUBLED_END.sub("", _ENGLISH_ENDING.sub("", word.casefold()))
 
 
-def _pairs(words: list[str]) -> Iterator[str]:
-    return (f"{_stem(left)}{JOINER}{_stem(right)}" for left, right in pairwise(words))
+def _pairs(stems: Iterable[str]) -> Iterator[str]:
+    return map(JOINER.join, pairwise(stems))
 
 
 def _camel_parts(word: str) -> tuple[str, ...]:

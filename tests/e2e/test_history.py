@@ -58,6 +58,17 @@ async def test_history_says_who_asked_who_approved_and_what_came_of_it(telegram)
     assert "at most 12 words" in await history(s, " ".join(map(str, range(13))))
 
 
+async def test_old_turns_are_found_behind_many_newer_ones(telegram):
+    s = telegram
+    await s.start()
+    await asked(s, "an old walrus")
+    skip_ids = "select setval('turn_id_seq', 5000)" if s.url else "update sqlite_sequence set seq = 5000"
+    s.query(skip_ids)
+    await asked(s, "a new walrus")
+    found = await history(s, "walrus")
+    assert found.count("Request:") == 2 and found.index("a new walrus") < found.index("an old walrus")
+
+
 async def test_history_stays_in_its_channel_follows_a_move_and_is_pruned(telegram):
     s = telegram
     other, direct = s.chat.group(2), s.chat.direct("ana")

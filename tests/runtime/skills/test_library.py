@@ -51,7 +51,7 @@ def shelf(tmp_path):
         SKILL.replace("\n", "\r\n").encode("utf-8-sig"),
         SKILL.replace("\n", "\r\n").encode("utf-16"),
         SKILL.replace("\n", "\r").encode(),
-        ("\n" + SKILL.replace("---\n", "--- \n")).encode(),
+        ("\n" + SKILL.replace("---\n", "--- \n").replace(": ", ":\u00a0")).encode(),
     ],
     ids=["plain", "windows", "utf-16", "old mac", "spaces"],
 )
