@@ -110,15 +110,18 @@ def asked_channels(settings: BotSettings) -> Iterable[tuple[str, str]]:
 
 
 def http_server(runtime: Runtime, hosts: Iterable[Host], accept: Accept, checks: "Checks") -> "Server":
+    from hosts.web.alerts.parse import Hook
     from hosts.web.server import Server
 
-    def hook_token(name: str) -> str | None:
-        hook = runtime.app.settings.hooks.get(name)
-        return hook.token.get_secret_value() if hook else None
+    def hook_named(name: str) -> Hook | None:
+        if not (hook := runtime.app.settings.hooks.get(name)):
+            return None
+        token, secret = (value.get_secret_value() if value else "" for value in (hook.token, hook.secret))
+        return Hook(name, token, secret, tuple(hook.key), tuple(hook.title), hook.severity, hook.resolved)
 
     routes = {path: handler for host in hosts for path, handler in host.routes().items()}
     return Server(
-        hook_token, routes, lambda: int(runtime.app.settings.limits.body_mb * 2**20), accept, checks
+        hook_named, routes, lambda: int(runtime.app.settings.limits.body_mb * 2**20), accept, checks
     )
 
 

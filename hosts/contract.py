@@ -109,6 +109,8 @@ class Traits:
     has_buttons: bool = False
     can_upload: bool = False
     opens_threads: bool = False  # A post here can start a thread, whose id is the post's id.
+    # There are no threads here, but a reply tells us which message it answers. See `Place.replies_to`.
+    has_replies: bool = False
     can_find: bool = False  # `find` can tell whether a sent message arrived.
     # Where a bare number would not reach the bot, this says how to answer, as in "reply to this".
     gesture: str = ""

@@ -29,7 +29,7 @@ S = CallState
 
 MOVES = {
     S.PROPOSED: {S.REFUSED, S.WAITING, S.CLEARED},
-    S.WAITING: {S.CLEARED, S.DENIED, S.EXPIRED, S.CANCELLED},
+    S.WAITING: {S.CLEARED, S.DENIED, S.EXPIRED, S.CANCELLED, S.SHARED},
     S.CLEARED: {S.STARTED, S.REFUSED, S.CANCELLED, S.EXPIRED},
     S.STARTED: {S.OK, S.FAILED, S.STOPPED, S.UNKNOWN},
 }
@@ -39,6 +39,8 @@ _SUMMARY_CHARS = 120
 _LINES_A_STATUS = 10
 _STEP_START = re.compile(r'(?=\{"args": )')  # In the normal form, each step and undo begins like this.
 _CLAIM = update(Call).filter_by(id=param("call"), state=param("was")).values(state=param("to"))
+_WAITING_FOR_SAME = select(Turn.conversation_id).join(Call).where(Call.state == S.WAITING)
+_WAITING_FOR_SAME = _WAITING_FOR_SAME.where(Call.digest == param("digest"))
 _OF_TURN = select(Call).filter_by(turn_id=param("turn"), replaced=False, job_id=0)
 _OF_TURN = _OF_TURN.order_by(col(Call.step), col(Call.position), col(Call.part))
 
@@ -124,10 +126,17 @@ def move(
     evidence["times"] = call.evidence["times"] | {to.value: tx.now.isoformat()}
     call.evidence = call.evidence | evidence
     _audit_move(tx, call, was)
+    wake_sharers(tx, call)
     if to not in MOVES and not call.replaced:
         turn = tx.db.get_one(Turn, call.turn_id)
         theirs = turn.kind == TurnKind.TOOL and not (call.parent_id or said)
         show(tx, call, call.result if theirs and to in (S.OK, S.FAILED) else "")
+
+
+def wake_sharers(tx: Tx, call: Call) -> None:
+    """Wake the turns that wait for this call's outcome. See `approvals/shared_calls.py`."""
+    if call.evidence.get("is_shared"):
+        tx.effects.runnable.update(tx.flush_and_run(_WAITING_FOR_SAME, digest=call.digest).scalars())
 
 
 def show(tx: Tx, call: Call, output: str = "") -> None:

@@ -292,10 +292,36 @@ class AgentSettings(Table):
     processes: int = Field(default=4, gt=0)  # This is the most for all conversations together.
 
 
+def _field_path(path: str) -> str:
+    if not re.fullmatch(r"[^.$\[\]={}][^\[\]={}]*(?<!\.)", path) or path != path.strip():
+        raise ValueError('write the names that lead to the field with dots between, as in "alerts.0.id"')
+    return path
+
+
+def _field_test(setting: str) -> str:
+    path, equals, values = setting.partition("=")
+    _field_path(path.strip())
+    if equals and not all(value.strip() and "=" not in value for value in values.split(",")):
+        raise ValueError('write a path, or a path and its values, as in "state=done,closed"')
+    return setting
+
+
+_FieldPaths = Annotated[
+    list[Annotated[str, AfterValidator(_field_path)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
 class HookSettings(Table):
-    token: SecretStr
+    token: SecretStr | None = None
+    secret: SecretStr | None = None  # The sender signs each body with this, and needs no token.
     channel: str
     prompt: str = "Investigate this alert."
+    # These name fields of the payload, for a sender whose shape is not recognised.
+    key: _FieldPaths = []
+    title: _FieldPaths = []
+    severity: Annotated[str, AfterValidator(_field_test)] = ""
+    resolved: Annotated[str, AfterValidator(_field_test)] = ""
 
 
 class ScheduleSettings(Table):

@@ -53,6 +53,13 @@ def bubblewrap(has_bubblewrap):
 
 
 @pytest.fixture(scope="session")
+def alertmanager_program():
+    if not (program := shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")):
+        _missing("needs Alertmanager (apt-get install prometheus-alertmanager)")
+    return program
+
+
+@pytest.fixture(scope="session")
 def landlock():
     from runtime.tools.supervisor.landlock import OLDEST_ABI, abi
 

@@ -98,6 +98,7 @@ class _RefusedFile:
                 name: hook
                 for name, hook in old.hooks.items()
                 if self._has(hook.token, "hooks", name, "token")
+                or self._has(hook.secret, "hooks", name, "secret")
             },
         }
         if old.http:
@@ -140,8 +141,8 @@ class _RefusedFile:
                 kept.append(name)
         return table.model_copy(update={"approvers": kept})
 
-    def _has(self, token: SecretStr, *key: str) -> bool:
-        return str(self._value(*key)).strip() == token.get_secret_value()
+    def _has(self, token: SecretStr | None, *key: str) -> bool:
+        return token is not None and str(self._value(*key)).strip() == token.get_secret_value()
 
     def _names(self, *key: str | int) -> list[str] | None:
         """Return the valid names at this key, or None if it is not set."""

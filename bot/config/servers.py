@@ -32,7 +32,10 @@ def check_servers(draft: Draft, settings: BotSettings) -> None:
     for place, _ in draft.find(*OWN_ENV):
         if not re.fullmatch(NAME, str(place[-1])):
             draft.fault(place, "name a variable with letters, digits and _, such as API_TOKEN")
-    for name in settings.hooks:
+    for name, hook in settings.hooks.items():
+        if (hook.token is None) == (hook.secret is None):
+            fix = "give either token, which the sender sends, or secret, with which it signs"
+            draft.fault(("hooks", name, "token"), fix)
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
             draft.fault(("hooks", name), "name it with up to 64 letters, digits, - or _, as it ends a URL")
         if settings.http is None:

@@ -28,7 +28,7 @@ _MODEL_VARIABLES = tuple(name for name in KEY_VARIABLES if name != "GOOGLE_API_K
 SECRET_VARIABLES = (*TOKEN_VARIABLES.values(), *_MODEL_VARIABLES, "PGPASSWORD", KEY_VARIABLE)
 _OWN_TOKENS = ("hooks.*.token", "http.tokens.*")  # The operator makes these up.
 TOKENS = [*map(dotted, PLATFORM_SECRETS), *(f"{endpoint}.api_key" for endpoint in ENDPOINTS), *_OWN_TOKENS]
-TOKENS += ["mcp.*.oauth.client_secret", "groups.*.token"]
+TOKENS += ["mcp.*.oauth.client_secret", "groups.*.token", "hooks.*.secret"]
 OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")
 OWN_ENV = ("actions.*.env.*", "mcp.*.env.*", "agents.*.env.*", "groups.*.env.*")
 

@@ -11,7 +11,7 @@ def check_web(draft: Draft) -> None:
     draft.rewrite(["http.public_url"], _public_url)
     people = [str(key[-1]) for key, _ in draft.find("people.*")]
     owners: dict[str, Key] = {
-        token: key for key, token in draft.find("hooks.*.token") if isinstance(token, str)
+        token: key for key, token in draft.find("hooks.*.token", "hooks.*.secret") if isinstance(token, str)
     }
     for key, token in draft.find("http.tokens.*"):
         if (name := str(key[-1])) not in people:

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 # A call that ends within this many seconds is shown only once, unless the model's text is waiting.
 _QUICK_CALL = 0.7
+_SHARE = 0.6  # Events that can wait may use this much of each rate limit.
 
 
 class ConversationSender:
@@ -83,6 +84,8 @@ class ConversationSender:
         if (wait := _time_to_finish(item)) and not self._draft_streamer.has_words:
             return await self._sleep_or_wake(wait)
         traits, bubbles, last = self._host.traits(self._place), [], None
+        if item.can_wait and (wait := self._pacer.delay(self._place.channel, traits.send_limits, _SHARE)):
+            return await self._sleep_or_wake(wait)
         try:
             if isinstance(item.event, Upload) and traits.can_upload:
                 await self._bubble_sender.upload(item, item.event)
@@ -97,6 +100,8 @@ class ConversationSender:
             log.exception("A message hit a bug", extra={"turn": item.turn})
             return await self._drop(item, "a message hit a bug in sayso")
         thread = last.id if last and traits.opens_threads else self._place.thread
+        if last and traits.has_replies:
+            thread = self._place.replies_to(last.id).thread
         self._stored, text = False, "\n".join(map(text_of, bubbles))
         following = await self._outbox.delivered(self._place, item, last, text, thread)
         if not self._stored:  # After a wake-up in the meantime, `following` could be out of date.

@@ -26,6 +26,7 @@ from runtime.util.typed_answers import button_value
 _STATES = {
     CallState.STARTED: "⏳ Running",
     CallState.OK: "✓ Ran",
+    CallState.SHARED: "✓ Already ran",
     CallState.FAILED: "✗ Failed",
     CallState.REFUSED: "✗ Not run",
     CallState.DENIED: "✗ Denied",
@@ -54,7 +55,9 @@ def tasks(calls: Sequence[CallStatus]) -> tuple[Task, ...]:
         title = without_heading(one_line(f"{call.tool[:64]}: {call.summary}"))
         if call.state is CallState.STARTED:
             return Task(str(number), title, "running")
-        return Task(str(number), title, "done" if call.state is CallState.OK else "failed")
+        return Task(
+            str(number), title, "done" if call.state in (CallState.OK, CallState.SHARED) else "failed"
+        )
 
     return tuple(task(number, call) for number, call in enumerate(calls))
 

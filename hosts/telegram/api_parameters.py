@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from telegram import InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageEntity
+from telegram import (
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    LinkPreviewOptions,
+    MessageEntity,
+    ReplyParameters,
+)
 
 from hosts.contract import BadContent, Bubble
 from hosts.telegram.render import Rendered, render
@@ -16,7 +22,12 @@ def chat_of(place: Place) -> int:
 
 
 def topic_of(place: Place) -> int | None:
-    return int(place.thread) if place.thread else None
+    return int(place.thread) if place.thread and not place.is_replies else None
+
+
+def reply_of(place: Place) -> ReplyParameters | None:
+    first = place.first_message
+    return ReplyParameters(int(first), allow_sending_without_reply=True) if first else None
 
 
 def content_of(bubble: Bubble) -> dict[str, Any]:

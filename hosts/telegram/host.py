@@ -36,7 +36,7 @@ from hosts.contract import (
 )
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.telegram import checks, failures, files, inbound, parse
-from hosts.telegram.api_parameters import chat_of, content_of, entities_of, topic_of
+from hosts.telegram.api_parameters import chat_of, content_of, entities_of, reply_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.recent import RecentMessages
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
@@ -214,6 +214,7 @@ class TelegramHost(Host):
             can_edit=True,
             has_buttons=True,
             can_upload=True,
+            has_replies=True,
             gesture="reply to this" if group and not self._hears_groups else "",
             edit_interval=5.0 if group else 1.0,  # Edits count as sends, and must leave room for prompts.
             typing_interval=5.0,
@@ -228,6 +229,7 @@ class TelegramHost(Host):
 
     async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
         content = content_of(bubble)
+        content["reply_parameters"] = reply_of(place)
         async with self._attempt(CALL_TIMEOUT):
             sent = await self._bot.send_message(chat_of(place), message_thread_id=topic_of(place), **content)
             return Ref(str(sent.message_id), sent.message_id, sent.date)

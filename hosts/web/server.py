@@ -5,19 +5,21 @@ import hashlib
 import hmac
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from http import HTTPStatus
-from secrets import token_hex
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from hosts.contract import Accept
-from hosts.web.alerts import parse_alert
+from hosts.web.alerts import proof
+from hosts.web.alerts.parse import Hook, parse_alert
 from runtime.protocol import StartupError, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 30
+_SMALL_BYTES = 20_000  # A larger alert is parsed off the event loop.
 Checks = Callable[[], Awaitable[Mapping[str, bool]]]
 
 
@@ -41,14 +43,14 @@ class Listener:
 class Server(Listener):
     def __init__(
         self,
-        hook_token: Callable[[str], str | None],
+        hook_named: Callable[[str], Hook | None],
         routes: Mapping[str, Handler],
         body_bytes: Callable[[], int],
         accept: Accept,
         checks: Checks,
     ) -> None:
-        """`routes` are the platforms' own. A reload can change the hooks' tokens and the body limit."""
-        self._hook_token, self._accept, self._checks = hook_token, accept, checks
+        """`routes` are the platforms' own. A reload can change the hooks and the body limit."""
+        self._hook_named, self._accept, self._checks = hook_named, accept, checks
 
         @web.middleware
         async def limit_body(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -65,28 +67,43 @@ class Server(Listener):
         return web.json_response(checks, status=200 if all(checks.values()) else 503)
 
     async def _hook(self, request: web.Request) -> web.Response:
-        name = request.match_info["name"]
-        # An unknown hook looks like a wrong token, so that names cannot be guessed.
-        if not (token := self._hook_token(name)) or not same(bearer(request), token):
-            log.warning("Refused a post to a hook from %s: unknown hook or wrong token", request.remote)
-            refusal = problem(401, "Send this hook's token as `Authorization: Bearer TOKEN`.")
-            refusal.headers["WWW-Authenticate"] = "Bearer"
-            return refusal
-        key = _digest(request.headers.get("Idempotency-Key") or token_hex(16)).hex()
+        # An unknown hook is refused just like a wrong token or signature, so names cannot be guessed.
+        hook, headers = self._hook_named(request.match_info["name"]) or Hook(""), request.headers
+        has_token = bool(hook.token) and same(bearer(request) or proof.basic_password(headers), hook.token)
+        if not (has_token or proof.is_signed(headers)):
+            return _challenge(request)
         try:
             async with asyncio.timeout(_READ_SECONDS):
-                alert = parse_alert(name, f"hook:{name}:{key}", await request.read())
+                body = await request.read()
+            if not (has_token or (hook.secret and proof.signature_matches(hook.secret, headers, body))):
+                return _challenge(request)
+            parse = partial(parse_alert, hook, headers, body)
+            alert = await asyncio.to_thread(parse) if len(body) > _SMALL_BYTES else parse()
         except web.HTTPRequestEntityTooLarge:
             return problem(413, "The body is over limits.body_mb.")
         except TimeoutError:
             return problem(408, "The body did not arrive in time.")
-        except (ValueError, RecursionError, web.RequestPayloadError, ConnectionError) as error:
-            return problem(400, f"The body is not JSON: {error}")
+        except (ValueError, web.RequestPayloadError, ConnectionError) as error:
+            return problem(400, str(error))
         try:
             await self._accept(alert)
         except StoreUnavailable:
             return problem(503, "The database did not confirm this. Send it again later.")
         return web.json_response({"stored": True}, status=202)
+
+
+def _challenge(request: web.Request) -> web.Response:
+    """Refuse a post to a hook. Some senders, such as SNS, send their password only after this answer."""
+    if "Authorization" in request.headers or proof.is_signed(request.headers):
+        log.warning(
+            "Refused a post to a hook from %s: unknown hook, wrong token or signature", request.remote
+        )
+    else:
+        log.info("Asked a post to a hook from %s for its token", request.remote)
+    how = "as `Authorization: Bearer TOKEN` or as the HTTP Basic password"
+    refusal = problem(401, f"Send this hook's token {how}. If it has a secret, sign the body with that.")
+    refusal.headers["WWW-Authenticate"] = 'Basic realm="sayso"'
+    return refusal
 
 
 def standby_app() -> web.Application:

@@ -127,6 +127,7 @@ class WeComHost(Host):
         limits = (Limit(place.channel, 30, 60), Limit(place.channel, 1000, 3600))
         streams = Streams(STREAM_FOR, (), limits, self._open.__contains__)
         return Traits(
+            has_replies=True,
             gesture="@mention me" if place.channel.startswith(parse.GROUP) else "",
             edit_interval=GROW_EVERY,
             send_limits=limits,

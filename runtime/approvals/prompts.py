@@ -12,7 +12,7 @@ from sqlmodel import col, delete, select
 from runtime import calls
 from runtime.access import HOOK
 from runtime.approvals.requirements import Approvers, requirements_for
-from runtime.conversations import outbox, turn_state
+from runtime.conversations import outbox, threads, turn_state
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref, Sender
 from runtime.store.tables import (
     Approval,
@@ -126,6 +126,12 @@ def of_call(tx: Tx, call: Call) -> Approval | None:
 def open_in(tx: Tx, channel: str, thread: str | None = None) -> list[Approval]:
     query = _OPEN_IN_CHANNEL if thread is None else _OPEN_IN_THREAD
     return list(tx.db.exec(query, params={"channel": channel, "thread": thread}).unique())
+
+
+def open_in_view(tx: Tx, place: Place) -> list[Approval]:
+    """Return the open prompts that a person sees here. A chat with no threads shows its alerts' too."""
+    query = _OPEN_IN_CHANNEL.where(threads.shown_together(place))
+    return list(tx.db.exec(query, params={"channel": place.channel}).unique())
 
 
 def all_open(tx: Tx) -> Sequence[Approval]:

@@ -3,25 +3,22 @@
 from dataclasses import replace
 from datetime import timedelta
 
+from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
-from runtime.approvals import grants, prompts
+from runtime.approvals import grants, prompts, shared_calls
 from runtime.approvals.options import readings
 from runtime.audit import audit_log
-from runtime.conversations import outbox, turn_queue
+from runtime.conversations import outbox, threads, turn_queue
 from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
 from runtime.store.tables import Approval, Conversation, PromptCopy, Vote
-from runtime.store.transactions import Tx, param
+from runtime.store.transactions import Tx
 
 # A bare number may have to wait this long, so that one meant for the last prompt cannot settle the next.
 READING_TIME = timedelta(seconds=2)
 _CLOSE_BEHIND = timedelta(seconds=10)
 
-_HERE = col(PromptCopy.conversation_id) == param("conversation")
-_RIVALS = select(Approval).join(PromptCopy).where(_HERE, col(PromptCopy.closed_at) > param("since"))
-_CLOSED = select(PromptCopy.approval_id).where(
-    _HERE, col(PromptCopy.closed_at).between(param("since"), param("until"))
-)
+_RIVALS = select(Approval).join(PromptCopy).join(Conversation)
 
 
 def by_code(tx: Tx, vote: Vote, code: str, *, verdict: bool) -> bool:
@@ -70,9 +67,13 @@ def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:
     if quoted and (quotes or quoted.due_at or not (thread and thread.joined)):
         cast(tx, quoted, replace(vote, bare=False))
         return True
-    here = prompts.open_in(tx, place.channel, "" if top_level else place.thread)
+    here = (
+        prompts.open_in_view(tx, Place(place.channel))
+        if top_level
+        else prompts.open_in(tx, place.channel, place.thread)
+    )
     if not here:
-        elsewhere = prompts.open_in(tx, place.channel) if top_level else []
+        elsewhere = prompts.open_in(tx, place.channel) if top_level else shared_calls.awaited_in(tx, thread)
         if elsewhere:
             _unplaced(tx, vote, "other_thread", *elsewhere)
         return bool(elsewhere)
@@ -245,14 +246,19 @@ def _could_have_read(tx: Tx, copy: PromptCopy, vote: Vote) -> bool:
         return False
     # With two prompts open, it may have been typed for the one that someone else just closed.
     since = max(copy.delivered_at, copy.delivered_at + took - READING_TIME)
-    closed = tx.all(_RIVALS, conversation=copy.conversation_id, since=since)
+    closed = _closed_beside(tx, copy, col(PromptCopy.closed_at) > since)
     return all(rival.closed_by == tx.app.access.person(vote.sender) for rival in closed)
 
 
 def _came_close_behind(tx: Tx, copy: PromptCopy) -> bool:
     assert copy.delivered_at
-    span = {"since": copy.delivered_at - _CLOSE_BEHIND, "until": copy.delivered_at}
-    return tx.flush_and_run(_CLOSED, conversation=copy.conversation_id, **span).first() is not None
+    just_before = col(PromptCopy.closed_at).between(copy.delivered_at - _CLOSE_BEHIND, copy.delivered_at)
+    return bool(_closed_beside(tx, copy, just_before))
+
+
+def _closed_beside(tx: Tx, copy: PromptCopy, when: ColumnElement[bool]) -> list[Approval]:
+    place = tx.db.get_one(Conversation, copy.conversation_id).place
+    return tx.all(_RIVALS.where(threads.shown_together(place), when))
 
 
 def _refuse(tx: Tx, approval: Approval, vote: Vote, why: RemarkKind) -> RemarkKind:

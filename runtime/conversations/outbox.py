@@ -8,7 +8,7 @@ from sqlmodel import col, delete, func, select, update
 
 from runtime.protocol import Event, Notice, OutboxItem, Place, Posted
 from runtime.secrets import without_links
-from runtime.store.tables import Bubble, Conversation, Outgoing, Turn
+from runtime.store.tables import Bubble, Conversation, Incident, Outgoing, Turn
 from runtime.store.transactions import AT_PLACE, Tx, param
 
 _KINDS: dict[str, TypeAdapter[Event]] = {kind.__name__: TypeAdapter(kind) for kind in get_args(Event)}
@@ -28,6 +28,7 @@ _POSTED = select(col(Bubble.posted)).where(*_IN_SLOT).order_by(col(Bubble.positi
 _FORGET = delete(Bubble).where(*_IN_SLOT).filter_by(position=param("position"))
 _SLOT_OF = select(Bubble.slot).filter_by(message=param("message")).join(Conversation)
 _SLOT_OF = _SLOT_OF.filter_by(channel=param("channel"))
+_CRITICAL = select(Incident.id).filter_by(conversation_id=param("conversation"), critical=True)
 _CONVERSATION_ID = select(Conversation.id).where(*AT_PLACE)
 
 
@@ -61,7 +62,9 @@ def next_item(tx: Tx, place: Place) -> OutboxItem | None:
     if not (row := tx.run(_NEXT, **vars(place)).first()):
         return None
     event = _KINDS[row.kind].validate_json(row.event)
-    return OutboxItem(row.id, row.slot, event, row.turn_id, row.created_at, posted(tx, place, row.slot))
+    can_wait = place.is_replies and not tx.run(_CRITICAL, conversation=row.conversation_id).first()
+    shown = posted(tx, place, row.slot)
+    return OutboxItem(row.id, row.slot, event, row.turn_id, row.created_at, shown, can_wait)
 
 
 def posted(tx: Tx, place: Place, slot: str) -> list[Posted]:

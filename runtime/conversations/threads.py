@@ -5,10 +5,11 @@ Until the first post is delivered, a stand-in conversation holds their turns and
 
 from secrets import token_hex
 
-from sqlmodel import col, delete, select, update
+from sqlalchemy import ColumnElement
+from sqlmodel import and_, col, delete, or_, select, update
 
 from runtime.conversations import outbox, turn_queue
-from runtime.protocol import Event, OutboxItem, Place
+from runtime.protocol import REPLIES, Event, Message, OutboxItem, Place
 from runtime.store.tables import (
     OPENING,
     Bubble,
@@ -18,14 +19,61 @@ from runtime.store.tables import (
     PromptCopy,
     Schedule,
     Turn,
+    TurnState,
 )
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, param
+
+_URGENT = OPENING + "urgent:"
+_MOST_OVERTAKEN = 50
+_SHOWN_IN = select(Conversation).filter_by(channel=param("channel"))
+_SHOWN_IN = _SHOWN_IN.where(col(Conversation.thread).startswith(REPLIES))
+_SHOWN_IN = _SHOWN_IN.join(Bubble).filter_by(message=param("message"))
 
 
 def open_with(tx: Tx, channel: str, first: Event) -> Conversation:
     top, slot = tx.conversation(Place(channel)), OPENING + token_hex(8)
     outbox.post(tx, top, first, slot)
     return tx.conversation(Place(top.channel, slot))
+
+
+def open_first(tx: Tx, channel: str, first: Event) -> Conversation:
+    """Open a thread ahead of those that still wait to be opened, except for other critical alerts."""
+    top = tx.conversation(Place(channel))
+    query = select(Outgoing).filter_by(pending=True, conversation_id=top.id)
+    query = query.where(col(Outgoing.slot).startswith(OPENING), ~col(Outgoing.slot).startswith(_URGENT))
+    overtaken, slot = tx.all(query.order_by(col(Outgoing.id)).limit(_MOST_OVERTAKEN)), _URGENT + token_hex(8)
+    outbox.post(tx, top, first, slot)
+    for row in overtaken:
+        # A later event in a slot replaces the earlier, so one that is being sent just now shows only once.
+        tx.insert(Outgoing, **row.model_dump(exclude={"id"}))
+        row.pending, row.settled_at = False, tx.now
+    return tx.conversation(Place(top.channel, slot))
+
+
+def place_of_reply(tx: Tx, message: Message) -> Place:
+    """In a chat with no threads, a reply to one of an alert's messages joins that alert's conversation."""
+    place = message.place
+    if place.thread or not message.quotes:
+        return place
+    quoted = tx.first(_SHOWN_IN, channel=place.channel, message=message.quotes)
+    found = quoted or tx.find(place.replies_to(message.quotes))
+    return found.place if found else place
+
+
+def shown_together(place: Place) -> ColumnElement[bool]:
+    """Select the conversations whose messages people see mixed with those of this place, and its own."""
+    thread = col(Conversation.thread)
+    in_chat = place.is_replies or not place.thread
+    threads = or_(thread == "", thread.startswith(REPLIES)) if in_chat else thread == place.thread
+    return and_(col(Conversation.channel) == place.channel, threads)
+
+
+def turns_among_replies(tx: Tx, place: Place) -> list[Turn]:
+    """Return the turns under way that a chat with no threads shows beside its own."""
+    if place.thread:
+        return []
+    under_way = select(Turn).where(col(Turn.state).in_([TurnState.RUNNING, TurnState.PARKED]))
+    return tx.all(under_way.join(Conversation).where(shown_together(place), Conversation.thread != ""))
 
 
 def opened(tx: Tx, channel: str, slot: str, thread: str) -> None:

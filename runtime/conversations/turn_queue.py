@@ -42,11 +42,11 @@ def was_seen(tx: Tx, key: str) -> bool:
     return tx.run(_SEEN, key=key).first() is not None
 
 
-def is_new(tx: Tx, key: str, body: str = "") -> bool:
+def is_new(tx: Tx, key: str) -> bool:
     """Record the key, and return True only the first time that it is seen."""
     if was_seen(tx, key):
         return False
-    tx.insert(Inbox, key=key, received_at=tx.now, body=body)
+    tx.insert(Inbox, key=key, received_at=tx.now, body="")
     return True
 
 

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import cast
 
 from runtime import calls
-from runtime.approvals import freezes, grants, prompts
+from runtime.approvals import freezes, grants, prompts, shared_calls
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
 from runtime.conversations import steering, turn_state
@@ -159,7 +159,7 @@ def halted(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> tuple[str,
         return None
     for earlier in calls.of_turn(tx, turn):
         same_batch = earlier.step == call.step and earlier.position < call.position and not earlier.parent_id
-        if same_batch and (earlier.state != S.OK or earlier.check == "failed"):
+        if same_batch and (earlier.state not in (S.OK, S.SHARED) or earlier.check == "failed"):
             break
     else:
         return None
@@ -267,7 +267,8 @@ def ask(
         return refuse(tx, call, refusal)
     if requirements.freeze:
         call.evidence = call.evidence | {"freeze": requirements.freeze}
-    prompts.ask(tx, call, requirements, shown, freezes.on_prompt(requirements, why), can_remember)
+    if not shared_calls.join(tx, call):
+        prompts.ask(tx, call, requirements, shown, freezes.on_prompt(requirements, why), can_remember)
     return Next.NOTHING
 
 

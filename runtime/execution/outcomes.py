@@ -101,6 +101,7 @@ def checked(tx: Tx, call_id: str, result: Result | None) -> None:
     call.result += f"\n[The action's own check, which people were shown: {event.verdict}]\n{output}"
     calls.audit(tx, call, "check.ran", check=event.verdict, result=output)
     outbox.post(tx, turn, event)
+    calls.wake_sharers(tx, call)
 
 
 def _report(tx: Tx, call: Call, failure: Failure) -> None:

@@ -1,6 +1,7 @@
 """The values that pass between the runtime and its hosts. Hosts import only this and `runtime.util`."""
 
 from runtime.protocol.arrivals import (
+    CRITICAL_MEMBER,
     AccountChanged,
     Alert,
     Arrival,
@@ -13,6 +14,7 @@ from runtime.protocol.arrivals import (
     Unavailable,
 )
 from runtime.protocol.common import (
+    REPLIES,
     Finding,
     InUse,
     Layer,
@@ -46,6 +48,8 @@ from runtime.protocol.events import (
 from runtime.protocol.ports import DeliveryPort, Draft, Membership, Outbox, OutboxItem, Posted
 
 __all__ = [
+    "CRITICAL_MEMBER",
+    "REPLIES",
     "AccountChanged",
     "Activity",
     "Alert",

@@ -78,13 +78,19 @@ class Moved:
     new: str
 
 
+CRITICAL_MEMBER = (
+    "!"  # A member of an alert's group that starts with this stands for a critical alert's name.
+)
+
+
 @dataclass(frozen=True)
 class Alert:
     """What a monitoring system posted to a hook."""
 
     key: str
     hook: str
-    group: str  # The repeats and the resolution of one problem have the same group.
+    # The repeats and the resolution of one problem have the same group. A sender's test message has none.
+    group: str
     title: str
     resolved: bool
     body: str  # The body is JSON text.
@@ -93,6 +99,11 @@ class Alert:
     runbook_url: str = ""  # It is only text, and is never fetched.
     severity: str = ""  # This is the sender's own word, in lower case.
     critical: bool = False
+    # If it is only news about a problem, such as "Acknowledged", this says what happened.
+    update: str = ""
+    next_step: str = (
+        ""  # This is a command that finishes the sender's set-up. The host has checked each part.
+    )
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,11 @@ class Finding:
     fix: str = ""
 
 
+# In a chat with no threads, a post and the replies to it can be a conversation of their own, which is shown
+# in the chat itself. Its thread starts with this.
+REPLIES = "replies:"
+
+
 @dataclass(frozen=True)
 class Place:
     """A conversation: a channel such as `slack:C0123`, and the host's own id for a thread in it."""
@@ -46,6 +51,20 @@ class Place:
     @property
     def host(self) -> str:
         return self.channel.partition(":")[0]
+
+    def replies_to(self, message: str) -> "Place":
+        """The thread names the chat too, because message ids start again when a chat gets a new id."""
+        return Place(self.channel, f"{REPLIES}{message}@{self.channel}")
+
+    @property
+    def is_replies(self) -> bool:
+        return self.thread.startswith(REPLIES)
+
+    @property
+    def first_message(self) -> str:
+        """Return the id of the post whose replies this is, or an empty string."""
+        message, _, channel = self.thread.removeprefix(REPLIES).rpartition("@")
+        return message if self.is_replies and channel == self.channel else ""
 
 
 @dataclass(frozen=True)

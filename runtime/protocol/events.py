@@ -21,6 +21,7 @@ class CallState(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     UNKNOWN = "unknown"
+    SHARED = "shared"  # It did not run, because it waited for the same call of another turn, which succeeded.
 
 
 class Choice(IntEnum):

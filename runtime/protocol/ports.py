@@ -37,6 +37,7 @@ class OutboxItem:
     turn: int | None
     created_at: datetime
     posted: Sequence[Posted]
+    can_wait: bool = False  # It must leave part of the chat's rate limits to people and to critical alerts.
 
 
 class Outbox(Protocol):

@@ -14,7 +14,7 @@ from runtime.audit import audit_log
 from runtime.background import jobs, results
 from runtime.background import messages as job_messages
 from runtime.background import records as job_records
-from runtime.conversations import memory, outbox, turn_queue
+from runtime.conversations import memory, outbox, threads, turn_queue
 from runtime.execution import call_facts, chat_policy_changes, decisions, unfreezing
 from runtime.mcp import sign_ins
 from runtime.model.contract import ToolSpec
@@ -220,10 +220,12 @@ class ConversationService:
         own = [turn for turn in turn_queue.queued(self._tx, conversation) if turn.person == self.person]
         for waiting in own:
             turn_queue.drop(self._tx, waiting)
-        if turn := self.status().turn:
+        here = self.status().turn
+        turns = [here] if here else threads.turns_among_replies(self._tx, self.place)
+        for turn in turns:
             audit_log.record(self._tx, "turn.stopped", self.place.channel, turn=turn.id, by=self._identity())
             next_step.stop(self._tx, turn, self.sender.name)
-        return turn is not None, len(own) + dropped_results
+        return bool(turns), len(own) + dropped_results
 
     def has_turn(self) -> bool:
         """Whether the sender asked for the turn that is under way here."""

@@ -179,6 +179,8 @@ class Runtime:
         if isinstance(arrival, Message):
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
             arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
+        elif isinstance(arrival, Alert):
+            arrival = await alerts.made_safe(self.app.secrets, arrival)
         try:
             if service := await self.store.run(_receive, arrival, route):
                 await late_replies.send(self.store, service.place, service.late_replies)
@@ -258,8 +260,7 @@ def _resume(tx: Tx, storage: Continuity, answers: Sequence[Answer]) -> None:
 def _receive(
     tx: Tx, arrival: Message | Press | Moved | Alert, handle: _Handler
 ) -> ConversationService | None:
-    body = tx.app.secrets.mask(arrival.body) if isinstance(arrival, Alert) else ""
-    if not turn_queue.is_new(tx, arrival.key, body):
+    if not turn_queue.is_new(tx, arrival.key):
         return None
     if isinstance(arrival, Moved):
         channel_moves.rename(tx, arrival.old, arrival.new)
@@ -267,6 +268,8 @@ def _receive(
         if arrival.hook in tx.app.settings.hooks:  # A reload may have removed it while its body arrived.
             alerts.receive(tx, arrival)
     else:
+        if isinstance(arrival, Message):
+            arrival = replace(arrival, place=threads.place_of_reply(tx, arrival))
         service = ConversationService(tx, arrival)
         if isinstance(arrival, Message) and arrival.echo:
             service.reply(Said(tx.app.secrets.mask(arrival.text)[: service.limits.message_chars]))

@@ -83,7 +83,7 @@ def request_facts(tx: Tx, turn: Turn) -> dict[str, str]:
     """The facts that differ for each request, by name."""
     zone = tx.app.settings.schedules.timezone
     name = json.dumps(turn.sender.name, ensure_ascii=False)
-    standing = [f"{quote.author}: {quote.text}" for quote in alerts.standing(tx, turn.conversation_id)]
+    standing = [f"{quote.author}: {quote.text}" for quote in alerts.standing(tx, tx.conversation_of(turn))]
     facts = {
         TIME: f"It is {tx.now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d %H:%M} ({zone}).",
         "asker": f"This request is from {name} ({turn.sender.account}).",

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from runtime.approvals import prompts
+from runtime.approvals import prompts, shared_calls
 from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
 from runtime.protocol import Failure, Message, Notice, Prompt, Remark
 from runtime.store.continuity import last_restore
@@ -47,6 +47,11 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         tx.effects.taken.append((message.place, message.ref))
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
     own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
+    own += (
+        [approval.prompt for approval in shared_calls.awaited_in(tx, conversation)]
+        if tx.app.settings.hooks
+        else []
+    )
     if steered:
         outbox.post(tx, steered, _acknowledgement(own))
     elif own:

@@ -10,7 +10,7 @@ from typing import Literal
 from sqlmodel import col, select
 
 from runtime import calls
-from runtime.approvals import grants, prompts
+from runtime.approvals import grants, prompts, shared_calls
 from runtime.background import records as job_records
 from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
 from runtime.execution import chat_policy_changes, gate, outcomes, unfreezing
@@ -165,6 +165,8 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         return Verify(turn, place, unchecked)
     elif call and plans.is_running(call):
         return _advance_plan(tx, turn, place, call)
+    elif call and shared_calls.settle(tx, turn, call):
+        return _advance(tx, turn)
     elif call and call.state in (S.WAITING, S.STARTED):  # It waits for an approval or an answer.
         return None
     elif turn.worked >= limits.turn_time.total_seconds():
@@ -292,6 +294,7 @@ def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
 def _withdraw(tx: Tx, turn: Turn, why: str) -> None:
     for call in calls.of_turn(tx, turn):
         worker_jobs.call_off(tx, call)
+        shared_calls.withdraw(tx, call, why)
         if S(call.state) in calls.MOVES and (approval := prompts.of_call(tx, call)) and approval.due_at:
             prompts.close(tx, approval, "cancelled", note=why)
 

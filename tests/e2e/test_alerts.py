@@ -1,16 +1,20 @@
 """Alerts, from the HTTP request to the thread."""
 
 import asyncio
+import hmac
 import json
 import re
 import shutil
 import tomllib
+from base64 import b64encode
+from datetime import UTC, datetime
 from pathlib import Path
 
 import aiohttp
 import pytest
 
 from runtime.protocol import Place, StartupError
+from tests.fakes import alert_samples as sample
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import ASKS, free_port, rule, run_sayso, shell
@@ -31,8 +35,9 @@ async def hooked():
 
     async def request(body=None, path="/hooks/alerts", token=TOKEN, **headers):
         data = body if isinstance(body, bytes | None) else json.dumps(body)
-        headers["Authorization"] = f"Bearer {token}"
+        headers = ({"Authorization": f"Bearer {token}"} if token is not None else {}) | headers
         async with client.request("POST" if data else "GET", path, data=data, headers=headers) as response:
+            request.last = response
             return response.status
 
     def hook(s):
@@ -131,7 +136,7 @@ async def test_a_storm_of_a_thousand_alerts_is_folded(slack, hooked):
     assert s.count("folded so far: 995", thread_of(roots[-1])) and not any(
         post.pings for post in s.chat.posts
     )
-    assert s.query("select count(*) from inbox where body != ''") == [(1000,)]
+    assert s.query("select count(*) from inbox where body != ''") == [(995,)]
 
 
 async def test_a_storms_resolutions_stay_in_its_thread_and_hide_no_new_alert(slack, hooked):
@@ -249,3 +254,99 @@ async def test_a_secret_in_an_alert_reaches_neither_the_chat_nor_the_model_nor_t
     everything = f"{s.model.requests[-1].raw} {s.texts(chat)} {s.stored()}"
     assert "[secret:password:" in s.model.requests[-1].request
     assert [value for value in ("swordfish", "hunter2", "opensesame") if value in everything] == []
+
+
+async def test_each_senders_problem_gets_one_thread_with_its_own_kind_of_proof(slack, hooked):
+    s, post = slack, hooked(slack)
+    s.config["hooks"]["pd"] = {"secret": "pd-marker-secret-01", "channel": s.place.channel}
+    await s.start()
+
+    async def from_pagerduty(*args, secret=b"pd-marker-secret-01", path="/hooks/pd"):
+        body = json.dumps(sample.pagerduty(*args)).encode()
+        signature = {"X-PagerDuty-Signature": f"v1={hmac.new(secret, body, 'sha256').hexdigest()}"}
+        return await post(body, path, None, **signature)
+
+    async def from_sns(body, password=TOKEN):
+        basic = b64encode(f"anyone:{password}".encode()).decode()
+        return await post(body, token=None, Authorization=f"Basic {basic}", **{"Content-Type": "text/plain"})
+
+    assert await post({}, token=None) == 401 and post.last.headers["WWW-Authenticate"].startswith("Basic ")
+    assert (
+        await from_sns({"a": 1}, "wrong") == await post({"a": 1}, "/hooks/pd", "pd-marker-secret-01") == 401
+    )
+    for path in ("/hooks/pd", "/hooks/alerts", "/hooks/none"):
+        assert await from_pagerduty("triggered", secret=b"", path=path) == 401
+    assert not s.query("select 1 from inbox")
+
+    assert await from_pagerduty("triggered", "Q2", "Search is slow") == 202
+    for what in ("triggered", "triggered", "acknowledged"):
+        assert await from_pagerduty(what) == 202
+    await post(sample.sentry_event("a"))
+    await post(sample.sentry_event("b"))
+    await post(sample.github_run("success", 1))
+    assert await from_sns(sample.sns("", "0", "SubscriptionConfirmation", Token="2336412f" * 20)) == 202
+    await from_sns(sample.sns(sample.alarm("ALARM"), "1"))
+    await s.idle()
+    await s.time_passes(days=3)
+    await from_pagerduty("resolved")
+    await post(sample.sentry_issue("resolved"))
+    await from_sns(sample.sns(sample.alarm("OK"), "2"))
+    await s.idle()
+    other, incident, issue, set_up, alarm = s.chat.seen(s.chat.group())
+    assert set_up.text.endswith(f"--token {'2336412f' * 20}") and len(s.model.requests) == 4
+    for root, title in ((incident, "Checkout is down"), (issue, "KeyError: 'cart'"), (alarm, "api-5xx")):
+        assert root.text.endswith(f":\n{title}") and s.count("Resolved at", thread_of(root)) == 1
+    assert s.count("Acknowledged at", thread_of(incident)) and not s.count("firing", thread_of(incident))
+    assert len(s.texts(thread_of(other))) == 1 and "pd-marker-secret-01" not in s.stored()
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_large_alert_that_repeats_is_not_stored_each_time(slack, hooked):
+    s, post = slack, hooked(slack)
+    await s.start()
+    size = "select page_count * page_size from pragma_page_count(), pragma_page_size()"
+    ((before,),) = s.query(size)
+    for _ in range(20):
+        assert await post(sample.alertmanager("Big", log="line of a log\n" * 60_000)) == 202
+    await s.idle()
+    assert s.query(size)[0][0] - before < 200_000 and len(s.model.requests) == 1
+
+
+async def test_a_real_alertmanager_fires_and_resolves(slack, hooked, alertmanager_program):
+    s, _ = slack, hooked(slack)
+    await s.start()
+    webhook = {"url": f"http://{s.config['http']['listen']}/hooks/alerts"}
+    bearer = webhook | {"http_config": {"authorization": {"credentials": TOKEN}}}
+    basic = webhook | {"http_config": {"basic_auth": {"username": "am", "password": TOKEN}}}
+    route = {"receiver": "bearer", "group_by": ["alertname"], "group_wait": "0s", "group_interval": "1s"}
+    config = {
+        "route": route | {"routes": [{"receiver": "basic", "matchers": ["severity=warning"]}]},
+        "receivers": [
+            {"name": "bearer", "webhook_configs": [bearer]},
+            {"name": "basic", "webhook_configs": [basic]},
+        ],
+    }
+    (s.folder / "am.yml").write_text(json.dumps(config))
+    address = f"127.0.0.1:{free_port()}"
+    flags = [f"--config.file={s.folder}/am.yml", f"--storage.path={s.folder}/am", "--cluster.listen-address="]
+    with (s.folder / "am.log").open("wb") as log:
+        process = await asyncio.create_subprocess_exec(
+            alertmanager_program, *flags, f"--web.listen-address={address}", stderr=log
+        )
+    notes = {"summary": "No replica answers", "runbook_url": "https://wiki.example/api-down"}
+    down = {"labels": {"alertname": "ApiDown", "severity": "critical"}, "annotations": notes}
+    try:
+        await until(lambda: "Listening on" in (s.folder / "am.log").read_text())
+        async with aiohttp.ClientSession(f"http://{address}", raise_for_status=True) as client:
+            slow = {"labels": {"alertname": "Slow", "severity": "warning"}}
+            await client.post("/api/v2/alerts", json=[down | {"startsAt": "2020-01-01T00:00:00Z"}, slow])
+            root = await s.sees("Critical alert from alerts:\nApiDown: No replica answers", s.chat.group())
+            await s.sees("Alert from alerts:\nSlow", s.chat.group())
+            await client.post("/api/v2/alerts", json=[down | {"endsAt": datetime.now(UTC).isoformat()}])
+            await s.sees("Resolved at", thread_of(root))
+    finally:
+        process.kill()
+        await process.wait()
+    await s.idle()
+    assert len(s.model.requests) == len(s.chat.seen(s.chat.group())) == 2
+    assert s.query("select runbook_url from incident where name = 'ApiDown'") == [(notes["runbook_url"],)]

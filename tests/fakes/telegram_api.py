@@ -160,6 +160,10 @@ class BotApi:
 
     async def _api_sendMessage(self, request, asked):
         post = Post("", self._target(asked), **self._look(asked), raw=asked)
+        reply = json.loads(asked.get("reply_parameters", "{}"))
+        is_missing = reply and reply["message_id"] not in self._chat(post.place).messages
+        if is_missing and not reply.get("allow_sending_without_reply"):
+            raise Refused("message to be replied not found")
 
         def land():
             message = self._add(post.place, BOT, text=post.text)

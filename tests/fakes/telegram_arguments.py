@@ -27,7 +27,9 @@ METHODS = {
     "setMyCommands": {"commands": [{"command": str, "description": str}]},
     "answerCallbackQuery": {"callback_query_id": str, "text?": str},
     "sendChatAction": _TARGET | {"action": {"typing", "upload_document"}},
-    "sendMessage": _TARGET | _CONTENT,
+    "sendMessage": _TARGET
+    | _CONTENT
+    | {"reply_parameters?": {"message_id": int, "allow_sending_without_reply?": bool}},
     "editMessageText": {"chat_id": int, "message_id": int} | _CONTENT,
     "sendMessageDraft": _TARGET | {"draft_id": int, "text?": str, "entities?": _ENTITIES, "can_stop?": bool},
     "sendDocument": _TARGET

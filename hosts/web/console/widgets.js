@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 
 const TONES = {
-  good: ["ok", "done", "allow", "approved", "answered", "verified"],
+  good: ["ok", "shared", "done", "allow", "approved", "answered", "verified"],
   bad: ["failed", "refused", "denied", "deny"],
   warn: ["ask", "waiting", "unknown", "ended early"],
   info: ["running", "started", "queued"],

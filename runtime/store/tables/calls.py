@@ -33,6 +33,8 @@ class Evidence(TypedDict, total=False):
     undo: bool
     interrupted: bool  # The call only reads, and it counts as failed because we did not see it end.
     approved_with: str  # The prompt of the call with this id, such as the step's plan, approved this one.
+    same_as: str  # The call opened no prompt, and takes the outcome of the equal call with this id.
+    is_shared: bool  # Other calls take this one's outcome.
     subject: str  # An exact rule for this call would match this text.
     verdict: RecordedVerdict
     policy_version: str

@@ -17,7 +17,7 @@ class Inbox(SQLModel, table=True):
 
     key: str = Field(primary_key=True)
     received_at: datetime = Field(index=True)
-    body: str = ""  # An alert's body is kept here, because an alert in a storm is stored nowhere else.
+    body: str = ""  # A group's first alert is kept here if it is folded into a storm, and so gets no turn.
 
 
 OPENING = "opening:"  # This stands in for the id of a thread whose first post is not delivered yet.

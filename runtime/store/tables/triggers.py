@@ -50,7 +50,7 @@ class Incident(SQLModel, table=True):
     firing: bool = False
     members: list[str] = json_column(list[str], default=[])  # These alerts in the group are firing.
     repeats: int = 0
-    titles: list[str] = json_column(list[str], default=[])  # Only the latest few are kept.
+    titles: list[str] = json_column(list[str], default=[])  # A storm keeps its latest few.
     investigated_at: datetime | None = None
     opened_at: datetime
     seen_at: datetime = Field(index=True)

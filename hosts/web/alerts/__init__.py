@@ -1,0 +1,1 @@
+"""Alert hooks: who may post to one, and what the post says."""
