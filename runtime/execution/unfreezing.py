@@ -28,11 +28,8 @@ def arguments(chosen: Sequence[Freeze]) -> str:
 def has_other_admin(tx: Tx, admin: Sender) -> bool:
     """Whether anyone else is an admin, or may be one. Accounts in one [people] entry are one admin."""
     access, settings = tx.app.access, tx.app.settings
-    # We cannot list whom a wildcard stands for, and a group may be empty only because its lookup failed.
-    if any(
-        entry.endswith("*") or (entry.startswith("group:") and not access.accounts([entry]))
-        for entry in settings.access.admins
-    ):
+    # We cannot list whom a wildcard stands for, or who is in a group whose lookup fails.
+    if access.unknown_groups(["admins"]) or any(entry.endswith("*") for entry in settings.access.admins):
         return True
     known = [Sender(account, "") for account in access.accounts(["admins"])]
     known += [Sender("", "", person=name) for name in settings.people]

@@ -31,15 +31,21 @@ def with_stored(tx: Tx, app: AppContext) -> AppContext:
     return replace(app, access=app.access.using(looked_up), group_deadlines=deadlines)
 
 
-def without_a_list(tx: Tx, app: AppContext) -> set[str]:
-    return app.settings.groups.keys() - {row.name for row in _usable_rows(tx, app)}
+def worth_waiting_for(tx: Tx, app: AppContext) -> set[str]:
+    """Return the groups with no usable list, except those whose source is already known to be down."""
+    rows = _rows(tx, app)
+    return app.settings.groups.keys() - {
+        row.name for row in rows if row.usable_until > tx.now or row.reported_down
+    }
+
+
+def _rows(tx: Tx, app: AppContext) -> list[GroupList]:
+    rows = ((tx.db.get(GroupList, name), group) for name, group in app.settings.groups.items())
+    return [row for row, group in rows if row and row.source == source_of(group)]
 
 
 def _usable_rows(tx: Tx, app: AppContext) -> list[GroupList]:
-    rows = ((tx.db.get(GroupList, name), group) for name, group in app.settings.groups.items())
-    return [
-        row for row, group in rows if row and row.source == source_of(group) and row.usable_until > tx.now
-    ]
+    return [row for row in _rows(tx, app) if row.usable_until > tx.now]
 
 
 def read_stored(tx: Tx) -> None:

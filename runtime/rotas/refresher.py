@@ -34,16 +34,18 @@ class GroupRefresher:
         """
         if not app.settings.groups:
             return []
-        missing = await self._store.run_until_committed(records.without_a_list, app)
+        missing = await self._store.run_until_committed(records.worth_waiting_for, app)
         names = [name for name in sorted(missing) if _can_look_up(app, name)]
-        return await asyncio.gather(*(self._look_up(app, name, _FIRST_LOOKUP) for name in names))
+        answers = await asyncio.gather(*(self._look_up(app, name, _FIRST_LOOKUP) for name in names))
+        # A slow source is no fault yet. The first refresh follows at once, with the full time limit.
+        return [answer for answer in answers if not answer.problem]
 
     async def follow_settings(self, just_asked: list[Answer]) -> None:
         """Start refreshing the groups of the settings that are now in force."""
         if (groups := self._store.app.settings.groups) != self._groups:
             await self.close()
             self._groups, self._changed = groups, {name: asyncio.Event() for name in groups}
-            fresh = {answer.group for answer in just_asked if not answer.problem}
+            fresh = {answer.group for answer in just_asked}
             self._tasks = [asyncio.create_task(self._keep_fresh(name, name in fresh)) for name in groups]
 
     def changed(self, platform_group: str) -> None:
@@ -67,13 +69,20 @@ class GroupRefresher:
 
     async def _keep_fresh(self, name: str, is_fresh: bool) -> None:
         every, changed = self._groups[name].refresh.total_seconds(), self._changed[name]
-        worked = is_fresh or await self.refresh(name)
+        worked = is_fresh or await self._refresh_despite_bugs(name)
         while True:
             await asyncio.sleep(SHORTEST_PAUSE)
             pause = every if worked else min(every, _RETRY)
             await first_of(changed.wait(), asyncio.sleep(pause - SHORTEST_PAUSE))
             changed.clear()
-            worked = await self.refresh(name)
+            worked = await self._refresh_despite_bugs(name)
+
+    async def _refresh_despite_bugs(self, name: str) -> bool:
+        try:
+            return await self.refresh(name)
+        except Exception:
+            log.exception("Storing the list of the group %s hit a bug", name)
+            return False
 
     async def _look_up(self, app: AppContext, name: str, seconds: float) -> Answer:
         try:
