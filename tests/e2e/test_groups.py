@@ -56,6 +56,9 @@ async def test_a_vote_counts_only_while_the_rota_names_the_voter(each):
     await until(s.lines)
     await refresh(s)
     assert changes(s) == [(["ben", "eve"], []), (["ana"], ["ben", "eve"])]
+    await s.ask("!freeze for 1h release", "dee")
+    await s.idle()
+    assert "release. Until then, nobody can approve their own request." in await who(s)
 
 
 @pytest.mark.only_on("sqlite")
@@ -141,6 +144,21 @@ async def test_a_reload_never_uses_the_list_of_another_source(slack):
     assert "nobody can give one" in await reload_with(command=["echo", "ben"], refrehs="1m")
     assert "nobody can give one" in await reload_with(command=["false"])
     await s.sees("exited with code 1", s.chat.direct("dee"))
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_failed_lookup_does_not_let_one_admin_lift_a_freeze_alone(slack):
+    s = slack
+    s.config["people"]["dee"]["groups"] = ["leads"]
+    s.config["groups"] = {"leads": {"command": ["false"]}}
+    s.config["access"]["admins"] = ["group:leads"]
+    await s.start()
+    await s.ask("!freeze for 1h release", "dee")
+    await s.ask("!unfreeze", "dee")
+    await s.sees("I cannot look up the group leads")
+    await s.ask("!status")
+    await s.idle()
+    assert "Dee froze this channel" in s.texts()[-1]
 
 
 @pytest.mark.only_on("sqlite")

@@ -16,6 +16,9 @@ def who(service: ConversationService, _: str) -> None:
     for rule, pool in now.by_rule:
         call = " ".join(filter(None, [rule.tool, rule.match]))
         lines.append(f'A call that matches "{call}" also needs {_describe(pool)}')
+    lines += [
+        f"{freeze} Until then, nobody can approve their own request." for freeze in service.freezes()[:1]
+    ]
     if now.shut_out:
         lines.append(f"Listed as approvers, but not admitted here: {_listed(now.shut_out, 'and')}.")
     notified = _listed(now.notified, "and") or "nobody"
