@@ -256,6 +256,14 @@ class Host(ABC):
         """
         return []
 
+    async def channel_name(self, channel: str) -> str | None:
+        """Ask the platform what it calls a channel, or return None if it cannot tell."""
+        return None
+
+    async def account_name(self, account: str) -> str | None:
+        """Ask the platform whose account this is, or return None if it cannot tell."""
+        return None
+
     async def membership(self, account: str) -> Membership | None:
         """Ask the platform about an account now, or return None if it cannot tell. Raises `Unavailable`."""
         return None

@@ -1,22 +1,23 @@
 """Serves the HTTP API and the console's files on the bot's own server."""
 
 import asyncio
-import json
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial, wraps
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
-from bot import audit_csv
-from bot.api import schemas, views
+from bot.api import pages, schemas
 from bot.api.auth import Authenticator, csrf_token
+from bot.api.caller import Caller
+from bot.api.changes import Changes
 from bot.api.chat import Chat
+from bot.api.names import NameDirectory
 from bot.api.routing import Route, openapi
 from bot.telemetry import metrics
 from hosts.contract import Accept, Host
@@ -24,12 +25,14 @@ from hosts.web.host import WebHost
 from hosts.web.server import problem
 from runtime.protocol import Sender, StoreUnavailable
 from runtime.service.base import Conflict, Forbidden, NotFound, Refused
+from runtime.service.console.names import Named
 from runtime.service.runtime import Activity, Runtime
 
 log = logging.getLogger(__name__)
 
 _STATUS = {Forbidden: 403, NotFound: 404, Conflict: 409, Refused: 422}
 _READ_SECONDS = 30
+_NOBODY = Sender("", "")  # This is the caller of a route that needs no sign-in.
 _MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -47,19 +50,13 @@ class Api:
         self._runtime, self._hosts, self._authenticator = runtime, hosts, Authenticator(runtime, tokens)
         self._web = next(host for host in hosts if isinstance(host, WebHost))
         self._metrics = metrics.Metrics()
+        self._changes = Changes(self._web, self._authenticator)
+        self._names = NameDirectory(hosts, self._web.changed)
         self.routes = [
-            *Chat(runtime, self._web, accept, self._authenticator).routes,
-            *map(self._with_console, views.ROUTES),
+            *Chat(self._web, accept, self._authenticator).routes,
+            *pages.routes(),
+            Route("GET", "/v1/changes", self._changes.stream, "text/event-stream"),
             Route("GET", "/v1/me", self._me, schemas.Me),
-            Route(
-                "GET",
-                "/v1/audit/export",
-                self._export,
-                "application/jsonl text/csv",
-                schemas.Export,
-                who="admin",
-            ),
-            Route("GET", "/v1/health", self._health, schemas.Health, who="admin"),
             Route("POST", "/login", self._sign_in, schemas.Done, body=schemas.Link, who="anyone"),
             Route("POST", "/logout", self._sign_out, schemas.Done),
             Route("GET", "/metrics", self._scrape, "text/plain"),
@@ -70,12 +67,13 @@ class Api:
         self._runtime.watchers += [self._committed, self._metrics.committed]
         app.middlewares.append(_problems)
         app.on_response_prepare.append(_secure)
+        app.on_shutdown.append(lambda _: self._names.close())
         for route in self.routes:
             app.router.add_route(route.method, route.path, partial(self._serve, route))
         # These files need no sign-in: they hold no data, and the sign-in page is one of them.
-        for file in (files("hosts.web") / "console").iterdir():
+        for name, file in _files_in(files("hosts.web") / "console", "/console"):
             serve = partial(_file, file.read_bytes(), _MEDIA[file.name.rpartition(".")[2]])
-            for path in ("/", "/login") if file.name == "index.html" else (f"/console/{file.name}",):
+            for path in ("/", "/login") if file.name == "index.html" else (name,):
                 app.router.add_get(path, serve)
 
     def accept_only(self, tokens: Mapping[str, str]) -> None:
@@ -88,9 +86,12 @@ class Api:
             self._web.stored(place)
         if activity.settings_changed:
             self._web.wake_all()
+        if activity.changed:
+            self._web.changed()
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:
-        who = None if route.who == "anyone" else await self._authenticator.caller(request)
+        who = _NOBODY if route.who == "anyone" else await self._authenticator.caller(request)
+        caller = Caller(request, who, self._runtime, self._hosts)
         given: list[BaseModel] = []
         try:
             if route.params:
@@ -100,95 +101,52 @@ class Api:
                     route.body.model_validate_json(await asyncio.wait_for(request.read(), _READ_SECONDS))
                 )
         except ValidationError:
-            if who and route.who == "admin":
-                self._require_admin(who)
+            if route.who == "admin":
+                caller.require_admin()
             raise
-        answer = await route.handler(request, who, *given)
+        answer = await route.handler(caller, *given)
+        if isinstance(answer, Named):
+            answer.names = await self._names.of(caller, answer)
         if isinstance(answer, BaseModel):
             return web.json_response(answer.model_dump(mode="json"), status=route.status)
         assert isinstance(answer, web.StreamResponse)
         return answer
 
-    def _with_console(self, view: Route) -> Route:
-        """Give a view the caller's `ConsoleService` in place of the request and the caller."""
-
-        @wraps(view.handler)
-        async def handler(request: web.Request, who: Sender, *given: BaseModel) -> Any:
-            return await view.handler(self._runtime.console(who), *given)
-
-        return replace(view, handler=handler)
-
-    def _require_admin(self, who: Sender) -> None:
-        if not self._runtime.app.access.is_admin(who):
-            raise Forbidden("Only an admin can do that.")
-
-    async def _me(self, request: web.Request, who: Sender) -> schemas.Me:
+    async def _me(self, caller: Caller) -> schemas.Me:
         """Who you are."""
-        access = self._runtime.app.access
+        access, who = self._runtime.app.access, caller.sender
         rights = {"admin": access.is_admin(who), "can_chat": access.admits(who, who.account)}
-        return schemas.Me(person=access.person(who), name=who.name, csrf=csrf_token(request), **rights)
+        return schemas.Me(person=access.person(who), name=who.name, csrf=csrf_token(caller.request), **rights)
 
-    async def _export(self, request: web.Request, who: Sender, params: schemas.Export) -> web.StreamResponse:
-        """The whole audit log."""
-        entries = await self._runtime.console(who).audit_page(after=0)
-        as_csv = params.format == "csv"
-        response = web.StreamResponse(
-            headers={"Content-Disposition": f"attachment; filename=audit.{params.format}"}
-        )
-        response.content_type = "text/csv" if as_csv else "application/jsonl"
-        await response.prepare(request)
-        await response.write(audit_csv.header().encode() if as_csv else b"")
-        while entries:
-            lines = (audit_csv.row(json.loads(line)) if as_csv else f"{line}\n" for _, line in entries)
-            await response.write("".join(lines).encode(errors="replace"))
-            entries = await self._runtime.console(who).audit_page(after=entries[-1][0])
-        return response
-
-    async def _health(self, request: web.Request, who: Sender) -> schemas.Health:
-        """The state of each host, the model, the database and each MCP server."""
-        app_context, faults = self._runtime.app, self._runtime.runner.model_faults
-        self._require_admin(who)
-        parts: list[tuple[str, str, bool, str]] = [
-            ("host", host.name, host.listening, "Listening" if host.listening else "Not connected")
-            for host in self._hosts
-        ]
-        for name in dict.fromkeys(table.name for table in app_context.settings.model_tables().values()):
-            fault = faults.get(name)
-            parts.append(("model", name, not fault, fault or "No failure in its latest request"))
-        writes = await self._runtime.can_write()
-        parts.append(("runtime", "database", writes, "Takes writes" if writes else "Takes no writes"))
-        if app_context.reload_refused:
-            parts.append(("runtime", "config", False, f"A reload was refused: {app_context.reload_refused}"))
-        for name, health in (app_context.servers.health() if app_context.servers else {}).items():
-            parts.append(("tool", name, health == "ok", "Connected" if health == "ok" else health))
-        keys = schemas.Part.model_fields
-        return schemas.Health.model_validate(
-            {"parts": [dict(zip(keys, part, strict=True)) for part in parts]}
-        )
-
-    async def _sign_in(self, request: web.Request, who: None, body: schemas.Link) -> web.Response:
+    async def _sign_in(self, caller: Caller, body: schemas.Link) -> web.Response:
         """Exchange a sign-in link's token for a session cookie."""
-        if request.content_type != "application/json":  # A form on another site cannot send JSON.
+        if caller.request.content_type != "application/json":  # A form on another site cannot send JSON.
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         response = web.json_response({"detail": "Signed in."})
-        await self._authenticator.sign_in(request, body.token, response)
+        await self._authenticator.sign_in(caller.request, body.token, response)
         return response
 
-    async def _sign_out(self, request: web.Request, who: Sender) -> web.Response:
+    async def _sign_out(self, caller: Caller) -> web.Response:
         """End this session."""
         response = web.json_response({"detail": "Signed out."})
-        await self._authenticator.sign_out(request, response)
+        await self._authenticator.sign_out(caller.request, response)
         self._web.wake_all()
         return response
 
-    async def _scrape(self, request: web.Request, who: Sender) -> web.Response:
+    async def _scrape(self, caller: Caller) -> web.Response:
         """Metrics, for Prometheus."""
         text = self._metrics.text(await self._runtime.queries.outbox_depth())
         return web.Response(body=text, headers={"Content-Type": metrics.CONTENT_TYPE})
 
-    async def _describe(self, request: web.Request, who: Sender) -> web.Response:
+    async def _describe(self, caller: Caller) -> web.Response:
         """This document."""
         return web.json_response(openapi(self.routes))
+
+
+def _files_in(folder: Traversable, path: str) -> Iterator[tuple[str, Traversable]]:
+    for each in folder.iterdir():
+        name = f"{path}/{each.name}"
+        yield from _files_in(each, name) if each.is_dir() else [(name, each)]
 
 
 async def _file(content: bytes, media: str, request: web.Request) -> web.Response:

@@ -15,7 +15,7 @@ from bot.api import schemas
 class Route:
     method: str
     path: str
-    handler: Callable[..., Any]  # Its docstring is the route's summary.
+    handler: Callable[..., Any]  # It takes a `Caller`, `params` and `body`. Its docstring is the summary.
     gives: type[BaseModel] | str  # This is a model or a media type.
     params: type[schemas.Params] | None = None
     body: type[schemas.Given] | None = None

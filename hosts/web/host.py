@@ -26,13 +26,40 @@ class Watcher:
         self.draft: tuple[str, str] | None = None  # This holds the latest draft's slot and text.
 
 
+class Follower:
+    """One open stream of changes, which serves all of a browser's tabs."""
+
+    def __init__(self, channel: str) -> None:
+        self.channel = channel
+        self.nudge = asyncio.Event()
+        self.changed = True  # Something has changed since the stream last said so.
+        self.threads: set[str] = set()  # These conversations of the channel have new events.
+        self.drafts: dict[str, tuple[str, str]] = {}  # These are each conversation's latest slot and text.
+
+
 class WebHost(Host):
     name = "web"
     listening = False
 
     def __init__(self) -> None:
         self._watchers: dict[Place, set[Watcher]] = defaultdict(set)
+        self._followers: set[Follower] = set()
         self.refs = Refs()
+
+    @contextmanager
+    def following(self, channel: str) -> Iterator[Follower]:
+        self._followers.add(follower := Follower(channel))
+        try:
+            yield follower
+        finally:
+            self._followers.discard(follower)
+
+    def changed(self) -> None:
+        """Make every open page of the console read its data again."""
+        for follower in self._followers:
+            if not follower.changed:
+                follower.changed = True
+                follower.nudge.set()
 
     @contextmanager
     def watching(self, place: Place) -> Iterator[Watcher]:
@@ -48,16 +75,27 @@ class WebHost(Host):
         for watcher in self._watchers.get(place, ()):
             watcher.stored, watcher.draft = True, None
             watcher.nudge.set()
+        for follower in self._followers:
+            if follower.channel == place.channel:
+                follower.threads.add(place.thread)
+                follower.drafts.pop(place.thread, None)
+                follower.nudge.set()
 
     def wake_all(self) -> None:
         """Make every stream check whether it may go on."""
         for place in self._watchers:
             self.stored(place)
+        for follower in self._followers:
+            follower.nudge.set()
 
     async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
         for watcher in self._watchers.get(place, ()):
             watcher.draft = (key, bubble.text)
             watcher.nudge.set()
+        for follower in self._followers:
+            if follower.channel == place.channel:
+                follower.drafts[place.thread] = (key, bubble.text)
+                follower.nudge.set()
 
     async def listen(self, accept: Accept) -> None:
         """Wait until cancelled. Messages arrive through the API, not here."""

@@ -40,6 +40,10 @@ def html(markdown: str) -> str:
     return str(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
+def draft_data(slot: str, text: str) -> Json:
+    return {"slot": slot, "text": text, "html": html(text)}
+
+
 def event_data(event: Event, slot: str, place: Place) -> Json:
     """Return the event's fields, plus `html` for the model's words and `spans` for ours."""
     if isinstance(event, Upload):

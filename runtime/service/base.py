@@ -1,4 +1,4 @@
-"""What the services share: their refusals, and running each call from `bot` as one transaction."""
+"""What the services share: their refusals, and running each call from `bot` as one transaction or read."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -35,6 +35,17 @@ class Service:
 P = ParamSpec("P")
 S = TypeVar("S", bound=Service)
 T = TypeVar("T")
+
+
+def reading(
+    method: Callable[Concatenate[S, Tx, P], T],
+) -> Callable[Concatenate[S, P], Coroutine[Any, Any, T]]:
+    """Like `in_transaction`, for a method that writes nothing. However long it takes, no chat waits."""
+
+    async def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._store.read(lambda tx: method(self, tx, *args, **kwargs))
+
+    return run
 
 
 def in_transaction(

@@ -7,7 +7,7 @@ from sqlmodel import select
 
 from runtime.audit import audit_log, chain
 from runtime.protocol import Sender
-from runtime.service.base import Service, in_transaction
+from runtime.service.base import Service, in_transaction, reading
 from runtime.store.tables import ConsoleToken
 from runtime.store.transactions import Tx
 
@@ -39,7 +39,7 @@ class ConsoleSessions(Service):
         audit_log.record(tx, "console.signed_in", None, by=audit_log.identity(tx, found.sender))
         return _issue(tx, found.sender, session=True)
 
-    @in_transaction
+    @reading
     def holder(self, tx: Tx, token: str) -> Sender | None:
         found = _valid(tx, token, session=True)
         return found.sender if found else None

@@ -9,7 +9,7 @@ from runtime import calls
 from runtime.approvals import prompts
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Event, Place
-from runtime.service.base import Service, in_transaction
+from runtime.service.base import Service, in_transaction, reading
 from runtime.store.tables import Call, Conversation, Outgoing, Turn
 from runtime.store.transactions import Tx
 from runtime.turns import timeline
@@ -28,7 +28,7 @@ class Trace:
 class Queries(Service):
     """These methods check nobody's rights, so the caller must."""
 
-    @in_transaction
+    @reading
     def events_since(self, tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:
         return outbox.shown_since(tx, place, after, most)
 

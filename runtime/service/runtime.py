@@ -38,7 +38,6 @@ from runtime.protocol import (
     Press,
     Ref,
     Said,
-    Sender,
     StoreUnavailable,
 )
 from runtime.rotas import deactivations
@@ -46,7 +45,6 @@ from runtime.rotas.lookup import Answer
 from runtime.rotas.refresher import GroupRefresher
 from runtime.secrets import Secrets, without_links
 from runtime.service import console_tokens, late_replies, reloads
-from runtime.service.console import ConsoleService
 from runtime.service.conversation import ConversationService
 from runtime.service.mcp_sign_in import McpSignIns
 from runtime.service.queries import Queries
@@ -119,6 +117,7 @@ class Activity:
     delivered_to: set[Place]
     ended_turns: list[int]
     measurements: Sequence[tuple[str, float]]
+    changed: bool  # It did something that a page of the console may show.
 
 
 class Runtime:
@@ -149,9 +148,6 @@ class Runtime:
     @property
     def app(self) -> AppContext:
         return self.store.app
-
-    def console(self, sender: Sender) -> ConsoleService:
-        return ConsoleService(self.store, sender)
 
     def use_sign_ins(self, servers: "McpServers") -> None:
         """Let the MCP servers keep their tokens in the database. Only the leader may do this."""
@@ -232,7 +228,8 @@ class Runtime:
         if self._servers:
             self._servers.committed(effects)
         for watcher in self.watchers:
-            watcher(Activity(effects.adopted, effects.settled, effects.ended, effects.measured))
+            changed = effects != Effects()
+            watcher(Activity(effects.adopted, effects.settled, effects.ended, effects.measured, changed))
         for place, message in effects.taken:
             self._delivery_port.taken(place, message)
         for note in effects.private_notes:

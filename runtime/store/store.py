@@ -17,6 +17,7 @@ from sqlmodel import Session
 from runtime.app_context import AppContext
 from runtime.protocol import LeadershipLost, StoreUnavailable
 from runtime.store.location import location_of
+from runtime.store.readers import Readers
 from runtime.store.transactions import Clock, Effects, Tx
 from runtime.util.backoff import Backoff
 
@@ -68,6 +69,7 @@ class Store:
         self.location = Path(file) if file else location_of(app.settings.storage.url)
         self._engine, self._on_commit, self._clock, self._fence = engine, on_commit, clock, fence
         self._thread = ThreadPoolExecutor(1, "store")
+        self._readers = Readers(self.location)
         self._connection: Connection | None = None
         self._unconfirmed: _CommitUnconfirmed | None = None
         self._led_at = 0.0
@@ -118,6 +120,20 @@ class Store:
             await self.run_until_committed(_nothing)
         return result
 
+    async def read(self, query: Callable[[Tx], T]) -> T:
+        """Run `query` on a snapshot, beside the transactions. It cannot write. Raises `StoreUnavailable`."""
+
+        def on_snapshot(connection: Connection) -> T:
+            with _CachingSession(connection) as db:
+                return query(self._new_tx(db))
+
+        try:
+            return await self._readers.run(on_snapshot)
+        except DBAPIError as error:
+            if not is_outage(error):
+                raise
+            raise StoreUnavailable(str(error.orig).partition("\n")[0]) from error
+
     async def hold(self) -> None:
         """Keep the session active, so that the database leaves us the lease. Returns once another leads."""
         while True:
@@ -131,6 +147,7 @@ class Store:
                 await asyncio.sleep(_HEARTBEAT)
 
     async def close(self) -> None:
+        await self._readers.close()
         await asyncio.to_thread(self._thread.shutdown)
         self._release_connection()
         self._engine.dispose()
@@ -149,8 +166,7 @@ class Store:
                     self._unconfirmed, unconfirmed.committed = None, fence.mark == unconfirmed.mark
                     if unconfirmed.committed:
                         self._publish(loop, unconfirmed.tx)
-                now = self._clock()
-                tx = Tx(db, now, self.app.at(now))
+                tx = self._new_tx(db)
                 result = change(tx)
                 if fence:
                     db.flush()
@@ -171,6 +187,10 @@ class Store:
             self._led_at = signed_at
         self._publish(loop, tx)
         return result
+
+    def _new_tx(self, db: Session) -> Tx:
+        now = self._clock()
+        return Tx(db, now, self.app.at(now))
 
     def _release_connection(self) -> None:
         """Return the connection to the pool, which rolls back what a failed commit has left open."""

@@ -27,6 +27,7 @@ MEMBERS = {
     "GET /v1/turns": 200,
     "GET /v1/turns/{id}": 404,
     "GET /v1/me": 200,
+    "GET /v1/changes": 200,
     "POST /logout": 200,
     "GET /metrics": 200,
     "GET /openapi.json": 200,
@@ -256,8 +257,8 @@ async def test_schemathesis_finds_no_server_error_and_no_mismatch_with_the_docum
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {token_of('dee')}", "--phases", "fuzzing"),
         *(
-            "--exclude-path",
-            "/v1/conversations/{id}/events",
+            "--exclude-path-regex",
+            "/(events|changes)$",
             "--max-examples",
             "2",
             "--no-shrink",
@@ -272,7 +273,7 @@ async def test_schemathesis_finds_no_server_error_and_no_mismatch_with_the_docum
     report = (await process.communicate())[0].decode()
     assert process.returncode == 0, report
     selected, total = map(int, re.search(r"Selected: (\d+)/(\d+)", report).groups())
-    assert selected == total - 1 >= len(s.app.api.routes) - 2 and f"Tested: {selected}" in report
+    assert selected == total - 2 >= len(s.app.api.routes) - 3 and f"Tested: {selected}" in report
 
 
 async def test_a_link_reaches_no_record_or_model_and_a_token_cannot_mint_one(slack, api):
@@ -305,6 +306,6 @@ async def test_a_stop_is_not_taken_for_a_repeat_and_a_nul_is_no_server_error(sla
     await api("dee", "POST", "/v1/conversations/c/messages", {"text": "!sh true"}, **key)
     await slack.idle()
     await api("dee", "POST", "/v1/conversations/c/stop", **key)
-    assert (await api("dee", "GET", "/v1/approvals")).json == {"approvals": []}
+    assert (await api("dee", "GET", "/v1/approvals")).json["approvals"] == []
     tried = await api("dee", "POST", "/v1/channels/web:dee/test", {"tool": "read_file", "text": "a\0b"})
     assert tried.json["effect"] == "deny"

@@ -1,7 +1,7 @@
 // Decides between the sign-in page and the console.
 
-import { identify } from "./api.js";
-import { fill } from "./dom.js";
+import { identify } from "./lib/api.js";
+import { fill } from "./lib/dom.js";
 import { showShell } from "./shell.js";
 import { signedOut, signIn, unreachable } from "./signin.js";
 

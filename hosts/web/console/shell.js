@@ -1,49 +1,41 @@
-// The navigation, and the page that the address names: #/PAGE or #/PAGE/ARGUMENT.
+// The navigation, and the page that the address names: #/PAGE or #/PAGE/ARGUMENT, with an optional ?QUERY.
 
-import { api } from "./api.js";
-import { approvalsPage } from "./approvals.js";
-import { auditPage } from "./audit.js";
-import { chatPage } from "./chat.js";
-import { fill, h, svg, write } from "./dom.js";
-import { healthPage } from "./health.js";
-import { action, alertLine, brand, button, empty } from "./widgets.js";
-import { Pending } from "./pending.js";
-import { policyPage } from "./policy.js";
-import { turnsPage } from "./turns.js";
-import { usagePage } from "./usage.js";
+import { Pending } from "./approvals/pending.js";
+import { api } from "./lib/api.js";
+import { followChanges } from "./lib/changes.js";
+import { fill, h, svg, write } from "./lib/dom.js";
+import { action, alertLine, brand, button, empty } from "./lib/widgets.js";
+import { PAGES } from "./pages.js";
 
-const PAGES = [
-  { name: "Chat", draw: chatPage, needs: "can_chat", icon: "M4 5h16v11H10l-4 4v-4H4z" },
-  { name: "Approvals", draw: approvalsPage, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
-  { name: "Turns", draw: turnsPage, icon: "M4 6h8M8 12h9M13 18h7" },
-  { name: "Policy", draw: policyPage, needs: "admin", icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z" },
-  { name: "Audit", draw: auditPage, needs: "admin", icon: "M5 3h14v18H5zM9 8h6M9 12h6M9 16h3" },
-  { name: "Usage", draw: usagePage, needs: "admin", icon: "M5 20v-7M12 20V4M19 20V9" },
-  { name: "Health", draw: healthPage, needs: "admin", icon: "M3 12h4l3-7 4 14 3-7h4" },
-].map((page) => ({ ...page, path: page.name.toLowerCase() }));
+const ALWAYS_IN_VIEW = 3;
+const icon = (d) => svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d }));
 
 export function showShell(me, session) {
   const pages = PAGES.filter((page) => !page.needs || me[page.needs]);
   const pending = new Pending(session);
   const count = h("span.count");
-  const trouble = alertLine();
+  const [trouble, signOutTrouble] = [alertLine(), alertLine()];
   const main = h("main", { tabindex: -1 });
-  const links = pages.map(({ name, path, icon }) =>
-    h(
-      "a",
-      { href: `#/${path}` },
-      svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })),
-      h("span", name),
-      path === "approvals" && count,
-    ),
+  const links = pages.map((page) =>
+    h("a", { href: `#/${page.path}` }, icon(page.icon), h("span", page.name), page.path === "approvals" && count),
   );
-  const signOut = action(trouble, async () => {
+  const signOut = action(signOutTrouble, async () => {
     await api("POST", "/logout");
     dispatchEvent(new Event("signedout"));
   });
   const who = h("div.who", h("span", me.name, me.admin && h("small.muted", " admin")), button("Sign out", signOut, "quiet"));
-  const side = h("header.side", brand(), h("nav", { "aria-label": "Pages" }, links), who);
-  fill(document.body, h("div.shell", side, h("div.stage", trouble, main)));
+  const expand = (open) => (more.ariaExpanded = String(open));
+  const more = button([icon("M4 7h16M4 12h16M4 17h16"), h("span", "More")], () => expand(more.ariaExpanded !== "true"), "menu");
+  const rest = h("div.rest", links.slice(ALWAYS_IN_VIEW), h("div.account", signOutTrouble, who));
+  function onkeydown({ key }) {
+    if (key !== "Escape") return;
+    expand(false);
+    more.focus();
+  }
+  const onclick = ({ target }) => target.closest("a") && expand(false);
+  const nav = h("nav", { "aria-label": "Pages", onkeydown, onclick }, links.slice(0, ALWAYS_IN_VIEW), more, rest);
+  const stage = h("div.stage", { onfocusin: () => expand(false) }, trouble, main);
+  fill(document.body, h("div.shell", h("header.side", brand(), nav), stage));
 
   let current = pages[0];
   let visit = new AbortController();
@@ -58,11 +50,13 @@ export function showShell(me, session) {
   function route() {
     visit.abort();
     visit = new AbortController();
-    const [, path, argument = ""] = location.hash.split("/");
+    const [address, search] = location.hash.split("?");
+    const [, path, argument = ""] = address.split("/");
     current = path ? pages.find((page) => page.path === path) : pages[0];
     links.forEach((link, n) => (link.ariaCurrent = pages[n] === current ? "page" : null));
     const missing = () => h("div.page", empty("No such page", "It may be for admins only."));
-    fill(main, (current?.draw ?? missing)({ me, pending, argument, signal: visit.signal }));
+    const query = new URLSearchParams(search);
+    fill(main, (current?.draw ?? missing)({ me, pending, argument, query, signal: visit.signal }));
     if (current?.path === "chat") links[0].href = location.hash; // The Chat link returns to this conversation.
     main.scrollTop = 0;
     (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
@@ -71,6 +65,8 @@ export function showShell(me, session) {
 
   session.addEventListener("abort", () => visit.abort());
   addEventListener("hashchange", route, { signal: session });
+  followChanges(session);
   pending.watch(update, session);
+  expand(false);
   route();
 }

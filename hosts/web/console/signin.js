@@ -1,8 +1,8 @@
 // The sign-in page, which is shown when there is no session.
 
-import { api } from "./api.js";
-import { fill, h } from "./dom.js";
-import { action, alertLine, brand, button } from "./widgets.js";
+import { api } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { action, alertLine, brand, button } from "./lib/widgets.js";
 
 const door = (title, ...body) => h("main.door", h("div.card", brand(), h("h1", title), ...body));
 

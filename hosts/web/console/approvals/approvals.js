@@ -2,8 +2,8 @@
 // so another request's Approve never slides under the pointer.
 
 import { approvalCard } from "./approval_card.js";
-import { h } from "./dom.js";
-import { button, empty, page } from "./widgets.js";
+import { h } from "../lib/dom.js";
+import { button, empty, page } from "../lib/widgets.js";
 
 export function approvalsPage({ pending, signal }) {
   const cards = new Map();

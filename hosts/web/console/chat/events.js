@@ -1,7 +1,7 @@
 // One event of a conversation as an element.
 
-import { h } from "./dom.js";
-import { badge, button, callBlock } from "./widgets.js";
+import { h } from "../lib/dom.js";
+import { badge, button, callBlock } from "../lib/widgets.js";
 
 const ours = (event) => h("div.ours", event.spans.map(span));
 

@@ -1,5 +1,7 @@
 // Requests to the bot. Any 401 raises "signedout" on the window.
 
+import { learnNames } from "./names.js";
+
 let csrf = "";
 let skew = 0;
 
@@ -20,7 +22,11 @@ export async function api(method, path, body, headers = {}) {
   }
   const ahead = Date.parse(response.headers.get("Date")) - Date.now();
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
-  if (response.ok) return response.json();
+  if (response.ok) {
+    const { names, ...answer } = await response.json();
+    learnNames(names);
+    return answer;
+  }
   if (response.status === 401 && path !== "/login") dispatchEvent(new Event("signedout"));
   const problem = await response.json().catch(() => ({})); // A proxy's error page is not JSON.
   const error = new Error(problem.detail || `The server answered ${response.status}.`);

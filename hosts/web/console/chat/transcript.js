@@ -1,6 +1,6 @@
 // A conversation's event stream, kept as elements. Events of one slot replace one another in place.
 
-import { h } from "./dom.js";
+import { h } from "../lib/dom.js";
 import { DRAW } from "./events.js";
 
 export class Transcript {

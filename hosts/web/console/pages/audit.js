@@ -1,9 +1,9 @@
 // The audit log: search, read and export.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { moment } from "./format.js";
-import { badge, empty, load, page, paged } from "./widgets.js";
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { moment } from "../lib/format.js";
+import { badge, empty, load, page, paged } from "../lib/widgets.js";
 
 const TONES = { ok: "good", counted: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn" };
 

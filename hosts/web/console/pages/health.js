@@ -1,8 +1,8 @@
 // The state of each host, the model, the database and each MCP server.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { badge, load, page } from "./widgets.js";
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { badge, load, page } from "../lib/widgets.js";
 
 const KINDS = { host: "Host", model: "Model", runtime: "Runtime", tool: "MCP server" };
 

@@ -1,10 +1,10 @@
 // Tokens, cost and waits for people, by day.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { compact, day, dollars, duration, number } from "./format.js";
-import { card, field, load, page, select, stats, table } from "./widgets.js";
-import { plot } from "./plot.js";
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { compact, day, dollars, duration, number } from "../lib/format.js";
+import { card, field, load, page, select, stats, table } from "../lib/widgets.js";
+import { plot } from "../lib/plot.js";
 
 const COUNTS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const SECONDS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21600, 86400];

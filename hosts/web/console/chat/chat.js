@@ -1,10 +1,10 @@
 // The Chat page: the list of conversations, one transcript, and the box to write in.
 
-import { api, get, randomId } from "./api.js";
+import { api, get, randomId } from "../lib/api.js";
 import { approvalDialog } from "./dialog.js";
-import { h, write } from "./dom.js";
-import { moment } from "./format.js";
-import { action, alertLine, button, empty, load } from "./widgets.js";
+import { h, write } from "../lib/dom.js";
+import { moment } from "../lib/format.js";
+import { action, alertLine, button, empty, load } from "../lib/widgets.js";
 import { Transcript } from "./transcript.js";
 
 const unsent = new Map(); // Unsent text is kept here while the person visits another page.

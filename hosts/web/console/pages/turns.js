@@ -1,25 +1,27 @@
 // The list of turns, and one turn in full.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { dollars, duration, moment, number } from "./format.js";
-import { badge, card, empty, facts, load, page, paged, stats } from "./widgets.js";
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { dollars, duration, moment, number } from "../lib/format.js";
+import { live, liveList } from "../lib/live.js";
+import { channelName } from "../lib/names.js";
+import { badge, card, empty, facts, page, stats } from "../lib/widgets.js";
 
 const LAYERS = { runtime: "Runtime", model: "Model", people: "People", tool: "Tool", host: "Host" };
 
 const between = (start, end) => (Date.parse(end) - Date.parse(start)) / 1000;
 const request = (turn) => turn.request ?? h("em.muted", "A direct chat, which stays private");
-const origin = (turn) => `${turn.requester} in ${turn.channel} · ${moment(turn.created_at)}`;
+const origin = (turn) => [turn.requester, " in ", channelName(turn.channel), ` · ${moment(turn.created_at)}`];
 const state = (turn) => badge(turn.ending ? "ended early" : turn.state === "parked" ? "waiting" : turn.state);
 
-export function turnsPage({ me, argument }) {
+export function turnsPage({ me, argument, signal }) {
   const body = h("div.stack");
   if (argument) {
-    load(body, async () => detail(await get(`/v1/turns/${encodeURIComponent(argument)}`)));
+    live(body, signal, () => get(`/v1/turns/${encodeURIComponent(argument)}`), detail);
     return page(`Turn ${argument}`, h("a", { href: "#/turns" }, "← All turns"), body);
   }
   const fetchPage = async (last, limit) => (await get("/v1/turns", { limit, ...(last && { before: last.id }) })).turns;
-  load(body, () => paged(fetchPage, row, empty("No turns yet", "Ask the bot something, here or in chat.")));
+  liveList(body, signal, fetchPage, row, empty("No turns yet", "Ask the bot something, here or in chat."));
   return page("Turns", `${me.admin ? "Everyone's" : "Your"} requests, and what came of each.`, body);
 }
 

@@ -1,8 +1,8 @@
 // The modal dialog for the approvals of one conversation. Each opens by itself once.
 
-import { approvalCard } from "./approval_card.js";
-import { fill, h } from "./dom.js";
-import { button } from "./widgets.js";
+import { approvalCard } from "../approvals/approval_card.js";
+import { fill, h } from "../lib/dom.js";
+import { button } from "../lib/widgets.js";
 
 export function approvalDialog(pending, isHere, signal) {
   const node = h("dialog", { "aria-labelledby": "dialog-title" });

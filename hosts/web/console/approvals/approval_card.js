@@ -1,10 +1,10 @@
 // One approval with its buttons, for the dialog and for the Approvals page. It is built once and then
 // updated in place, so a reason that is being typed survives.
 
-import { api, now } from "./api.js";
-import { h, write } from "./dom.js";
-import { duration } from "./format.js";
-import { action, alertLine, button, callBlock, facts } from "./widgets.js";
+import { api, now } from "../lib/api.js";
+import { h, write } from "../lib/dom.js";
+import { duration } from "../lib/format.js";
+import { action, alertLine, button, callBlock, facts } from "../lib/widgets.js";
 
 // Approve is disabled for this many milliseconds, so that a click meant for something else cannot approve.
 const GUARD = 1000;

@@ -1,9 +1,9 @@
 // A channel's policy: what the file says, what was granted since, and what a call would get.
 
-import { api, get } from "./api.js";
-import { fill, h } from "./dom.js";
-import { duration, moment } from "./format.js";
-import { action, alertLine, badge, button, card, facts, field, load, page, select, table } from "./widgets.js";
+import { api, get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { duration, moment } from "../lib/format.js";
+import { action, alertLine, badge, button, card, facts, field, load, page, select, table } from "../lib/widgets.js";
 
 const MODES = ["ask", "read-only", "auto"];
 const EFFECTS = ["allow", "ask", "deny"];

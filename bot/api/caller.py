@@ -1,0 +1,31 @@
+"""What every route's handler is given first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from aiohttp import web
+
+from hosts.contract import Host
+from runtime.protocol import Sender
+from runtime.service.base import Forbidden
+from runtime.service.console.base import ConsoleService
+from runtime.service.runtime import Runtime
+
+S = TypeVar("S", bound=ConsoleService)
+
+
+@dataclass(frozen=True)
+class Caller:
+    request: web.Request
+    sender: Sender
+    runtime: Runtime
+    hosts: Sequence[Host]
+
+    def use(self, service: type[S]) -> S:
+        """Return a page's service, which acts with this caller's rights."""
+        return service(self.runtime.store, self.sender)
+
+    def require_admin(self) -> None:
+        if not self.runtime.app.access.is_admin(self.sender):
+            raise Forbidden("Only an admin can do that.")

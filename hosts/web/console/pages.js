@@ -1,0 +1,20 @@
+// The pages, in the order of the navigation. On a phone the first three are always in view, and the rest are
+// under More. `draw` takes { me, pending, argument, query, signal }, and `signal` ends when the page is left.
+
+import { approvalsPage } from "./approvals/approvals.js";
+import { chatPage } from "./chat/chat.js";
+import { auditPage } from "./pages/audit.js";
+import { healthPage } from "./pages/health.js";
+import { policyPage } from "./pages/policy.js";
+import { turnsPage } from "./pages/turns.js";
+import { usagePage } from "./pages/usage.js";
+
+export const PAGES = [
+  { name: "Chat", draw: chatPage, needs: "can_chat", icon: "M4 5h16v11H10l-4 4v-4H4z" },
+  { name: "Approvals", draw: approvalsPage, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
+  { name: "Turns", draw: turnsPage, icon: "M4 6h8M8 12h9M13 18h7" },
+  { name: "Policy", draw: policyPage, needs: "admin", icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z" },
+  { name: "Audit", draw: auditPage, needs: "admin", icon: "M5 3h14v18H5zM9 8h6M9 12h6M9 16h3" },
+  { name: "Usage", draw: usagePage, needs: "admin", icon: "M5 20v-7M12 20V4M19 20V9" },
+  { name: "Health", draw: healthPage, needs: "admin", icon: "M3 12h4l3-7 4 14 3-7h4" },
+].map((page) => ({ ...page, path: page.name.toLowerCase().replaceAll(" ", "-") }));
