@@ -26,8 +26,7 @@ from runtime.store.transactions import Tx, param
 _URGENT = OPENING + "urgent:"
 _MOST_OVERTAKEN = 50
 _SHOWN_IN = select(Conversation).filter_by(channel=param("channel"))
-_SHOWN_IN = _SHOWN_IN.where(col(Conversation.thread).startswith(REPLIES))
-_SHOWN_IN = _SHOWN_IN.join(Bubble).filter_by(message=param("message"))
+_SHOWN_IN = _SHOWN_IN.join(Bubble).filter_by(message=param("message")).order_by(col(Bubble.written_at).desc())
 
 
 def open_with(tx: Tx, channel: str, first: Event) -> Conversation:
@@ -55,9 +54,9 @@ def place_of_reply(tx: Tx, message: Message) -> Place:
     place = message.place
     if place.thread or not message.quotes:
         return place
-    quoted = tx.first(_SHOWN_IN, channel=place.channel, message=message.quotes)
-    found = quoted or tx.find(place.replies_to(message.quotes))
-    return found.place if found else place
+    found = tx.find(place.replies_to(message.quotes))
+    found = found or tx.first(_SHOWN_IN, channel=place.channel, message=message.quotes)
+    return found.place if found and found.place.is_replies else place
 
 
 def shown_together(place: Place) -> ColumnElement[bool]:
@@ -78,7 +77,11 @@ def turns_among_replies(tx: Tx, place: Place) -> list[Turn]:
 
 def opened(tx: Tx, channel: str, slot: str, thread: str) -> None:
     if slot.startswith(OPENING) and (stand_in := tx.find(Place(channel, slot))):
-        merge(tx, stand_in, into=tx.conversation(Place(channel, thread)))
+        into = tx.conversation(Place(channel, thread))
+        # WeCom's ids come from a message's first words, so another alert that is under way may have this one.
+        if into.place.is_replies and turn_queue.current(tx, into.id):
+            into = tx.conversation(Place(channel, REPLIES + token_hex(8)))
+        merge(tx, stand_in, into)
 
 
 def not_opened(tx: Tx, top: Conversation, item: OutboxItem | None) -> None:

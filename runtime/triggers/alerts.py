@@ -173,8 +173,10 @@ def _announce(tx: Tx, alert: Alert) -> None:
     """
     window = int(tx.now.timestamp() // _WINDOW.total_seconds())
     if any(turn_queue.is_new(tx, f"announced:{alert.hook}:{window}:{n}") for n in range(_NOTICES_A_WINDOW)):
-        block = "\n\n".join(filter(None, (alert.title, alert.next_step)))
-        outbox.post(tx, tx.conversation(Place(_channel(tx, alert))), Notice(f"From {alert.hook}:", block))
+        notice = Notice(f"From {alert.hook}:", alert.title)
+        if alert.next_step:
+            notice = Notice(f"From {alert.hook}: {alert.title}:", alert.next_step)
+        outbox.post(tx, tx.conversation(Place(_channel(tx, alert))), notice)
 
 
 def _fold(tx: Tx, incident: Incident | None, alert: Alert) -> Incident:

@@ -47,15 +47,15 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         tx.effects.taken.append((message.place, message.ref))
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
     own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
-    own += (
-        [approval.prompt for approval in shared_calls.awaited_in(tx, conversation)]
-        if tx.app.settings.hooks
-        else []
-    )
     if steered:
         outbox.post(tx, steered, _acknowledgement(own))
     elif own:
         outbox.post(tx, conversation, Remark("request_waits", message.sender.name, tuple(own)))
+    elif tx.app.settings.hooks and (shared := shared_calls.awaited_in(tx, conversation)):
+        text = (
+            f"Your request waits until {shared[0].code} is decided. To stop waiting for it here, send !stop."
+        )
+        outbox.post(tx, conversation, Notice(text))
     return True
 
 

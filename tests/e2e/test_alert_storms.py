@@ -9,6 +9,7 @@ from tests.e2e.test_alerts import thread_of
 from tests.fakes import alert_samples as sample
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
+from tests.fakes.wecom import FakeWeCom
 from tests.stage import ASKS, code_of, shell
 
 RESTART = "echo restarted | tee -a count"
@@ -68,6 +69,8 @@ async def test_six_alerts_share_one_prompt_and_one_run_across_a_crash(slack, hoo
     await s.start()
     await s.say("1", "ben", others[0])
     await until(lambda: s.count(code_of(prompt), others[0]) == 2)
+    await s.ask("any news?", place=others[1])
+    await s.sees(f"waits until {code_of(prompt)} is decided", others[1])
     assert not s.lines()
     await s.answer(prompt, 1, "ben")
     await s.chat.wait(None, "Done here.", count=6)
@@ -195,3 +198,20 @@ async def test_on_telegram_warnings_leave_room_in_the_rate_limit_for_a_critical_
     await post(sample.alertmanager("DatabaseDown", "critical"))
     await s.chat.wait(None, "The disk is full.")
     assert len(s.chat.posts) == 5
+
+
+async def test_on_wecom_alerts_that_begin_alike_do_not_hold_each_other_up(staged, hooked):
+    async with staged(FakeWeCom) as s:
+        post, s.channel["approvers"] = hooked(s), ["ben"]
+        for name in "AB":
+            s.model.on(f'Restarting{name}"', shell(f"echo {name} >> count"), Reply(f"{name} is mended."))
+        await s.start()
+        await s.ask("!status")  # WeCom takes a push only where someone has written.
+        await post(sample.alertmanager("KubernetesPodKeepsRestartingA"))
+        await s.prompt()
+        await post(sample.alertmanager("KubernetesPodKeepsRestartingB"))
+        await s.ask("1", "ben", reply_to=await s.prompt(count=2))
+        mended = await s.sees("B is mended.")
+        await s.ask("why?", reply_to=mended)
+        await s.idle()
+        assert s.lines() == ["B"] and "echo B" in str(s.model.requests[-1].raw)

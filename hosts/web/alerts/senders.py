@@ -157,7 +157,7 @@ def _sns(data: Any) -> Reading | None:
         return None
     topic, kind, message = text(data, "TopicArn"), text(data, "Type"), at(data, "Message")
     if kind == "SubscriptionConfirmation":
-        title = f"To receive {topic} here, confirm the subscription. Do so only if the topic is yours"
+        title = f"SNS asks to send {topic} here. If that topic is yours, confirm the subscription"
         reading = Reading(None, title, next_step=_confirmation(topic, text(data, "Token")))
     elif kind == "UnsubscribeConfirmation":
         reading = Reading(None, f"The subscription to {topic} was removed, so its alerts no longer arrive")
