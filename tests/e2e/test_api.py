@@ -64,7 +64,7 @@ async def test_a_turn_streams_waits_across_a_restart_and_resumes_where_the_clien
 
     (listed,) = (await api("ana", "GET", "/v1/approvals")).json["approvals"]
     assert listed["code"] == prompt["code"] and listed["can_approve"] and listed["conversation"] == "c1"
-    assert (await api("ben", "GET", "/v1/approvals")).json == {"approvals": []}
+    assert (await api("ben", "GET", "/v1/approvals")).json["approvals"] == []
     decide = ("POST", f"/v1/approvals/{prompt['code']}", {"decision": "approve"})
     assert [(await api(user, *decide)).status for user in ("ben", "ana", "dee")] == [404, 200, 409]
     async with watching(api, "ana", **{"Last-Event-ID": last}) as events:
