@@ -185,6 +185,7 @@ class ChannelSettings(PolicySettings):
     tools: list[str] | None = None  # These globs match the tools on offer.
     skills: list[TextPath] | None = None  # It replaces [skills] paths here.
     locked: bool = False
+    follow: Literal["all", "mention"] = "all"  # This says which messages in a thread are for the bot.
     model: ModelSettings | None = None  # It replaces [model] here.
     workspace: WorkspaceSettings = WorkspaceSettings()  # Only the keys that are set override [workspace].
 

@@ -184,7 +184,8 @@ def remark(event: Remark) -> Card:
         "unread": f"{name}, that may have been typed before this prompt appeared. Please {again}.",
         "not_the_prompt": f"{name}, that replied to another message than the prompt. Please {again}.",
         "settled": f"{code} is closed. {outcome(first)}",
-        "request_waits": f"{code} is still open, so your request waits its turn. Your !stop cancels both.",
+        "request_waits": f"{code} is still open, so your request waits its turn. Your !stop cancels both. "
+        "To ask about it now, send: !ask YOUR QUESTION",
         "which_one": f"{name}, several prompts are open. Reply to the one you mean, or {by_code}",
         "other_thread": f"{name}, nothing is open here. Answer in the prompt's own thread, or {by_code}",
         "pending": "Waiting for an answer:",

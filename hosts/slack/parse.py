@@ -153,6 +153,8 @@ def _message(event: Json, us: Identity) -> Message:
         to=to,
         quotes=parent if under_ours else "",
         opens_thread=not direct and not parent,
+        in_thread=not direct and bool(parent),
+        mentions_bot=bool(mentions),
         forwarded=forwarded,
         continues=len(text) >= PART_CHARS,
         files=content.readable_files(event),

@@ -33,7 +33,10 @@ _CONVERSATION_ID = select(Conversation.id).where(*AT_PLACE)
 
 
 def post(tx: Tx, to: Conversation | Turn, event: Event, slot: str = "") -> None:
-    conversation, turn = (tx.conversation_of(to), to.id) if isinstance(to, Turn) else (to, None)
+    turn = to.id if isinstance(to, Turn) else None
+    conversation = (
+        tx.db.get_one(Conversation, to.shown_in or to.conversation_id) if isinstance(to, Turn) else to
+    )
     kind = type(event).__name__
     tx.insert(
         Outgoing,

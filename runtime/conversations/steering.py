@@ -49,6 +49,7 @@ def merge(tx: Tx, turn: Turn, messages: list[Turn]) -> None:
     for message in messages:
         message.steers_step = turn.steps + 1
         turn.unattended = turn.unattended or message.unattended
+        turn.remark = turn.remark and message.remark
         turn_state.move(tx, message, TurnState.MERGED)
     tx.db.flush()
 

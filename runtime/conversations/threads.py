@@ -98,8 +98,12 @@ def not_opened(tx: Tx, top: Conversation, item: OutboxItem | None) -> None:
 def merge(tx: Tx, conversation: Conversation, into: Conversation) -> None:
     for table in (Turn, Outgoing, PromptCopy, Incident, Schedule):
         tx.db.exec(update(table).filter_by(conversation_id=conversation.id).values(conversation_id=into.id))
+    tx.db.exec(
+        update(Turn).where(turn_queue.LIVE).filter_by(shown_in=conversation.id).values(shown_in=into.id)
+    )
     tx.db.exec(delete(Bubble).where(col(Bubble.conversation_id) == conversation.id))
     into.joined |= conversation.joined
+    into.follow = into.follow or conversation.follow
     tx.db.delete(conversation)
     tx.db.flush()
     tx.effects.runnable.add(into.id)

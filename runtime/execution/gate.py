@@ -9,13 +9,13 @@ from enum import Enum, auto
 from typing import cast
 
 from runtime import calls
-from runtime.approvals import freezes, grants, prompts, shared_calls
+from runtime.approvals import freezes, grants, prompts, shared_calls, side_questions
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
 from runtime.conversations import steering, turn_state
 from runtime.execution import call_facts, decisions
-from runtime.execution.decisions import PolicyDecision
-from runtime.execution.preparation import PreparedCall
+from runtime.execution.decisions import CallFacts, PolicyDecision
+from runtime.execution.preparation import Executor, PreparedCall
 from runtime.model.contract import Proposal
 from runtime.policy.contract import Verdict
 from runtime.protocol import CallState
@@ -53,7 +53,7 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         return Next.NOTHING  # The runner prepares the call again.
     if went_stale(tx, turn, call):
         return Next.NOTHING
-    if not tx.app.access.admits(turn.sender, channel):
+    if not side_questions.is_entitled(tx, turn):
         return refuse(tx, call, f"{turn.sender.name} is no longer a member here.")
     facts = call_facts.of_call(tx, turn, call, prepared)
     decision = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
@@ -67,6 +67,8 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
         call.evidence = call.evidence | {"freeze": facts.freeze}
     if effect == "ask" and decisions.is_read(tx.app.settings, channel, facts):
         call.evidence = call.evidence | {"only_reads": True}
+    if turn.asks_about and effect != "deny" and not _suits_side_turn(tx, turn, prepared, facts, effect):
+        return refuse(tx, call, "An answer to !ask can use only reads that need no approval.")
     is_cleared_step = call.state == S.CLEARED and "plan_step" in call.evidence
     if is_cleared_step and steering.holds_back(tx, turn, _approval_of(tx, call)):
         # A refused step would start the plan's rollback, and a cancelled one does not.
@@ -102,6 +104,16 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     )
     calls.move(tx, call, S.STARTED, writes=not reads)
     return Next.RUN
+
+
+def _suits_side_turn(tx: Tx, turn: Turn, prepared: PreparedCall, facts: CallFacts, effect: str) -> bool:
+    """A side turn cannot start a plan or a job, or ask a question, even one that changes nothing."""
+    return (
+        effect == "allow"
+        and prepared.executor in (Executor.PROCESS, Executor.WORKER)
+        and decisions.is_read(tx.app.settings, tx.conversation_of(turn).channel, facts)
+        and side_questions.main_turn(tx, turn) is not None
+    )
 
 
 def _use_approval_of_watch(tx: Tx, run: Call, prepared: PreparedCall, decision: PolicyDecision) -> str:

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from runtime import calls
 from runtime.approvals import prompts
+from runtime.conversations import remarks
 from runtime.model.contract import Listener, Summary, Usage
 from runtime.protocol import CallState
 from runtime.secrets import Secrets
 from runtime.store.store import Store
-from runtime.store.tables import Call
+from runtime.store.tables import Call, Turn
 from runtime.store.transactions import Tx
 
 _TAIL_LINES, _TAIL_CHARS = 10, 800
@@ -57,7 +58,8 @@ class Draft(Listener):
             await self._tell(f"{model} is busy, so I will try again in {seconds:.0f} s. !stop ends the wait.")
 
     def text(self) -> str:
-        return self._secrets.mask_draft("".join(self._deltas))
+        text = "".join(self._deltas)
+        return "" if remarks.may_become_silence(text) else self._secrets.mask_draft(text)
 
     def whole(self) -> str:
         return self._secrets.mask("".join(self._deltas))
@@ -124,5 +126,9 @@ def _progress(tx: Tx, call_id: str, output: str) -> None:
 
 def _question(tx: Tx, call_id: str, question: str, options: Sequence[str]) -> None:
     call = tx.db.get_one(Call, call_id)
-    if call.state == CallState.STARTED:
+    if tx.db.get_one(
+        Turn, call.turn_id
+    ).asks_about:  # A second prompt could take an answer meant for the first.
+        tx.effects.answers[call_id] = None
+    elif call.state == CallState.STARTED:
         prompts.question(tx, call, question, options, live=True)

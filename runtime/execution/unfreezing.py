@@ -50,7 +50,7 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
     channel = tx.conversation_of(turn).channel
     chosen = [freeze for freeze in freezes.in_force(tx) if freeze.id in json.loads(call.args)["freezes"]]
     shown = "\n".join(freezes.describe(tx, freeze) for freeze in chosen)
-    call.summary = calls.brief(shown)
+    call.summary = calls.brief(", ".join(freeze.scope or freeze.reason for freeze in chosen))
     # No other admin can see a prompt in a direct chat.
     routes = [each for freeze in chosen for each in freeze.channels][:_MOST_ROUTES] if turn.direct else []
     timeout = requirements_for(tx.app.settings, channel).timeout
@@ -59,12 +59,12 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
         gate.refuse(tx, call, f"{turn.sender.name} is no longer an admin.")
     elif not chosen:
         gate.refuse(tx, call, "That freeze has already ended.")
-    elif not can_be_met(tx.app.settings, requirements, channel, turn.sender):
+    elif not can_be_met(tx.app.settings, requirements, channel, turn.sender, tx.app.access):
         gate.refuse(tx, call, _NO_SECOND_ADMIN)
     elif call.state == CallState.PROPOSED:
         verdict = Verdict("ask", "lifting a freeze takes a second admin.")
         gate.record_verdict(tx, call, verdict, [])
-        gate.ask(tx, call, requirements, shown, verdict.why)
+        gate.ask(tx, call, requirements, f"Lift this now:\n{shown}", verdict.why)
     elif gate.went_stale(tx, turn, call):
         return
     elif changed := gate.lapsed(tx, call, requirements):

@@ -135,7 +135,7 @@ class Attempt:
         if not (text or proposals):
             if cut_off:
                 raise Fault("reached its length limit before answering", "Ask an admin to raise max_tokens.")
-            if not after_result:
+            if not (after_result or self._listener.accepts_empty_reply):
                 raise Fault("sent an empty reply")
             return Answer("")
         quotes_call = not proposals and self._visible.quotes_call(text)

@@ -118,6 +118,8 @@ class ModelFailed(Exception):
 class Listener:
     """Hears what happens during one request. By default it ignores everything."""
 
+    accepts_empty_reply = False  # Otherwise one is a fault, unless it follows a tool's result.
+
     def add(self, text: str) -> None:
         """The model wrote more of its answer."""
 

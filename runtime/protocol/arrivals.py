@@ -43,6 +43,8 @@ class Message:
     quotes: str = ""  # This is the id of the message that it replies to.
     # It was posted at channel level, and `place` is the thread that an answer would open.
     opens_thread: bool = False
+    in_thread: bool = False  # It is a reply in a group's thread, where the bot gets every message.
+    mentions_bot: bool = False  # This matters only in such a thread.
     # Its host keeps no transcript, so the events must include this message and the end of its turn.
     echo: bool = False
     scripted: bool = False  # It was written in advance, by someone who cannot see which prompts are open.

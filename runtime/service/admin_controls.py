@@ -1,4 +1,4 @@
-"""What an admin can do to many channels at once: freeze them, lift a freeze, and stop everything."""
+"""What an admin can do beyond one channel: freeze changes, stop everything, and sign in to MCP servers."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -13,6 +13,7 @@ from runtime.background import records as job_records
 from runtime.background import results as job_results
 from runtime.conversations import outbox, turn_queue
 from runtime.execution import unfreezing
+from runtime.mcp import sign_ins
 from runtime.protocol import Notice, Place, Sender
 from runtime.service.base import NotFound, Refused
 from runtime.store.tables import Conversation, Freeze, Turn, TurnState
@@ -37,8 +38,8 @@ class Ended:
 class AdminControls:
     """Whoever creates this has checked that the sender is an admin."""
 
-    def __init__(self, tx: Tx, admin: Sender, place: Place) -> None:
-        self._tx, self._admin, self._place = tx, admin, place
+    def __init__(self, tx: Tx, admin: Sender, place: Place, direct: bool = False) -> None:
+        self._tx, self._admin, self._place, self._direct = tx, admin, place, direct
         self.zone = tx.app.settings.schedules.timezone
 
     def freeze(self, scope: str, ends_at: datetime, reason: str) -> Freeze:
@@ -112,9 +113,8 @@ class AdminControls:
             if turn.state == TurnState.QUEUED:
                 waiting.setdefault(turn.conversation_id, []).append(turn)
             else:
-                audit_log.record(tx, "turn.stopped", tx.conversation_of(turn).channel, turn=turn.id, by=by)
-                next_step.stop(tx, turn, self._admin.name)
-                ended.turns.append(self._line("A request", turn))
+                next_step.stop_as(tx, turn, self._admin)
+                ended.turns.append(self._line(f"Turn {turn.id}", turn))
         for turns in waiting.values():
             self._drop(turns)
             ended.dropped += len(turns)
@@ -134,3 +134,26 @@ class AdminControls:
         channel = self._tx.conversation_of(turn).channel
         where = "a direct chat" if turn.direct else self._tx.app.settings.channel(channel).label or channel
         return f"{what} from {turn.sender.name} in {where}"
+
+    def mcp_link(self, server: str) -> str:
+        attempt, app = self._sign_in_attempt(server), self._tx.app
+        if not self._direct:
+            raise Refused(f"The link is for you alone, so send !mcp login {server} in a direct chat with me.")
+        # An API token must not create access that outlives it, and only `sayso run` serves the pages.
+        if self._admin.person or "web" not in app.hosts:
+            raise Refused(f"Send !mcp login {server} in a direct chat with me on Slack, Telegram or WeCom.")
+        return sign_ins.link(self._tx, attempt)
+
+    def mcp_sign_out(self, server: str) -> bool:
+        return sign_ins.sign_out(self._tx, self._sign_in_attempt(server))
+
+    def _sign_in_attempt(self, server: str) -> sign_ins.Attempt:
+        if not (table := self._tx.app.settings.mcp.get(server)):
+            raise NotFound("There is no MCP server of that name. !mcp lists them.")
+        if not table.oauth:
+            raise Refused(
+                f"{server} has no sign-in set up. Add [mcp.{server}.oauth] to the config, and reload."
+            )
+        if not table.oauth.signs_in:
+            raise Refused(f"{server} uses client credentials, so nobody signs in to it.")
+        return sign_ins.Attempt(server, self._admin, self._place)

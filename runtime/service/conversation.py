@@ -3,8 +3,9 @@
 import json
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
 from runtime.approvals import freezes, grants, prompts, votes
 from runtime.approvals.grants import Change
@@ -14,16 +15,17 @@ from runtime.audit import audit_log
 from runtime.background import jobs, results
 from runtime.background import messages as job_messages
 from runtime.background import records as job_records
-from runtime.conversations import memory, outbox, threads, turn_queue
-from runtime.execution import call_facts, chat_policy_changes, decisions, unfreezing
-from runtime.mcp import sign_ins
+from runtime.conversations import memory, outbox, remarks, threads, turn_queue
+from runtime.execution import chat_policy_changes, unfreezing
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
 from runtime.protocol import Event, Message, Press, Prompt
 from runtime.service import console_tokens, outsiders
 from runtime.service.admin_controls import AdminControls
+from runtime.service.asking import AskingService
 from runtime.service.base import Forbidden, NotFound, Refused
 from runtime.service.late_replies import LateReply
+from runtime.service.verdicts import explain
 from runtime.store.tables import (
     ApprovalRequirements,
     Freeze,
@@ -36,7 +38,7 @@ from runtime.store.tables import (
     Vote,
 )
 from runtime.store.transactions import Tx
-from runtime.tools.arguments import NOT_TEXT, from_text
+from runtime.tools.arguments import from_text
 from runtime.tools.contract import BadCall
 from runtime.triggers import schedules
 from runtime.turns import intake, next_step, spending, turn_report
@@ -86,6 +88,14 @@ class ConversationService:
     def takes_part(self) -> bool:
         conversation = self._tx.find(self.place)
         return bool(conversation and conversation.joined)
+
+    def passes_over(self, message: Message) -> bool:
+        return remarks.is_passed_over(self._tx, message)
+
+    @property
+    def asking(self) -> AskingService:
+        assert isinstance(self._arrival, Message)
+        return AskingService(self._tx, self._arrival)
 
     def may_refuse_aloud(self) -> bool:
         return turn_queue.may_refuse_aloud(self._tx, self.sender, self.place)
@@ -192,6 +202,13 @@ class ConversationService:
             raise Refused("The console is off. An admin can turn it on with [http] and its public_url.")
         return console_tokens.link(self._tx, url, self.sender, by=self.sender)
 
+    def follow(self, which: Literal["all", "mention"]) -> None:
+        """Set which messages in this thread are for the bot."""
+        if not (isinstance(self._arrival, Message) and self._arrival.in_thread):
+            raise Refused("That works only inside a channel's thread. Here I answer only what is sent to me.")
+        conversation = self._members_only().conversation(self.place)
+        conversation.follow, conversation.joined = which, conversation.joined or which == "all"
+
     def undo(self) -> None:
         self._submit(TurnKind.TOOL, tool=undo_offer.COMMAND)
 
@@ -223,8 +240,7 @@ class ConversationService:
         here = self.status().turn
         turns = [here] if here else threads.turns_among_replies(self._tx, self.place)
         for turn in turns:
-            audit_log.record(self._tx, "turn.stopped", self.place.channel, turn=turn.id, by=self._identity())
-            next_step.stop(self._tx, turn, self.sender.name)
+            next_step.stop_as(self._tx, turn, self.sender)
         return bool(turns), len(own) + dropped_results
 
     def has_turn(self) -> bool:
@@ -290,7 +306,8 @@ class ConversationService:
         if not self.is_admin:
             self.note_refusal(event, refusal)
             raise Forbidden(refusal)
-        return AdminControls(self._tx, self.sender, self.place)
+        direct = isinstance(self._arrival, Message) and self._arrival.direct
+        return AdminControls(self._tx, self.sender, self.place, direct)
 
     def ask_to_lift(self, chosen: Sequence[Freeze]) -> None:
         self._submit(TurnKind.GRANT, unfreezing.arguments(chosen), unfreezing.TOOL)
@@ -333,33 +350,6 @@ class ConversationService:
             grants.remove(tx, grant, self.sender)
         return removed, restrictions
 
-    def mcp_link(self, server: str) -> str:
-        attempt, app = self._sign_in_attempt(server), self._tx.app
-        if not (isinstance(self._arrival, Message) and self._arrival.direct):
-            raise Refused(f"The link is for you alone, so send !mcp login {server} in a direct chat with me.")
-        # An API token must not create access that outlives it, and only `sayso run` serves the pages.
-        if self.sender.person or "web" not in app.hosts:
-            raise Refused(f"Send !mcp login {server} in a direct chat with me on Slack, Telegram or WeCom.")
-        return sign_ins.link(self._tx, attempt)
-
-    def mcp_sign_out(self, server: str) -> bool:
-        return sign_ins.sign_out(self._tx, self._sign_in_attempt(server))
-
-    def _sign_in_attempt(self, server: str) -> sign_ins.Attempt:
-        if not self.is_admin:
-            cause = "Only an admin can sign me in to an MCP server, or out of one."
-            self.note_refusal("mcp.refused", cause)
-            raise Forbidden(cause)
-        if not (table := self._tx.app.settings.mcp.get(server)):
-            raise NotFound("There is no MCP server of that name. !mcp lists them.")
-        if not table.oauth:
-            raise Refused(
-                f"{server} has no sign-in set up. Add [mcp.{server}.oauth] to the config, and reload."
-            )
-        if not table.oauth.signs_in:
-            raise Refused(f"{server} uses client credentials, so nobody signs in to it.")
-        return sign_ins.Attempt(server, self.sender, self.place)
-
     def _submit(self, kind: TurnKind, text: str = "", tool: str = "") -> bool:
         assert isinstance(self._arrival, Message)
         if self._arrival.scripted:
@@ -383,25 +373,3 @@ class ConversationService:
     def _refusal(self, cause: str) -> Refused:
         self.note_refusal("policy.refused", cause)
         return Forbidden(cause)
-
-    def _identity(self) -> dict[str, str]:
-        return audit_log.identity(self._tx, self.sender)
-
-
-def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
-    """The verdict that a call would get. `text` is its main argument."""
-    if name not in tx.app.tools:
-        raise Refused(f"There is no such tool. The tools are: {', '.join(tx.app.tools)}.")
-    if not (tool := tx.app.tools_in(channel).get(name)):
-        return Verdict("deny", "it is not offered in this channel.")
-    if NOT_TEXT.search(text):
-        return Verdict("deny", "it holds a NUL or a lone surrogate, which is not text.")
-    try:
-        facts = call_facts.of_new_request(tx, channel, tool, from_text(tool, text))
-    except BadCall as error:
-        return Verdict("deny", tx.app.secrets.mask(str(error)))
-    decision = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
-    verdict = replace(decision.verdict, why=freezes.on_prompt(decision.requirements, decision.verdict.why))
-    if any(rule.exact for rule in verdict.rules):  # This runs in a transaction, so it reads no files.
-        return replace(verdict, why=f"{verdict.why} It asks again if a file that it names has changed.")
-    return verdict

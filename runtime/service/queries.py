@@ -84,6 +84,7 @@ def _progress(tx: Tx, place: Place) -> tuple[bool, str]:
 def first_turns(db: Session, channel: str) -> list[tuple[str, Turn]]:
     """Return the name and first turn of each of a channel's threads, the most recently used first."""
     firsts = select(Conversation.thread, func.min(Turn.id)).filter_by(channel=channel).join(Turn)
+    firsts = firsts.filter_by(asks_about=0)
     firsts = firsts.group_by(Conversation.thread).order_by(func.max(Turn.id).desc())
     rows = db.exec(firsts.limit(_MOST_CONVERSATIONS)).all()
     return [(thread, db.get_one(Turn, first)) for thread, first in rows if thread]

@@ -4,8 +4,10 @@ import json
 import logging
 import re
 
+from runtime.approvals import side_questions
 from runtime.conversations import steering
 from runtime.conversations.attachments import TAKES
+from runtime.conversations.remarks import is_question
 from runtime.protocol import Message, Notice, Press
 from runtime.service.base import NotMember, Refused
 from runtime.service.commands import COMMANDS
@@ -48,6 +50,8 @@ def _route_message(service: ConversationService, message: Message) -> None:
     if _is_bare_stop(message) and service.has_turn():
         COMMANDS["stop"].run(service, "")
         return
+    if _is_bare_stop(message) and service.asking.stop(only_own=True):
+        return
     if not known and own_words and service.extend(message):
         return
     if (
@@ -59,7 +63,13 @@ def _route_message(service: ConversationService, message: Message) -> None:
         return
     if not (known or message.to == "bot" or (message.to == "thread" and service.takes_part())):
         return
+    if not known and not (command and command[1] == "!") and service.passes_over(message):
+        if _is_only_words(message):
+            service.answer_in_words(message.text)
+        return
     if not service.is_member and (not known or known.members_only):
+        if not known and is_question(message.text) and (codes := service.asking.codes_here()):
+            raise Refused(side_questions.hint(codes[0]))
         raise NotMember
     if command and known:
         if message.lost_markup and _HOLDS_A_CALL.search(command[0]):
@@ -83,6 +93,10 @@ def _is_bare_stop(message: Message) -> bool:
     """Like !stop, the word needs no mention."""
     says_stop = _BARE_STOP.fullmatch(without_invisible_edges(message.text))
     return bool(says_stop) and steering.is_plain(message) and message.to != "other"
+
+
+def _is_only_words(message: Message) -> bool:
+    return bool(message.text.strip()) and not (message.forwarded or message.files or message.embedded)
 
 
 def _has_own_attachments(message: Message) -> bool:
@@ -119,11 +133,7 @@ def _request(service: ConversationService, message: Message) -> None:
         if not message.attachment:
             service.reply(Notice("Tell me what you need, or send !help."))
         return
-    if (
-        text.strip()
-        and not (message.forwarded or message.files or message.embedded)
-        and service.answer_in_words(text)
-    ):
+    if _is_only_words(message) and service.answer_in_words(text):
         return
     if message.forwarded:
         author = json.dumps(message.origin, ensure_ascii=False) if message.origin else "someone else"

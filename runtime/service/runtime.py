@@ -60,7 +60,7 @@ from runtime.tools.builtin.registry import builtin_tools
 from runtime.tools.contract import Tool
 from runtime.tools.workspace.workspaces import Workspaces
 from runtime.triggers import alerts
-from runtime.turns import next_step
+from runtime.turns import recovery
 from runtime.turns.runner import Runner
 from runtime.undo.tool import UndoFiles
 from runtime.util.text import storable
@@ -217,7 +217,7 @@ class Runtime:
         await self.housekeeper.close()
         await self.groups.close()
         await asyncio.gather(self.runner.drain(grace), self.job_runner.drain(grace))
-        await self.store.run(next_step.recover, crashed=False)
+        await self.store.run(recovery.recover, crashed=False)
         await self.store.run(jobs.recover)
 
     def _committed(self, effects: Effects) -> None:
@@ -249,7 +249,7 @@ def _resume(tx: Tx, storage: Continuity, answers: Sequence[Answer]) -> None:
     reloads.adopt(tx, tx.app, answers)
     restoring.accept(tx, storage)
     channel_moves.finish_moving_files(tx)
-    next_step.recover(tx, crashed=True)
+    recovery.recover(tx, crashed=True)
     jobs.recover(tx)
     tx.effects.posted |= outbox.waiting_places(tx)
 

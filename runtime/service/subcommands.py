@@ -17,8 +17,8 @@ from runtime.protocol import Place, Sender, StartupError
 from runtime.rotas import records as group_lists
 from runtime.service import console_tokens
 from runtime.service.base import Refused
-from runtime.service.conversation import explain
 from runtime.service.queries import first_turns
+from runtime.service.verdicts import explain
 from runtime.store.instance_lock import exclusive_transaction
 from runtime.store.location import Location
 from runtime.store.reading import is_set_up

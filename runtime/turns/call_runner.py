@@ -55,7 +55,8 @@ class CallRunner:
             left = await prepare_steps(app, channel, work.plan, work.done)
             return lambda tx: review.admit_step(tx, work.call.id, left)
         prepared = await preparation.prepare(app, channel, work.call)
-        if isinstance(prepared, BadCall):
+        # The gate refuses each of these.
+        if isinstance(prepared, BadCall) or (work.turn.asks_about and prepared.executor is Executor.PLAN):
             return lambda tx: gate.admit(tx, work.call.id, prepared)
         match prepared.executor:
             case Executor.PLAN:

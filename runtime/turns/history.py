@@ -9,8 +9,9 @@ from typing import Any
 from sqlalchemy import Row
 from sqlmodel import case, col, select
 
+from runtime.approvals import side_questions
 from runtime.background.messages import started_result
-from runtime.conversations import memory
+from runtime.conversations import memory, remarks
 from runtime.model.contract import Exchange, Image, PastCall, PastStep, Proposal, Summary
 from runtime.model.window import MOST_TURNS
 from runtime.protocol import CallState, Quote
@@ -58,6 +59,13 @@ _FILES = select(
 ).add_columns(_IMAGE)
 _FILES = _FILES.join(Turn).where(*_PAST).order_by(col(StoredAttachment.id))
 
+# Only a side turn sees calls that have not ended.
+_UNFINISHED = {
+    CallState.PROPOSED: "It has not run yet.",
+    CallState.WAITING: "It has not run. It is waiting for approval.",
+    CallState.CLEARED: "It has not run yet, and is about to.",
+    CallState.STARTED: "It has started, and has no result yet.",
+}
 _GO_ON = "Your last reply was empty. Tell the person what came of their request, or go on with it."
 
 
@@ -67,16 +75,20 @@ class ModelInput:
     history: list[Exchange]
     summaries: Mapping[str, Summary]
     new_facts: dict[str, str]  # They are stored with the step, so that later requests repeat them.
+    has_tools: bool = True
 
 
 def model_input(tx: Tx, turn: Turn) -> ModelInput:
     conversation = tx.conversation_of(turn)
-    of_channel, of_request = (
-        briefing.channel_facts(tx, conversation.channel),
-        briefing.request_facts(tx, turn),
+    main = side_questions.main_turn(tx, turn) if turn.asks_about else None
+    is_cut_off = bool(turn.asks_about and not main)  # It must learn nothing of the prompt's direct chat.
+    of_channel = (
+        briefing.DIRECT_CHAT_WITHHELD if is_cut_off else briefing.channel_facts(tx, conversation.channel)
     )
+    of_request = briefing.request_facts(tx, turn, main)
     if not turn.instructions:
-        turn.instructions, turn.facts = of_channel, of_request
+        # A side turn's request begins as the main turn's did, which the provider has cached.
+        turn.instructions, turn.facts = (main and main.instructions) or of_channel, of_request
         tx.db.flush()
     history, own_steps = _load(tx, turn)
     told = turn.instructions | turn.facts
@@ -90,25 +102,32 @@ def model_input(tx: Tx, turn: Turn) -> ModelInput:
     steps, upcoming = history[-1].steps, PastStep("", number=turn.steps + 1)
     if steps and steps[-1].number == upcoming.number:
         steps, upcoming = steps[:-1], steps[-1]
-    if steps and not (steps[-1].text or steps[-1].calls or upcoming.steering):
+    if steps and _said_nothing(steps[-1]) and not upcoming.steering:
         new[GO_ON] = _GO_ON
     else:
         new.pop(GO_ON, None)
     upcoming = replace(upcoming, facts=briefing.as_message(new))
     history[-1] = replace(history[-1], steps=(*steps, upcoming))
-    return ModelInput(briefing.instructions(turn.instructions), history, conversation.summaries, new)
+    summaries = conversation.summaries
+    if main and main.kind != TurnKind.GRANT:
+        history, summaries = _load(tx, main)[0] + history, tx.conversation_of(main).summaries | summaries
+    return ModelInput(briefing.instructions(turn.instructions), history, summaries, new, not is_cut_off)
+
+
+def _said_nothing(step: PastStep) -> bool:
+    return not step.calls and (not step.text or remarks.is_silence(step.text))
 
 
 def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
     """Return the conversation so far, and the rows of the current turn's steps."""
     past = {"conversation": current.conversation_id, "last": current.id}
-    turns = tx.run(_TURNS, **past, first=tx.conversation_of(current).history_after).all()
+    turns = tx.run(_TURNS, **past, first=min(tx.conversation_of(current).history_after, current.id)).all()
     past["first"] = turns[-1].id
     made: dict[tuple[int, int], list[PastCall]] = defaultdict(list)
     for call in tx.run(_CALLS, **past):
         proposal = Proposal(call.provider_id, call.tool, call.args)
         state = CallState.OK if call.job_id else CallState(call.state)
-        result = started_result(call.job_id) if call.job_id else call.result
+        result = started_result(call.job_id) if call.job_id else call.result or _UNFINISHED.get(state, "")
         made[call.turn_id, call.step].append(PastCall(call.id, proposal, state, result))
     steps: dict[int, list[PastStep]] = defaultdict(list)
     step_rows, steering = tx.run(_STEPS, **past).all(), _steering(tx, past)

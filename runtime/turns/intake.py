@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from runtime.approvals import prompts, shared_calls
-from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
-from runtime.protocol import Failure, Message, Notice, Prompt, Remark
+from runtime.approvals import prompts, shared_calls, side_questions
+from runtime.conversations import outbox, quotes, remarks, steering, turn_queue, turn_state
+from runtime.protocol import Failure, Message, Notice, Prompt, Quote, Remark
 from runtime.store.continuity import last_restore
-from runtime.store.tables import Conversation, EndReason, Turn, TurnKind, TurnState
+from runtime.store.tables import Approval, Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 
 LATE = timedelta(minutes=10)
@@ -38,35 +38,61 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         more["unattended"] = turn_queue.MAY_HAVE_RUN
     if kind == TurnKind.SAY:
         more["joins_at"] = message.ref if message.has_earlier else None
+        more["remark"] = remarks.may_be_remark(message)
     if steered := steering.target(tx, conversation, message) if kind == TurnKind.SAY else None:
         more |= {"steers_turn": steered.id, "ref": message.ref}
     _add_message_part(
         tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message
     )
-    if message.ref.id:
-        tx.effects.taken.append((message.place, message.ref))
+    if not steered and more.get("remark") and remarks.is_pleasantry(text):
+        return True  # Nobody is waiting for an answer to it, so it is not acknowledged.
+    _acknowledge(tx, message)
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
     own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
     if steered:
-        outbox.post(tx, steered, _acknowledgement(own))
+        outbox.post(tx, steered, _steering_notice(own, text))
     elif own:
         outbox.post(tx, conversation, Remark("request_waits", message.sender.name, tuple(own)))
     elif tx.app.settings.hooks and (shared := shared_calls.awaited_in(tx, conversation)):
         text = (
             f"Your request waits until {shared[0].code} is decided. To stop waiting for it here, send !stop."
         )
+        outbox.post(tx, conversation, Notice(f"{text} {side_questions.hint(shared[0].code)}"))
+    elif (
+        kind == TurnKind.SAY and remarks.is_question(text) and (copies := side_questions.open_at(tx, message))
+    ):
+        text = f"I take that as a new request, apart from the prompt. {side_questions.hint(copies[0].code)}"
         outbox.post(tx, conversation, Notice(text))
     return True
 
 
-def _acknowledgement(open_prompts: list[Prompt]) -> Notice:
+def submit_side_question(
+    tx: Tx, message: Message, approval: Approval, question: str, asked_in: Conversation
+) -> None:
+    """Queue a question about a prompt. The limits apply as they do to a request."""
+    own, prompt = side_questions.conversation_for(tx, approval, asked_in), approval.prompt
+    if failure := _too_long(tx, question) or _too_many(tx, own, tx.app.access.person(message.sender)):
+        return outbox.post(tx, asked_in, failure)
+    shown = Quote(f"Prompt {prompt.code}", f"{prompt.tool}: {prompt.call}\n{prompt.why}")
+    more: dict[str, Any] = {"asks_about": approval.id, "shown_in": asked_in.id, "direct": False}
+    more["earlier"] = quotes.for_storage([shown], tx.app.secrets)[0]
+    turn_queue.enqueue(tx, own, message.sender, TurnKind.SAY, question, **more)
+    return _acknowledge(tx, message)
+
+
+def _acknowledge(tx: Tx, message: Message) -> None:
+    if message.ref.id:
+        tx.effects.taken.append((message.place, message.ref))
+
+
+def _steering_notice(open_prompts: list[Prompt], said: str) -> Notice:
     if not open_prompts:
         return Notice("Got it. I will read that before my next step. To end what is running, say stop.")
     prompt = open_prompts[0]
     text = f"Got it. {prompt.code} is still open, and I will read that once it is answered."
     if prompt.options is None:
         text += " Approving it still runs the call as shown, so deny it if you want something else."
-    return Notice(text)
+    return Notice(f"{text} {side_questions.hint(prompt.code)}" if remarks.is_question(said) else text)
 
 
 def extend(tx: Tx, message: Message) -> bool:

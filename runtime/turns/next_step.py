@@ -7,21 +7,19 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sqlmodel import col, select
-
 from runtime import calls
-from runtime.approvals import grants, prompts, shared_calls
+from runtime.approvals import grants, prompts, shared_calls, side_questions
+from runtime.audit import audit_log
 from runtime.background import records as job_records
-from runtime.conversations import outbox, quotes, steering, turn_queue, turn_state
+from runtime.conversations import outbox, quotes, remarks, steering, turn_queue, turn_state
 from runtime.execution import chat_policy_changes, gate, outcomes, unfreezing
 from runtime.model import stored_responses
 from runtime.model.contract import Answer, Proposal
 from runtime.plans import progress as plans
-from runtime.protocol import CallState, Ended, Failure, Notice, Place, Stopped, Text
+from runtime.protocol import CallState, Ended, Failure, Notice, Place, Sender, Stopped, Text
 from runtime.secrets import MissingSecret
 from runtime.store.history_index import index_turn
 from runtime.store.tables import (
-    Approval,
     Call,
     Conversation,
     EndReason,
@@ -32,7 +30,7 @@ from runtime.store.tables import (
     TurnState,
 )
 from runtime.store.transactions import Tx
-from runtime.turns import history, intake, provenance, spending
+from runtime.turns import history, provenance, spending
 from runtime.undo import offer as undo_offer
 from runtime.util.durations import format_duration
 from runtime.workers import worker_jobs
@@ -40,7 +38,6 @@ from runtime.workers import worker_jobs
 log = logging.getLogger(__name__)
 S = CallState
 
-_MOST_CRASHES = 3
 _MOST_CUT_OFFS = 3
 MOST_READS_AT_ONCE = 8
 
@@ -115,7 +112,7 @@ def next_work(tx: Tx, conversation_id: int, draining: bool) -> Work | None:
 
 def _begin(tx: Tx, turn: Turn) -> None:
     conversation = tx.conversation_of(turn)
-    if turn.end_reason or not tx.app.access.admits(turn.sender, conversation.channel):
+    if turn.end_reason or not side_questions.is_entitled(tx, turn):
         if not turn.end_reason:
             outbox.post(
                 tx, turn, Notice(f"{turn.sender.name} is no longer a member; I dropped their request.")
@@ -226,8 +223,10 @@ def answered(
 
     Empty text is posted too if an earlier attempt showed something, just now (`drafted`) or before a crash.
     """
-    if answer.text.strip() or drafted or outbox.posted(tx, tx.conversation_of(turn).place, text_slot(turn)):
-        outbox.post(tx, turn, Text(tx.app.secrets.mask(answer.text)), text_slot(turn))
+    is_silent = remarks.is_silence(answer.text)
+    text = "" if is_silent else answer.text
+    if text.strip() or drafted or outbox.posted(tx, tx.conversation_of(turn).place, text_slot(turn)):
+        outbox.post(tx, turn, Text(tx.app.secrets.mask(text)), text_slot(turn))
     made = _add_step(tx, turn, answer, seconds, facts, model)
     if answer.quotes_call:
         outbox.post(tx, turn, Notice("The call in that answer is only text. It did not run."))
@@ -239,6 +238,9 @@ def answered(
             what = "The answer was cut off at the model's output limit."
             fix = "Ask for less at a time, or raise model.max_tokens."
             fail(tx, turn, Failure("model", what, fix, "output"))
+    elif is_silent and not made and not (turn.remark and turn.steps == 1):
+        if history.GO_ON in facts:  # It has been told once that this needs an answer.
+            fail(tx, turn, Failure("model", "The model gave no answer.", "Ask again, in other words."))
     elif not made and (answer.text or history.GO_ON in facts or turn.steps >= tx.app.settings.limits.steps):
         end(tx, turn)  # After a tool's result, a model that says nothing is asked once more, and no more.
 
@@ -282,6 +284,13 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
     tx.effects.runnable.add(turn.conversation_id)
 
 
+def stop_as(tx: Tx, turn: Turn, sender: Sender) -> None:
+    """Stop the turn at a person's word, and audit that."""
+    by = audit_log.identity(tx, sender)
+    audit_log.record(tx, "turn.stopped", tx.conversation_of(turn).channel, turn=turn.id, by=by)
+    stop(tx, turn, sender.name)
+
+
 def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:
     """End the turns from before this process began, so that a script's `1` cannot approve one of them."""
     for waiting in turn_queue.queued(tx, conversation):
@@ -322,7 +331,7 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
         turn_state.set_end_reason(turn, reason)
         ending = turn.ending
         _withdraw(tx, turn, ending)
-        _settle_started_calls(tx, turn)
+        settle_started_calls(tx, turn)
         made = calls.of_turn(tx, turn)
         for call in made:
             if call.unchecked:
@@ -344,36 +353,16 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
     turn_state.move(tx, turn, TurnState.DONE)
     turn.instructions = {}
     index_turn(tx, turn.id)
+    if turn.asks_about:
+        side_questions.ended(tx, turn)
     tx.effects.ended.append(turn.id)
     if turn.echo:
         outbox.post(tx, turn, Ended(turn.id, ending))
     log.info("Turn ended: %s", ending or "done", extra={"turn": turn.id})
 
 
-def _settle_started_calls(tx: Tx, turn: Turn) -> None:
+def settle_started_calls(tx: Tx, turn: Turn) -> None:
     """Settle calls that started but whose end we did not see."""
     for call in calls.of_turn(tx, turn):
         if call.state == S.STARTED and not plans.is_running(call):
             outcomes.unseen(tx, call)
-
-
-def recover(tx: Tx, crashed: bool) -> None:
-    """Settle the turns that were in flight, at start-up after a crash or at the end of a shutdown."""
-    ours = col(Conversation.host).in_(tx.app.hosts)
-    waiting = (
-        select(Call.turn_id).join(Approval).filter_by(live=False).where(col(Approval.due_at).is_not(None))
-    )
-    unfinished = select(Turn).join(Conversation).where(turn_queue.LIVE, ours, col(Turn.id).not_in(waiting))
-    for turn in tx.all(unfinished.order_by(col(Turn.id))):
-        if tx.now - turn.created_at > intake.LATE and not turn.unattended:
-            turn.unattended = "I was restarted, and the request is over 10 minutes old."
-        # A call that is with a worker goes on without this process.
-        if turn.state == TurnState.RUNNING and not worker_jobs.of_turn(tx, turn):
-            turn_state.move(tx, turn, TurnState.PARKED)
-            turn.crashes += crashed
-            _settle_started_calls(tx, turn)
-            if turn.crashes >= _MOST_CRASHES:
-                what = f"I crashed {turn.crashes} times during this turn, so I have given it up."
-                fail(tx, turn, Failure("runtime", what, "Check the bot's log before you ask again."))
-        if crashed:
-            tx.effects.runnable.add(turn.conversation_id)

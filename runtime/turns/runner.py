@@ -6,11 +6,11 @@ import time
 from contextvars import ContextVar
 from typing import assert_never
 
-from runtime.conversations import attachments, outbox, turn_queue, turn_state
+from runtime.conversations import attachments, outbox, remarks, turn_queue, turn_state
 from runtime.execution.progress import Draft
 from runtime.model.client_pool import ModelPool
 from runtime.model.contract import Answer, ModelFailed
-from runtime.protocol import DeliveryPort, Failure, Text
+from runtime.protocol import DeliveryPort, Failure, Place, Text
 from runtime.store.store import Store
 from runtime.store.tables import EndReason
 from runtime.store.transactions import Effects, Tx
@@ -118,8 +118,10 @@ class Runner:
             lambda: show(work.place, draft),
             lambda text: self._store.run_until_committed(tell, work.turn.id, text),
         )
-        show = self._delivery_port.draft
-        specs = [tool.spec for tool in app.tools_in(work.place.channel).values()]
+        # A conversation shows one draft at a time, and a side turn runs beside that conversation's own.
+        show = _show_nothing if work.turn.asks_about else self._delivery_port.draft
+        draft.accepts_empty_reply = work.turn.remark and remarks.is_pleasantry(work.turn.text)
+        specs = [tool.spec for tool in app.tools_in(work.place.channel).values() if work.input.has_tools]
         outcome: Answer | Failure | None = NO_MODEL
         if table := app.settings.model_for(work.place.channel):
             try:
@@ -135,6 +137,10 @@ class Runner:
                 show(work.place, None)
         seconds = time.monotonic() - began
         return lambda tx: _model_answered(tx, work, outcome, draft, seconds, table.name if table else "")
+
+
+def _show_nothing(place: Place, draft: Draft | None) -> None:
+    pass
 
 
 def _next_work(tx: Tx, record: Record, conversation: int, draining: bool) -> next_step.Work | None:
@@ -161,6 +167,8 @@ def _model_answered(
         tx.effects.measured.append(("first_token", draft.first_token))
     spending.record(tx, turn, draft.usages)
     if isinstance(outcome, Answer):
+        if draft.accepts_empty_reply and not (outcome.text or outcome.calls):
+            outcome = Answer(remarks.SILENCE)
         model = provenance.answered(tx, turn, draft.usages, main)
         return next_step.answered(tx, turn, outcome, draft.written, seconds, work.input.new_facts, model)
     outbox.post(tx, turn, Text(draft.text(), interrupted=True), draft.slot)

@@ -204,7 +204,7 @@ async def test_a_watch_that_writes_ends_and_a_schedule_and_an_alert_ask(slack, h
     assert s.lines() == ["ran"] and not (s.work / "scheduled").exists()
 
     await post(ALERT)
-    thread = thread_of(await s.sees("Alert", s.chat.group(1)))
+    thread = thread_of(await s.sees("HighErrorRate", s.chat.group(1)))
     prompt = await s.prompt(thread)
     assert FROZE in prompt.text
     await s.answer(prompt, 1, "ben")

@@ -78,6 +78,20 @@ async def crew(s, monkeypatch):
     assert s.query("select id from errand union all select id::text from procrastinate_jobs") == []
 
 
+async def test_a_call_that_was_cleared_before_a_freeze_asks_when_a_worker_comes(s, crew):
+    await s.start()
+    await s.ask("!run deploy")
+    await until(lambda: s.query("select id from errand"))
+    await s.ask("!freeze for 1h failover", "dee")
+    await s.sees("Dee froze")
+    await crew.start()
+    prompt = await s.prompt()
+    assert "a freeze began" in prompt.text and not s.lines()
+    await s.answer(prompt, 1, "dee")
+    await until(lambda: s.audit("call.ok"))
+    assert s.lines() == ["api"]
+
+
 async def test_a_worker_with_few_rights_previews_runs_and_checks_with_a_secret_that_only_it_has(
     s, crew, postgres
 ):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runtime.protocol import Notice
-from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, who, work
+from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, talk, who, work
 from runtime.service.conversation import ConversationService
 
 
@@ -36,11 +36,16 @@ COMMANDS = {
     "agent": Command(work.agent, "Hand a task to a coding agent", "NAME TEXT"),
     "approve": Command(work.approve, "Approve a prompt (or reply 1)", "CODE", members_only=False),
     "deny": Command(work.deny, "Deny a prompt (or reply 2)", "CODE [why]", members_only=False),
+    "ask": Command(talk.ask, "Ask about an open prompt", "[CODE] TEXT", members_only=False),
     "pending": Command(info.pending, "List the prompts that are waiting"),
     "jobs": Command(work.jobs, "List the background jobs and watches"),
-    "stop": Command(work.stop, "Stop this turn and its jobs, or one job", "[ID]", ("all",)),
+    "stop": Command(
+        work.stop, "Stop this turn and its jobs, or one job", "[ID]", ("all",), members_only=False
+    ),
     "undo": Command(work.undo, "Take back the last change"),
     "new": Command(work.new, "Forget this conversation"),
+    "mute": Command(talk.mute, "In this thread, answer only mentions"),
+    "unmute": Command(talk.unmute, "Follow this whole thread"),
     "status": Command(info.status, "Show what I am doing"),
     "usage": Command(info.usage, "Show tokens and cost"),
     "why": Command(info.why, "Explain the last turn"),

@@ -101,17 +101,21 @@ def _stop_jobs(service: ConversationService, numbers: set[int] | None) -> bool:
 
 
 def stop(service: ConversationService, text: str) -> None:
+    if not service.is_member:  # An approver from elsewhere can stop only their own question.
+        if not service.asking.stop(only_own=True):
+            raise NotMember
+        return
     if unformat(text).lower().rstrip(".! ") in ("all", "everything"):
         stop_all(service)
         return
     if _JOB_IDS.fullmatch(unformat(text)):
         _stop_jobs(service, set(map(int, re.findall(r"\d+", text))))
         return
-    had_jobs = _stop_jobs(service, None)
+    had_jobs, had_questions = _stop_jobs(service, None), service.asking.stop(only_own=False)
     stopping, dropped = service.stop()
     if dropped:
         service.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
-    elif not (stopping or had_jobs):
+    elif not (stopping or had_jobs or had_questions):
         service.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
 
 
