@@ -7,7 +7,7 @@ from tests.stage import ASKS
 # This is written out, so that a wrong move added to the runtime's own table fails here.
 MOVES = {
     "proposed": {"refused", "waiting", "cleared"},
-    "waiting": {"cleared", "denied", "expired", "cancelled"},
+    "waiting": {"cleared", "denied", "expired", "cancelled", "shared"},
     "cleared": {"started", "refused", "cancelled", "expired"},
     "started": {"ok", "failed", "stopped", "unknown"},
 }

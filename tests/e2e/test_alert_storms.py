@@ -10,6 +10,7 @@ from tests.fakes import alert_samples as sample
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.fakes.wecom import FakeWeCom
+from tests.promises import check_audit
 from tests.stage import ASKS, code_of, shell
 
 RESTART = "echo restarted | tee -a count"
@@ -80,6 +81,7 @@ async def test_six_alerts_share_one_prompt_and_one_run_across_a_crash(slack, hoo
     told = [request.results[0] for request in s.model.requests if request.results]
     assert len(told) == 6 and all("restarted" in result for result in told)
     assert {entry["same_as"] for entry in s.audit("call.shared")} == {s.audit("call.started")[0]["call"]}
+    check_audit(s.audit())
 
 
 @pytest.mark.parametrize("ending", ["denied", "expired", "failed", "stopped", "plan"])
