@@ -85,9 +85,12 @@ def measure(where, folder, calls):
     engine, turns = open_database(where), calls // CALLS_A_TURN
     with engine.begin() as connection:
         fill(connection, turns)
-        began = time.monotonic()
+        began, cpu = time.monotonic(), time.process_time()
         history_index.index_all(connection)
-        print(f"Indexing {turns:,} turns with {calls:,} calls: {time.monotonic() - began:.1f} s")
+        took = (
+            f"{time.monotonic() - began:.0f} s, and {time.process_time() - cpu:.0f} s of this process's CPU"
+        )
+        print(f"Indexing {turns:,} turns with {calls:,} calls: {took}")
         if isinstance(where, Postgres):
             connection.exec_driver_sql("analyze")  # Autovacuum does this in a database that is in use.
     settings = Settings.model_validate({"workspace": {"path": folder / "work", "sandbox": "off"}})

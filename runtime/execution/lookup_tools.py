@@ -11,11 +11,11 @@ from runtime.policy.contract import Risk, Subject
 from runtime.skills.catalog import Catalog, line
 from runtime.skills.reading import Part, read
 from runtime.skills.scanning import Skill
-from runtime.store.tables import Call
+from runtime.store.tables import Call, Conversation, Turn
 from runtime.store.transactions import Tx
 from runtime.tools.arguments import Param, Signature
 from runtime.tools.builtin.registry import SKILL_TOOL
-from runtime.tools.contract import Args, Live, Preview, Result, Tool, Workspace
+from runtime.tools.contract import Args, BadCall, Live, Preview, Result, Tool, Workspace
 from runtime.tools.waiting import in_thread
 from runtime.util.text import counted
 
@@ -56,10 +56,19 @@ class SearchHistory(_LookupTool):
     main = "query"
 
     async def _look_up(self, args: Args, call_id: str, call: LocalCall) -> Result:
-        store, sender = call.store, call.requester
-        searcher = Searcher(call.place.channel, store.app.access.person(sender), sender.account)
+        store = call.store
+        if not (searcher := await store.run_until_committed(_searcher, call_id)):
+            raise BadCall("This answer is shown in another channel, so this channel's history is closed.")
         found = await in_thread(search, store.location, store.app, searcher, args["query"])
         return Result(True, "\n\n".join([found.heading, *found.turns]), counted(len(found.turns), "result"))
+
+
+def _searcher(tx: Tx, call_id: str) -> Searcher | None:
+    turn = tx.db.get_one(Turn, tx.db.get_one(Call, call_id).turn_id)
+    channel = tx.conversation_of(turn).channel
+    if turn.shown_in and tx.db.get_one(Conversation, turn.shown_in).channel != channel:
+        return None
+    return Searcher(channel, tx.app.access.person(turn.sender), turn.sender.account)
 
 
 class ReadSkill(_LookupTool):

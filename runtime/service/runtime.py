@@ -177,6 +177,7 @@ class Runtime:
             arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
         elif isinstance(arrival, Alert):
             arrival = await alerts.made_safe(self.app.secrets, arrival)
+            await self.app.skills.refresh()  # The alert may name a runbook that has just been added.
         try:
             if service := await self.store.run(_receive, arrival, route):
                 await late_replies.send(self.store, service.place, service.late_replies)
