@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from runtime.maintenance import channel_moves
 from tests.fakes.model import Reply
 from tests.stage import code_of, rule, shell
@@ -107,3 +109,20 @@ async def test_history_stays_in_its_channel_follows_a_move_and_is_pruned(telegra
     if not s.url:
         assert not s.query("select rowid from history_search('walrus')")
         s.query("insert into history_search (history_search, rank) values ('integrity-check', 1)")
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_question_asked_in_another_channel_neither_searches_this_one_nor_enters_it(telegram):
+    s, elsewhere = telegram, telegram.chat.group(2)
+    s.channel["route"] = elsewhere.channel
+    s.model.on("roll back", shell("touch ran"))
+    s.model.on("before", Reply(calls=[("search_history", {"query": "walrus"})]), Reply("I looked."))
+    await s.start()
+    await asked(s, "a private walrus")
+    await asked(s, "roll back")
+    await s.prompt(elsewhere)
+    await asked(s, "!ask seen before, heron?", place=elsewhere)
+    assert "history is closed" in s.model.requests[-1].results[0]
+    assert NOTHING in await history(s, "heron")
+    await asked(s, "!ask seen before?")
+    assert "a private walrus" in s.model.requests[-1].results[0]
