@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from bot.config import BotSettings, Config
 from bot.config.tables import PLATFORMS
 from hosts.contract import Accept, Host
+from runtime.access import names_people
 from runtime.app_context import AppContext, Servers
 from runtime.model.client_pool import ModelPool
 from runtime.protocol import Place, StartupError
@@ -101,8 +102,9 @@ def asked_channels(settings: BotSettings) -> Iterable[tuple[str, str]]:
         ]:
             if keys.route:
                 yield f"{key}.route", keys.route
-            if keys.escalate:
-                yield f"{key}.escalate.to", keys.escalate.to
+            for n, step in enumerate(keys.escalate or ()):
+                if not names_people(step.to):
+                    yield f"{key}.escalate.{n}.to", step.to
     if settings.audit.head_channel:
         yield "audit.head_channel", settings.audit.head_channel
     for name, hook in settings.hooks.items():

@@ -7,7 +7,7 @@ A host only translates. Wording and splitting are in `hosts.formatting`, and pac
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
@@ -52,10 +52,15 @@ class Markdown:
 
 @dataclass(frozen=True)
 class Span:
-    """Text shown character for character: as it is, as inline code, or as a code block on its own lines."""
+    """Text shown character for character: as it is, as inline code, or as a code block on its own lines.
+
+    A link leads to the address in `target`, and a mention notifies the account there. Only the runtime's
+    records give either. They stand on a line of their own, and a host that has neither shows their text.
+    """
 
     text: str
-    style: Literal["plain", "code", "block"] = "plain"
+    style: Literal["plain", "code", "block", "link", "mention"] = "plain"
+    target: str = field(default="", repr=False)  # A stored bubble's digest is made from its `repr`.
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Button:
 
 @dataclass(frozen=True)
 class Card:
-    """A message that sayso itself wrote. No part of a card is read as markup, pings or unfurls."""
+    """A message that sayso itself wrote. No part of it is markup or unfurls, and only a mention pings."""
 
     spans: tuple[Span, ...]
     buttons: tuple[Button, ...] = ()
@@ -214,6 +219,10 @@ class Host(ABC):
 
     def traits(self, place: Place) -> Traits:
         return Traits()
+
+    def link(self, place: Place, message: str) -> str:
+        """Return an address that opens this conversation, near that message if need be, if there is one."""
+        return ""
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
         """Make one attempt to replace a message and its buttons.

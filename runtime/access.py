@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from runtime.protocol import Sender
 from runtime.settings import Settings
+from runtime.util.text import describe_account
 
 HOOK = "hook:"  # Alerts run as accounts with this prefix. No host reports one, so none can vote.
 _LISTABLE_ACCOUNT = re.compile(r"(?!hook:|web:|group:)[a-z]+:[\w@.=-]{1,100}")
@@ -17,6 +18,11 @@ def host_of(name: str) -> str:
 
 def is_account(name: str) -> bool:
     return ":" in name and host_of(name) != "group" and not name.endswith("*")
+
+
+def names_people(to: str) -> bool:
+    """Whether an escalation goes to people. Except on Slack, an account's id is also a channel's."""
+    return ":" not in to or to.startswith(("group:", "slack:U", "slack:W"))
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,15 @@ class Access:
 
     def accounts_of(self, person: str) -> list[str]:
         return self._settings.people[person].ids if person in self._settings.people else [person]
+
+    def name(self, sender: Sender) -> str:
+        """Return what to call the sender. Anyone can choose a display name, so [people] comes first."""
+        chosen = sender.name.strip().casefold()
+        if self.is_linked(sender):
+            return sender.name if chosen == self.person(sender).casefold() else self.person(sender)
+        if any(chosen == name.casefold() for name in self._settings.people):
+            return f"{sender.name} ({sender.account})"
+        return sender.name or describe_account(sender.account)
 
     def is_linked(self, sender: Sender) -> bool:
         return self.person(sender) in self._settings.people

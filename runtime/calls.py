@@ -17,9 +17,9 @@ from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import col, select, update
 
 from runtime.audit import audit_log, chain
-from runtime.conversations import outbox
+from runtime.conversations import outbox, prompt_copies
 from runtime.model.contract import Proposal
-from runtime.protocol import Activity, CallState, CallStatus
+from runtime.protocol import Activity, CallResult, CallState, CallStatus
 from runtime.secrets import SecretRef, Secrets
 from runtime.store.tables import Call, Evidence, Turn, TurnKind
 from runtime.store.transactions import Tx, param
@@ -37,6 +37,8 @@ RAN = MOVES[S.STARTED]
 _JOB_KEYS = {"shell": ("background",), "watch": ("every", "timeout")}
 _SUMMARY_CHARS = 120
 _LINES_A_STATUS = 10
+_ERROR_CHARS, _ERROR_SEARCHED = 160, 4000
+_SAYS_ERROR = re.compile(r"error|fatal|denied|forbidden|refused|not found|no such", re.IGNORECASE)
 _STEP_START = re.compile(r'(?=\{"args": )')  # In the normal form, each step and undo begins like this.
 _CLAIM = update(Call).filter_by(id=param("call"), state=param("was")).values(state=param("to"))
 _WAITING_FOR_SAME = select(Turn.conversation_id).join(Call).where(Call.state == S.WAITING)
@@ -127,6 +129,8 @@ def move(
     call.evidence = call.evidence | evidence
     _audit_move(tx, call, was)
     wake_sharers(tx, call)
+    if to not in MOVES and was != S.WAITING:
+        show_result(tx, call)
     if to not in MOVES and not call.replaced:
         turn = tx.db.get_one(Turn, call.turn_id)
         theirs = turn.kind == TurnKind.TOOL and not (call.parent_id or said)
@@ -137,6 +141,26 @@ def wake_sharers(tx: Tx, call: Call) -> None:
     """Wake the turns that wait for this call's outcome. See `approvals/shared_calls.py`."""
     if call.evidence.get("is_shared"):
         tx.effects.runnable.update(tx.flush_and_run(_WAITING_FOR_SAME, digest=call.digest).scalars())
+
+
+def show_result(tx: Tx, call: Call) -> None:
+    """Show what became of a call on the prompt that approved it. A plan's prompts show how the plan ended."""
+    asked = [call]
+    if plan := call.evidence.get("plan"):
+        made = of_turn(tx, tx.db.get_one(Turn, call.turn_id)) if plan == call.id else []
+        asked = [each for each in made if each.evidence.get("plan") == plan]
+    for code in (each.evidence["code"] for each in asked if "code" in each.evidence):
+        prompt_copies.show_result(tx, code, CallResult(S(call.state), call.note, _error(call), call.check))
+
+
+def _error(call: Call) -> str:
+    """Return the line of a failed call's output that most likely says why, unless its note does."""
+    if call.state != S.FAILED or (call.note and not call.note.startswith("exit ")):
+        return ""
+    lines = [line.strip() for line in call.result[-_ERROR_SEARCHED:].splitlines()]
+    lines = [line for line in lines if line not in ("", "(no output)", f"[{call.note}]")]
+    line = next(filter(_SAYS_ERROR.search, reversed(lines)), lines[-1] if lines else "")
+    return line[:_ERROR_CHARS] + "…" * (len(line) > _ERROR_CHARS)
 
 
 def show(tx: Tx, call: Call, output: str = "") -> None:
@@ -160,7 +184,8 @@ def show(tx: Tx, call: Call, output: str = "") -> None:
 
 
 def status(call: Call, output: str = "") -> CallStatus:
-    return CallStatus(label(call), call.summary, S(call.state), call.note, output, call.id)
+    error = "" if output else _error(call)
+    return CallStatus(label(call), call.summary, S(call.state), call.note, output, call.id, error)
 
 
 def label(call: Call) -> str:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from runtime.util.durations import Duration
 from runtime.util.network_rules import NetworkRules
 from runtime.util.sizes import Size
+from runtime.util.text import describe_channel
 
 Mode = Literal["ask", "read-only", "auto"]
 Effect = Literal["allow", "ask", "deny"]
@@ -107,7 +108,7 @@ class WorkspaceSettings(Table):
 
 class Escalation(Table):
     after: Duration
-    to: str
+    to: str  # This is a channel, a person, an account, `group:NAME` or `admins`.
 
 
 class ApprovalKeys(Table):
@@ -118,7 +119,8 @@ class ApprovalKeys(Table):
     self_approval: bool | None = None
     timeout: Duration | None = None
     route: str | None = None
-    escalate: Escalation | None = None
+    notify: list[str] | None = None
+    escalate: Annotated[list[Escalation], Field(max_length=10)] | None = None
 
 
 class RuleSettings(ApprovalKeys):
@@ -370,6 +372,9 @@ class Settings(Table):
 
     def channel(self, channel: str) -> ChannelSettings:
         return self.channels.get(channel) or _NO_CHANNEL
+
+    def channel_name(self, channel: str) -> str:
+        return self.channel(channel).label or describe_channel(channel)
 
     def labelled(self, label: str) -> list[str]:
         """Return the channels that have this label. Case is ignored, because phones add capitals."""

@@ -1,5 +1,6 @@
 """What must hold whatever happened, for the crash test, the stateful test and the soak."""
 
+import re
 from collections import Counter, defaultdict
 
 from tests.stage import ASKS
@@ -51,7 +52,9 @@ def as_read(posts):
 def _same_bubble(early, later):
     """A repeat shows what its bubble had become by then: grown text, a closed prompt, an ended call."""
     if early.startswith(ASKS):
-        return later.startswith(early.partition(")")[0])
+        return early.removeprefix(ASKS).partition(")")[0] in later and "asked by" in later
+    if closed := re.search(r"(?m)^\w+, asked by ", early):
+        return closed[0] in later
     if early.startswith("⏳"):
         return early.partition(": ")[2] in later and not later.startswith(ASKS)
     return later.startswith(early)

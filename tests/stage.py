@@ -39,7 +39,9 @@ def rule(effect, match=None, tool="shell", **keys):
 
 
 def code_of(prompt):
-    return re.match(r"(?:Approval needed|Question) \((\w+)\)", prompt.text)[1]
+    """Of an open prompt or a closed one."""
+    found = re.match(r"(?:Approval needed|Question) \((\w+)\)", prompt.text)
+    return (found or re.search(r"(?m)^(\w+)(?: on \S+)?, (?:asked by|from) ", prompt.text))[1]
 
 
 def unpaced(host):
@@ -209,7 +211,8 @@ class Stage:
         return self.chat_of(place).texts(place)
 
     def count(self, text, place=None):
-        return sum(text in each for each in self.texts(place))
+        place = place or self.place
+        return sum(post.has(text) for post in self.chat_of(place).seen(place))
 
     # What is left behind
 

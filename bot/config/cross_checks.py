@@ -107,11 +107,12 @@ def _check_escalations(draft: Draft, policies: Sequence[tuple[Key, PolicySetting
 def _check_escalation(draft: Draft, layers: Sequence[Layer]) -> None:
     timeouts = ((dotted((*key, "timeout")), keys.timeout) for key, keys in layers if keys.timeout)
     source, timeout = next(timeouts, ("the default timeout", _DEFAULT_TIMEOUT))
-    key, escalate = next(((key, keys.escalate) for key, keys in layers if keys.escalate), ((), None))
-    if escalate and escalate.after >= timeout:
-        minutes = timeout / timedelta(minutes=1)
-        fix = f"make it shorter than {source} ({minutes:g}m), or that longer"
-        draft.fault((*key, "escalate", "after"), f"the prompt would expire first; {fix}")
+    key, steps = next(((key, keys.escalate) for key, keys in layers if keys.escalate is not None), ((), []))
+    for index, step in enumerate(steps):
+        if step.after >= timeout:
+            minutes = timeout / timedelta(minutes=1)
+            fix = f"make it shorter than {source} ({minutes:g}m), or that longer"
+            draft.fault((*key, "escalate", index, "after"), f"the prompt would expire first; {fix}")
 
 
 def _check_passed_variables(draft: Draft) -> None:

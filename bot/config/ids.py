@@ -18,10 +18,8 @@ _NAME = re.compile(r"(?![0-9-]+$)\w[\w.-]*( [\w.-]+)*")
 
 _POLICIES = ("policy", "policy.rules.#", "channels.*", "channels.*.rules.#")
 _APPROVERS = [f"{table}.approvers.#" for table in _POLICIES]
-_ROUTES = [f"{table}.{key}" for table in _POLICIES for key in ("route", "escalate.to")] + [
-    "audit.head_channel",
-    "hooks.*.channel",
-]
+_ROUTES = [*(f"{table}.route" for table in _POLICIES), "audit.head_channel", "hooks.*.channel"]
+_ESCALATIONS = [f"{table}.escalate.#.to" for table in _POLICIES]
 _OFFERS = ["actions.*.channels.#", "mcp.*.channels.#", "agents.*.channels.#"]
 # These are the lists of people, each with what it accepts besides people, groups and accounts.
 _LISTS = [
@@ -29,6 +27,7 @@ _LISTS = [
     (["access.members.#"], ("slack:*",)),
     (["channels.*.members.#"], ("slack:*", "*")),
     (_APPROVERS, ("slack:*", *ROLES)),
+    ([f"{table}.notify.#" for table in _POLICIES], ("admins",)),
 ]
 _MISPLACED = {
     "*": "works only in a channel's members; list people, groups or ids here",
@@ -38,8 +37,11 @@ _MISPLACED = {
 
 
 def normalise_ids(draft: Draft) -> None:
-    with_ids = ["people.*.ids.#", *_ROUTES, *_OFFERS, *(each for patterns, _ in _LISTS for each in patterns)]
-    for key, value in draft.find(*with_ids):
+    for key, value in draft.find(*(f"{table}.escalate" for table in _POLICIES)):
+        if isinstance(value, dict):  # A single step needs no list around it.
+            draft.put(key, [value])
+    lists = (each for patterns, _ in _LISTS for each in patterns)
+    for key, value in draft.find("people.*.ids.#", *_ROUTES, *_ESCALATIONS, *_OFFERS, *lists):
         if type(value) is int:  # A bare number then gets the same advice with or without quotes.
             draft.put(key, str(value))
     _check_people(draft)
@@ -53,6 +55,7 @@ def normalise_ids(draft: Draft) -> None:
     for patterns, extras in _LISTS:
         draft.rewrite(patterns, partial(_who, names=people + groups, extras=extras))
     draft.rewrite(_ROUTES, _route)
+    draft.rewrite(_ESCALATIONS, partial(_escalation, names=people + groups))
     draft.rewrite(_OFFERS, partial(_channel, people=people))
 
 
@@ -75,6 +78,13 @@ def _route(text: str) -> str:
     if channel.startswith("ide:"):
         raise ValueError(f"the bot cannot start a conversation in {quoted(channel)}; name a chat channel")
     return channel
+
+
+def _escalation(text: str, names: list[str]) -> str:
+    to = _tidy(text)
+    is_person = ":" not in to or to.startswith("group:") or re.match(r"(?i)slack:[UW]\w*\d|slack:\*", to)
+    is_bare_channel = ":" not in to and to not in names and re.fullmatch(r"-\d+|[CDG][A-Z0-9]+|#.*", to)
+    return _who(text, names, ("admins",)) if is_person and not is_bare_channel else _route(text)
 
 
 def _listed_account(text: str) -> str:

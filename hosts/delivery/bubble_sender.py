@@ -193,8 +193,9 @@ class BubbleSender:
         await asyncio.sleep(seconds)
 
     async def _edit(self, ref: Ref, bubble: Bubble, skippable: bool) -> None:
+        place = replace(self._place, channel=ref.channel or self._place.channel)
         try:
-            return await self._host.edit(self._place, ref.id, bubble)
+            return await self._host.edit(place, ref.id, bubble)
         except BadContent as error:
             if skippable:
                 raise
@@ -202,7 +203,7 @@ class BubbleSender:
         if self._host.fits(unformatted(bubble)):
             await self._pacer.take(self._place.channel, self.traits.edit_limits)
             with suppress(BadContent):
-                return await self._host.edit(self._place, ref.id, unformatted(bubble))
+                return await self._host.edit(place, ref.id, unformatted(bubble))
         raise MessageGone("it takes this text in no form")
 
     def log(self, what: str, error: Exception) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -35,9 +35,11 @@ _SHARE = 0.6  # Events that can wait may use this much of each rate limit.
 
 
 class ConversationSender:
-    def __init__(self, host: Host, place: Place, outbox: Outbox, pacer: Pacer) -> None:
+    def __init__(
+        self, host: Host, place: Place, outbox: Outbox, pacer: Pacer, hosts: Mapping[str, Host] | None = None
+    ) -> None:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
-        self._presenter = Presenter(host, place)
+        self._presenter = Presenter(host, place, hosts)
         self._bubble_sender = bubble_sender.BubbleSender(host, place, outbox, pacer)
         self._draft_streamer = DraftStreamer(host, place, outbox, pacer, self._bubble_sender, self._presenter)
         self._nudge = asyncio.Event()

@@ -108,7 +108,7 @@ class Delivery:
     def _sender_for(self, place: Place) -> ConversationSender | None:
         if place not in self._senders and place.host in self._hosts and not self._closed:
             self._senders[place] = ConversationSender(
-                self._hosts[place.host], place, self.outbox, self._pacers[place.host]
+                self._hosts[place.host], place, self.outbox, self._pacers[place.host], self._hosts
             )
             self._spawn(self._run(place))
         return self._senders.get(place)

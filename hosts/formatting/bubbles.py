@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, islice
 
 import regex
 
-from hosts.contract import Bubble, Card, Markdown, Span
+from hosts.contract import Bubble, Card, Markdown
 from hosts.formatting.markdown_cuts import Lead, Page
 
 Fits = Callable[[Bubble], bool]
@@ -144,7 +145,7 @@ def split_card(card: Card, fits: Fits) -> list[Card]:
 
     def piece(start: int, end: int) -> Card:
         spans = (
-            Span(span.text[max(start - edge, 0) : max(end - edge, 0)], span.style)
+            replace(span, text=span.text[max(start - edge, 0) : max(end - edge, 0)])
             for span, edge in zip(card.spans, edges, strict=False)
         )
         return Card(tuple(span for span in spans if span.text), card.buttons if end == len(text) else ())

@@ -1,6 +1,6 @@
 """Turns an event into bubbles. It does no I/O, and depends on a host's traits, never on its name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar, assert_never, cast
 
@@ -32,8 +32,9 @@ B = TypeVar("B", bound=Bubble)
 
 
 class Presenter:
-    def __init__(self, host: Host, place: Place) -> None:
-        self._host, self._place = host, place
+    def __init__(self, host: Host, place: Place, hosts: Mapping[str, Host] | None = None) -> None:
+        """`hosts` are asked for links to their conversations."""
+        self._host, self._place, self._hosts = host, place, hosts or {}
         self._splitter = Splitter(self._fits)
 
     def show(self, event: Event, posted: Sequence[Posted]) -> list[Bubble]:
@@ -44,13 +45,16 @@ class Presenter:
                 bubbles = self.text(event.text, posted)
                 return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles)
             case Prompt() if replaces and event.outcome and not traits.can_edit:
-                card = wording.plain(f"{event.code}: {wording.outcome(event)}")
+                # In the prompt's own conversation, the call's status line gives the result.
+                closed = event if event.origin else replace(event, result=None)
+                card = wording.plain(f"{event.code}: {wording.outcome_and_result(closed)}")
             case Prompt():
-                pieces = split_card(wording.prompt(event, self._place, traits), self._fits)
+                pieces = split_card(wording.prompt(event, self._place, traits, self._link(event)), self._fits)
                 whole = sum(bool(known.ref) for known in posted) >= len(pieces)
                 # A vote is reported by its own remark, so the prompt is not repeated, unless it was not yet
                 # fully shown.
-                return [] if whole and event.approved_by and not traits.can_edit else list(pieces)
+                repeats = whole and event.approved_by and not (traits.can_edit or event.alert_resolved)
+                return [] if repeats else list(pieces)
             case Said() | Ended():
                 return []
             case Activity():
@@ -77,12 +81,20 @@ class Presenter:
         pieces = self._splitter.update(without_heading(markdown), [known.stop for known in posted])
         return [_disclaimed(piece) for piece in pieces]
 
+    def _link(self, event: Prompt) -> str:
+        origin = event.origin
+        if origin and origin.place and (host := self._hosts.get(origin.place.host)):
+            return host.link(origin.place, origin.message)
+        return ""
+
     def _activity(self, event: Activity, can_edit: bool) -> list[Bubble]:
         if not can_edit:  # Without edits, each line is posted once, when it is final.
             cards = [wording.status([call]) for call in event.calls if call.state is not CallState.STARTED]
             return [_disclaimed(piece) for card in cards for piece in split_card(card, self._fits)]
         pieces = [_disclaimed(piece) for piece in split_card(wording.status(event.calls), self._fits)]
-        if len(pieces) > 1 or any(call.output for call in event.calls):  # A task has no room for output.
+        if len(pieces) > 1 or any(
+            call.output or call.error for call in event.calls
+        ):  # A task has no room for output.
             return list(pieces)
         growing = Growing(event.requester) if event.calls[-1].state is CallState.STARTED else None
         return [replace(pieces[0], growing=growing, tasks=wording.tasks(event.calls))]
@@ -116,7 +128,8 @@ def unformatted(bubble: Bubble) -> Card:
 def text_of(bubble: Bubble) -> str:
     if isinstance(bubble, Markdown):
         return bubble.text
-    return "".join(f"\n{span.text}\n" if span.style == "block" else span.text for span in bubble.spans)
+    forms = {"block": "\n{0.text}\n", "link": "{0.text}: {0.target}"}
+    return "".join(forms.get(span.style, "{0.text}").format(span) for span in bubble.spans)
 
 
 def _disclaimed(bubble: B) -> B:

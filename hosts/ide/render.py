@@ -16,6 +16,7 @@ from hosts.formatting.safety import one_line, visible
 from hosts.ide.safe_markdown import closing_fence, safe_continuation, stable_prefix, without_fetches
 from runtime.protocol import (
     Activity,
+    CallResult,
     CallState,
     CallStatus,
     Checked,
@@ -70,6 +71,8 @@ class Screen:
             case Activity():
                 for call in event.calls:
                     yield from self._status(call, results.get(call.id, ""))
+            case Prompt(result=CallResult()):  # The call's own status shows its result.
+                pass
             case Prompt():
                 yield from self._prompt(event)
             case Ended():
@@ -208,10 +211,8 @@ def _title(event: Prompt) -> str:
 
 def _card(event: Prompt) -> Card:
     """Return the usual prompt without its instruction to reply with a number."""
-    *spans, last = wording.prompt(event, Place(event.channel), Traits()).spans
-    left = wording.time_left(event)
-    ending = f"Runs in {left} unless denied." if event.veto else f"Expires in {left}."
-    return Card((*spans, last if event.outcome else Span(ending)))
+    card = wording.prompt(event, Place(event.channel), Traits())
+    return card if event.outcome else Card((*card.spans[:-1], Span(wording.time_limit(event))))
 
 
 def markdown(card: Card) -> str:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from aiohttp import web
@@ -58,6 +59,7 @@ class SlackHost(Host):
         self._user_groups = UserGroups(self._client)
         self._reacted: deque[float] = deque(maxlen=REACTIONS_A_MINUTE)
         self._react_from = float("-inf")
+        self._workspace_url = "https://slack.com/"
         self._us: parse.Identity | None = None
         self._users: UserDirectory | None = None
         self._inbound: Inbound | None = None
@@ -84,6 +86,7 @@ class SlackHost(Host):
         if "reactions:write" not in scopes:
             self._react_from = float("inf")
         self._writer.is_agent = "assistant:write" in scopes
+        self._workspace_url = us.get("url") or self._workspace_url
         self._us = parse.Identity(user=us["user_id"], bot=us["bot_id"], team=us["team_id"])
         self._users = UserDirectory(self._client, self._us, lambda: self.insiders_matter)
 
@@ -142,7 +145,12 @@ class SlackHost(Host):
         return render.fits(bubble)
 
     async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
-        return parse.ref(await self._writer.send(_channel(place), place.thread, bubble, key))
+        channel, ts = await self._writer.send(_channel(place), place.thread, bubble, key)
+        return replace(parse.ref(ts), channel="" if channel == _channel(place) else parse.PREFIX + channel)
+
+    def link(self, place: Place, message: str) -> str:
+        ts = (place.thread or message).replace(".", "")
+        return f"{self._workspace_url}archives/{_channel(place)}" + (f"/p{ts}" if ts.isdigit() else "")
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
         await self._writer.edit(_channel(place), place.thread, message, bubble)

@@ -183,15 +183,42 @@ def _card(card: Card) -> Json:
     return {"text": _escape("\n".join(literal for literal, _ in paragraphs)), "blocks": blocks}
 
 
+def _runs(spans: Sequence[Span]) -> Iterator[tuple[str, list[Span]]]:
+    kinds = {"block": "block", "link": "live", "mention": "live"}
+    for kind, run in groupby(
+        (span for span in spans if span.text), lambda span: kinds.get(span.style, "text")
+    ):
+        yield kind, list(run)
+
+
+def _live_token(span: Span) -> str:
+    if span.style == "mention":
+        return f"<@{_escape(span.target.partition(':')[2])}>"
+    return f"<{_escape(span.target)}|{_escape(span.text.strip())}>"
+
+
+def _live_elements(run: Sequence[Span]) -> Iterator[Json]:
+    for span in run:
+        if span.style == "mention":
+            yield {"type": "user", "user_id": span.target.partition(":")[2]}
+        else:
+            yield {"type": "link", "url": span.target, "text": span.text.strip()}
+        if span is not run[-1]:
+            yield {"type": "text", "text": " "}
+
+
 def _paragraphs(spans: Sequence[Span]) -> Iterator[tuple[str, Json]]:
     """Yield each section's text and text object. Mrkdwn has no escapes, so risky text is sent plain."""
-    for is_block, group in groupby((span for span in spans if span.text), lambda span: span.style == "block"):
-        if is_block:
-            for span in group:
+    for kind, run in _runs(spans):
+        if kind == "live":
+            marked = " ".join(map(_live_token, run))
+            yield " ".join(span.text.strip() for span in run), {**_mrkdwn(""), "text": marked}
+            continue
+        if kind == "block":
+            for span in run:
                 fenced = f"```\n{span.text}\n```"
                 yield span.text, _plain(span.text) if "`" in span.text else _mrkdwn(fenced)
             continue
-        run = list(group)
         # A section starts and ends a line by itself.
         literal = "".join(span.text for span in run).removeprefix("\n").removesuffix("\n")
         marked = "".join(f"`{span.text}`" if span.style == "code" else span.text for span in run)
@@ -202,12 +229,14 @@ def _paragraphs(spans: Sequence[Span]) -> Iterator[tuple[str, Json]]:
 
 def _rich_text(spans: Sequence[Span]) -> Iterator[Json]:
     """Yield the same paragraphs as `_paragraphs`, as rich text, in which Slack reads no markup."""
-    for is_block, group in groupby((span for span in spans if span.text), lambda span: span.style == "block"):
+    for kind, run in _runs(spans):
         texts: list[Json] = [
             {"type": "text", "text": span.text} | ({"style": {"code": True}} if span.style == "code" else {})
-            for span in group
+            for span in run
         ]
-        if is_block:
+        if kind == "live":
+            yield {"type": "rich_text_section", "elements": list(_live_elements(run))}
+        elif kind == "block":
             yield from ({"type": "rich_text_preformatted", "elements": [text]} for text in texts)
         elif any(text["text"].strip() for text in texts):
             texts[0]["text"] = texts[0]["text"].removeprefix("\n")

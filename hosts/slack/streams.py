@@ -96,9 +96,10 @@ class Writer:
         """Take over a stream whose opening we did not see. Its next edit closes it."""
         self._open.setdefault((channel, ts), _Stream(key, sure=False))
 
-    async def send(self, channel: str, thread: str, bubble: Bubble, key: str) -> str:
+    async def send(self, channel: str, thread: str, bubble: Bubble, key: str) -> tuple[str, str]:
+        """Return the message's channel and ts. For a user's id, that channel is the direct chat with them."""
         if ts := await self._start(channel, thread, bubble, key):
-            return ts
+            return channel, ts
         posting = self._client.chat_postMessage(
             channel=channel,
             thread_ts=thread or None,
@@ -108,7 +109,8 @@ class Writer:
             unfurl_media=False,
             **render.render(bubble),
         )
-        return str((await errors.post(posting, self._timeout))["ts"])
+        posted = await errors.post(posting, self._timeout)
+        return str(posted.get("channel") or channel), str(posted["ts"])
 
     async def edit(self, channel: str, thread: str, ts: str, bubble: Bubble) -> None:
         if (channel, ts) not in self._open:

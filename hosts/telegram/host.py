@@ -238,6 +238,11 @@ class TelegramHost(Host):
         """Send a direct message, which Telegram allows only if that person has written to the bot before."""
         await self.send(Place(account), Card((Span(text),)), "private")
 
+    def link(self, place: Place, message: str) -> str:
+        """Only a supergroup's messages have addresses. Its id is -100 and then ten digits or more."""
+        chat, within = re.fullmatch(r"-100(\d{10,})", str(chat_of(place))), place.first_message or message
+        return f"https://t.me/c/{chat[1]}/{within}" if chat and within.isdigit() else ""
+
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
         content = content_of(bubble)
         async with self._attempt(CALL_TIMEOUT):

@@ -101,7 +101,6 @@ def _blank(text: str) -> bool:
 
 
 def _card(spans: Sequence[Span]) -> list[Run]:
-    marks = {"plain": (), "code": (CODE,), "block": (Mark("pre"),)}
     runs: list[Run] = []
     last = None
     for span in spans:
@@ -111,9 +110,17 @@ def _card(spans: Sequence[Span]) -> list[Run]:
             ended = last.style != "block" and last.text.endswith("\n")
             begun = span.style != "block" and span.text.startswith("\n")
             runs += [] if ended or begun else [Run("\n")]
-        runs.append(Run(_encodable(span.text), marks[span.style]))
+        runs.append(Run(_encodable(span.text), _marks(span)))
         last = span
     return runs
+
+
+def _marks(span: Span) -> tuple[Mark, ...]:
+    if span.style == "mention":
+        return (Mark("text_link", f"tg://user?id={span.target.partition(':')[2]}"),)
+    if span.style == "link":
+        return (Mark("text_link", span.target),)
+    return {"plain": (), "code": (CODE,), "block": (Mark("pre"),)}[span.style]
 
 
 def _defused(runs: Sequence[Run]) -> Iterator[Run]:

@@ -54,7 +54,7 @@ def event_data(event: Event, slot: str, place: Place) -> Json:
     if isinstance(event, Prompt):
         data["call"] = visible(event.call)
     if card := _card(event, place):
-        data["spans"] = [vars(span) for span in card.spans]
+        data["spans"] = [{"text": span.text, "style": span.style} for span in card.spans]
     return data
 
 

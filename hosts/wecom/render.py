@@ -59,7 +59,9 @@ def _card(spans: tuple[Span, ...]) -> str:
 
 
 def _inline(span: Span) -> str:
-    if span.style == "plain" or "\n" in span.text:
+    if span.style == "link":
+        return f"[{span.text}]({span.target})"
+    if span.style != "code" or "\n" in span.text:
         return _MARKUP.sub(r"\\\g<0>", span.text)
     ticks = _ticks(span.text, 1)
     pad = " " if span.text.strip(" ") and span.text != span.text.strip("` ") else ""

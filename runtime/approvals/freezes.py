@@ -19,6 +19,7 @@ from runtime.protocol import Notice, Place, Sender
 from runtime.store.tables import ApprovalRequirements, Conversation, Freeze, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 from runtime.util.durations import format_duration
+from runtime.util.text import describe_channel
 
 ALL = "all"
 _RECENT_TURNS = 5000  # A freeze of everything is also announced in the channels of this many latest turns.
@@ -57,7 +58,13 @@ def _name(tx: Tx, freeze: Freeze, seen_from: str) -> str:
         return "every channel" if freeze.scope == ALL else freeze.scope
     channel = freeze.channels[0]
     label = tx.app.settings.channel(channel).label
-    return "this channel" if channel == seen_from else f"one {label} channel" if label else channel
+    return (
+        "this channel"
+        if channel == seen_from
+        else f"one {label} channel"
+        if label
+        else describe_channel(channel)
+    )
 
 
 def on_prompt(requirements: ApprovalRequirements, why: str) -> str:

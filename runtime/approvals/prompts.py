@@ -1,9 +1,7 @@
 """Opens, delivers, escalates and closes prompts. An open prompt is only rows, and no task waits for it."""
 
-import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from secrets import choice as pick
 from typing import Any
 
@@ -11,8 +9,10 @@ from sqlmodel import col, delete, select
 
 from runtime import calls
 from runtime.access import HOOK
+from runtime.approvals import reaching
 from runtime.approvals.requirements import Approvers, requirements_for
-from runtime.conversations import outbox, threads, turn_state
+from runtime.conversations import prompt_copies, threads, turn_state
+from runtime.conversations.prompt_copies import BY_CODE, SLOT
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref, Sender
 from runtime.store.tables import (
     Approval,
@@ -27,18 +27,11 @@ from runtime.store.tables import (
 )
 from runtime.store.transactions import Tx, param
 
-log = logging.getLogger(__name__)
-
 # Codes leave out I, L, O, 0 and 1, which are easily misread. A digit in second place keeps a code from being
 # a word.
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
-_SLOT = "prompt:"
 
-_BY_CODE = select(Approval).filter_by(code=param("code"))
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
-_COPIES = (
-    select(PromptCopy).filter_by(approval_id=param("approval")).order_by(col(PromptCopy.conversation_id))
-)
 _OPEN_IN_CHANNEL = select(Approval).join(PromptCopy).filter_by(closed_at=None).order_by(col(Approval.id))
 _OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))
 _OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
@@ -61,8 +54,15 @@ def ask(
     facts = {"needs": needs, "self_approval": requirements.self_approval, "veto": requirements.veto}
     facts["seconds"] = requirements.timeout.total_seconds()
     calls.move(tx, call, CallState.WAITING, code=approval.code, terms=facts)
+    turn = origin(tx, approval)[1]
     for channel in requirements.routes:
-        _also_ask(tx, approval, channel)
+        reaching.add_copies(tx, approval, turn, channel)
+    if requirements.notify:
+        sent = reaching.add_direct_copies(tx, approval, turn, requirements.notify)
+        record(tx, approval, "prompt.notified", accounts=[copy.account for copy in sent])
+    if turn.retry and turn.retry.place:
+        reaching.add_copy(tx, approval, turn.retry.place, turn.retry.account)
+    update(tx, approval, alert_resolved=prompt_copies.alerts_resolved(tx, call))
 
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
@@ -71,7 +71,9 @@ def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: boo
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
     mask, requirements = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
     details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
-    _open(tx, call, requirements, mask(text), **details).live = live
+    approval = _open(tx, call, requirements, mask(text), **details)
+    approval.live = live
+    update(tx, approval)
 
 
 def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **details: Any) -> Approval:
@@ -81,6 +83,7 @@ def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **
         code=_new_code(tx),
         requester=turn.sender.name,
         channel=conversation.channel,
+        label=tx.app.settings.channel(conversation.channel).label or "",
         tool=calls.label(call),
         call=shown,
         call_id=call.id,
@@ -101,21 +104,21 @@ def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **
         deadline=deadline,
     )
     _schedule(tx, tx.add(approval))
-    _show_in(tx, approval, conversation)
+    tx.add(PromptCopy(approval_id=approval.id, conversation_id=conversation.id))
     return approval
 
 
 def by_code(tx: Tx, code: str) -> Approval | None:
-    approval = tx.first(_BY_CODE, code=code)
+    approval = tx.first(BY_CODE, code=code)
     return approval if approval and approval.host in tx.app.hosts else None
 
 
 def slot_of(approval: Approval) -> str:
-    return f"{_SLOT}{approval.id}"
+    return prompt_copies.slot_of(approval)
 
 
 def by_slot(tx: Tx, slot: str | None) -> Approval | None:
-    return tx.db.get(Approval, int(slot.removeprefix(_SLOT))) if slot and slot.startswith(_SLOT) else None
+    return tx.db.get(Approval, int(slot.removeprefix(SLOT))) if slot and slot.startswith(SLOT) else None
 
 
 def of_call(tx: Tx, call: Call) -> Approval | None:
@@ -140,16 +143,21 @@ def all_open(tx: Tx) -> Sequence[Approval]:
 
 
 def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
-    return replace(approval.prompt, expires_in=max(approval.deadline - tx.now, timedelta(0)))
+    return prompt_copies.as_it_stands(tx, approval)
 
 
 def copies(tx: Tx, approval: Approval) -> Sequence[PromptCopy]:
-    return tx.all(_COPIES, approval=approval.id)
+    return prompt_copies.of(tx, approval)
 
 
 def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
     call = tx.db.get_one(Call, approval.call_id)
     return call, tx.db.get_one(Turn, call.turn_id)
+
+
+def stands_alone(call: Call) -> bool:
+    """Whether the call makes sense by itself later. A plan's step, a subcall and an undo do not."""
+    return not call.parent_id and "undoes_turn" not in call.evidence
 
 
 def approvers_of(tx: Tx, approval: Approval) -> Approvers:
@@ -163,6 +171,8 @@ def record(tx: Tx, approval: Approval, event: str, **facts: Any) -> None:
 
 def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: str) -> list[Vote]:
     """Start the prompt's clock, and return the votes that came before we knew that it was delivered."""
+    if ref.channel and ref.channel != where.channel:
+        where = prompt_copies.follow_to(tx, approval, where, ref.channel)
     copy = tx.db.get(PromptCopy, (approval.id, where.id))
     if not copy or copy.delivered_at:
         return []
@@ -170,29 +180,34 @@ def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: s
     copy.ref, copy.delivered_at, copy.early = ref, tx.now, []
     record(tx, approval, "prompt.shown", shown_in=where.channel, message=ref.id, shown=text)
     if approval.due_at:
-        call = origin(tx, approval)[0]
+        call, turn = origin(tx, approval)
         call.evidence = call.evidence | {"shown": call.evidence.get("shown", text)}
         # Everyone who is asked at the start gets the whole of a veto window.
         if not approval.delivered_at or (approval.terms.veto and not approval.escalated):
             approval.delivered_at, approval.deadline = tx.now, tx.now + approval.terms.timeout
             _schedule(tx, approval)
+        if where.id == turn.conversation_id and not (turn.message_ids or turn.direct):
+            # No person's message began this turn, so the other copies can only now link to one.
+            others = [each for each in copies(tx, approval) if each is not copy and not each.closed_at]
+            prompt_copies.post(tx, approval, others)
     return early
 
 
 def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
     """Cancel a prompt that cannot be shown in its own conversation. For a copy elsewhere, close only that."""
-    if origin(tx, approval)[1].conversation_id == where.id:
+    turn = origin(tx, approval)[1]
+    if turn.conversation_id == where.id:
         close(tx, approval, "cancelled", note="the prompt could not be delivered")
     else:
-        tx.db.get_one(PromptCopy, (approval.id, where.id)).closed_at = tx.now
+        copy = tx.db.get_one(PromptCopy, (approval.id, where.id))
+        copy.closed_at = tx.now
         record(tx, approval, "prompt.undeliverable", shown_in=where.channel)
+        if not copy.delivered_at:
+            reaching.report_failure(tx, approval, turn, copy, where)
 
 
 def update(tx: Tx, approval: Approval, **changes: Any) -> None:
-    approval.prompt = replace(as_it_stands(tx, approval), **changes)
-    for copy in copies(tx, approval):
-        if not copy.closed_at:
-            _post(tx, approval, tx.db.get_one(Conversation, copy.conversation_id))
+    prompt_copies.update_all(tx, approval, **changes)
 
 
 def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None, note: str = "") -> None:
@@ -201,7 +216,8 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None
     approval.due_at = None
     if approval.delivered_at:
         tx.measure_since("approval_wait", approval.delivered_at)
-    update(tx, approval, outcome=outcome, closed_by=by.name if by else "", note=note)
+    can_retry = outcome == "expired" and approval.prompt.options is None and stands_alone(call)
+    update(tx, approval, outcome=outcome, closed_by=by.name if by else "", note=note, can_retry=can_retry)
     for copy in copies(tx, approval):
         copy.closed_at, copy.early = copy.closed_at or tx.now, []
     tx.effects.runnable.add(turn.conversation_id)
@@ -245,16 +261,23 @@ def come_due(tx: Tx, listening_since: Callable[[str], datetime | None], most: in
     due = select(Approval).where(col(Approval.due_at) <= tx.now, col(Approval.host).in_(tx.app.hosts))
     for approval in tx.all(due.order_by(col(Approval.due_at)).limit(most)):
         if approval.deadline > tx.now:
-            channel = approval.terms.escalations[approval.escalated][1]
-            approval.escalated += 1
-            approval.prompt = as_it_stands(tx, approval)
-            if _also_ask(tx, approval, channel):
-                record(tx, approval, "prompt.escalated", shown_in=channel)
-            _schedule(tx, approval)
+            _escalate(tx, approval)
         elif approval.terms.veto and _heard_throughout(tx, approval, listening_since):
             close(tx, approval, "approved", note="nobody objected in time")
         else:
             time_out(tx, approval)
+
+
+def _escalate(tx: Tx, approval: Approval) -> None:
+    to = approval.terms.escalations[approval.escalated][1]
+    approval.escalated += 1
+    approval.prompt = as_it_stands(tx, approval)
+    added = reaching.add_copies(tx, approval, origin(tx, approval)[1], to)
+    prompt_copies.post(tx, approval, added)
+    for copy in added:
+        shown_in = tx.db.get_one(Conversation, copy.conversation_id).channel
+        record(tx, approval, "prompt.escalated", shown_in=shown_in, escalated_to=to)
+    _schedule(tx, approval)
 
 
 def time_out(tx: Tx, approval: Approval) -> None:
@@ -274,11 +297,14 @@ def show_again(tx: Tx, place: Place) -> None:
         copy.ref = copy.delivered_at = None
         tx.db.exec(delete(Bubble).filter_by(conversation_id=where.id, slot=slot_of(approval)))
         approval.prompt = as_it_stands(tx, approval)
-        _post(tx, approval, where)
+        prompt_copies.post(tx, approval, [copy])
 
 
 def _heard_throughout(tx: Tx, approval: Approval, listening_since: Callable[[str], datetime | None]) -> bool:
     if any(Place(route).host not in tx.app.hosts for route in approval.terms.routes):
+        return False
+    # Silence means nothing if the people who should have been told were not.
+    if approval.terms.notify and not any(copy.account for copy in copies(tx, approval)):
         return False
     for copy in copies(tx, approval):
         since = listening_since(tx.db.get_one(Conversation, copy.conversation_id).host)
@@ -294,29 +320,8 @@ def _schedule(tx: Tx, approval: Approval) -> None:
     tx.effects.due.append(approval.due_at)
 
 
-def _also_ask(tx: Tx, approval: Approval, channel: str) -> bool:
-    if Place(channel).host not in tx.app.hosts:
-        log.warning("Cannot ask in %s: this process does not serve that host", channel)
-        return False
-    where = tx.conversation(Place(channel))
-    asked = {tx.db.get_one(Conversation, copy.conversation_id).channel for copy in copies(tx, approval)}
-    if where.channel not in asked:
-        _show_in(tx, approval, where)
-    return where.channel not in asked
-
-
-def _show_in(tx: Tx, approval: Approval, where: Conversation) -> None:
-    tx.add(PromptCopy(approval_id=approval.id, conversation_id=where.id))
-    _post(tx, approval, where)
-
-
-def _post(tx: Tx, approval: Approval, where: Conversation) -> None:
-    turn = origin(tx, approval)[1]
-    outbox.post(tx, turn if turn.conversation_id == where.id else where, approval.prompt, slot_of(approval))
-
-
 def _new_code(tx: Tx) -> str:
     code = pick(_LETTERS) + pick(_DIGITS) + pick(_LETTERS) + pick(_DIGITS)
-    while tx.first(_BY_CODE, code=code):
+    while tx.first(BY_CODE, code=code):
         code += pick(_LETTERS + _DIGITS)
     return code

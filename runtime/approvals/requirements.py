@@ -33,7 +33,8 @@ def requirements_for(
         names = approvers if rule.approvers is None else tuple(rule.approvers)
         needed[names] = max(needed.get(names, 1), rule.quorum or 1)
     routes = [own.route or shared.route, *(rule.route for rule in rules)]
-    escalations = [own.escalate or shared.escalate, *(rule.escalate for rule in rules)]
+    escalations = [first_set(own.escalate, shared.escalate, default=[]), *(rule.escalate for rule in rules)]
+    notified = [first_set(own.notify, shared.notify, default=[]), *(rule.notify for rule in rules)]
     timeout = first_set(own.timeout, shared.timeout, default=_TIMEOUT)
     requirements = ApprovalRequirements(
         quorums=tuple(Quorum(names, count) for names, count in needed.items()),
@@ -41,7 +42,8 @@ def requirements_for(
         and all(rule.self_approval is not False for rule in rules),
         timeout=min((rule.timeout for rule in rules if rule.timeout), default=timeout),
         routes=tuple(dict.fromkeys(route for route in routes if route)),
-        escalations=tuple(sorted({(step.after, step.to) for step in escalations if step})),
+        escalations=tuple(sorted({(step.after, step.to) for steps in escalations for step in steps or ()})),
+        notify=tuple(dict.fromkeys(name for names in notified for name in names or ())),
     )
     # Silence is nobody's vote, so it cannot stand in for a second person.
     veto = (
@@ -75,6 +77,7 @@ def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
         escalations=tuple(sorted({step for requirements in each for step in requirements.escalations})),
         veto=veto,
         freeze=next((requirements.freeze for requirements in each if requirements.freeze), ""),
+        notify=tuple(dict.fromkeys(name for requirements in each for name in requirements.notify)),
     )
 
 

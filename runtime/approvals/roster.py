@@ -45,12 +45,11 @@ def roster(settings: Settings, access: Access, channel: str) -> Roster:
         if (stricter.quorums, stricter.self_approval) != (usual.quorums, usual.self_approval):
             by_rule.append((rule, _pool(settings, access, channel, stricter, stricter.quorums[-1])))
             entries += stricter.entries
-    notify: list[str] = []
     return Roster(
         _pool(settings, access, channel, usual, usual.quorums[0]),
         by_rule,
-        access.people(notify),
-        access.unknown_groups([*entries, *notify]),
+        access.people(usual.notify),
+        access.unknown_groups([*entries, *usual.notify]),
     )
 
 

@@ -8,6 +8,7 @@ from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.protocol import Choice, Place, Sender, StartupError
 from runtime.settings import GroupSettings, RuleSettings, Settings
 from runtime.store.tables import ApprovalRequirements, Vote
+from runtime.util.text import counted, describe_approvers
 
 _EMAIL_HINT = " PagerDuty can name only people who have an `email` there."
 _WHENEVER = datetime.min.replace(tzinfo=UTC)
@@ -33,7 +34,9 @@ def check_satisfiable(settings: Settings, hosts: frozenset[str]) -> None:
 
 def needs(requirements: ApprovalRequirements) -> str:
     text = " and ".join(
-        f"{quorum.needed} of {', '.join(quorum.approvers) or 'nobody'}" for quorum in requirements.quorums
+        f"{counted(quorum.needed, 'approval')} from "
+        + (describe_approvers(quorum.approvers, "the requester") or "nobody")
+        for quorum in requirements.quorums
     )
     return text if requirements.self_approval else f"{text}, not counting the requester"
 

@@ -9,7 +9,7 @@ from sqlmodel import col, select
 
 from runtime import calls
 from runtime.approvals import prompts
-from runtime.conversations import outbox, turn_queue, turn_state
+from runtime.conversations import outbox, prompt_copies, turn_queue, turn_state
 from runtime.model.contract import Proposal
 from runtime.protocol import CallState, Notice
 from runtime.store.tables import Approval, Call, Conversation, EndReason, Turn
@@ -46,6 +46,7 @@ def join(tx: Tx, call: Call) -> bool:
         return False
     first.evidence = first.evidence | {"is_shared": True}
     calls.move(tx, call, S.WAITING, same_as=first.id)
+    prompt_copies.alert_changed(tx, turn.incident_id)
     where = "is waiting for approval" if first.state == S.WAITING else "has just been approved"
     code = first.evidence["code"]
     text = f"The same call {where} as {code}, so I am not asking again. I will say here how it ends."

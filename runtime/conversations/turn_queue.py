@@ -1,9 +1,11 @@
 """Each conversation's queue of turns, and the inbox that recognises a message that arrives twice."""
 
+from dataclasses import replace
 from typing import Any
 
 from sqlmodel import col, or_, select
 
+from runtime.access import HOOK
 from runtime.conversations import turn_state
 from runtime.protocol import Place, Sender
 from runtime.store.tables import Conversation, Inbox, Turn, TurnKind, TurnState
@@ -24,6 +26,8 @@ def enqueue(
 ) -> Turn:
     """Add a turn to the queue. For any kind but SAY, `text` holds the call's arguments as JSON."""
     conversation.joined = True
+    if sender.account.startswith(HOOK):
+        sender = replace(sender, name=f"an alert from {sender.account.removeprefix(HOOK)}")
     turn = Turn(
         conversation_id=conversation.id,
         kind=kind,
@@ -68,6 +72,12 @@ def current(tx: Tx, conversation_id: int) -> Turn | None:
 
 def queued(tx: Tx, conversation: Conversation) -> list[Turn]:
     return tx.all(select(Turn).where(_HERE, _QUEUED).order_by(col(Turn.id)), conversation=conversation.id)
+
+
+def working_in(tx: Tx, channel: str) -> list[int]:
+    """Return the ids of the channel's conversations in which a turn is running."""
+    running = select(Turn.conversation_id).filter_by(state=TurnState.RUNNING)
+    return tx.all(running.join(Conversation).filter_by(channel=channel))
 
 
 def drop(tx: Tx, turn: Turn) -> None:

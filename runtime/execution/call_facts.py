@@ -44,6 +44,9 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         holds_secrets=bool(call.seals),
         lasting=prepared.executor is Executor.TRANSACTION,
         changed=bool(call.changed),
+        retried=f"{turn.retry.code} expired, and {turn.retry.by} asked again."
+        if turn.retry and not call.parent_id and call.state == CallState.PROPOSED
+        else "",
         written_as_text=call.evidence.get("written_as_text", False),
         unknown_last_time=is_new and _unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
         unknown_in_turn=is_new and bool(digests_in_state(tx, turn, CallState.UNKNOWN)),

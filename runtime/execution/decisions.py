@@ -27,6 +27,7 @@ class CallFacts:
     holds_secrets: bool = False
     lasting: bool = False  # It stores something that outlasts the conversation.
     changed: bool = False  # It replaces a call that changed after its approval.
+    retried: str = ""  # If it is set, this says who asked again after a prompt expired.
     written_as_text: bool = False
     unknown_last_time: bool = False  # The outcome of the same call's last run in this channel is unknown.
     unknown_in_turn: bool = False  # The outcome of an earlier call in this turn is unknown.
@@ -95,18 +96,20 @@ def _caution(facts: CallFacts, policy: Policy) -> _Caution:
         return _Caution("the model wrote this call as text, so a person must confirm it.", insists=True)
     if facts.undoes and not facts.unknown_last_time:
         return _Caution("it takes back an earlier request.", insists=True)
-    if facts.subjects[0].risk == "write":
-        if facts.unknown_last_time:
-            return _Caution("it was cut short last time and may already have taken effect.", insists=True)
-        if facts.plan_halted:
-            return _Caution("a plan's step may or may not have taken effect.", insists=True)
-        if facts.may_have_run:
-            return _Caution(facts.unattended, insists=True)
-        # The model could repeat that call in other words, and that would be a second run too.
-        if facts.unknown_in_turn:
-            return _Caution("an earlier call in this turn may or may not have taken effect.")
-        if facts.unattended or facts.lasting:
-            return _Caution(facts.unattended or "it outlasts this conversation.")
+    writes = facts.subjects[0].risk == "write"
+    if writes and facts.unknown_last_time:
+        return _Caution("it was cut short last time and may already have taken effect.", insists=True)
+    if writes and facts.plan_halted:
+        return _Caution("a plan's step may or may not have taken effect.", insists=True)
+    if writes and facts.may_have_run:
+        return _Caution(facts.unattended, insists=True)
+    if facts.retried:
+        return _Caution(facts.retried, insists=True)
+    # The model could repeat that call in other words, and that would be a second run too.
+    if writes and facts.unknown_in_turn:
+        return _Caution("an earlier call in this turn may or may not have taken effect.")
+    if writes and (facts.unattended or facts.lasting):
+        return _Caution(facts.unattended or "it outlasts this conversation.")
     if facts.opaque and any(rule.effect != "allow" for rule in policy.rules):
         return _Caution("rules cannot see all that it would do, so one of them may apply.")
     return _Caution()

@@ -100,6 +100,7 @@ def checked(tx: Tx, call_id: str, result: Result | None) -> None:
     call.unchecked, call.check = False, event.verdict
     call.result += f"\n[The action's own check, which people were shown: {event.verdict}]\n{output}"
     calls.audit(tx, call, "check.ran", check=event.verdict, result=output)
+    calls.show_result(tx, call)
     outbox.post(tx, turn, event)
     calls.wake_sharers(tx, call)
 

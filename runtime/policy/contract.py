@@ -46,7 +46,7 @@ class Policy:
 @dataclass(frozen=True)
 class Verdict:
     effect: Effect
-    why: str  # This sentence for people starts in lower case, such as "no rule allows this here."
+    why: str  # This sentence for people starts in lower case, so that it can follow "because".
     # These rules decided. For `ask`, it is each ask rule that may match, since all must be satisfied.
     rules: tuple[Rule, ...] = ()
     # Whether the ask rules are the only cause for asking, and cover all of the call as narrowly as an

@@ -60,9 +60,11 @@ def judge(
         if matched:
             watched = not (unattended and writes) or bool(cover)
             covered = watched and not doubts and not caution and bool(call.cover(matched, ()))
-            return Verdict("ask", _sentence(f"{_name(matched[0])} asks first", matched[:1]), asks, covered)
-        cause = call.seen.hidden[0] if call.seen.hidden else "a wildcard or all namespaces"
-        why = f"rules cannot see all that this line runs ({cause}), so {_name(doubts[0])} may apply"
+            return Verdict("ask", _sentence(f"{_name(matched[0])} applies to it", matched[:1]), asks, covered)
+        if call.seen.hidden:  # Every rule may then apply, so naming one would mislead.
+            why = f"rules cannot see all that this line runs ({call.seen.hidden[0]})."
+            return Verdict("ask", why, asks)
+        why = f"it has a wildcard or covers all namespaces, so {_name(doubts[0])} may apply"
         return Verdict("ask", _sentence(why, doubts[:1]), asks)
     if caution:
         return Verdict("ask", caution)
@@ -74,7 +76,7 @@ def judge(
         return Verdict("allow", f"the {subject.tool} tool only reads.")
     if policy.mode == "auto":
         return Verdict("allow", "this channel is in auto mode.")
-    return Verdict("ask", "no rule allows this here.")
+    return Verdict("ask", "it may change something, and no rule lets it run unasked.")
 
 
 def check_rule(rule: RuleSettings) -> None:

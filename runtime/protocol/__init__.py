@@ -27,6 +27,7 @@ from runtime.protocol.common import (
 )
 from runtime.protocol.events import (
     Activity,
+    CallResult,
     CallState,
     CallStatus,
     Checked,
@@ -35,6 +36,7 @@ from runtime.protocol.events import (
     Event,
     Failure,
     Notice,
+    Origin,
     Outcome,
     Prompt,
     Quorum,
@@ -55,6 +57,7 @@ __all__ = [
     "Alert",
     "Arrival",
     "Attachment",
+    "CallResult",
     "CallState",
     "CallStatus",
     "Checked",
@@ -73,6 +76,7 @@ __all__ = [
     "Message",
     "Moved",
     "Notice",
+    "Origin",
     "Outbox",
     "OutboxItem",
     "Outcome",

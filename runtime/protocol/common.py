@@ -83,3 +83,4 @@ class Ref:
     id: str
     order: int
     at: datetime
+    channel: str = ""  # This is set if it arrived in another channel than the one that it was addressed to.

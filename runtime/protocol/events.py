@@ -5,7 +5,7 @@ from datetime import timedelta
 from enum import IntEnum, StrEnum
 from typing import Literal
 
-from runtime.protocol.common import Layer
+from runtime.protocol.common import Layer, Place, Sender
 
 
 class CallState(StrEnum):
@@ -51,6 +51,7 @@ class CallStatus:
     # directly.
     output: str = ""
     id: str = ""
+    error: str = ""  # A failed call has one line of its output here.
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,26 @@ class Quorum:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a request was made and what for, so that a copy of its prompt can be judged alone."""
+
+    place: Place | None  # This is None for a direct chat, from which nothing is quoted or linked.
+    message: str = ""  # A link leads to the message with this id, where threads cannot be linked.
+    request: str = ""  # This is the start of the request, or the alert's title.
+    last_words: str = ""  # The model wrote these before the call, and nothing has checked them.
+
+
+@dataclass(frozen=True)
+class CallResult:
+    """What became of an approved call. It never has more of the output than one line of an error."""
+
+    state: CallState
+    note: str = ""
+    error: str = ""
+    check: str = ""  # This is the verdict of the action's own check.
+
+
+@dataclass(frozen=True)
 class Prompt:
     """An approval request or a question.
 
@@ -114,6 +135,13 @@ class Prompt:
     takes_text: bool = False  # The question can be answered in free text.
     call_id: str = ""
     title: str = ""  # A plan has one, in the model's words.
+    label: str = ""  # This is the label of the request's channel.
+    can_retry: bool = False
+    alert_resolved: bool = False
+    # The rest are set for each copy, when it is posted.
+    origin: Origin | None = None  # Only a copy outside the request's conversation has this.
+    mentions: tuple[Sender, ...] = ()
+    result: CallResult | None = None
 
 
 RemarkKind = Literal[

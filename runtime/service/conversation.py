@@ -1,13 +1,13 @@
 """Everything that a person can ask for in a conversation, with a check of their rights for each."""
 
 import json
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from runtime.approvals import freezes, grants, prompts, votes
+from runtime.approvals import freezes, grants, prompts, retries, votes
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
 from runtime.approvals.roster import Roster, roster
@@ -19,7 +19,7 @@ from runtime.conversations import memory, outbox, remarks, threads, turn_queue
 from runtime.execution import chat_policy_changes, unfreezing
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
-from runtime.protocol import Event, Message, Press, Prompt
+from runtime.protocol import Event, Message, Notice, Press, Prompt
 from runtime.service import console_tokens, outsiders
 from runtime.service.admin_controls import AdminControls
 from runtime.service.asking import AskingService
@@ -52,6 +52,7 @@ class PolicyView:
     requirements: ApprovalRequirements
     locked: bool
     grants: list[Grant]
+    name_of: Callable[[str], str]  # This gives a channel's name for people.
     idle: list[Grant]  # These were made in chat, but the file now rules them out.
 
 
@@ -64,6 +65,8 @@ class Status:
     sandbox_missing: bool
     reload_refused: bool
     servers: Mapping[str, str]  # This is each MCP server's health.
+    prompts_elsewhere: int  # These two count what is in the channel's other conversations.
+    working_elsewhere: int
 
 
 class ConversationService:
@@ -122,6 +125,18 @@ class ConversationService:
     def answer_in_words(self, text: str) -> bool:
         fits = len(text) <= self.limits.message_chars
         return fits and votes.in_words(self._tx, self._vote(0, reason=text))
+
+    def retry(self, code: str) -> bool:
+        """Ask again about an expired prompt's call. Return whether the sender may, and the code is known."""
+        if not (approval := retries.find(self._tx, code, self.sender, self.place)):
+            return False
+        try:
+            where = retries.retry(self._tx, approval, self.sender, self.place)
+        except retries.CannotRetry as error:
+            raise Refused(str(error)) from None
+        if where.place != self.place:
+            self.reply(Notice(f"I am asking again about {code}, in the conversation that it came from."))
+        return True
 
     def _vote(self, choice: int, bare: bool = False, reason: str = "") -> Vote:
         ref = self._arrival.ref if isinstance(self._arrival, Message) else None
@@ -253,7 +268,12 @@ class ConversationService:
         app, conversation = self._members_only().app, self._tx.conversation(self.place)
         turn = turn_queue.current(self._tx, conversation.id)
         workspace = app.workspaces.of(self.place.channel)
+        waiting = prompts.open_in(self._tx, conversation.channel)
         return Status(
+            prompts_elsewhere=sum(not turn or prompts.origin(self._tx, a)[1] is not turn for a in waiting),
+            working_elsewhere=len(
+                {*turn_queue.working_in(self._tx, conversation.channel)} - {conversation.id}
+            ),
             turn=turn if turn and turn.state != TurnState.QUEUED else None,
             queued=len(turn_queue.queued(self._tx, conversation)),
             model=model.name if (model := app.settings.model_for(self.place.channel)) else None,
@@ -286,7 +306,9 @@ class ConversationService:
         in_force = grants.in_force(self._tx, channel)
         idle = [grant for grant in grants.stored(self._tx, channel) if grant not in in_force]
         policy, locked = grants.policy_of(settings, channel, in_force), settings.channel(channel).locked
-        return PolicyView(policy, requirements_for(settings, channel), locked, in_force, idle)
+        return PolicyView(
+            policy, requirements_for(settings, channel), locked, in_force, settings.channel_name, idle
+        )
 
     def freezes(self) -> list[str]:
         tx, channel = self._members_only(), self.place.channel

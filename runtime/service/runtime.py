@@ -266,6 +266,7 @@ def _receive(
         if arrival.hook in tx.app.settings.hooks:  # A reload may have removed it while its body arrived.
             alerts.receive(tx, arrival)
     else:
+        arrival = replace(arrival, sender=replace(arrival.sender, name=tx.app.access.name(arrival.sender)))
         if isinstance(arrival, Message):
             arrival = replace(arrival, place=threads.place_of_reply(tx, arrival))
         service = ConversationService(tx, arrival)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, func, or_, select
 
 from runtime.access import HOOK
-from runtime.conversations import outbox, threads, turn_queue
+from runtime.conversations import outbox, prompt_copies, threads, turn_queue
 from runtime.protocol import CRITICAL_MEMBER, REPLIES, Alert, Notice, Place, Quote, Sender
 from runtime.secrets import Secrets
 from runtime.store.tables import Conversation, Inbox, Incident, Turn, TurnKind
@@ -80,6 +80,7 @@ def receive(tx: Tx, alert: Alert) -> None:
     # Critical names are kept after they resolve, so that one that flaps does not count as new each time.
     members = sorted(_critical_names(incident.members) | set(alert.members))[: 2 * _MOST_MEMBERS]
     incident.firing, incident.members, incident.seen_at = not alert.resolved, members, tx.now
+    prompt_copies.alert_changed(tx, incident.id)
     return _describe(incident, alert)
 
 

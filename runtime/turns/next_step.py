@@ -33,6 +33,7 @@ from runtime.store.transactions import Tx
 from runtime.turns import history, provenance, spending
 from runtime.undo import offer as undo_offer
 from runtime.util.durations import format_duration
+from runtime.util.text import counted
 from runtime.workers import worker_jobs
 
 log = logging.getLogger(__name__)
@@ -167,7 +168,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
     elif call and call.state in (S.WAITING, S.STARTED):  # It waits for an approval or an answer.
         return None
     elif turn.worked >= limits.turn_time.total_seconds():
-        _past_limit(tx, turn, f"limits.turn_time is {format_duration(limits.turn_time)}")
+        _past_limit(tx, turn, f"{format_duration(limits.turn_time)} of work", "turn_time")
     elif not call and turn.kind != TurnKind.SAY:
         end(tx, turn)
     elif call and turn.kind == TurnKind.GRANT:
@@ -180,7 +181,7 @@ def _advance(tx: Tx, turn: Turn) -> Work | None:
         first, *rest = (RunCall(turn, place, each, each.digest in remembered) for each in upcoming)
         return replace(first, following=tuple(rest))
     elif turn.steps >= limits.steps:
-        _past_limit(tx, turn, f"limits.steps is {limits.steps}", "steps")
+        _past_limit(tx, turn, counted(limits.steps, "step"), "steps")
     elif failure := spending.over_budget(tx, place.channel):
         fail(tx, turn, failure)
     elif turn.files or turn.joins_at:
@@ -205,7 +206,7 @@ def _advance_plan(tx: Tx, turn: Turn, place: Place, plan: Call) -> Work | None:
     if call.state in (S.WAITING, S.STARTED):
         return None
     if turn.worked >= (limit := tx.app.settings.limits.turn_time).total_seconds():
-        _past_limit(tx, turn, f"limits.turn_time is {format_duration(limit)}")
+        _past_limit(tx, turn, f"{format_duration(limit)} of work", "turn_time")
         return None
     done = frozenset(each.part for each in plans.rows_of(tx, plan) if each is not call)
     return RunCall(turn, place, call, False, plan, done)
@@ -308,9 +309,10 @@ def _withdraw(tx: Tx, turn: Turn, why: str) -> None:
             prompts.close(tx, approval, "cancelled", note=why)
 
 
-def _past_limit(tx: Tx, turn: Turn, limit: str, kind: Literal["steps"] | None = None) -> None:
-    what = f"This turn reached a limit ({limit})."
-    fail(tx, turn, Failure("runtime", what, "Ask me to go on if need be.", kind))
+def _past_limit(tx: Tx, turn: Turn, limit: str, key: Literal["steps", "turn_time"]) -> None:
+    what = f"This turn reached its limit of {limit}."
+    fix = f"Ask me to go on if need be. An admin can raise limits.{key} in the config."
+    fail(tx, turn, Failure("runtime", what, fix, "steps" if key == "steps" else None))
 
 
 def fail(tx: Tx, turn: Turn, failure: Failure) -> None:

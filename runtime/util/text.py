@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import webencodings
 
+_PLATFORMS = {"wecom": "WeCom", "ide": "editor", "web": "web", "terminal": "terminal"}
+
 
 def decode_text(data: bytes) -> str:
     """Read a file as UTF-8, or as UTF-16 if its byte order mark says so. Bad bytes become U+FFFD."""
@@ -34,9 +36,25 @@ def describe_approvers(names: Sequence[str], requester: str) -> str:
     def word(name: str) -> str:
         if name.startswith("group:"):
             return f"anyone in {name.removeprefix('group:')}"
-        return f"any full member on {name[:-2]}" if name.endswith(":*") else words.get(name, name)
+        if name.endswith(":*"):
+            return f"any full member on {platform_of(name)}"
+        return describe_account(name) if ":" in name else words.get(name, name)
 
     return list_in_words([word(name) for name in names], "or")
+
+
+def platform_of(name: str) -> str:
+    """Name the platform of an account or a channel."""
+    host = name.partition(":")[0]
+    return _PLATFORMS.get(host, host.capitalize())
+
+
+def describe_account(account: str) -> str:
+    return f"the {platform_of(account)} user {account.partition(':')[2]}"
+
+
+def describe_channel(channel: str) -> str:
+    return f"the {platform_of(channel)} chat {channel.partition(':')[2]}"
 
 
 def list_in_words(words: Sequence[str], last: str, most: int | None = None) -> str:

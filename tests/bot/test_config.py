@@ -175,7 +175,7 @@ def test_ids_are_normalised_everywhere(load):
     assert loaded.audit.head_channel == "terminal:local"
     channel = loaded.channel("slack:C0PROD")
     assert channel.members + channel.approvers[2:] == ["*", "slack:W02", "slack:*", "slack:U03"]
-    assert (channel.route, channel.rules[0].escalate.to) == ("telegram:-100123", "slack:G04")
+    assert (channel.route, channel.rules[0].escalate[0].to) == ("telegram:-100123", "slack:G04")
 
 
 FAULTS = [
@@ -241,21 +241,25 @@ FAULTS = [
     ("policy.route = -100123", "policy.route", '"telegram:-100123"'),
     ('channels."slack:C1".label = "prod eu"', '"slack:C1".label', "one word"),
     ('channels."slack:C1".label = "All"', '"slack:C1".label', "another label"),
+    ('policy.notify = ["requester"]', "policy.notify[0]", "works only in approvers"),
+    ('policy.notify = ["group:oncal"]', "policy.notify[0]", "group:oncal"),
+    ('policy.escalate = [{ after = "1m", to = "anna" }]', "escalate[0].to", "not under [people]"),
+    ('policy.escalate = { after = "1m", to = -100123 }', "escalate[0].to", '"telegram:-100123"'),
     ('policy.presets = ["kubctl"]', "policy.presets[0]", 'did you mean "kubectl"'),
     ('channels."slack:C1".tools = ["*_files", "bash"]', "tools[1]", "matches no tool"),
     ('[[policy.rules]]\neffect = "deny"\ntool = "shel"', "rules[0].tool", 'did you mean "shell"'),
     (RULE + 'effect = "deny"\nmatch = ""', "rules[0].match", "empty"),
     (RULE + 'effect = "allow"\nquorum = 2', "rules[0].quorum", 'effect = "ask"'),
     (RULE + 'effect = "deny"\non_timeout = "approve"', "rules[0].on_timeout", 'effect = "ask"'),
-    ("[policy]\n" + ESCALATE.replace("5m", "10m"), "policy.escalate.after", "default timeout (10m)"),
+    ("[policy]\n" + ESCALATE.replace("5m", "10m"), "policy.escalate[0].after", "default timeout (10m)"),
     (
         f'[policy]\n{ESCALATE}[channels."slack:C2"]\ntimeout = "2m"',
-        "policy.escalate.after",
+        "policy.escalate[0].after",
         '"slack:C2".timeout',
     ),
     (
         f'{RULE}effect = "ask"\n{ESCALATE}[channels."slack:C2"]\ntimeout = "2m"',
-        "rules[0].escalate.after",
+        "rules[0].escalate[0].after",
         "(2m)",
     ),
 ]
@@ -282,7 +286,7 @@ def test_several_faults_are_listed_at_once(refusal):
 
 def test_a_longer_timeout_leaves_room_for_a_later_escalation(load):
     loaded = load(f'policy.timeout = "1h"\n{RULE}effect = "ask"\n' + ESCALATE.replace("5m", "30m")).settings
-    assert loaded.policy.rules[0].escalate.after == timedelta(minutes=30)
+    assert loaded.policy.rules[0].escalate[0].after == timedelta(minutes=30)
 
 
 @pytest.mark.parametrize("key", ["policy.self_approval", "policy.mode", "workspace.network"])

@@ -79,8 +79,10 @@ async def test_an_alert_is_investigated_and_its_fix_is_previewed_approved_and_ve
     assert (
         "discount" in s.model.requests[1].results[0] and '"severity": "page"' in s.model.requests[0].request
     )
-    assert "asked by hook:alerts" in prompt.text and "- api release 42\n+ api release 41" in prompt.text
-    assert prompt.text.splitlines()[-1].startswith("ben can reply") and s.count(ASKS) == 1
+    assert (
+        "asked by an alert from alerts" in prompt.text and "- api release 42\n+ api release 41" in prompt.text
+    )
+    assert prompt.text.splitlines()[-1].startswith("ben can decide") and s.count(ASKS) == 1
     await s.say("1", "ben")
     await s.sees("Rolled back.")
     assert "✓ Verified rollback service=api" in s.texts()[-2] and "release 41: healthy" in s.texts()[-2]

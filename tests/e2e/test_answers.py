@@ -257,7 +257,7 @@ async def test_under_privacy_mode_the_prompt_names_the_gesture_that_works(telegr
     await s.start()
     await s.ask(f"/sh {COUNT}")
     prompt = await s.prompt()
-    assert "press a button, or reply to this" in prompt.text.splitlines()[-1]
+    assert "can reply to this with a number" in prompt.text.splitlines()[-1]
     await s.say("1", reply_to=prompt)
     await s.sees("Ran shell")
 

@@ -8,6 +8,7 @@ import pytest
 
 from runtime.approvals import votes
 from runtime.protocol import StartupError
+from runtime.util.text import describe_channel
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import ASKS, code_of, rule, run_sayso, shell
@@ -39,7 +40,7 @@ async def test_two_people_on_two_platforms_approve_across_a_restart_and_the_expo
     await s.ask("roll back the api")
     here, there = await s.prompt(), await s.prompt(group)
     as_shown = here.text
-    assert "0 of 2" in as_shown and f"asked by Ana in {s.place.channel}" in there.text
+    assert "0 of 2" in as_shown and f"asked by Ana in {describe_channel(s.place.channel)}" in there.text
 
     await s.say("1")
     await s.sees("cannot approve your own request")
@@ -98,8 +99,8 @@ async def test_racing_deciders_always_give_one_outcome(both):
         ]
         await asyncio.gather(*(answers if round % 2 else reversed(answers)))
         await s.idle()
-        outcome = here.text.splitlines()[-1]
-        assert outcome == there.text.splitlines()[-1]
+        outcome = here.text.splitlines()[0]
+        assert outcome == there.text.splitlines()[0]
         assert s.lines().count(str(round)) == outcome.startswith("Approved")
     assert len(s.audit("vote.counted")) == len(s.audit("vote.refused")) == 8
 
@@ -110,7 +111,7 @@ async def test_the_channels_and_each_rules_terms_must_all_be_met(slack):
     prompt = await asked(s, "touch m")
     await s.say("1", "dee")
     await s.idle()
-    assert "0 of 1 from ana or ben; 1 of 1 from dee" in prompt.text and not (s.work / "m").exists()
+    assert "0 of 1 from ana or ben, and 1 of 1 from dee" in prompt.text and not (s.work / "m").exists()
     await s.say("1", "ben")
     await s.sees("Ran shell")
     await s.answer(await asked(s, "rm m"), 1, "dee")

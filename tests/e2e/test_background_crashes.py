@@ -17,7 +17,7 @@ from tests.fakes.model import FakeModel, Reply
 from tests.fakes.slack import FakeSlack
 from tests.faults import die_after_a_change_to_a_call_or_job
 from tests.promises import Requester, as_read, check_audit
-from tests.stage import ASKS, Stage
+from tests.stage import Stage
 
 AT_ONCE, END = 3, "That has ended."
 # The script names the files, since a change to one that the command itself names would end the watch.
@@ -76,7 +76,7 @@ def check(s, kind, point):
     state, *runs = check_audit(s.audit()).values()
     texts = [text for _, text in as_read(s.chat.seen(s.place))]
     (message,) = [text for text in texts if f"{kind.title()} 1" in text]
-    assert sum(text.startswith(ASKS) for text in texts) == texts.count(END) == 1
+    assert sum(text.startswith("Approved by") for text in texts) == texts.count(END) == 1
     assert s.query("select count(*) from turn") == [(2,)]
     told = str(s.model.requests[-1].raw)
     if kind == "watch":

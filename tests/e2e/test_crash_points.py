@@ -9,7 +9,7 @@ import pytest
 
 from tests.fakes.model import FakeModel, Reply
 from tests.promises import Requester, as_read, check_audit
-from tests.stage import ASKS, Stage
+from tests.stage import Stage
 
 INTRO, END = "I will restart the api now.", "The api is back."
 AT_ONCE = 4
@@ -69,9 +69,7 @@ def check(s):
     read = [(post, text) for post, text in as_read(s.chat.seen(s.place)) if not is_remark(text)]
     intro, prompt, status, *notice, end = (text for _, text in read)
     assert (intro, end) == (INTRO, END)
-    assert (
-        prompt.startswith(ASKS) and "Approved by Ana" in prompt and not any(post.buttons for post, _ in read)
-    )
+    assert prompt.startswith("Approved by Ana") and not any(post.buttons for post, _ in read)
     if state == "ok":
         assert s.lines() == ["x"] and status.startswith("✓ Ran") and not notice
     else:

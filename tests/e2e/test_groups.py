@@ -113,7 +113,7 @@ async def test_a_list_outlasts_a_restart_but_not_fifteen_minutes_of_failures(sla
     assert "nobody can give one now" in await who(s) and "cannot look up the group oncall" in s.texts()[-1]
     assert s.count("I could not check that they are still a member") == 1
     await s.ask("!sh true")
-    await s.sees("it needs 1 of group:oncall. I cannot look up the group oncall")
+    await s.sees("it needs 1 approval from anyone in oncall. I cannot look up the group oncall")
     await refresh(s)
     await refresh(s)
     (told,) = s.texts(direct)

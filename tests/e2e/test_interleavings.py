@@ -262,11 +262,7 @@ class Interleavings(RuleBasedStateMachine):
         for place in PLACES:
             texts = [text_of(bubble) for where, _, bubble in self.world.posts.values() if where == place]
             assert not any("bug" in text or "⏳" in text for text in texts)
-            assert all(
-                "Approved by" in t or "Denied by" in t or "Expired" in t or "Cancelled" in t
-                for t in texts
-                if t.startswith(ASKS)
-            )
+            assert not any(text.startswith(ASKS) for text in texts)
             steps = [text.split() for text in texts if text.startswith("r") and len(text.split()) == 3]
             order = [(int(request[1:].partition(".")[0]), step) for request, _, step in steps]
             assert order == sorted(set(order))

@@ -49,7 +49,7 @@ async def test_time_spent_waiting_for_people_is_not_work(slack):
     await s.prompt()
     other = s.chat.thread()
     await s.ask("ramble", place=other)
-    await s.sees("limits.turn_time is 4 s", other)
+    await s.sees("limit of 4 s of work", other)
     await s.say("1")
     await s.sees("Finished.")
 
@@ -69,7 +69,7 @@ async def test_time_spent_on_a_download_a_preview_or_a_check_is_work(slack):
     await s.say("!run previewed", place=places[1])
     await s.say("!run checked", place=places[2])
     for place in places:
-        await s.sees("limits.turn_time is 1 s", place)
+        await s.sees("limit of 1 s of work", place)
     assert not s.model.requests and not s.query("select 1 from approval")
 
 

@@ -165,10 +165,10 @@ async def test_a_timed_change_is_listed_counted_and_announced_when_it_lapses(eac
 async def test_the_third_choice_remembers_what_was_shown_and_no_more(each):
     s = each
     (s.work / "old.tmp").touch()
-    assert "3 Approve, and allow" in await told(s, "!sh ls && rm old.tmp", "ana")
+    assert "3 Approve" not in await told(s, "!sh ls && rm old.tmp", "ana")  # Only an admin can use it.
     assert "not one of your choices" in await told(s, "3", "ana")
     assert "Ran shell" in await told(s, "3")
-    assert "Failed shell" in await told(s, "!sh ls && rm old.tmp", "ben")
+    assert "shell failed" in await told(s, "!sh ls && rm old.tmp", "ben")
     assert 'exactly "ls && rm old.tmp", by Dee until' in await told(s, "!policy")
     for wider in ("rm -r data", "rm old.tmp", "ls && rm old.tmp data"):
         assert ASKS in await told(s, f"!sh {wider}", place=s.chat.thread())

@@ -39,13 +39,13 @@ async def test_every_bad_call_gets_one_result_and_no_prompt(slack):
     results = slack.model.requests[-1].results
     assert len(results) == len(calls) and all("Not run." in result for result in results)
     assert "no such tool" in results[0] and "shell, read_file" in results[0]
-    assert slack.texts()[0].count("Not run") == len(calls) and slack.texts()[1:] == ["Sorry."]
+    assert slack.texts()[0].count("Did not run") == len(calls) and slack.texts()[1:] == ["Sorry."]
 
 
 async def test_a_model_that_never_finishes_is_cut_short(slack):
     slack.config["limits"]["steps"] = 3
     await turn(slack, Reply(calls=[("list_files", {"path": "."})]))
-    assert len(slack.model.requests) == 3 and "limits.steps is 3" in slack.texts()[-1]
+    assert len(slack.model.requests) == 3 and "its limit of 3 steps" in slack.texts()[-1]
     await still_answers(slack)
 
 

@@ -38,7 +38,7 @@ async def test_ask_kill_restart_and_approve(s):
     written.set()
     prompt = await s.prompt()
     assert growing.versions[0] != INTRO == growing.text
-    assert prompt.code == [("", restart)] and "can @mention me with 1 or 2." in prompt.text.splitlines()[-1]
+    assert prompt.code == [("", restart)] and "can @mention me with a number." in prompt.text.splitlines()[-1]
     await until(lambda: s.audit("prompt.shown"))
 
     await s.kill()
@@ -128,7 +128,7 @@ async def test_a_number_counts_only_after_the_prompt_and_not_in_reply_to_somethi
     await s.sees("may have been typed before")
     await s.say("1", reply_to=s.chat.posts[0])
     await s.sees("replied to another message")
-    assert not s.lines() and "can reply 1 or 2." in prompt.text
+    assert not s.lines() and "can reply with a number." in prompt.text
     await s.say("1", reply_to=prompt)
     await s.sees("Done.")
     assert s.lines() == ["<@Ben>"]
@@ -181,8 +181,8 @@ async def test_each_line_of_a_plan_comes_once_and_in_order(s):
     await s.sees("That is all.")
     assert [text.partition(":")[0] for text in s.texts()[2:-1]] == [
         "✓ Ran step 1 of 3, shell",
-        "✗ Failed step 2 of 3, shell",
-        "✗ Not run step 3 of 3, shell",
+        "✗ step 2 of 3, shell failed",
+        "✗ Did not run step 3 of 3, shell",
         "✓ Ran undo of step 1, shell",
-        "✗ Failed plan",
+        "✗ plan failed",
     ]

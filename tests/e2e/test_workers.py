@@ -140,7 +140,7 @@ async def test_a_worker_goes_by_its_own_config_and_gets_none_of_the_bots_secrets
         strict=True,
     ):
         await s.say(f"!run {name}")
-        assert "Not run" in (await s.sees(why)).text
+        assert "Did not run" in (await s.sees(why)).text
     assert not s.lines() and not s.audit("call.started")
 
 
@@ -194,11 +194,11 @@ async def test_policy_is_checked_again_when_a_worker_is_ready(s, crew):
     await s.say("!run deploy")
     await until(lambda: s.audit("call.cleared"))
     await s.say("!status")
-    await s.sees("Working on Ana's request")
+    await s.sees("Working on the request from Ana")
     await s.say("!policy deny deploy", "dee")
     await until(lambda: s.query('select 1 from "grant"'))
     await crew.start()
-    await s.sees("Not run deploy")
+    await s.sees("Did not run deploy")
     assert "Policy" in s.audit("call.refused")[0]["note"] and not s.lines()
 
 

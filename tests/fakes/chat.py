@@ -29,6 +29,11 @@ class Post:
     at: float = 0.0  # time.monotonic() when it was posted
     raw: dict = field(default_factory=dict)  # the latest request
 
+    def has(self, text):
+        """A prompt's heading goes when it closes, but still counts, so that tests can count prompts."""
+        is_heading = text.startswith(("Approval needed", "Question ("))
+        return text in self.text or (is_heading and any(text in each for each in self.versions))
+
 
 @dataclass
 class Said:
@@ -194,6 +199,6 @@ class FakeChat(ABC):
         """Wait until `count` posts there hold `text`, and return the last of those."""
 
         def found():
-            return [post for post in self.seen(place) if text in post.text][count - 1 : count]
+            return [post for post in self.seen(place) if post.has(text)][count - 1 : count]
 
         return (await until(found, timeout, lambda: f"{text!r} x{count} in {self.texts(place)}"))[0]

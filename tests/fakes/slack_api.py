@@ -91,7 +91,8 @@ class SlackApi:
             raise self._violation(op, "invalid_thread_ts")
 
     async def _api_auth_test(self, args):
-        return {"team": "Home", "team_id": TEAM, "user_id": BOT_USER, "bot_id": BOT_ID, "user": "sayso"}
+        team = {"team": "Home", "team_id": TEAM, "url": "https://home.slack.com/"}
+        return {**team, "user_id": BOT_USER, "bot_id": BOT_ID, "user": "sayso"}
 
     async def _api_apps_connections_open(self, args):
         self._tickets.add(ticket := f"ticket-{next(self._numbers)}")

@@ -91,13 +91,19 @@ def has_rich_text(message):
 def _valid_rich_part(part):
     match part:
         case {"type": "rich_text_section" | "rich_text_preformatted", "elements": [_, *_] as texts}:
-            return all(
-                text.get("type") == "text"
-                and text.get("text")
-                and set(text) <= {"type", "text", "style"}
-                and set(text.get("style", ())) <= {"bold", "italic", "strike", "code"}
-                for text in texts
-            )
+            return all(map(_valid_element, texts))
+    return False
+
+
+def _valid_element(element):
+    match element:
+        case {"type": "user", "user_id": str(id), **rest}:
+            return not rest and re.fullmatch("[UW][A-Z0-9]+", id)
+        case {"type": "link", "url": str(url), "text": str(text), **rest}:
+            return url and text and not rest
+        case {"type": "text", "text": str(text), **rest}:
+            styles = set(rest.get("style", ()))
+            return text and set(rest) <= {"style"} and styles <= {"bold", "italic", "strike", "code"}
     return False
 
 
@@ -155,7 +161,10 @@ def show(request, post):
             parts.append(_markdown(block["text"], post, unsafe))
         elif block["type"] == "rich_text":
             for part in block["elements"]:
-                parts.append("".join(text["text"] for text in part["elements"]))
+                elements = part["elements"]
+                parts.append("".join(each.get("text") or f"@{each['user_id']}" for each in elements))
+                post.pings += [f"@{each['user_id']}" for each in elements if "user_id" in each]
+                post.links += [each["url"] for each in elements if "url" in each]
                 if part["type"] == "rich_text_preformatted":
                     post.code.append(("", parts[-1]))
         elif block["type"] == "actions":

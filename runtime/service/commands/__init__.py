@@ -37,6 +37,7 @@ COMMANDS = {
     "approve": Command(work.approve, "Approve a prompt (or reply 1)", "CODE", members_only=False),
     "deny": Command(work.deny, "Deny a prompt (or reply 2)", "CODE [why]", members_only=False),
     "ask": Command(talk.ask, "Ask about an open prompt", "[CODE] TEXT", members_only=False),
+    "retry": Command(work.retry, "Ask again after a prompt expired", "CODE", members_only=False),
     "pending": Command(info.pending, "List the prompts that are waiting"),
     "jobs": Command(work.jobs, "List the background jobs and watches"),
     "stop": Command(

@@ -6,16 +6,23 @@ from runtime.service.base import Refused
 from runtime.service.conversation import ConversationService
 from runtime.store.tables import TurnState
 from runtime.turns.spending import Total
+from runtime.util.text import counted
 
 
 def status(service: ConversationService, _: str) -> None:
     now = service.status()
-    doing = "Idle."
+    elsewhere = [f"{counted(now.prompts_elsewhere, 'prompt')} waiting"] * bool(now.prompts_elsewhere)
+    elsewhere += [f"{counted(now.working_elsewhere, 'request')} under way"] * bool(now.working_elsewhere)
+    doing = "Nothing is running in this conversation." if elsewhere else "Idle."
     if now.turn:
-        verb = "Waiting for approval of" if now.turn.state == TurnState.PARKED else "Working on"
-        doing = f"{verb} {now.turn.sender.name}'s request."
+        verb = "Waiting for an answer about" if now.turn.state == TurnState.PARKED else "Working on"
+        doing = f"{verb} the request from {now.turn.sender.name}."
+    doing += f" Requests waiting: {now.queued}." if now.queued else ""
+    if elsewhere:
+        doing += f"\nThis channel {'also ' * bool(now.turn)}has {' and '.join(elsewhere)}."
+        doing += " !pending lists the prompts." * bool(now.prompts_elsewhere)
     lines = [
-        doing + (f" Requests waiting: {now.queued}." if now.queued else ""),
+        doing,
         f"Model: {now.model or 'none'}",
         f"Policy mode: {service.policy().policy.mode}",
         *service.freezes(),

@@ -5,6 +5,7 @@ import shlex
 from datetime import datetime
 from typing import cast, get_args
 
+from runtime.access import names_people
 from runtime.approvals import grants
 from runtime.approvals.grants import Change
 from runtime.policy.contract import Rule
@@ -96,18 +97,25 @@ def _show(service: ConversationService, view: PolicyView) -> None:
         "" if requirements.self_approval else ", never the requester"
     )
     lines = [
-        f"Policy for {service.place.channel}{', locked' if view.locked else ''}",
+        f"Policy for {view.name_of(service.place.channel)}{', locked' if view.locked else ''}",
         *(f"{freeze} Until then every change asks, whatever follows." for freeze in service.freezes()),
         f"Mode: {view.policy.mode}",
         f"Approvers: {who}; {quorum.needed} needed within {format_duration(requirements.timeout)}",
-        *(f"Also asks in {route}" for route in requirements.routes),
-        *(f"After {format_duration(after)}, asks in {to}" for after, to in requirements.escalations),
+        *(f"Also asks {_whom(view, to)}" for to in (*requirements.routes, *requirements.notify)),
+        *(
+            f"After {format_duration(after)}, asks {_whom(view, to)}"
+            for after, to in requirements.escalations
+        ),
         f"Presets: {', '.join(view.policy.presets) or 'none'}",
     ]
     rules = [_file_rule(rule) for rule in view.policy.rules if rule.from_file]
     rules += [_grant(grant, service.now) for grant in view.grants]
     rules += [f"{_grant(grant, service.now)}, overruled by the config file" for grant in view.idle]
     service.reply(Notice("\n".join([*lines, "Rules:" if rules else "Rules: none"]), "\n".join(rules)))
+
+
+def _whom(view: PolicyView, to: str) -> str:
+    return f"{describe_approvers([to], '')} directly" if names_people(to) else f"in {view.name_of(to)}"
 
 
 def _file_rule(rule: Rule) -> str:

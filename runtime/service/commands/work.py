@@ -79,8 +79,23 @@ def _decide(choice: Choice, service: ConversationService, text: str) -> None:
     code, reason = first_word(text)
     if not code and service.is_member:
         raise Refused(f"Give the prompt's code, as in: !{choice.name.lower()} K7Q2. !pending lists them.")
-    if not service.answer(choice, code.strip("()`*.,:").upper(), reason, verdict=True):
+    if not service.answer(choice, _as_code(code), reason, verdict=True):
         raise NotMember
+
+
+def _as_code(word: str) -> str:
+    return word.strip("()`*.,:").upper()
+
+
+def retry(service: ConversationService, text: str) -> None:
+    code, rest = first_word(text)
+    if code and not rest and service.retry(_as_code(code)):
+        return
+    if not service.is_member:
+        raise NotMember
+    if not code or rest:
+        raise Refused("Give only the code of the prompt that expired, as in: !retry K7Q2")
+    raise Refused("No prompt that you asked for or may decide has that code.")
 
 
 def jobs(service: ConversationService, _: str) -> None:

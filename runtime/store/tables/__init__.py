@@ -7,7 +7,16 @@ from runtime.store.tables.groups import DeactivatedAccount, GroupList
 from runtime.store.tables.history import HistoryEntry
 from runtime.store.tables.system import AuditEntry, AuditPerson, ConsoleToken, Lease, MaskingKey, SignIn
 from runtime.store.tables.triggers import Incident, Schedule
-from runtime.store.tables.turns import EndReason, Spend, Step, StoredAttachment, Turn, TurnKind, TurnState
+from runtime.store.tables.turns import (
+    EndReason,
+    Retry,
+    Spend,
+    Step,
+    StoredAttachment,
+    Turn,
+    TurnKind,
+    TurnState,
+)
 
 __all__ = [
     "OPENING",
@@ -36,6 +45,7 @@ __all__ = [
     "PromptCopy",
     "RecordedVerdict",
     "Rename",
+    "Retry",
     "Schedule",
     "SignIn",
     "Spend",

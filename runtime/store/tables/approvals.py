@@ -17,6 +17,7 @@ class ApprovalRequirements:
     routes: tuple[str, ...] = ()
     escalations: tuple[tuple[timedelta, str], ...] = ()  # The soonest comes first.
     veto: bool = False
+    notify: tuple[str, ...] = ()
     freeze: str = ""  # If a freeze applies to the call, this describes it.
 
     @property
@@ -71,6 +72,7 @@ class PromptCopy(SQLModel, table=True):
 
     approval_id: int = Field(foreign_key="approval.id", ondelete="CASCADE", primary_key=True)
     conversation_id: int = Field(foreign_key="conversation.id", primary_key=True, index=True)
+    account: str = ""  # This is set if the copy was sent to this account's direct chat.
     ref: Ref | None = json_column(Ref | None, default=None)  # This is the prompt's last bubble.
     delivered_at: datetime | None = None
     closed_at: datetime | None = None

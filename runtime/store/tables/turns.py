@@ -1,5 +1,6 @@
 """Turns, their steps and files, and what they cost."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
@@ -7,7 +8,7 @@ from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
 from runtime.model.contract import Response
-from runtime.protocol import Attachment, Quote, Ref, Sender
+from runtime.protocol import Attachment, Place, Quote, Ref, Sender
 from runtime.secrets import SecretRef
 from runtime.store.tables.columns import NEVER_REUSE_IDS, json_column, serial_id
 
@@ -39,6 +40,17 @@ class EndReason(StrEnum):
     UNREADABLE = "unreadable"  # The request had only files, and none could be read.
     REFUSED = "refused"  # The message came in parts that could not be joined.
     RESTORED = "restored"  # It was unfinished in a backup that was restored.
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Someone asked again about a call whose prompt had expired."""
+
+    call_id: str  # This is the call as it was first proposed.
+    code: str
+    by: str
+    place: Place | None  # They asked from a copy of the prompt here.
+    account: str  # That copy was in this account's direct chat.
 
 
 class Turn(SQLModel, table=True):
@@ -76,6 +88,7 @@ class Turn(SQLModel, table=True):
     asks_about: int = 0  # A side turn answers a question about the prompt with this id.
     shown_in: int = 0  # A side turn's events go to the conversation with this id, where it was asked.
     remark: bool = False  # The message may not be a request at all, so the model may say nothing.
+    retry: Retry | None = json_column(Retry | None, default=None)
     steps: int = 0
     cut_offs: int = 0
     crashes: int = 0

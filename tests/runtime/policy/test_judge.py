@@ -25,14 +25,14 @@ def action(pairs, *rules):
 
 
 def test_the_default_is_to_ask():
-    assert sh("ls") == Verdict("ask", "no rule allows this here.")
+    assert sh("ls") == Verdict("ask", "it may change something, and no rule lets it run unasked.")
 
 
 def test_the_strictest_rule_wins_and_is_named():
     allow, ask = rule("allow", "ls *"), rule("ask", "ls *", id="r2")
     deny = rule("deny", "ls *", id="r3", reason="Not today")
     assert sh("ls", allow) == Verdict("allow", 'rule r1 (allow shell "ls *") allows this.', (allow,))
-    assert sh("ls", allow, ask) == Verdict("ask", 'rule r2 (ask shell "ls *") asks first.', (ask,), True)
+    assert sh("ls", allow, ask) == Verdict("ask", 'rule r2 (ask shell "ls *") applies to it.', (ask,), True)
     assert sh("ls", allow, ask, deny, mode="auto", presets=("unix",)) == Verdict(
         "deny", 'rule r3 (deny shell "ls *") denies this: Not today.', (deny,)
     )

@@ -39,7 +39,7 @@ function prompt(event, title, ...whileOpen) {
     event.outcome ? "div.prompt" : "div.prompt.open",
     h("header", h("strong", title, " ", h("span.muted", event.code)), badge(event.outcome ?? "waiting")),
     callBlock(event.call),
-    event.outcome ? h("p.muted", event.spans.at(-1).text) : whileOpen,
+    event.outcome ? h("p.muted", event.spans[0].text) : whileOpen,
   );
 }
 
