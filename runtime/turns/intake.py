@@ -50,7 +50,7 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
     own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
     if steered:
-        outbox.post(tx, steered, _steering_notice(own, text))
+        outbox.post(tx, steered, _steering_notice(own))
     elif own:
         outbox.post(tx, conversation, Remark("request_waits", message.sender.name, tuple(own)))
     elif tx.app.settings.hooks and (shared := shared_calls.awaited_in(tx, conversation)):
@@ -85,14 +85,14 @@ def _acknowledge(tx: Tx, message: Message) -> None:
         tx.effects.taken.append((message.place, message.ref))
 
 
-def _steering_notice(open_prompts: list[Prompt], said: str) -> Notice:
+def _steering_notice(open_prompts: list[Prompt]) -> Notice:
     if not open_prompts:
         return Notice("Got it. I will read that before my next step. To end what is running, say stop.")
     prompt = open_prompts[0]
     text = f"Got it. {prompt.code} is still open, and I will read that once it is answered."
     if prompt.options is None:
         text += " Approving it still runs the call as shown, so deny it if you want something else."
-    return Notice(f"{text} {side_questions.hint(prompt.code)}" if remarks.is_question(said) else text)
+    return Notice(f"{text} {side_questions.hint(prompt.code)}")
 
 
 def extend(tx: Tx, message: Message) -> bool:
