@@ -36,10 +36,14 @@ _STATES = {
     CallState.STOPPED: "■ Stopped {}",
     CallState.UNKNOWN: "? Interrupted {}",
 }
-# These tools are the runtime's own, so their names would mean nothing to a reader.
+# "Ran policy" is not English, so each of these tools has a noun, and its own words for having succeeded.
 _OWN_TOOLS = {
     "policy": ("the policy change", "✓ Changed the policy"),
+    "unfreeze": ("the lifting of the freeze", "✓ Lifted the freeze"),
+    "undo_files": ("the undo", "✓ Restored files"),
     "ask_user": ("the question", "✓ Asked"),
+    "remember": ("the new note", "✓ Saved a note"),
+    "schedule": ("the new schedule", "✓ Added a schedule"),
 }
 _RESULTS = {
     CallState.OK: "it ran",

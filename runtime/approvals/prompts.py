@@ -13,6 +13,10 @@ from runtime.approvals import reaching
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.conversations import prompt_copies, threads, turn_state
 from runtime.conversations.prompt_copies import BY_CODE, SLOT
+from runtime.conversations.prompt_copies import as_it_stands as as_it_stands
+from runtime.conversations.prompt_copies import copies as copies
+from runtime.conversations.prompt_copies import slot_of as slot_of
+from runtime.conversations.prompt_copies import update as update
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref, Sender
 from runtime.store.tables import (
     Approval,
@@ -113,10 +117,6 @@ def by_code(tx: Tx, code: str) -> Approval | None:
     return approval if approval and approval.host in tx.app.hosts else None
 
 
-def slot_of(approval: Approval) -> str:
-    return prompt_copies.slot_of(approval)
-
-
 def by_slot(tx: Tx, slot: str | None) -> Approval | None:
     return tx.db.get(Approval, int(slot.removeprefix(SLOT))) if slot and slot.startswith(SLOT) else None
 
@@ -140,14 +140,6 @@ def open_in_view(tx: Tx, place: Place) -> list[Approval]:
 def all_open(tx: Tx) -> Sequence[Approval]:
     query = select(Approval).where(col(Approval.due_at).is_not(None), col(Approval.host).in_(tx.app.hosts))
     return tx.all(query.order_by(col(Approval.id)))
-
-
-def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
-    return prompt_copies.as_it_stands(tx, approval)
-
-
-def copies(tx: Tx, approval: Approval) -> Sequence[PromptCopy]:
-    return prompt_copies.of(tx, approval)
 
 
 def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
@@ -204,10 +196,6 @@ def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
         record(tx, approval, "prompt.undeliverable", shown_in=where.channel)
         if not copy.delivered_at:
             reaching.report_failure(tx, approval, turn, copy, where)
-
-
-def update(tx: Tx, approval: Approval, **changes: Any) -> None:
-    prompt_copies.update_all(tx, approval, **changes)
 
 
 def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None, note: str = "") -> None:

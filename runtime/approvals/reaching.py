@@ -35,7 +35,7 @@ def add_direct_copies(tx: Tx, approval: Approval, turn: Turn, entries: Sequence[
     elif (left_out := len(accounts) - MOST_ACCOUNTS) > 0:
         text = f"I send at most {MOST_ACCOUNTS} direct messages at once, so {counted(left_out, 'account')}"
         _tell(tx, approval, turn, f"{text} got none")
-    asked = {copy.account for copy in prompt_copies.of(tx, approval)}
+    asked = {copy.account for copy in prompt_copies.copies(tx, approval)}
     if turn.direct:
         asked.add(turn.sender.account)
     # An account's id addresses its direct chat.
@@ -46,7 +46,9 @@ def add_direct_copies(tx: Tx, approval: Approval, turn: Turn, entries: Sequence[
 def add_copy(tx: Tx, approval: Approval, place: Place, account: str = "") -> list[PromptCopy]:
     """Add a copy and return it, unless that channel has one already."""
     where = tx.conversation(place)
-    shown_in = (tx.db.get_one(Conversation, copy.conversation_id) for copy in prompt_copies.of(tx, approval))
+    shown_in = (
+        tx.db.get_one(Conversation, copy.conversation_id) for copy in prompt_copies.copies(tx, approval)
+    )
     if any(each.channel == where.channel for each in shown_in):
         return []
     return [tx.add(PromptCopy(approval_id=approval.id, conversation_id=where.id, account=account))]

@@ -8,7 +8,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import col, select, update
+import sqlmodel
+from sqlmodel import col, select
 
 from runtime.access import host_of
 from runtime.conversations import outbox
@@ -54,7 +55,7 @@ def slot_of(approval: Approval) -> str:
     return f"{SLOT}{approval.id}"
 
 
-def of(tx: Tx, approval: Approval) -> Sequence[PromptCopy]:
+def copies(tx: Tx, approval: Approval) -> Sequence[PromptCopy]:
     return tx.all(_COPIES, approval=approval.id)
 
 
@@ -62,18 +63,18 @@ def as_it_stands(tx: Tx, approval: Approval) -> Prompt:
     return replace(approval.prompt, expires_in=max(approval.deadline - tx.now, timedelta(0)))
 
 
-def update_all(tx: Tx, approval: Approval, **changes: Any) -> None:
+def update(tx: Tx, approval: Approval, **changes: Any) -> None:
     """Change the prompt, and post it in each copy that is open."""
     approval.prompt = replace(as_it_stands(tx, approval), **changes)
-    post(tx, approval, [copy for copy in of(tx, approval) if not copy.closed_at])
+    post(tx, approval, [copy for copy in copies(tx, approval) if not copy.closed_at])
 
 
-def post(tx: Tx, approval: Approval, copies: Sequence[PromptCopy], result: CallResult | None = None) -> None:
+def post(tx: Tx, approval: Approval, to: Sequence[PromptCopy], result: CallResult | None = None) -> None:
     call = tx.db.get_one(Call, approval.call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
-    access, every_copy = tx.app.access, of(tx, approval)
+    access, every_copy = tx.app.access, copies(tx, approval)
     incident = tx.db.get(Incident, turn.incident_id) if turn.incident_id else None
-    for copy in copies:
+    for copy in to:
         where = tx.db.get_one(Conversation, copy.conversation_id)
         is_own = where.id == turn.conversation_id
         reader = turn.sender if is_own else Sender(copy.account, "")
@@ -100,12 +101,12 @@ def _for_elsewhere(prompt: Prompt, turn: Turn, origin: Origin | None) -> Prompt:
 
 
 def _origin(
-    tx: Tx, call: Call, turn: Turn, incident: Incident | None, copies: Sequence[PromptCopy]
+    tx: Tx, call: Call, turn: Turn, incident: Incident | None, every_copy: Sequence[PromptCopy]
 ) -> Origin | None:
     if turn.direct:
         return None
     place = tx.conversation_of(turn).place
-    shown = (copy.ref.id for copy in copies if copy.ref and copy.conversation_id == turn.conversation_id)
+    shown = (copy.ref.id for copy in every_copy if copy.ref and copy.conversation_id == turn.conversation_id)
     message = next(iter(turn.message_ids), "") or next(shown, "")
     if turn.retry and (first := tx.db.get(Call, turn.retry.call_id)):
         call, turn = first, tx.db.get_one(Turn, first.turn_id)
@@ -121,8 +122,8 @@ def _origin(
     )
 
 
-def _mentions(tx: Tx, copies: Sequence[PromptCopy], where: Conversation) -> tuple[Sender, ...]:
-    accounts = [copy.account for copy in copies if host_of(copy.account) == where.place.host]
+def _mentions(tx: Tx, every_copy: Sequence[PromptCopy], where: Conversation) -> tuple[Sender, ...]:
+    accounts = [copy.account for copy in every_copy if host_of(copy.account) == where.place.host]
     return tuple(Sender(account, tx.app.access.name(Sender(account, ""))) for account in accounts)
 
 
@@ -130,10 +131,10 @@ def show_result(tx: Tx, code: str, result: CallResult) -> None:
     """Add what became of the call to every copy of the prompt that approved it."""
     approval = tx.first(BY_CODE, code=code)
     if approval and approval.prompt.outcome == "approved":
-        copies = of(tx, approval)
+        every_copy = copies(tx, approval)
         # A copy that closed before the others could not be delivered.
-        closed_at = max(copy.closed_at or tx.now for copy in copies)
-        post(tx, approval, [copy for copy in copies if copy.closed_at == closed_at], result)
+        closed_at = max(copy.closed_at or tx.now for copy in every_copy)
+        post(tx, approval, [copy for copy in every_copy if copy.closed_at == closed_at], result)
 
 
 def alerts_resolved(tx: Tx, call: Call) -> bool:
@@ -151,7 +152,7 @@ def alert_changed(tx: Tx, incident_id: int) -> None:
         for approval in tx.all(_OPEN_FOR_ALERTS, digest=call.digest):
             resolved = alerts_resolved(tx, tx.db.get_one(Call, approval.call_id))
             if resolved != approval.prompt.alert_resolved:
-                update_all(tx, approval, alert_resolved=resolved)
+                update(tx, approval, alert_resolved=resolved)
 
 
 def follow_to(tx: Tx, approval: Approval, sent_to: Conversation, channel: str) -> Conversation:
@@ -161,11 +162,11 @@ def follow_to(tx: Tx, approval: Approval, sent_to: Conversation, channel: str) -
     """
     chat = tx.conversation(Place(channel))
     copy = tx.db.get(PromptCopy, (approval.id, sent_to.id))
-    if not copy or any(each.conversation_id == chat.id for each in of(tx, approval)):
+    if not copy or any(each.conversation_id == chat.id for each in copies(tx, approval)):
         return sent_to
     copy.conversation_id = chat.id
     for table in (Outgoing, Bubble):
-        rows = update(table).filter_by(conversation_id=sent_to.id, slot=slot_of(approval))
+        rows = sqlmodel.update(table).filter_by(conversation_id=sent_to.id, slot=slot_of(approval))
         tx.db.exec(rows.values(conversation_id=chat.id))
     tx.db.flush()
     tx.effects.posted.add(chat.place)

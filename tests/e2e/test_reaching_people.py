@@ -3,6 +3,8 @@
 from runtime.protocol import Alert, Place
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
+from tests.fakes.telegram import FakeTelegram
+from tests.fakes.wecom import FakeWeCom
 from tests.stage import ASKS, code_of, free_port, rule, shell
 
 COUNT = "echo x >> count"
@@ -151,3 +153,26 @@ async def test_a_card_says_who_is_needed_and_cites_no_unrelated_rule(telegram):
     assert (
         "Needs approval because rules cannot see" in text and "ecret" not in text and "or anyone" not in text
     )
+
+
+async def test_a_copy_links_to_a_telegram_group_and_a_host_without_edits_adds_the_result(staged):
+    async with staged(FakeTelegram, FakeWeCom) as s:
+        (telegram, wecom), s.place = s.chats, s.chat.group(1)
+        s.config["people"]["benjamin"] = s.config["people"].pop("ben")
+        s.config["access"]["members"] = ["ana", "benjamin"]
+        s.channel |= {"approvers": ["benjamin"], "notify": ["benjamin"]}
+        chats = [chat.direct("ben") for chat in s.chats]
+        await s.start()
+        await s.say("!whoami", "ben", chats[1])  # WeCom lets the bot write only where it was spoken to.
+        await s.sees("You are", chats[1])
+        request = await s.ask(f"!sh {COUNT}")
+        own, *copies = [await s.prompt(place) for place in (s.place, *chats)]
+        assert own.pings == [f"tg://user?id={telegram.account('ben')[9:]}"]
+        link = f"https://t.me/c/{s.place.channel.removeprefix('telegram:-100')}/{request.id}"
+        assert all(copy.links == [link] and "in the Telegram chat" in copy.text for copy in copies)
+        await s.idle()
+        await telegram.press(copies[0], "ben", "Approve")
+        await s.sees("Result: it ran.", chats[1])
+        await s.idle()
+        assert wecom.texts(chats[1])[-1].startswith(f"{code_of(own)}: Approved by benjamin.")
+        assert own.text.startswith("Approved by benjamin.\nResult: it ran.") and s.count(ASKS, chats[1]) == 1
