@@ -169,7 +169,7 @@ async def test_a_slack_user_group_admits_people_and_follows_slacks_events(slack,
     s.chat.user_groups[SRE] = ["ben"]
     s.config["groups"] = {"sre": {"slack": SRE}}
     s.config["access"]["members"] = ["ana", "group:sre"]
-    s.channel["approvers"] = ["group:sre"]
+    s.channel["approvers"] = s.channel["notify"] = ["group:sre"]
     await s.start()
     await s.chat.send_event({"type": "subteam_updated", "subteam": {"id": "S0OTHER", "users": []}})
     assert "Who can approve now: ben." in await who(s) and s.chat.calls.count("usergroups.users.list") == 1
@@ -182,7 +182,10 @@ async def test_a_slack_user_group_admits_people_and_follows_slacks_events(slack,
     await until(lambda: changes(s)[1:] == [([s.chat.account("eve")], ["ben"])])
     await s.ask("!whoami", "eve")
     await s.sees("You are in sre.")
-    assert s.app.runtime.app.access.accounts(["group:sre"]) == [s.chat.account("eve")]
+    assert f"Notified of each prompt: the Slack user {user_id('eve')}." in await who(s)
+    await s.ask("!sh true")
+    await s.prompt(s.chat.direct("eve"))
+    assert not s.texts(s.chat.direct("ben"))
 
 
 @pytest.mark.only_on("sqlite")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from runtime.approvals.roster import Pool
 from runtime.protocol import Notice
 from runtime.service.conversation import ConversationService
-from runtime.util.text import describe_approvers, list_in_words
+from runtime.util.text import describe_account, describe_approvers, list_in_words
 
 _MOST_NAMES = 30
 
@@ -32,11 +32,12 @@ def who(service: ConversationService, _: str) -> None:
 def _describe(pool: Pool) -> str:
     others = [describe_approvers([name], "whoever asked") for name in pool.open_ended]
     wanted = "one approval" if pool.needed == 1 else f"approvals from {pool.needed} people"
-    if not (names := _listed([*others, *pool.people], "or")):
+    if not (names := _listed(pool.people, "or", others)):
         return f"{wanted}, and nobody can give one now."
     own = "" if pool.self_approval else " Nobody can approve their own request."
     return f"{wanted}. Who can approve now: {names}.{own}"
 
 
-def _listed(names: Sequence[str], last: str) -> str:
-    return list_in_words(names, last, _MOST_NAMES)
+def _listed(people: Sequence[str], last: str, others: Sequence[str] = ()) -> str:
+    names = [describe_account(person) if ":" in person else person for person in people]
+    return list_in_words([*others, *names], last, _MOST_NAMES)
