@@ -21,6 +21,8 @@ oauth_config:
       - channels:history
       - groups:history
       - usergroups:read
+      - channels:read
+      - groups:read
 settings:
   event_subscriptions:
     bot_events:

@@ -60,8 +60,8 @@ def missing_scopes(scopes: Sequence[str]) -> list[Finding]:
             f"The Slack app lacks the scope {scope}, so {manifest.OPTIONAL.get(scope, 'it cannot post')}.",
             f"{errors.scope_fix(scope)}.",
         )
-        for scope in manifest.SCOPES
-        if scope not in scopes and scope != manifest.FOR_GROUPS
+        for scope in (*manifest.NEEDED, *manifest.OPTIONAL)
+        if scope not in scopes
     ]
 
 

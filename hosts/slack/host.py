@@ -231,6 +231,21 @@ class SlackHost(Host):
         assert self._users is not None, "connect() comes first"
         return await self._users.membership(account)
 
+    async def channel_name(self, channel: str) -> str | None:
+        if not channel.startswith((f"{parse.PREFIX}C", f"{parse.PREFIX}G")):  # A direct chat has no name.
+            return None
+        asking = self._client.conversations_info(channel=channel.removeprefix(parse.PREFIX))
+        try:
+            return f"#{(await errors.attempt(asking, SEND_TIMEOUT))['channel']['name']}"
+        except DeliveryError as error:
+            log.info("Slack did not name %s: %s", channel, error)
+            return None
+
+    async def account_name(self, account: str) -> str | None:
+        user = account.removeprefix(parse.PREFIX)
+        name = await self._users.name(user) if self._users else user
+        return None if name == user else name
+
     async def group_members(self, group: str) -> list[str]:
         return await self._user_groups.members(group)
 

@@ -19,7 +19,9 @@ OPTIONAL = {
 }
 # An app that looks up no user group does not miss this scope, and a group that needs it says so itself.
 FOR_GROUPS = "usergroups:read"
-SCOPES = (*NEEDED, *OPTIONAL, FOR_GROUPS)
+# Without these, the console shows a channel that has no label by its id.
+FOR_NAMES = ("channels:read", "groups:read")
+SCOPES = (*NEEDED, *OPTIONAL, FOR_GROUPS, *FOR_NAMES)
 EVENTS: tuple[str, ...] = ("message.im", "message.mpim", "message.channels", "message.groups")
 EVENTS += ("subteam_members_changed", "subteam_updated", "user_change")
 

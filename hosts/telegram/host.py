@@ -35,7 +35,7 @@ from hosts.contract import (
     Traits,
 )
 from hosts.delivery.pacing import Pacer, Pauses
-from hosts.telegram import checks, failures, files, inbound, parse
+from hosts.telegram import checks, content, failures, files, inbound, parse
 from hosts.telegram.api_parameters import chat_of, content_of, entities_of, reply_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.recent import RecentMessages
@@ -306,6 +306,18 @@ class TelegramHost(Host):
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
         return self._recent.before(place, before)[-most:]
+
+    async def channel_name(self, channel: str) -> str | None:
+        try:
+            async with self._attempt(CONNECT_TIMEOUT):
+                chat = await self._bot.do_api_request("getChat", {"chat_id": int(channel.partition(":")[2])})
+        except DeliveryError as error:
+            log.info("Telegram did not name %s: %s", channel, error)
+            return None
+        return content.name(chat) or None
+
+    async def account_name(self, account: str) -> str | None:
+        return await self.channel_name(account)  # A person's id is also that of their direct chat.
 
     @asynccontextmanager
     async def _attempt(self, seconds: float) -> AsyncIterator[None]:

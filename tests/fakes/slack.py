@@ -48,7 +48,7 @@ class FakeSlack(SlackApi, SlackEvents, SlackFiles, SlackStreams, FakeChat):
         self.scopes = ["chat:write", "users:read", "files:read", "files:write", "reactions:write"] + [
             f"{k}:history" for k in ("im", "mpim", "channels", "groups")
         ]
-        self.scopes.append("usergroups:read")
+        self.scopes += ["usergroups:read", "channels:read", "groups:read"]
         self.user_groups = {}  # id -> users
         self.groups_free_at = 0.0  # until this time.monotonic(), lookups of groups are rate limited
         self.ephemeral = []  # (place, user, text as sent)

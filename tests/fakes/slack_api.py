@@ -112,6 +112,10 @@ class SlackApi:
         self.reactions.append(reaction)
         return {}
 
+    async def _api_conversations_info(self, args):
+        self._need({"C": "channels:read", "G": "groups:read"}.get(args["channel"][0], "im:read"))
+        return {"channel": {"id": args["channel"], "name": f"team-{args['channel'].lower()}"}}
+
     async def _api_users_info(self, args):
         user = next((user for user in USERS if user_id(user) == args.get("user")), None)
         if user is None:

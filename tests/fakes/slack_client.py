@@ -34,6 +34,7 @@ ARGUMENTS = {
     "chat.stopStream": "channel* ts* markdown_text chunks metadata",
     "chat.update": f"channel* ts* {_CONTENT}",
     "conversations.history": f"channel* {_PAGING}",
+    "conversations.info": "channel*",
     "conversations.replies": f"channel* ts* inclusive {_PAGING}",
     "files.completeUploadExternal": "files* channel_id thread_ts initial_comment blocks",
     "files.getUploadURLExternal": "filename* length*",
