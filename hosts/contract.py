@@ -176,6 +176,7 @@ class Host(ABC):
     """A chat platform. The defaults here and in `Traits` suit a platform that lacks the feature."""
 
     name: str  # The name is the prefix of the host's channel and account ids.
+    insiders_matter = False  # The config gives rights to `NAME:*`, so `membership` is worth asking.
 
     @property
     @abstractmethod

@@ -17,13 +17,14 @@ from bot.api.auth import Authenticator, csrf_token
 from bot.api.caller import Caller
 from bot.api.changes import Changes
 from bot.api.chat import Chat
+from bot.api.insiders import Insiders
 from bot.api.names import NameDirectory
 from bot.api.routing import Route, openapi
 from bot.telemetry import metrics
 from hosts.contract import Accept, Host
 from hosts.web.host import WebHost
 from hosts.web.server import problem
-from runtime.protocol import Sender, StoreUnavailable
+from runtime.protocol import OverLimit, Sender, StoreUnavailable, TooLong
 from runtime.service.base import Conflict, Forbidden, NotFound, Refused
 from runtime.service.console.names import Named
 from runtime.service.runtime import Activity, Runtime
@@ -47,7 +48,8 @@ class Api:
     def __init__(
         self, runtime: Runtime, hosts: Sequence[Host], accept: Accept, tokens: Mapping[str, str]
     ) -> None:
-        self._runtime, self._hosts, self._authenticator = runtime, hosts, Authenticator(runtime, tokens)
+        self._runtime, self._hosts = runtime, hosts
+        self._authenticator = Authenticator(runtime, tokens, Insiders(hosts))
         self._web = next(host for host in hosts if isinstance(host, WebHost))
         self._metrics = metrics.Metrics()
         self._changes = Changes(self._web, self._authenticator)
@@ -124,6 +126,7 @@ class Api:
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         response = web.json_response({"detail": "Signed in."})
         await self._authenticator.sign_in(caller.request, body.token, response)
+        self._web.wake_all()
         return response
 
     async def _sign_out(self, caller: Caller) -> web.Response:
@@ -171,6 +174,8 @@ async def _problems(request: web.Request, handler: Handler) -> web.StreamRespons
         return problem(400, f"{where}: {first['msg']}.")
     except Refused as refusal:
         return problem(_STATUS[type(refusal)], str(refusal))
+    except OverLimit as refusal:
+        return problem(413 if isinstance(refusal, TooLong) else 429, str(refusal))
     except StoreUnavailable:
         return problem(503, "The database did not confirm this. Try later, with any same Idempotency-Key.")
     except (TimeoutError, ConnectionError, web.RequestPayloadError):

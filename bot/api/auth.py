@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
+from bot.api.insiders import Insiders
 from hosts.web.host import signed_in
 from hosts.web.server import bearer, same
 from runtime.protocol import Sender
@@ -19,8 +20,9 @@ _MOST_FAILURES = {"link": 10, "token": 100}
 
 
 class Authenticator:
-    def __init__(self, runtime: Runtime, tokens: Mapping[str, str]) -> None:
+    def __init__(self, runtime: Runtime, tokens: Mapping[str, str], insiders: Insiders) -> None:
         self._runtime, self._sessions, self.tokens = runtime, runtime.console_sessions, tokens
+        self._insiders = insiders
         self._minute = 0
         self._failures: dict[tuple[str, str | None], int] = {}
 
@@ -32,7 +34,8 @@ class Authenticator:
             if not named:
                 self._failed("token", request)
                 raise _unauthorised("That token is not known.")
-            if not self._runtime.app.access.knows(sender := signed_in(named[0], named[0])):
+            sender = await self._insiders.confirm(signed_in(named[0], named[0]), self._runtime.app.access)
+            if not self._runtime.app.access.knows(sender):
                 raise web.HTTPForbidden(text="That token's person is not a member.")
             return sender
         cookie = request.cookies.get(COOKIE)
@@ -42,11 +45,12 @@ class Authenticator:
         if request.method != "GET" and not same(request.headers.get("X-CSRF-Token", ""), csrf_token(request)):
             raise web.HTTPForbidden(text="Send the `csrf` of /v1/me as X-CSRF-Token.")
         via = holder.person or holder.account
-        return signed_in(self._runtime.app.access.person(holder), holder.name, holder.insider, via)
+        sender = signed_in(self._runtime.app.access.person(holder), holder.name, holder.insider, via)
+        return await self._insiders.confirm(sender, self._runtime.app.access)
 
     async def sign_in(self, request: web.Request, link: str, response: web.Response) -> None:
         self._check_attempts("link", request)
-        if not (session := await self._sessions.redeem(link)):
+        if not (session := await self._sessions.redeem(link, replaces=request.cookies.get(COOKIE, ""))):
             self._failed("link", request)
             raise _unauthorised("That link was already used or has expired. Send !login for a new one.")
         # The config allows plain HTTP only on loopback.

@@ -7,7 +7,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from hosts.contract import Host
-from runtime.protocol import Sender
+from runtime.protocol import Place, Sender
 from runtime.service.base import Forbidden
 from runtime.service.console.base import ConsoleService
 from runtime.service.runtime import Runtime
@@ -25,6 +25,11 @@ class Caller:
     def use(self, service: type[S]) -> S:
         """Return a page's service, which acts with this caller's rights."""
         return service(self.runtime.store, self.sender)
+
+    def own_place(self, conversation: str) -> Place:
+        if not self.runtime.app.access.admits(self.sender, self.sender.account):
+            raise Forbidden("You are a member of other channels only, so you cannot chat here.")
+        return Place(self.sender.account, conversation)
 
     def require_admin(self) -> None:
         if not self.runtime.app.access.is_admin(self.sender):

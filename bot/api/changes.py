@@ -23,8 +23,8 @@ class Changes:
         self._host, self._authenticator = host, authenticator
 
     async def stream(self, caller: Caller) -> web.StreamResponse:
-        """Server-sent events that say when to read again: `changed`, `conversation` and `draft`."""
-        response, next_changed = await open_stream(caller.request), 0.0
+        """Server-sent events that say when to read again: `changed`, `conversation`, `draft` and `session`."""
+        response, next_changed, settings = await open_stream(caller.request), 0.0, caller.runtime.app.settings
         with (
             self._host.following(caller.sender.account) as follower,
             suppress(ConnectionError, web.HTTPError, StoreUnavailable),
@@ -32,6 +32,10 @@ class Changes:
             while self._host.listening:
                 follower.nudge.clear()
                 sender = await self._authenticator.caller(caller.request)  # Access can end at any time.
+                if settings is not (
+                    settings := caller.runtime.app.settings
+                ):  # The caller's rights may be new.
+                    await send_event(response, "session", {})
                 threads, drafts, follower.threads, follower.drafts = (
                     follower.threads,
                     follower.drafts,

@@ -17,7 +17,7 @@ from hosts.contract import Accept
 from hosts.web import render
 from hosts.web.host import Watcher, WebHost
 from runtime.audit import chain
-from runtime.protocol import Message, Place, StoreUnavailable
+from runtime.protocol import Message, StoreUnavailable
 from runtime.service.base import Forbidden
 
 _PAGE = 100
@@ -39,28 +39,42 @@ class Chat:
                 header=once,
             ),
             Route("POST", f"{path}/stop", self.stop, schemas.Done, which, status=202, header=once),
+            Route("POST", f"{path}/undo", self.undo, schemas.Done, which, status=202, header=once),
+            Route(
+                "POST", f"{path}/ask", self.ask, schemas.Done, which, schemas.SideQuestion, 202, header=once
+            ),
             Route("GET", f"{path}/events", self.events, "text/event-stream", which, header="Last-Event-ID"),
         ]
 
     async def send(
         self, caller: Caller, params: schemas.InConversation, body: schemas.NewMessage
     ) -> schemas.Done:
-        """Say something, as in chat. A repeated Idempotency-Key is dropped."""
-        place, who, request = _place(caller, params), caller.sender, caller.request
+        """Say something, as in chat. A repeated Idempotency-Key is dropped. 413 or 429 if a limit refuses it."""
+        place, who, request = caller.own_place(params.id), caller.sender, caller.request
         key = chain.digest(
             [who.account, request.path, request.headers.get("Idempotency-Key") or token_hex(16)]
         )
         message = Message(f"web:{key}", place, who, body.text, self._host.refs.next(), direct=True, to="bot")
-        await self._accept(replace(message, echo=True, may_steer=body.steer))
+        await self._accept(replace(message, echo=True, may_steer=body.steer, raises_over_limit=True))
         return schemas.Done(detail="Stored.")
 
     async def stop(self, caller: Caller, params: schemas.InConversation) -> schemas.Done:
         """The same as sending !stop."""
         return await self.send(caller, params, schemas.NewMessage(text="!stop"))
 
+    async def undo(self, caller: Caller, params: schemas.InConversation) -> schemas.Done:
+        """The same as sending !undo, which proposes to take back this conversation's last change."""
+        return await self.send(caller, params, schemas.NewMessage(text="!undo"))
+
+    async def ask(
+        self, caller: Caller, params: schemas.InConversation, body: schemas.SideQuestion
+    ) -> schemas.Done:
+        """The same as sending !ask CODE TEXT. The answer comes here, and the prompt stays open."""
+        return await self.send(caller, params, schemas.NewMessage(text=f"!ask {body.code} {body.text}"))
+
     async def events(self, caller: Caller, params: schemas.InConversation) -> web.StreamResponse:
         """Server-sent events: the stored ones from the start or Last-Event-ID, then live ones."""
-        place, last = _place(caller, params), caller.request.headers.get("Last-Event-ID") or "0"
+        place, last = caller.own_place(params.id), caller.request.headers.get("Last-Event-ID") or "0"
         if not re.fullmatch("[0-9]{1,15}", last):
             raise web.HTTPBadRequest(text="Last-Event-ID must be the id of an event.")
         response = await open_stream(caller.request)
@@ -71,7 +85,7 @@ class Chat:
             after = int(last)
             while self._host.listening:
                 watcher.nudge.clear()
-                _place(caller, params)
+                caller.own_place(params.id)
                 after = await self._catch_up(caller, response, params, watcher, after)
                 try:
                     await asyncio.wait_for(watcher.nudge.wait(), HEARTBEAT)
@@ -91,20 +105,15 @@ class Chat:
         while watcher.stored:
             watcher.stored = False
             # The caller is checked for each page, because access can end during the page before.
-            place = _place(replace(caller, sender=await self._authenticator.caller(caller.request)), params)
+            sender = await self._authenticator.caller(caller.request)
+            place = replace(caller, sender=sender).own_place(params.id)
             events = await caller.runtime.queries.events_since(place, after, _PAGE)
             watcher.stored |= len(events) == _PAGE
             for after, slot, event in events:
                 await send_event(
-                    response, type(event).__name__.lower(), render.event_data(event, slot, place), after
+                    response, render.event_name(event), render.event_data(event, slot, place), after
                 )
         if watcher.draft:
             draft, watcher.draft = watcher.draft, None
             await send_event(response, "draft", render.draft_data(*draft))
         return after
-
-
-def _place(caller: Caller, params: schemas.InConversation) -> Place:
-    if not caller.runtime.app.access.admits(caller.sender, caller.sender.account):
-        raise Forbidden("You are a member of other channels only, so you cannot chat here.")
-    return Place(caller.sender.account, params.id)

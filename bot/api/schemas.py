@@ -36,6 +36,11 @@ class NewMessage(Given):
     steer: bool = Field(default=False, description="During your own turn, join it instead of waiting for it")
 
 
+class SideQuestion(Given):
+    code: str = Field(pattern="^[A-Za-z][2-9][A-Za-z][2-9][A-Za-z2-9]{0,8}$", description="An open prompt's")
+    text: str = Field(pattern=r"\S", max_length=2000)
+
+
 class Link(Given):
     token: str = Field(max_length=200)
 

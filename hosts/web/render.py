@@ -40,6 +40,14 @@ def html(markdown: str) -> str:
     return str(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
+def question_html(text: str) -> str:
+    return html(visible(text))
+
+
+def event_name(event: Event) -> str:
+    return type(event).__name__.lower()
+
+
 def draft_data(slot: str, text: str) -> Json:
     return {"slot": slot, "text": text, "html": html(text)}
 
@@ -52,7 +60,9 @@ def event_data(event: Event, slot: str, place: Place) -> Json:
     if isinstance(event, Text):
         data["html"] = html(event.text)
     if isinstance(event, Prompt):
-        data["call"] = visible(event.call)
+        data |= {"call": visible(event.call), "note": visible(event.note)}
+        if event.options is not None:
+            data |= {"html": question_html(event.call), "options": list(map(visible, event.options))}
     if card := _card(event, place):
         data["spans"] = [{"text": span.text, "style": span.style} for span in card.spans]
     return data

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
-from runtime.access import Access, host_of
+from runtime.access import Access, host_of, is_account
 from runtime.protocol import Choice, Quorum, RemarkKind, Sender
 from runtime.settings import RuleSettings, Settings
 from runtime.store.tables import ApprovalRequirements, Vote
@@ -81,6 +81,11 @@ def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
     )
 
 
+def _platform(sender: Sender, place: str) -> str:
+    """Someone in the console counts as being on the platform from whose account they signed in."""
+    return host_of(sender.person if is_account(sender.person) else place)
+
+
 class Approvers:
     """The people who may decide one request."""
 
@@ -101,7 +106,7 @@ class Approvers:
         let_in = access.admits(voter, spoke_in) or access.admits(voter, self._channel, present=False)
         if not let_in or not any(self._belongs_to(q, voter, spoke_in) for q in self._requirements.quorums):
             return "not_approver"
-        elsewhere = host_of(voter.account) != host_of(self._channel)
+        elsewhere = _platform(voter, voter.account) != _platform(self._requester, self._channel)
         if self._requirements.guarded and elsewhere and not access.is_linked(voter):
             return "unlinked_account"
         return None

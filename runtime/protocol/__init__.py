@@ -9,8 +9,10 @@ from runtime.protocol.arrivals import (
     GroupChanged,
     Message,
     Moved,
+    OverLimit,
     Press,
     Quote,
+    TooLong,
     Unavailable,
 )
 from runtime.protocol.common import (
@@ -80,6 +82,7 @@ __all__ = [
     "Outbox",
     "OutboxItem",
     "Outcome",
+    "OverLimit",
     "Place",
     "Posted",
     "Press",
@@ -95,6 +98,7 @@ __all__ = [
     "Stopped",
     "StoreUnavailable",
     "Text",
+    "TooLong",
     "Unavailable",
     "Upload",
 ]

@@ -29,6 +29,14 @@ class Unavailable(Exception):
     """The platform did not give a file or a thread. The text is shown to people, so it holds no token."""
 
 
+class OverLimit(Exception):
+    """A limit refused a message, and nothing of it was stored, so the same message can be sent again."""
+
+
+class TooLong(OverLimit):
+    """Waiting does not help, because the message itself is over a limit."""
+
+
 @dataclass(frozen=True)
 class Message:
     key: str  # Every delivery of one message has the same key, which is unique across hosts.
@@ -47,6 +55,8 @@ class Message:
     mentions_bot: bool = False  # This matters only in such a thread.
     # Its host keeps no transcript, so the events must include this message and the end of its turn.
     echo: bool = False
+    # Its sender waits for `accept`, which raises `OverLimit` in place of a reply in the conversation.
+    raises_over_limit: bool = False
     scripted: bool = False  # It was written in advance, by someone who cannot see which prompts are open.
     may_steer: bool = True  # If it is False, the message waits even during its sender's own turn.
     # It holds someone else's words, so it is never a command or an answer to a prompt.

@@ -31,11 +31,12 @@ def end_for_non_members(tx: Tx) -> None:
 
 class ConsoleSessions(Service):
     @in_transaction
-    def redeem(self, tx: Tx, token: str) -> str | None:
-        """Exchange a link's token for a session's token."""
+    def redeem(self, tx: Tx, token: str, replaces: str) -> str | None:
+        """Exchange a link's token for a session's token, and end the session that the browser had before."""
         if not (found := _valid(tx, token, session=False)):
             return None
         tx.db.delete(found)
+        _end_session(tx, replaces)
         audit_log.record(tx, "console.signed_in", None, by=audit_log.identity(tx, found.sender))
         return _issue(tx, found.sender, session=True)
 
@@ -46,8 +47,12 @@ class ConsoleSessions(Service):
 
     @in_transaction
     def revoke(self, tx: Tx, token: str) -> None:
-        if found := _valid(tx, token, session=True):
-            tx.db.delete(found)
+        _end_session(tx, token)
+
+
+def _end_session(tx: Tx, token: str) -> None:
+    if found := _valid(tx, token, session=True):
+        tx.db.delete(found)
 
 
 def _issue(tx: Tx, sender: Sender, *, session: bool) -> str:

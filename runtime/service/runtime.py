@@ -33,6 +33,7 @@ from runtime.protocol import (
     Message,
     Moved,
     OutboxItem,
+    OverLimit,
     Place,
     Posted,
     Press,
@@ -181,7 +182,7 @@ class Runtime:
         try:
             if service := await self.store.run(_receive, arrival, route):
                 await late_replies.send(self.store, service.place, service.late_replies)
-        except StoreUnavailable:
+        except (StoreUnavailable, OverLimit):
             raise
         except Exception:
             # If it stayed unacknowledged it would be sent again for ever, and on some hosts block all later

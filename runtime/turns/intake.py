@@ -8,10 +8,11 @@ from sqlmodel import col, func, select
 
 from runtime.approvals import prompts, shared_calls, side_questions
 from runtime.conversations import outbox, quotes, remarks, steering, turn_queue, turn_state
-from runtime.protocol import Failure, Message, Notice, Prompt, Quote, Remark
+from runtime.protocol import Failure, Message, Notice, OverLimit, Prompt, Quote, Remark, TooLong
 from runtime.store.continuity import last_restore
 from runtime.store.tables import Approval, Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
+from runtime.turns.spending import over_budget
 
 LATE = timedelta(minutes=10)
 _GATHER = timedelta(seconds=1.5)
@@ -27,7 +28,14 @@ _GATHERING = select(Turn).where(
 def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str = "") -> bool:
     """Queue a request, and return whether it was accepted. If it was not, the conversation is told why."""
     conversation = tx.conversation(message.place)
-    if failure := _too_long(tx, text) or _too_many(tx, conversation, tx.app.access.person(message.sender)):
+    # Elsewhere the turn itself reports a spent budget, which this sender would hear of too late.
+    if (
+        kind == TurnKind.SAY
+        and message.raises_over_limit
+        and (spent := over_budget(tx, conversation.channel))
+    ):
+        raise OverLimit(f"{spent.what} {spent.fix}")
+    if failure := _over_limit(tx, message, text, conversation):
         outbox.post(tx, conversation, failure)
         return False
     more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
@@ -71,7 +79,7 @@ def submit_side_question(
 ) -> None:
     """Queue a question about a prompt. The limits apply as they do to a request."""
     own, prompt = side_questions.conversation_for(tx, approval, asked_in), approval.prompt
-    if failure := _too_long(tx, question) or _too_many(tx, own, tx.app.access.person(message.sender)):
+    if failure := _over_limit(tx, message, question, own):
         return outbox.post(tx, asked_in, failure)
     shown = Quote(f"Prompt {prompt.code}", f"{prompt.tool}: {prompt.call}\n{prompt.why}")
     more: dict[str, Any] = {"asks_about": approval.id, "shown_in": asked_in.id, "direct": False}
@@ -129,6 +137,14 @@ def _add_message_part(tx: Tx, turn: Turn, message: Message) -> None:
         for notice in notices:
             outbox.post(tx, turn, notice)
     turn.gather_until = tx.now + _GATHER if message.continues else None
+
+
+def _over_limit(tx: Tx, message: Message, text: str, queue: Conversation) -> Failure | None:
+    too_long = _too_long(tx, text)
+    failure = too_long or _too_many(tx, queue, tx.app.access.person(message.sender))
+    if failure and message.raises_over_limit:
+        raise (TooLong if too_long else OverLimit)(f"{failure.what} {failure.fix}")
+    return failure
 
 
 def _too_long(tx: Tx, text: str) -> Failure | None:

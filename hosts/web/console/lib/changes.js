@@ -2,7 +2,7 @@
 // stream and passes its events to the others.
 
 const NAME = "sayso-changes";
-const KINDS = ["changed", "conversation", "draft"];
+const KINDS = ["changed", "conversation", "draft", "session"];
 const tabs = new BroadcastChannel(NAME);
 const here = new EventTarget();
 const deliver = ({ kind, data }) => here.dispatchEvent(new CustomEvent(kind, { detail: data }));
