@@ -150,7 +150,11 @@ def show_result(tx: Tx, call: Call) -> None:
         made = of_turn(tx, tx.db.get_one(Turn, call.turn_id)) if plan == call.id else []
         asked = [each for each in made if each.evidence.get("plan") == plan]
     for code in (each.evidence["code"] for each in asked if "code" in each.evidence):
-        prompt_copies.show_result(tx, code, CallResult(S(call.state), call.note, _error(call), call.check))
+        prompt_copies.show_result(tx, code, result_of(call))
+
+
+def result_of(call: Call) -> CallResult:
+    return CallResult(S(call.state), call.note, _error(call), call.check)
 
 
 def _error(call: Call) -> str:

@@ -23,7 +23,7 @@ class Changes:
         self._host, self._authenticator = host, authenticator
 
     async def stream(self, caller: Caller) -> web.StreamResponse:
-        """Server-sent events that say when to read again: `changed`, `conversation`, `draft` and `session`."""
+        """Server-sent events that say when to read: `changed`, `conversation`, `draft` and `session`."""
         response, next_changed, settings = await open_stream(caller.request), 0.0, caller.runtime.app.settings
         with (
             self._host.following(caller.sender.account) as follower,
@@ -32,9 +32,8 @@ class Changes:
             while self._host.listening:
                 follower.nudge.clear()
                 sender = await self._authenticator.caller(caller.request)  # Access can end at any time.
-                if settings is not (
-                    settings := caller.runtime.app.settings
-                ):  # The caller's rights may be new.
+                if settings is not caller.runtime.app.settings:  # The caller's rights may have changed.
+                    settings = caller.runtime.app.settings
                     await send_event(response, "session", {})
                 threads, drafts, follower.threads, follower.drafts = (
                     follower.threads,

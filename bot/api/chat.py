@@ -49,7 +49,7 @@ class Chat:
     async def send(
         self, caller: Caller, params: schemas.InConversation, body: schemas.NewMessage
     ) -> schemas.Done:
-        """Say something, as in chat. A repeated Idempotency-Key is dropped. 413 or 429 if a limit refuses it."""
+        """Say something, as in chat. A repeated Idempotency-Key is dropped. 413 or 429 if over a limit."""
         place, who, request = caller.own_place(params.id), caller.sender, caller.request
         key = chain.digest(
             [who.account, request.path, request.headers.get("Idempotency-Key") or token_hex(16)]

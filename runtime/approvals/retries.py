@@ -22,6 +22,15 @@ def find(tx: Tx, code: str, sender: Sender, place: Place) -> Approval | None:
     return approval if is_own or may_decide else None
 
 
+def was_retried(tx: Tx, approval: Approval) -> bool:
+    return turn_queue.was_seen(tx, _retried(approval))
+
+
+def _retried(approval: Approval) -> str:
+    """Return the inbox key which records that the prompt has been asked again."""
+    return f"retried:{approval.id}"
+
+
 def retry(tx: Tx, approval: Approval, by: Sender, place: Place) -> Conversation:
     """Queue the call again in its own conversation, and return that conversation.
 
@@ -37,7 +46,7 @@ def retry(tx: Tx, approval: Approval, by: Sender, place: Place) -> Conversation:
         raise CannotRetry(f"{code} was part of other work, which has ended. Send that request again.")
     if len(turn_queue.queued(tx, conversation)) >= tx.app.settings.limits.queued:
         raise CannotRetry("Too many requests are waiting in that conversation. Try again later.")
-    if not turn_queue.is_new(tx, f"retried:{approval.id}"):
+    if not turn_queue.is_new(tx, _retried(approval)):
         raise CannotRetry(f"{code} has been asked again already. !pending lists the open prompts.")
     # Whoever asks again from a copy gets the new prompt there too, without waiting for an escalation.
     copies = (c for c in prompts.copies(tx, approval) if c.conversation_id != conversation.id)

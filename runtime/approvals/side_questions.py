@@ -13,6 +13,8 @@ from runtime.protocol import Choice, Message, Notice, Place, Sender
 from runtime.store.tables import Approval, Conversation, Turn
 from runtime.store.transactions import Tx
 
+THREAD = "ask:"  # The name of a side turn's conversation begins with this.
+
 
 def open_at(tx: Tx, message: Message) -> list[Approval]:
     """Return the open prompt that the message replies to or, failing that, those in its conversation."""
@@ -55,7 +57,7 @@ def _asked_in(tx: Tx, side: Turn) -> str:
 def conversation_for(tx: Tx, approval: Approval, asked_in: Conversation) -> Conversation:
     """Questions about one prompt from one place share a conversation, so that one can follow up another."""
     main = tx.conversation_of(prompts.origin(tx, approval)[1])
-    place = Place(main.channel, f"ask:{approval.id}:{asked_in.id}")
+    place = Place(main.channel, f"{THREAD}{approval.id}:{asked_in.id}")
     return tx.find(place) or tx.add(Conversation(host=main.host, channel=place.channel, thread=place.thread))
 
 

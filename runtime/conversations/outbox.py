@@ -61,6 +61,10 @@ def latest_slot(tx: Tx, turn: Turn) -> str | None:
     return tx.run(_LATEST_SLOT, turn=turn.id).scalar()
 
 
+def event_of(row: Outgoing) -> Event:
+    return _KINDS[row.kind].validate_json(row.event)
+
+
 def next_item(tx: Tx, place: Place) -> OutboxItem | None:
     if not (row := tx.run(_NEXT, **vars(place)).first()):
         return None
@@ -113,14 +117,14 @@ def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, 
     waiting = tx.first(rows.filter_by(pending=True).order_by(col(Outgoing.id)).limit(1))
     rows = rows.where(Outgoing.id < waiting.id) if waiting else rows
     rows = rows.filter_by(pending=False).order_by(col(Outgoing.id)).limit(most)
-    return [(row.id, row.slot, _KINDS[row.kind].validate_json(row.event)) for row in tx.all(rows)]
+    return [(row.id, row.slot, event_of(row)) for row in tx.all(rows)]
 
 
 def transcript(tx: Tx, conversation: Conversation) -> list[tuple[str, Event]]:
     """Return each slot that has been shown, in order, with its latest event."""
     rows = select(Outgoing).filter_by(conversation_id=conversation.id, pending=False)
     latest = {row.slot: row for row in tx.all(rows.order_by(col(Outgoing.id)))}
-    return [(slot, _KINDS[row.kind].validate_json(row.event)) for slot, row in latest.items()]
+    return [(slot, event_of(row)) for slot, row in latest.items()]
 
 
 def depth(tx: Tx) -> int:

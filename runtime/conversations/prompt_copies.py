@@ -73,7 +73,6 @@ def post(tx: Tx, approval: Approval, to: Sequence[PromptCopy], result: CallResul
     call = tx.db.get_one(Call, approval.call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
     access, every_copy = tx.app.access, copies(tx, approval)
-    incident = tx.db.get(Incident, turn.incident_id) if turn.incident_id else None
     for copy in to:
         where = tx.db.get_one(Conversation, copy.conversation_id)
         is_own = where.id == turn.conversation_id
@@ -85,15 +84,19 @@ def post(tx: Tx, approval: Approval, to: Sequence[PromptCopy], result: CallResul
             result=result,
         )
         if not is_own:
-            prompt = _for_elsewhere(prompt, turn, _origin(tx, call, turn, incident, every_copy))
+            prompt = for_elsewhere(tx, approval, prompt)
         elif result:  # The call's own status line follows here, with the details.
             prompt = replace(prompt, result=replace(result, note="", error=""))
         outbox.post(tx, turn if is_own and not turn.ended_at else where, prompt, slot_of(approval))
 
 
-def _for_elsewhere(prompt: Prompt, turn: Turn, origin: Origin | None) -> Prompt:
+def for_elsewhere(tx: Tx, approval: Approval, prompt: Prompt) -> Prompt:
+    """Return the prompt as it is shown outside the conversation of its request."""
+    call = tx.db.get_one(Call, approval.call_id)
+    turn = tx.db.get_one(Turn, call.turn_id)
     if not turn.direct:
-        return replace(prompt, origin=origin)
+        incident = tx.db.get(Incident, turn.incident_id) if turn.incident_id else None
+        return replace(prompt, origin=_origin(tx, call, turn, incident, copies(tx, approval)))
     # A reason for a denial may have been typed in the direct chat, and the call's output belongs there.
     result = prompt.result and replace(prompt.result, note="", error="")
     note = "" if prompt.outcome == "denied" else prompt.note

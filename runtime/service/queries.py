@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 
 from runtime import calls
-from runtime.approvals import prompts
+from runtime.approvals import prompts, side_questions
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Event, Place
 from runtime.service.base import Service, in_transaction, reading
@@ -83,8 +83,9 @@ def _progress(tx: Tx, place: Place) -> tuple[bool, str]:
 
 def first_turns(db: Session, channel: str) -> list[tuple[str, Turn]]:
     """Return the name and first turn of each of a channel's threads, the most recently used first."""
-    firsts = select(Conversation.thread, func.min(Turn.id)).filter_by(channel=channel).join(Turn)
-    firsts = firsts.filter_by(asks_about=0)
-    firsts = firsts.group_by(Conversation.thread).order_by(func.max(Turn.id).desc())
+    turns = select(Turn.id).where(Turn.conversation_id == Conversation.id).limit(1)
+    first, last = (turns.order_by(order).scalar_subquery() for order in (col(Turn.id), col(Turn.id).desc()))
+    firsts = select(Conversation.thread, first).where(Conversation.channel == channel, first.is_not(None))
+    firsts = firsts.where(~col(Conversation.thread).startswith(side_questions.THREAD)).order_by(last.desc())
     rows = db.exec(firsts.limit(_MOST_CONVERSATIONS)).all()
     return [(thread, db.get_one(Turn, first)) for thread, first in rows if thread]

@@ -21,7 +21,16 @@ MEMBERS = {
     "POST /v1/conversations/{id}/messages": 202,
     "POST /v1/conversations/{id}/stop": 202,
     "GET /v1/conversations/{id}/events": 200,
+    "POST /v1/conversations/{id}/undo": 202,
+    "POST /v1/conversations/{id}/ask": 202,
+    "GET /v1/conversations/{id}": 200,
     "GET /v1/conversations": 200,
+    "GET /v1/approvals/{code}": 404,
+    "POST /v1/approvals/{code}/answer": 404,
+    "POST /v1/approvals/{code}/retry": 404,
+    "GET /v1/jobs": 200,
+    "POST /v1/jobs/{id}/stop": 404,
+    "GET /v1/plans": 200,
     "GET /v1/approvals": 200,
     "POST /v1/approvals/{code}": 404,
     "GET /v1/turns": 200,
@@ -46,6 +55,8 @@ ADMINS = {
 BODIES = {
     "NewMessage": {"text": "!whoami"},
     "Decision": {"decision": "deny"},
+    "Answer": {"option": 1},
+    "SideQuestion": {"code": "Z2Z2", "text": "why?"},
     "NewGrant": {"mode": "read-only"},
     "Trial": {"tool": "shell", "text": "ls"},
     "Link": {"token": "made-up"},
@@ -251,7 +262,8 @@ async def test_schemathesis_finds_no_server_error_and_no_mismatch_with_the_docum
     s.config["channels"]["web:dee"] = {"tools": []}  # so nothing can run, whatever it grants itself
     await s.start()
     # 422 is for what no schema can rule out, such as a tool that this bot does not have.
-    fine = 'checks.positive_data_acceptance.expected-statuses = ["2xx", "401", "403", "404", "409", "422"]'
+    fine = "checks.positive_data_acceptance.expected-statuses = "
+    fine += '["2xx", "401", "403", "404", "409", "422", "429"]'
     (s.folder / "schemathesis.toml").write_text(fine)
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),

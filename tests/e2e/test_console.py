@@ -78,7 +78,7 @@ async def chat_and_approve(s, page):
     await say(page, f"go {MARKUP}")
     dialog = page.get_by_role("dialog")
     await stays_text(dialog)
-    await expect(dialog.get_by_role("heading", name="Approval needed")).to_be_focused()
+    await expect(page.get_by_label("Message", exact=True)).to_be_focused()
     await page.keyboard.press("Enter")
     await page.keyboard.press("Escape")
     await expect(dialog).to_be_hidden()

@@ -5,6 +5,8 @@ import { approvalsPage } from "./approvals/approvals.js";
 import { chatPage } from "./chat/chat.js";
 import { auditPage } from "./pages/audit.js";
 import { healthPage } from "./pages/health.js";
+import { jobsPage } from "./pages/jobs.js";
+import { plansPage } from "./pages/plans.js";
 import { policyPage } from "./pages/policy.js";
 import { turnsPage } from "./pages/turns.js";
 import { usagePage } from "./pages/usage.js";
@@ -13,6 +15,8 @@ export const PAGES = [
   { name: "Chat", draw: chatPage, needs: "can_chat", icon: "M4 5h16v11H10l-4 4v-4H4z" },
   { name: "Approvals", draw: approvalsPage, icon: "M4 4h16v16H4zM8 12l3 3 5-6" },
   { name: "Turns", draw: turnsPage, icon: "M4 6h8M8 12h9M13 18h7" },
+  { name: "Plans", draw: plansPage, icon: "M4 6h2M10 6h10M4 12h2M10 12h10M4 18h2M10 18h10" },
+  { name: "Jobs", draw: jobsPage, icon: "M12 3a9 9 0 100 18 9 9 0 000-18zM12 7v5l3 2" },
   { name: "Policy", draw: policyPage, needs: "admin", icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z" },
   { name: "Audit", draw: auditPage, needs: "admin", icon: "M5 3h14v18H5zM9 8h6M9 12h6M9 16h3" },
   { name: "Usage", draw: usagePage, needs: "admin", icon: "M5 20v-7M12 20V4M19 20V9" },

@@ -1,72 +1,80 @@
-// One approval with its buttons, for the dialog and for the Approvals page. It is built once and then
-// updated in place, so a reason that is being typed survives.
+// One approval or question with its buttons, for Chat and for the Approvals page. It is built once and then
+// updated in place, so what is being typed survives.
 
 import { api, now } from "../lib/api.js";
-import { h, write } from "../lib/dom.js";
+import { fill, h, write } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
-import { action, alertLine, button, callBlock, facts } from "../lib/widgets.js";
+import { redraw } from "../lib/live.js";
+import { channelName, namesSeen, personText } from "../lib/names.js";
+import { action, alertLine, button, callBlock, facts, markdown } from "../lib/widgets.js";
+import { outcome, TONES } from "./outcome.js";
 
 // Approve is disabled for this many milliseconds, so that a click meant for something else cannot approve.
 const GUARD = 1000;
 
-export function approvalCard(approval, pending, signal) {
-  let closed = "";
-  let guarded = true;
-  const [clock, votes, standing, alert] = [h("span.badge"), h("span"), h("p.muted.clip.standing"), alertLine()];
-  const reason = h("input", {
-    maxlength: 2000,
-    placeholder: "Reason for denying (optional)",
-    "aria-label": "Reason for denying",
-  });
-  const decide = (decision) =>
+// `ask(code, text)` puts a question about the approval to the model. Without it, the card does not offer that.
+export function approvalCard(approval, { pending, ask, signal }) {
+  const path = `/v1/approvals/${encodeURIComponent(approval.code)}`;
+  const isQuestion = Boolean(approval.options);
+  const [clock, about, alert] = [h("span.badge"), h("div"), alertLine()];
+  const [standing, ending] = [h("p.muted.standing"), h("div.ending", { role: "status", tabindex: -1 })];
+  let [guarded, shown] = [true, ""];
+
+  const post = (to, body) =>
     action(alert, async () => {
       try {
-        const body = { decision, reason: reason.value };
-        update(await api("POST", `/v1/approvals/${encodeURIComponent(approval.code)}`, body));
+        update(await api("POST", to, body()));
       } finally {
         pending.refresh();
       }
     });
-  const approve = button("Approve", decide("approve"), "primary");
-  const deny = button("Deny", decide("deny"), "danger");
+  const label = isQuestion ? "Your answer" : "Reason for denying";
+  const words = h("input", { maxlength: 2000, placeholder: isQuestion ? label : `${label} (optional)`, "aria-label": label });
+  const approve = button("Approve", post(path, () => ({ decision: "approve" })), "primary");
+  const deny = button("Deny", post(path, () => ({ decision: "deny", reason: words.value })), "danger");
+  const options = (approval.options ?? []).map((text, n) => button(text, post(`${path}/answer`, () => ({ option: n + 1 }))));
+  const actions = isQuestion
+    ? h(
+        "form.actions",
+        { onsubmit: post(`${path}/answer`, () => ({ text: words.value })) },
+        options,
+        approval.takes_text && [Object.assign(words, { required: true }), h("button.primary", "Answer")],
+      )
+    : h("div.actions", words, deny, approve);
+  const asking = ask && !isQuestion && askForm(approval.code, ask, alert);
+  const title = isQuestion ? "Question" : approval.tool;
   const node = h(
     "article.approval-card",
-    { "aria-label": `Approval ${approval.code}` },
-    h("header", h("h2", approval.tool, " ", h("span.muted", approval.code)), clock),
-    callBlock(approval.call),
-    facts({
-      Title: approval.title,
-      "Asked by": `${approval.requester} in ${approval.channel}`,
-      Why: approval.why,
-      Changed: approval.changed.join(", "),
-      Votes: votes,
-    }),
-    h("div.actions", reason, deny, approve),
-    standing,
+    { "aria-label": `${isQuestion ? "Question" : "Approval"} ${approval.code}` },
+    h("header", h("h2", title, approval.label && ` on ${approval.label}`, " ", h("span.muted", approval.code)), clock),
+    isQuestion ? h("div.reply", markdown(approval.html)) : callBlock(approval.call),
+    about,
+    // The outcome lies over the buttons, so that a card which closes moves no other card's buttons.
+    h("div.decision", actions, ending),
+    h("footer", standing, asking),
     alert,
   );
 
   function draw() {
     const seconds = Math.ceil((Date.parse(approval.expires_at) - now()) / 1000);
     const left = duration(seconds >= 600 ? Math.round(seconds / 60) * 60 : seconds);
-    write(clock, closed || (approval.veto ? `Runs in ${left} unless denied` : `${left} left`));
-    const tone = closed ? { approved: "good", denied: "bad" }[closed] : (approval.veto || seconds < 60) && "warn";
+    write(clock, approval.outcome ?? (approval.veto ? `Runs in ${left} unless denied` : `${left} left`));
+    const tone = approval.outcome ? TONES[approval.outcome] : (approval.veto || seconds < 60) && "warn";
     clock.className = `badge ${tone || "plain"}`;
-    write(votes, tally(approval));
-    // This line is always present, so that a vote does not move the buttons.
-    const voted = approval.approved_by.length ? `Approved by ${approval.approved_by.join(", ")}. ` : "";
-    standing.title = voted + (closed || approval.can_approve ? "" : "Waiting for someone else.");
-    write(standing, standing.title);
-    approve.disabled = guarded || Boolean(closed) || !approval.can_approve;
-    deny.disabled = reason.disabled = Boolean(closed) || !approval.can_deny;
-    node.classList.toggle("closed", Boolean(closed));
+    for (const each of [approve, ...options]) each.disabled = guarded || !approval.can_approve;
+    deny.disabled = words.disabled = !approval.can_deny;
   }
 
-  // No `latest` means that the approval was decided elsewhere, was cancelled or has expired.
   function update(latest) {
-    closed = latest ? (latest.outcome ?? "") : closed || "closed";
-    approval = latest ?? approval;
+    const hadFocus = actions.contains(document.activeElement);
+    approval = latest;
+    if (shown === (shown = JSON.stringify([approval, namesSeen()]))) return;
+    fill(about, details(approval));
+    write(standing, approval.why_not);
+    node.classList.toggle("closed", Boolean(approval.outcome));
+    if (approval.outcome) redraw(ending, outcome(approval, alert));
     draw();
+    if (hadFocus && (approval.outcome || !approval.can_approve)) ending.focus({ preventScroll: true });
   }
 
   function guard() {
@@ -78,15 +86,38 @@ export function approvalCard(approval, pending, signal) {
     }, GUARD);
   }
 
-  const ticking = setInterval(() => (closed || signal.aborted ? clearInterval(ticking) : draw()), 1000);
+  const ticking = setInterval(() => (approval.outcome || signal.aborted ? clearInterval(ticking) : draw()), 1000);
+  update(approval);
   guard();
-  return { node, update, guard, isClosed: () => Boolean(closed) };
+  return { node, update, guard, current: () => approval };
 }
 
-function tally({ quorums, requester, self_approval }) {
+const details = (approval) =>
+  facts({
+    Title: approval.title,
+    "Asked by": [approval.requester, " in ", channelName(approval.channel)],
+    For: approval.purpose,
+    Alert: approval.alert_resolved && h("strong", "It has resolved, so this may no longer be needed."),
+    Why: approval.why,
+    Changed: approval.changed.join(", "),
+    "The agent said": approval.last_words && [h("q", approval.last_words), h("span.muted", " (unchecked)")],
+    Votes: !approval.options && (approval.outcome && approval.outcome !== "approved" ? "None counts now" : tally(approval)),
+  });
+
+function tally({ quorums, requester, self_approval, approved_by }) {
   const parts = quorums.map(({ approvers, needed, counted }) => {
-    const names = approvers.map((name) => (name === "requester" ? requester : name));
+    const names = approvers.map((name) => (name === "requester" ? requester : personText(name)));
     return `${Math.min(counted, needed)} of ${needed} from ${[...new Set(names)].join(" or ")}`;
   });
-  return parts.join("; ") + (self_approval ? "" : `, not counting ${requester}`);
+  const voted = approved_by.length ? `. So far: ${approved_by.join(", ")}` : "";
+  return parts.join("; ") + (self_approval ? "" : `, not counting ${requester}`) + voted;
+}
+
+function askForm(code, ask, alert) {
+  const text = h("input", { required: true, maxlength: 2000, "aria-label": "Your question", placeholder: "What will this change?" });
+  const onsubmit = action(alert, async () => {
+    await ask(code, text.value);
+    text.value = "";
+  });
+  return h("details", h("summary", "Ask about this first"), h("form.form", { onsubmit }, text, h("button", "Ask")));
 }

@@ -1,4 +1,4 @@
-// The open approvals, read once for the whole console.
+// The open approvals and questions, read once for the whole console.
 
 import { get } from "../lib/api.js";
 import { whenChanged } from "../lib/live.js";
@@ -21,7 +21,7 @@ export class Pending extends EventTarget {
   async #read(isOutdated) {
     const answer = await get("/v1/approvals").catch((error) => ({ trouble: error.message }));
     if (isOutdated()) return; // The answer may be from before a vote.
-    this.approvals = answer.approvals ?? this.approvals;
+    if (!answer.trouble) this.approvals = [...answer.approvals, ...answer.questions];
     this.trouble = answer.trouble ?? "";
     this.dispatchEvent(new Event("change"));
   }

@@ -1,10 +1,11 @@
 // The Chat page: the list of conversations, one transcript, and the box to write in.
 
 import { api, get, randomId } from "../lib/api.js";
-import { approvalDialog } from "./dialog.js";
 import { h, write } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
-import { action, alertLine, button, empty, load } from "../lib/widgets.js";
+import { live } from "../lib/live.js";
+import { action, alertLine, button, empty } from "../lib/widgets.js";
+import { approvalDialog } from "./dialog.js";
 import { Transcript } from "./transcript.js";
 
 const unsent = new Map(); // Unsent text is kept here while the person visits another page.
@@ -12,94 +13,102 @@ const unsent = new Map(); // Unsent text is kept here while the person visits an
 export function chatPage({ me, pending, argument, signal }) {
   const id = /^[A-Za-z0-9][\w.-]{0,127}$/.test(argument) ? argument : randomId();
   history.replaceState(null, "", `#/chat/${id}`);
-  const path = `/v1/conversations/${id}`;
-  const [alert, status, list] = [alertLine(), h("p.status", { role: "status" }), h("div.threads")];
-  const box = h("textarea", { rows: 1, placeholder: "Message sayso", "aria-label": "Message", "data-focus": true });
+  const [alert, status] = [alertLine(), h("p.status", { role: "status" })];
+  const box = h("textarea", { rows: 1, "aria-label": "Message", "data-focus": true });
   box.value = unsent.get(`${me.person}/${id}`) ?? "";
   signal.addEventListener("abort", () => unsent.set(`${me.person}/${id}`, box.value));
 
   let attempt = {};
-  async function post(text) {
+  async function post(route, body) {
     // A retry uses the same key, because the first attempt may have arrived.
-    if (attempt.text !== text) attempt = { text, key: randomId() };
-    await api("POST", `${path}/messages`, { text, steer: true }, { "Idempotency-Key": attempt.key });
+    const request = JSON.stringify([route, body]);
+    if (attempt.request !== request) attempt = { request, key: randomId() };
+    await api("POST", `/v1/conversations/${id}/${route}`, body, { "Idempotency-Key": attempt.key });
     attempt = {};
-    following = true;
+    scroller.toEnd();
+    transcript.refresh();
   }
-  const send = action(alert, async () => {
+  const send = action(alert, async ({ target }) => {
     const text = box.value;
+    box.focus();
     if (!text.trim()) return;
-    await post(text);
+    await post("messages", { text, steer: target !== later });
     if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
   });
   box.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && !event.shiftKey && !event.isComposing) send(event);
   });
-  const stop = button("Stop", action(alert, () => api("POST", `${path}/stop`)));
-  stop.hidden = true;
+  // These buttons hide themselves, so each passes the focus on.
+  const command = (route) =>
+    action(alert, () => {
+      box.focus();
+      return post(route);
+    });
+  const stop = button("Stop", command("stop"));
+  const undo = button("Undo last change", command("undo"), "quiet");
+  const later = button("Send after this turn", send, "quiet");
+  const earlier = button("Show earlier messages", action(alert, () => scroller.keepingPlace(() => transcript.showEarlier())), "more");
 
-  let following = true; // The end stays in view until the person scrolls up.
-  let top = 0;
-  const follow = () => following && (scroller.scrollTop = scroller.scrollHeight);
-  function onscroll() {
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
-    following = atEnd || (following && scroller.scrollTop >= top);
-    top = scroller.scrollTop;
+  function changed() {
+    const { turn, queued, answering, prompts } = transcript.progress;
+    const doing = answering ? "Answering your question…" : prompts.length ? "Waiting for an answer" : turn ? "Working…" : "";
+    write(status, transcript.trouble || doing + (queued ? ` ${queued} more waiting.` : ""));
+    const isEmpty = !transcript.node.hasChildNodes();
+    box.placeholder = turn && !prompts.length ? "Steer this turn" : "Message sayso";
+    stop.hidden = !turn && !answering;
+    later.hidden = !turn;
+    undo.hidden = Boolean(turn) || isEmpty;
+    earlier.hidden = !transcript.hasEarlier;
+    welcome.hidden = !transcript.isLoaded || !isEmpty;
+    dialog.update();
+    scroller.follow();
   }
 
-  let relisting;
-  const relist = () => load(list, () => conversations(id));
-  function changed(kind) {
-    const waiting = transcript.openCodes.length > 0;
-    const doing = waiting ? "Waiting for an answer" : transcript.busy ? "Working…" : "";
-    write(status, transcript.connected ? doing : "Reconnecting…");
-    stop.hidden = !transcript.busy;
-    welcome.hidden = transcript.node.hasChildNodes();
-    follow();
-    if (kind === "prompt") pending.refresh();
-    if (kind !== "draft" && kind !== "connection" && !list.querySelector("[aria-current]")) {
-      clearTimeout(relisting);
-      relisting = setTimeout(() => signal.aborted || relist(), 300);
-    }
-  }
+  const chat = {
+    changed,
+    review: (code) => dialog.review(code),
+    answer: (code, option) => action(alert, () => api("POST", `/v1/approvals/${code}/answer`, { option }))(),
+    isRunning: (job) => transcript.progress.jobs.includes(job),
+  };
+  const transcript = new Transcript(id, chat, signal);
+  const isHere = (code) => transcript.progress.prompts.includes(code) || id === `about-${code}`;
+  const dialog = approvalDialog({ pending, signal, ask: (code, text) => post("ask", { code, text }) }, isHere, box);
+  const welcome = empty("What should sayso do?", "It asks first whenever the policy says so. Send ", h("code", "!help"), " for its commands.");
+  const scroller = followingScroller(welcome, earlier, transcript.node);
+  changed();
 
-  const say = (text) => action(alert, () => post(text))();
-  const transcript = new Transcript(`${path}/events`, { say, changed, review: (code) => dialog.open(code) }, signal);
-  const dialog = approvalDialog(pending, (code) => transcript.openCodes.includes(code), signal);
-  const welcome = empty(
-    "What should sayso do?",
-    "It asks first whenever the policy says so. Send ",
-    h("code", "!help"),
-    " for its commands.",
-  );
-  const scroller = h("div.scroller", { onscroll }, welcome, transcript.node);
-  new ResizeObserver(follow).observe(scroller);
-  const toggle = button("Conversations", () => (toggle.ariaExpanded = String(toggle.ariaExpanded !== "true")), "toggle");
-  toggle.ariaExpanded = "false";
-  relist();
-
-  return h(
-    "div.chat",
-    h("aside", { "aria-label": "Conversations" }, toggle, h("a.button", { href: "#/chat" }, "New conversation"), list),
-    h(
-      "section.talk",
-      { "aria-label": "Chat" },
-      scroller,
-      h("form.composer", { onsubmit: send }, status, alert, h("div", box, stop, h("button.primary", "Send"))),
-    ),
-    dialog.node,
-  );
+  const composer = h("form.composer", { onsubmit: send }, h("header", status, undo, later), alert, h("div", box, stop, h("button.primary", "Send")));
+  const onkeydown = ({ key }) => key === "Escape" && dialog.close();
+  return h("div.chat", conversationList(id, signal), h("section.talk", { "aria-label": "Chat", onkeydown }, scroller.node, dialog.node, composer));
 }
 
-async function conversations(current) {
-  const { conversations } = await get("/v1/conversations");
-  if (!conversations.length) return h("p.muted", "Your conversations will be listed here.");
-  return conversations.map(({ id, title, started_at }) =>
-    h(
-      "a",
-      { href: `#/chat/${id}`, "aria-current": id === current && "true" },
-      h("span.clip", title || "Untitled"),
-      h("small.muted", moment(started_at)),
-    ),
+// The end stays in view until the person scrolls up.
+function followingScroller(...children) {
+  let [following, top] = [true, 0];
+  const follow = () => following && (node.scrollTop = node.scrollHeight);
+  function onscroll() {
+    const atEnd = node.scrollHeight - node.scrollTop - node.clientHeight < 40;
+    following = atEnd || (following && node.scrollTop >= top);
+    top = node.scrollTop;
+  }
+  async function keepingPlace(addAbove) {
+    const fromEnd = node.scrollHeight - node.scrollTop;
+    await addAbove();
+    node.scrollTop = node.scrollHeight - fromEnd;
+  }
+  const node = h("div.scroller", { onscroll, tabindex: 0, role: "region", "aria-label": "Transcript" }, children);
+  new ResizeObserver(follow).observe(node);
+  return { node, follow, keepingPlace, toEnd: () => (following = true) };
+}
+
+function conversationList(current, signal) {
+  const list = h("div.threads");
+  const link = ({ id, title, started_at }) =>
+    h("a", { href: `#/chat/${id}`, "aria-current": id === current && "true" }, h("span.clip", title || "Untitled"), h("small.muted", moment(started_at)));
+  live(list, signal, () => get("/v1/conversations"), ({ conversations }) =>
+    conversations.length ? conversations.map(link) : h("p.muted", "Your conversations will be listed here."),
   );
+  const toggle = button("Conversations", () => (toggle.ariaExpanded = String(toggle.ariaExpanded !== "true")), "toggle");
+  toggle.ariaExpanded = "false";
+  return h("aside", { "aria-label": "Conversations" }, toggle, h("a.button", { href: "#/chat" }, "New conversation"), list);
 }

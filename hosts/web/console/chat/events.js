@@ -1,11 +1,14 @@
 // One event of a conversation as an element.
 
+import { outcome, TONES } from "../approvals/outcome.js";
 import { h } from "../lib/dom.js";
-import { badge, button, callBlock } from "../lib/widgets.js";
+import { alertLine, badge, button, callBlock, markdown } from "../lib/widgets.js";
+import { stopJobButton } from "../pages/jobs.js";
+import { planCard } from "../pages/plans.js";
 
 const ours = (event) => h("div.ours", event.spans.map(span));
 
-// Each renderer takes the event and the chat's `say(text)` and `review(code)`.
+// Each renderer takes the event and the chat's `answer(code, option)`, `review(code)` and `isRunning(job)`.
 export const DRAW = {
   said: (event) => h("div.said", event.text),
   draft: (event) => h("div.reply.draft", markdown(event.html)),
@@ -15,42 +18,50 @@ export const DRAW = {
     h("div.ended", h("a", { href: `#/turns/${turn}` }, `Turn ${turn}`), ending && ` ended early: ${ending}`),
   failure: (event) => h("div.ours.failure", event.spans.map(span)),
   upload: (event) => h("div", button(`Download ${event.name}`, () => download(event))),
-  activity: ours,
+  activity: (event) => (event.plan ? planCard(event.plan) : ours(event)),
   checked: ours,
   remark: ours,
   stopped: ours,
-  notice: ours,
+  notice,
 };
 
 const span = ({ text, style }) => h({ code: "code", block: "pre" }[style] ?? "span", text);
 
-// This is the only place that sets HTML from a string. The server renders it, with raw HTML and images off.
-function markdown(html) {
-  const template = h("template");
-  template.innerHTML = html;
-  for (const link of template.content.querySelectorAll("a")) {
-    Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
-  }
-  return template.content;
+function notice(event, chat) {
+  const job = Number(/^job:(\d+)$/.exec(event.slot)?.[1]);
+  const alert = chat.isRunning(job) && alertLine();
+  return h("div.ours", event.spans.map(span), alert && [alert, h("div.choices", stopJobButton(job, alert))]);
 }
 
-function prompt(event, title, ...whileOpen) {
+function prompt(event, title, body, ...whileOpen) {
+  const alert = alertLine();
   return h(
     event.outcome ? "div.prompt" : "div.prompt.open",
-    h("header", h("strong", title, " ", h("span.muted", event.code)), badge(event.outcome ?? "waiting")),
-    callBlock(event.call),
-    event.outcome ? h("p.muted", event.spans[0].text) : whileOpen,
+    h(
+      "header",
+      h("strong", title, event.label && ` on ${event.label}`, " ", h("span.muted", event.code)),
+      badge(event.outcome ?? "waiting", TONES[event.outcome] ?? "warn"),
+    ),
+    body,
+    event.outcome ? outcome(event, alert) : whileOpen,
+    alert,
   );
 }
 
 const approval = (event, chat) =>
-  prompt(event, `Approval for ${event.tool}`, h("div.choices", button("Review", () => chat.review(event.code), "primary")));
+  prompt(
+    event,
+    `Approval for ${event.tool}`,
+    callBlock(event.call),
+    h("div.choices", button("Review", () => chat.review(event.code), "primary")),
+  );
 
 const question = (event, chat) =>
   prompt(
     event,
-    `Question from ${event.tool}`,
-    h("div.choices", event.options.map((option, n) => button(option, () => chat.say(`${n + 1} ${event.code}`)))),
+    `Question from ${event.tool === "ask_user" ? "the agent" : event.tool}`,
+    h("div.reply", markdown(event.html)),
+    h("div.choices", event.options.map((option, n) => button(option, () => chat.answer(event.code, n + 1)))),
     event.takes_text && h("p.muted", "You can answer in your own words below."),
   );
 

@@ -1,66 +1,88 @@
-// A conversation's event stream, kept as elements. Events of one slot replace one another in place.
+// A conversation as elements. It reads the last page, then only what changes, and earlier pages on request.
 
+import { get } from "../lib/api.js";
+import { onChange } from "../lib/changes.js";
 import { h } from "../lib/dom.js";
+import { redraw, whenChanged } from "../lib/live.js";
 import { DRAW } from "./events.js";
 
 export class Transcript {
   node = h("div.transcript", { role: "log", "aria-label": "Messages" });
-  connected = true;
+  progress = { turn: null, queued: 0, answering: false, prompts: [], jobs: [] };
+  hasEarlier = false;
+  trouble = "";
+  #path;
+  #chat;
   #slots = new Map();
-  #working = false; // A turn has started and has not ended.
-  #unanswered = false; // Nothing has followed the person's message yet.
+  #latest; // Every change up to the event with this id has been drawn.
+  #first = Infinity; // This is the position of the first entry that has been drawn.
+  #draft;
 
-  // `chat.changed(kind)` follows each event, and each change of `connected`.
-  constructor(path, chat, signal) {
-    let source;
-    const connect = () => {
-      if (signal.aborted) return;
-      source = new EventSource(path);
-      source.onopen = source.onerror = () => {
-        this.connected = source.readyState === EventSource.OPEN;
-        // The browser resumes a dropped stream, but gives up after an error page. A replay is harmless.
-        if (source.readyState === EventSource.CLOSED) setTimeout(connect, 3000);
-        chat.changed("connection");
-      };
-      for (const kind of Object.keys(DRAW)) {
-        source.addEventListener(kind, ({ data }) => {
-          this.#take(kind, JSON.parse(data), chat);
-          chat.changed(kind);
-        });
-      }
-    };
-    connect();
-    signal.addEventListener("abort", () => source.close());
+  // `chat.changed()` follows each change.
+  constructor(id, chat, signal) {
+    [this.#path, this.#chat] = [`/v1/conversations/${id}`, chat];
+    this.refresh = whenChanged(signal, () => this.#read());
+    onChange("conversation", (event) => event.id === id && this.refresh(), signal);
+    onChange("draft", (event) => event.id === id && this.#showDraft(event), signal);
   }
 
-  get busy() {
-    return this.#working || this.#unanswered;
+  get isLoaded() {
+    return this.#latest !== undefined;
   }
 
-  get openCodes() {
-    const open = [...this.#slots.values()].filter(({ kind, event }) => kind === "prompt" && !event.outcome);
-    return open.map(({ event }) => event.code);
+  async showEarlier() {
+    const page = await get(this.#path, { before: this.#first });
+    this.hasEarlier = page.more;
+    for (const entry of page.entries.toReversed()) this.#show(entry);
+    // A change to one of these entries may have been passed over while they were on their way.
+    this.#latest = Math.min(this.#latest, page.latest);
+    this.refresh();
   }
 
-  #take(kind, event, chat) {
-    const old = this.#slots.get(event.slot);
-    if (kind === "draft" && old && old.kind !== "draft") return;
-    const node = DRAW[kind](event, chat);
-    if (kind === "draft") node.ariaHidden = "true"; // A screen reader gets only the final text.
-    if (old) old.node.replaceWith(node);
-    else this.node.append(node);
-    this.#slots.set(event.slot, { kind, event, node });
-
-    this.#unanswered = kind === "said";
-    const running = kind === "activity" && event.calls.some((call) => call.state === "started");
-    if (running || kind === "draft" || (kind === "prompt" && !event.outcome)) this.#working = true;
-    if (kind === "ended") this.#end();
-  }
-
-  #end() {
-    this.#working = false;
-    for (const [slot, { kind, node }] of this.#slots) {
-      if (kind === "draft" && this.#slots.delete(slot)) node.remove();
+  async #read() {
+    const after = this.#latest;
+    try {
+      const { entries, latest, more, ...progress } = await get(this.#path, this.isLoaded && { after });
+      this.progress = progress;
+      for (const entry of entries) if (!this.hasEarlier || entry.position >= this.#first) this.#show(entry);
+      if (after === undefined) this.hasEarlier = more;
+      else if (more) this.refresh();
+      if (this.#latest === after) this.#latest = latest;
+      if (!progress.turn && !progress.answering) this.#dropDraft();
+      this.trouble = "";
+    } catch (error) {
+      this.trouble = error.status ? error.message : "Reconnecting…";
     }
+    this.#chat.changed();
+  }
+
+  #show({ id, position, event, data, plan }) {
+    if (!this.#slots.has(data.slot)) {
+      const node = h("div.contents", { "data-position": position });
+      const next = [...this.node.children].find((each) => Number(each.dataset.position) > position);
+      this.node.insertBefore(node, next ?? null);
+      this.#slots.set(data.slot, { id: 0, node });
+      this.#first = Math.min(this.#first, position);
+    }
+    const slot = this.#slots.get(data.slot);
+    if (id <= slot.id) return;
+    slot.id = id;
+    redraw(slot.node, DRAW[event]({ ...data, plan }, this.#chat));
+    if (event === "ended" || data.slot === this.#draft?.slot) this.#dropDraft();
+  }
+
+  #showDraft(event) {
+    if (!this.isLoaded || this.#slots.has(event.slot)) return;
+    this.#dropDraft();
+    // A screen reader gets only the final text.
+    const node = h("div.contents", { "data-position": Infinity, "aria-hidden": "true" }, DRAW.draft(event));
+    this.#draft = { slot: event.slot, node };
+    this.node.append(node);
+    this.#chat.changed();
+  }
+
+  #dropDraft() {
+    this.#draft?.node.remove();
+    this.#draft = null;
   }
 }

@@ -48,6 +48,16 @@ export function callBlock(text) {
   return h("pre.diff", lines.map((line, n) => h(`span.${(n >= start && kinds[line[0]]) || "same"}`, line)));
 }
 
+// This is the only place that sets HTML from a string. The server renders it, with raw HTML and images off.
+export function markdown(html) {
+  const template = h("template");
+  template.innerHTML = html;
+  for (const link of template.content.querySelectorAll("a")) {
+    Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
+  }
+  return template.content;
+}
+
 // Returns a listener that runs `work`, never twice at once, and shows any failure in `alert`.
 export function action(alert, work) {
   let busy = false;
