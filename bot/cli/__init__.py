@@ -67,15 +67,25 @@ def _parser() -> argparse.ArgumentParser:
     login = add(commands, "login:login", "print a link that signs a member in to the console")
     login.add_argument("person", metavar="PERSON", help="a name in [people], or an account")
 
-    policy = commands.add_parser("policy", help="test the policy").add_subparsers(
-        required=True, metavar="COMMAND"
-    )
+    policy = commands.add_parser(
+        "policy", help="test the policy, on one call or on past ones"
+    ).add_subparsers(required=True, metavar="COMMAND")
     test = add(policy, "policy:test", "print allow, ask or deny for a call, and why")
     test.add_argument(
         "--channel", metavar="ID", help="such as slack:C0123; default: one with no table of its own"
     )
     test.add_argument("tool", metavar="TOOL", help="such as shell")
     test.add_argument("text", metavar="TEXT", help="the command or path, quoted as one argument")
+    replay = add(policy, "policy:replay", "list the past calls whose verdict another config would change")
+    replay.add_argument(
+        "file", metavar="FILE", type=Path, help="the config to try; --config finds the records"
+    )
+    replay.add_argument("--json", action="store_true", help="list every call, as one JSON object a line")
+    suggest = add(policy, "policy:suggest", "print allow rules for the calls that people keep approving")
+    for command in (replay, suggest):
+        command.add_argument(
+            "--since", metavar="TIME", help="from this ISO date or time on; UTC unless it says"
+        )
 
     audit = commands.add_parser("audit", help="export or verify the audit log")
     audits = audit.add_subparsers(required=True, metavar="COMMAND")

@@ -1,14 +1,22 @@
-"""`sayso policy test` prints the verdict that a call would get."""
+"""`sayso policy test` gives one call's verdict. `replay` and `suggest` learn from past calls."""
 
 import asyncio
+import json
 from argparse import Namespace
 
-from bot import wiring
+from bot import policy_reports, wiring
 from bot.cli.serve import terminal_user
-from bot.cli.shared_options import channel_flag, loaded_config
+from bot.cli.shared_options import channel_flag, loaded_config, time_flag
 from bot.config import Config
+from bot.config.policy_only import load_policy
 from runtime.app_context import Servers
+from runtime.records import suggestions
+from runtime.records.replay import Replayed
+from runtime.records.replay import replay as replay_calls
 from runtime.service import subcommands
+from runtime.store.subcommand_access import opened_to_read, require
+
+_NO_RECORDS = "Pass the bot's own --config."
 
 
 def test(args: Namespace) -> int:
@@ -27,3 +35,30 @@ async def _listed(config: Config) -> Servers | None:
         if servers:
             await servers.settled()
         return servers
+
+
+def replay(args: Namespace) -> int:
+    with loaded_config(args) as config:
+        since = time_flag(args.since, "--since")
+        require(config.database, _NO_RECORDS)
+    settings = load_policy(args.file.expanduser(), config)
+    with opened_to_read(config.database) as engine:
+        report = replay_calls(engine, settings, since, each=_print_as_json if args.json else None)
+    if not args.json:
+        print(config.secrets.own.mask("\n".join(policy_reports.replay_lines(report))))
+    return 1 if report.denials_overridden else 0
+
+
+def _print_as_json(call: Replayed) -> None:
+    print(json.dumps(vars(call)))
+
+
+def suggest(args: Namespace) -> int:
+    with loaded_config(args) as config:
+        since = time_flag(args.since, "--since")
+        require(config.database, _NO_RECORDS)
+        with opened_to_read(config.database) as engine:
+            found, left_out = suggestions.suggest(engine, config.settings, since)
+    text = config.file.read_text(encoding="utf-8-sig") if config.file else ""
+    print("\n".join(policy_reports.suggestion_lines(found, left_out, text)))
+    return 0

@@ -88,8 +88,10 @@ def stored(tx: Tx, channel: str) -> list[Grant]:
 
 def in_force(tx: Tx, channel: str) -> list[Grant]:
     """Return the grants that apply now. If the config file was tightened after a grant, the file wins."""
-    settings = tx.app.settings
-    grants = stored(tx, channel)
+    return allowed_by_file(tx.app.settings, channel, stored(tx, channel))
+
+
+def allowed_by_file(settings: Settings, channel: str, grants: Sequence[Grant]) -> list[Grant]:
     if settings.channel(channel).locked:
         return [grant for grant in grants if not _loosens(file_policy(settings, channel).mode, grant)]
     return [
@@ -180,6 +182,7 @@ def _audit(tx: Tx, event: str, grant: Grant, by: Sender) -> None:
         "grant": grant.id,
         "change": describe(grant),
         "approved": bool(grant.approved_under),
+        "approved_under": grant.approved_under,
         "uses": grant.uses,
     }
     until = grant.expires_at.isoformat() if grant.expires_at else None

@@ -13,7 +13,7 @@ from runtime.approvals import freezes, grants, prompts, shared_calls, side_quest
 from runtime.approvals.requirements import Approvers
 from runtime.approvals.satisfiable import can_be_met, needs
 from runtime.conversations import steering, turn_state
-from runtime.execution import call_facts, decisions
+from runtime.execution import call_facts, decisions, recorded_facts
 from runtime.execution.decisions import CallFacts, PolicyDecision
 from runtime.execution.preparation import Executor, PreparedCall
 from runtime.model.contract import Proposal
@@ -60,7 +60,8 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall | BadCall) -> Next:
     call.risk = prepared.subject.risk
     record_verdict(tx, call, decision.verdict, decision.grants)
     call.evidence = call.evidence | {
-        "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or "")
+        "subject": tx.app.secrets.mask_call(grants.exact_rule(prepared.subject).match or ""),
+        "judged_on": [recorded_facts.record(tx.app.secrets, facts, prepared)],
     }
     effect = decision.verdict.effect
     if facts.freeze:

@@ -25,6 +25,9 @@ from runtime.tools.contract import (
 )
 from runtime.tools.waiting import in_thread
 
+_TOOL, _REACH = "the tool's definition", "the workspace's settings"
+GENERAL_FINGERPRINTS = {_TOOL, _REACH}  # Every call has these, beside those of the files that it names.
+
 
 class Executor(Enum):
     """Where a call runs."""
@@ -129,9 +132,9 @@ def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> Pre
     tool, workspace = prepared.tool, prepared.workspace
     fingerprints = {app.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
     schema = getattr(tool, "fingerprinted_schema", tool.spec.schema)
-    fingerprints["the tool's definition"] = chain.digest([dict(schema), tool.risk])
+    fingerprints[_TOOL] = chain.digest([dict(schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
-    fingerprints["the workspace's settings"] = chain.digest(repr(reach))
+    fingerprints[_REACH] = chain.digest(repr(reach))
     shown, output = app.secrets.mask_call(preview.text), None if prepared.action else ""
     return replace(
         prepared, shown=shown, fingerprints=fingerprints, dry_run_output=output, might_be=preview.might_be

@@ -53,7 +53,8 @@ class McpTool:
         as_json(schema).encode()  # This raises on a lone surrogate, which would fail every model request.
         about = brief(str(listed.get("description") or listed.get("title") or self.own_name), secrets, 1_024)
         self.spec = ToolSpec(names.tool_name(server, self.own_name), about, schema)
-        hinted = settings.trust_hints and (listed.get("annotations") or {}).get("readOnlyHint") is True
+        self._read_only_hint = (listed.get("annotations") or {}).get("readOnlyHint") is True
+        hinted = settings.trust_hints and self._read_only_hint
         reads = hinted or any(fnmatchcase(self.own_name, glob) for glob in settings.read)
         self.risk: Risk = "read" if reads else "write"
 
@@ -76,6 +77,12 @@ class McpTool:
     def subject(self, args: Args, workspace: Workspace) -> Subject:
         pairs = {key: value if isinstance(value, str) else as_json(value) for key, value in args.items()}
         return Subject(self.spec.name, self.risk, pairs=pairs, credential_files=named_in(args))
+
+    def describe_for_replay(self, args: Args) -> dict[str, Any]:
+        """Return what only the server can say, so that the call can be judged again without it."""
+        complete = set(self._own_keys.values()) <= args.keys()
+        name = self._secrets.mask(str(self.own_name))
+        return {"name": name, "read_only_hint": self._read_only_hint, "every_argument": complete}
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         # An approval holds for one server. Secrets are left out, so that rotating one asks nobody again.

@@ -9,7 +9,7 @@ from datetime import datetime
 from runtime import calls
 from runtime.approvals import grants, prompts
 from runtime.approvals.requirements import combined
-from runtime.execution import call_facts, decisions, gate
+from runtime.execution import call_facts, decisions, gate, recorded_facts
 from runtime.execution.decisions import PolicyDecision
 from runtime.execution.plan_tool import PlanTool
 from runtime.execution.preparation import PreparedCall
@@ -54,6 +54,8 @@ def _judge_plan(
     writes = next(
         (s.prepared for s in steps if isinstance(s.prepared, PreparedCall) and _writes(tx, turn, s)), None
     )
+    if not (why or denied) or any(each.verdict.effect == "deny" for each in (own, *judged.values())):
+        _record_facts(tx, turn, plan, [(plan, prepared), *((step.call, step.prepared) for step in steps)])
     if why or denied:
         gate.record_verdict(tx, plan, Verdict("deny", why or "it was already denied."), own.grants)
         gate.refuse(tx, plan, why or "It, or one of its steps, was already denied in this turn.")
@@ -63,7 +65,8 @@ def _judge_plan(
         plan.risk = "write" if writes else "read"
         changes.accept(plan, steps)
         verdict = _as_one(asking) if asking else Verdict("allow", "policy allows every step and undo.")
-        gate.record_verdict(tx, plan, verdict, own.grants)
+        applied = {grant.id: grant for each in (own, *judged.values()) for grant in each.grants}
+        gate.record_verdict(tx, plan, verdict, [applied[number] for number in sorted(applied)])
         if asking:
             _ask(tx, plan, plan, steps, asking, verdict.why)
         else:
@@ -109,6 +112,8 @@ def admit_step(tx: Tx, call_id: str, steps: Steps) -> None:
     if changed:
         call.changed = list(dict.fromkeys(changed))
         why = "something has changed since the plan was cleared, so this asks about what is left of it."
+        gate.record_verdict(tx, call, Verdict("ask", why), judged[call.part].grants)
+        _record_facts(tx, turn, call, [(step.call, step.prepared) for step in steps])
         _ask(tx, call, plan, steps, asking or [judged[call.part]], why)
         # If nobody could be asked, a rollback follows, and it must still notice what has changed.
         if call.state == S.WAITING:
@@ -145,6 +150,18 @@ def _decide(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> PolicyDec
     channel = tx.conversation_of(turn).channel
     facts = call_facts.of_call(tx, turn, call, prepared)
     return decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
+
+
+def _record_facts(
+    tx: Tx, turn: Turn, call: Call, parts: Sequence[tuple[Call, PreparedCall | BadCall]]
+) -> None:
+    """Keep the facts of every part, because a plan that is denied leaves no other record of its steps."""
+    judged_on = [
+        recorded_facts.record(tx.app.secrets, call_facts.of_call(tx, turn, part, prepared), prepared)
+        for part, prepared in parts
+        if isinstance(prepared, PreparedCall)
+    ]
+    call.evidence = call.evidence | {"judged_on": judged_on}
 
 
 def _decide_plan_again(tx: Tx, turn: Turn, plan: Call) -> PolicyDecision:

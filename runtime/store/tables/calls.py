@@ -37,6 +37,7 @@ class Evidence(TypedDict, total=False):
     is_shared: bool  # Other calls take this one's outcome.
     subject: str  # An exact rule for this call would match this text.
     verdict: RecordedVerdict
+    judged_on: list[dict[str, Any]]  # See `runtime.execution.recorded_facts`. A plan has its steps' too.
     policy_version: str
     freeze: str  # This describes the freeze that covered the channel when the call was judged.
     only_reads: bool  # The call asks although it only reads, so a freeze does not apply to it.

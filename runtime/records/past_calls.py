@@ -1,0 +1,203 @@
+"""Reads the calls that have ended from the audit log, and judges them again under given settings.
+
+The log is never pruned, and a call's last entry has all that is known about it. Nothing here reads the disk
+or asks an MCP server, so a call is judged on what was true when it was made.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from sqlalchemy import Engine
+from sqlmodel import Session
+
+from runtime import calls
+from runtime.approvals import grants
+from runtime.audit import reader
+from runtime.audit.reader import Entry, Filter
+from runtime.execution import chat_policy_changes, decisions, recorded_facts
+from runtime.execution.decisions import CallFacts
+from runtime.execution.recorded_facts import Recorded
+from runtime.mcp import names as mcp_names
+from runtime.policy.contract import Risk, Verdict
+from runtime.protocol import CallState
+from runtime.settings import Settings
+from runtime.store.tables import Grant
+from runtime.tools.builtin.registry import UNDO_TOOL, builtin_names
+
+ENDS = [f"call.{state}" for state in CallState if state not in calls.MOVES]
+_BUILT_IN = {*builtin_names(), "plan"}
+_FILE_RISKS = {"read_file": "read", "list_files": "read", "send_file": "read"}
+_FILE_RISKS |= {"write_file": "write", "edit_file": "write"}
+_GRANT = re.compile(
+    r'mode (?P<mode>\S+)|(?P<effect>\S+) (?P<tool>\S+)(?P<exact> exactly)?(?: "(?P<match>.*)")?', re.DOTALL
+)
+# These are the reasons for a verdict that depended only on the call's own text and on the policy.
+_ORDINARY = re.compile(r"rule |no rule |this channel |the \S+ (preset|tool) |rules cannot see all that this")
+_OLDER = "an older version recorded too little"
+# A call names only the remembered approvals that covered it, so it and they are given this same digest.
+_APPLIES = "applies"
+
+
+class CannotJudge(Exception):
+    """The message completes the words "It was not judged, because"."""
+
+
+@dataclass(frozen=True)
+class PastCall:
+    entry: Entry
+    parts: Sequence[Recorded]  # A plan has one for itself and one for each step and undo. Others have one.
+
+    @property
+    def text(self) -> str:
+        """Return the command, the path, the pairs or the title."""
+        subject = self.parts[0]["subjects"][0]
+        return str(
+            self.entry.get("subject") or subject.get("command") or calls.as_pairs(subject.get("pairs", {}))
+        )
+
+
+def read(engine: Engine, wanted: Filter, events: Sequence[str] = ENDS) -> Iterator[Entry]:
+    """Yield each call's last entry. A policy change that was put to approvers is no call of a tool."""
+    found = reader.of_events(engine, events, wanted)
+    return (entry for entry in found if "subject" in entry or entry["tool"] != chat_policy_changes.TOOL)
+
+
+def answer_of(entry: Entry) -> str:
+    """Return "approved" or "denied" if people answered the call's own prompt, or else an empty string."""
+    if entry["to"] == CallState.DENIED:
+        return "denied"
+    return "approved" if isinstance(entry.get("cleared_by"), list) and "votes" in entry else ""
+
+
+def past_call(entry: Entry) -> PastCall:
+    """Raises `CannotJudge`."""
+    if "verdict" not in entry:
+        raise CannotJudge("it ended before policy saw it: it was malformed, not on offer, or stopped")
+    if "judged_on" in entry:
+        return PastCall(entry, entry["judged_on"])
+    if entry["tool"] == "plan" and "subject" not in entry:
+        raise CannotJudge("it is a plan whose steps were not all judged")
+    return PastCall(entry, [_from_older_entry(entry)])
+
+
+def parts_if_any(entry: Entry) -> Sequence[Recorded]:
+    """Return at least what the call was, even if too little is known to judge it."""
+    with suppress(CannotJudge):
+        return entry.get("judged_on") or [{"subjects": [_older_subject(entry)]}]
+    return []
+
+
+def _from_older_entry(entry: Entry) -> Recorded:
+    """Work out the facts of a call from before they were recorded."""
+    tool, why = entry["tool"], entry["verdict"]["why"]
+    if "parent" in entry and "plan" not in entry:
+        raise CannotJudge(f"{_OLDER} about a coding agent's request")
+    recorded: Recorded = {"older": True, "lasting": tool in ("remember", "schedule")}
+    if "started this" in why or entry["requester"]["account"].startswith("hook:"):
+        recorded["unattended"] = "nobody was watching."
+    elif why.startswith("there is no sandbox"):
+        recorded["sandbox_missing"] = True
+    elif not (_ORDINARY.match(why) or recorded["lasting"]):
+        raise CannotJudge(f"{_OLDER} about why it had to ask")
+    return recorded | {"subjects": [_older_subject(entry)]}
+
+
+def _older_subject(entry: Entry) -> Recorded:
+    tool, text = entry["tool"], entry.get("subject", "")
+    if tool in ("shell", "watch"):
+        return {"tool": "shell", "risk": "write", "command": text}
+    if tool in _FILE_RISKS:
+        return {"tool": tool, "risk": _FILE_RISKS[tool], "paths": [text]}
+    try:
+        pairs = dict(word.split("=", 1) for word in shlex.split(text))
+    except ValueError:
+        raise CannotJudge(f"{_OLDER} about its arguments") from None
+    return {"tool": tool, "risk": "read" if tool == "ask_user" else "write", "pairs": pairs}
+
+
+class Judge:
+    """Gives the verdict that past calls would have had under these settings."""
+
+    def __init__(self, engine: Engine, settings: Settings, added: Sequence[Grant] = ()) -> None:
+        """Changes made in chat apply to the calls that they applied to then, and `added` to all."""
+        self._engine, self._settings, self._added = engine, settings, added
+        self._servers = {mcp_names.prefix(name): table for name, table in settings.mcp.items()}
+        self._grant = lru_cache(1024)(self._load_grant)
+
+    def verdict(self, call: PastCall, *, as_it_was: bool = True) -> Verdict:
+        """Without `as_it_was`, the changes that were made in chat are left out. Raises `CannotJudge`."""
+        channel, ids = call.entry["channel"], call.entry.get("policy_version", "").split("+")[1:]
+        past = grants.allowed_by_file(
+            self._settings, channel, [self._grant(each) for each in ids if as_it_was]
+        )
+        found = [self._judge(channel, [*past, *self._added], part) for part in call.parts]
+        return max(found, key=lambda verdict: ("allow", "ask", "deny").index(verdict.effect))
+
+    def _judge(self, channel: str, in_force: Sequence[Grant], recorded: Recorded) -> Verdict:
+        try:
+            facts = recorded_facts.restore(recorded)
+        except ValueError:
+            raise CannotJudge("this version cannot read its record") from None
+        tool = recorded.get("asked_by_tool", facts.subjects[0].tool)
+        if not self._is_offered(tool, channel):
+            return Verdict("deny", f"{tool} is not offered in this channel.")
+        facts = replace(self._with_risk(facts, recorded), digest=_APPLIES)
+        if recorded.get("older") and facts.subjects[0].paths and self._has_absolute_rule(channel):
+            raise CannotJudge(f"{_OLDER} about its path, and a rule has an absolute one")
+        return decisions.decide(self._settings, channel, in_force, facts).verdict
+
+    def _is_offered(self, tool: str, channel: str) -> bool:
+        settings, globs = self._settings, self._settings.channel(channel).tools
+        names = (tool, "shell") if tool == "watch" else (tool,)
+        if tool != UNDO_TOOL and globs is not None:
+            if not all(any(fnmatchcase(name, glob) for glob in globs) for name in names):
+                return False
+        table = settings.actions.get(tool) or settings.agents.get(tool) or self._servers.get(_prefix(tool))
+        return (table.channels is None or channel in table.channels) if table else tool in _BUILT_IN
+
+    def _with_risk(self, facts: CallFacts, recorded: Recorded) -> CallFacts:
+        """The config says which actions and MCP tools only read, so other settings can change that."""
+        subject = facts.subjects[0]
+        risk: Risk
+        if action := self._settings.actions.get(subject.tool):
+            risk = action.risk
+        elif "asked_by_tool" not in recorded and (server := self._servers.get(_prefix(subject.tool))):
+            known = recorded.get("mcp", {"name": subject.tool.partition("__")[2]})
+            reads = any(fnmatchcase(known["name"], glob) for glob in server.read)
+            if server.trust_hints and not reads and "read_only_hint" not in known:
+                raise CannotJudge(f"{_OLDER} about its MCP server's hints")
+            risk = "read" if reads or (server.trust_hints and known["read_only_hint"]) else "write"
+        else:
+            return facts
+        return replace(facts, subjects=(replace(subject, risk=risk), *facts.subjects[1:]))
+
+    def _has_absolute_rule(self, channel: str) -> bool:
+        rules = (*self._settings.policy.rules, *self._settings.channel(channel).rules)
+        return any(rule.tool != "shell" and (rule.match or "").startswith("/") for rule in rules)
+
+    def _load_grant(self, number: str) -> Grant:
+        with Session(self._engine) as db:
+            entries = reader.about(db, [f"grant:{number}"], ["policy.changed"])
+        if not (entries and (change := _GRANT.fullmatch(entries[-1]["change"]))):
+            raise CannotJudge("the log lacks a policy change that applied to it")
+        entry = entries[-1]
+        # An older entry does not say under which requirements it was approved, so assume that they hold.
+        assumed = grants.ceiling(self._settings, entry["channel"]) if entry["approved"] else ""
+        return Grant(
+            id=int(number),
+            mode=change["mode"] or "",
+            effect=change["effect"] or "",
+            tool=change["tool"] or "",
+            match=change["match"],
+            digest=_APPLIES if change["exact"] else "",
+            approved_under=entry.get("approved_under", assumed),
+        )
+
+
+def _prefix(tool: str) -> str:
+    return "".join(tool.partition("__")[:2])

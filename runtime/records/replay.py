@@ -1,0 +1,123 @@
+"""Judges the recorded calls under another policy, and reports each verdict that would change."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import Engine
+
+from runtime import calls
+from runtime.approvals import grants
+from runtime.approvals.grants import Change
+from runtime.audit.reader import Entry, Filter
+from runtime.execution import recorded_facts
+from runtime.records import past_calls
+from runtime.records.past_calls import CannotJudge, Judge
+from runtime.settings import Effect, Settings
+from runtime.store.tables import Grant
+
+MOST_EXAMPLES = 20  # A group keeps this many different calls, so that memory does not grow with the log.
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """One call whose verdict would change, or that could not be judged."""
+
+    seq: int  # This is the number of the call's last audit entry.
+    at: str
+    channel: str
+    tool: str
+    text: str
+    answer: str  # This is "approved", "denied" or empty.
+    was: Effect | None
+    now: Effect | None  # This is None if it could not be judged.
+    why: str
+
+    @property
+    def overrides_denial(self) -> bool:
+        return self.answer == "denied" and self.now == "allow"
+
+
+@dataclass
+class Group:
+    """Calls in one channel that change in the same way for the same reason."""
+
+    first: Replayed
+    count: int = 0
+    answers: Counter[str] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], tuple[Replayed, int]] = field(default_factory=dict)  # Each has a count.
+
+    def add(self, call: Replayed) -> None:
+        self.count += 1
+        self.answers[call.answer] += 1
+        key = call.tool, call.text
+        if key in self.examples or len(self.examples) < MOST_EXAMPLES:
+            self.examples[key] = call, self.examples.get(key, (call, 0))[1] + 1
+
+
+@dataclass
+class Report:
+    judged: int = 0
+    with_secrets: int = 0  # These were judged with a plain word in place of each secret.
+    changed: list[Group] = field(default_factory=list)  # Those that override a denial come first.
+    not_judged: list[Group] = field(default_factory=list)
+
+    @property
+    def denials_overridden(self) -> int:
+        return sum(group.count for group in self.changed if group.first.overrides_denial)
+
+
+def replay(
+    engine: Engine,
+    settings: Settings,
+    since: datetime | None = None,
+    channel: str | None = None,
+    proposed: Change | None = None,
+    each: Callable[[Replayed], None] | None = None,
+) -> Report:
+    """This reads the whole log, so run it in a thread, on an engine from `runtime.store.reading`.
+
+    `proposed` is a mode or rule that is not saved yet. It is taken to have been in force all along, and only
+    the verdicts that it alters are reported. `each` gets every call that the report counts in a group.
+    """
+    judge = Judge(engine, settings, [_as_grant(proposed)] if proposed else [])
+    without_proposal = Judge(engine, settings) if proposed else None
+    report, groups = Report(), dict[object, Group]()
+    for entry in past_calls.read(engine, Filter(since, channel=channel)):
+        was = entry.get("verdict", {}).get("effect")
+        try:
+            call = past_calls.past_call(entry)
+            was = without_proposal.verdict(call).effect if without_proposal else was
+            verdict = judge.verdict(call)
+        except CannotJudge as error:
+            found = _replayed(entry, entry.get("subject") or entry["args"], was, None, str(error))
+            key: object = found.why, found.answer == "denied"
+        else:
+            report.judged += 1
+            report.with_secrets += recorded_facts.has_mask(entry["args"])
+            if verdict.effect == was:
+                continue
+            found = _replayed(entry, call.text, was, verdict.effect, verdict.why)
+            # Only this reason quotes the call, which would make a group of each.
+            cause = found.why.partition("credentials in")[0]
+            key = found.channel, was, found.now, found.overrides_denial, cause
+        groups.setdefault(key, Group(found)).add(found)
+        if each:
+            each(found)
+    for group in sorted(groups.values(), key=lambda group: (not group.first.overrides_denial, -group.count)):
+        (report.changed if group.first.now else report.not_judged).append(group)
+    return report
+
+
+def _replayed(entry: Entry, text: str, was: Effect | None, now: Effect | None, why: str) -> Replayed:
+    answer = past_calls.answer_of(entry)
+    return Replayed(
+        entry["seq"], entry["at"], entry["channel"], entry["tool"], calls.brief(text), answer, was, now, why
+    )
+
+
+def _as_grant(change: Change) -> Grant:
+    return Grant(
+        id=0, mode=change.mode or "", effect=change.effect or "", tool=change.tool, match=change.match
+    )
