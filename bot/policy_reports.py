@@ -3,12 +3,10 @@
 import tomllib
 from collections.abc import Iterator, Sequence
 
-import tomli_w
-
 from bot.config.raw_config import quoted
 from runtime.records.replay import Group, Report
 from runtime.records.suggestions import LEAST_APPROVALS, LeftOut, Suggestion
-from runtime.util.text import counted
+from runtime.util.text import counted, printable
 
 _MOST_LEFT_OUT = 50
 
@@ -18,7 +16,7 @@ def replay_lines(report: Report) -> Iterator[str]:
         first = group.first
         alarm = "DENIED, BUT WOULD RUN UNASKED: " if first.overrides_denial else ""
         yield f"{alarm}{first.was} -> {first.now} in {first.channel}: {_calls(group)}"
-        yield f"  because {_printable(first.why)}"
+        yield f"  because {printable(first.why)}"
         yield from _examples(group)
     for group in report.not_judged:
         yield f"Not judged: {_calls(group)}"
@@ -45,14 +43,10 @@ def _examples(group: Group) -> Iterator[str]:
     examples = sorted(group.examples.values(), key=lambda example: -example[1])
     for call, count in examples:
         when = f"{'last ' if count > 1 else ''}on {call.at[:10]}, entry {call.seq}"
-        yield f"  {count:>5,} x {_printable(call.tool)} {quoted(call.text)} ({when})"
+        yield f"  {count:>5,} x {printable(call.tool)} {quoted(call.text)} ({when})"
     if rest := group.count - sum(count for _, count in examples):
         yield f"  and {rest:,} more, which --json lists"
     yield ""
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def suggestion_lines(
@@ -65,16 +59,14 @@ def suggestion_lines(
     else:
         yield f"# No rule to suggest. One needs a call with {LEAST_APPROVALS} approvals and no denial."
     for each in found:
-        yield f"\n# Approved {each.approvals:,} times. It would have saved {counted(each.prompts_saved, 'prompt')}."
-        # The config expands ${NAME} in every value.
-        keys = {
-            key: text.replace("${", "$${")
-            for key, text in each.rule.model_dump(exclude_defaults=True).items()
-        }
-        heading, pairs = (
+        saved = counted(each.prompts_saved, "prompt")
+        yield f"\n# Approved {each.approvals:,} times. It would have saved {saved}."
+        keys, heading = (
+            each.rule.model_dump(exclude_defaults=True),
             f"[[channels.{quoted(each.channel)}.rules]]",
-            tomli_w.dumps(keys).rstrip().split("\n"),
         )
+        # The config would take ${NAME} for a variable.
+        pairs = [f"{key} = {quoted(text)}".replace("${", "$${") for key, text in keys.items()]
         try:
             tomllib.loads(f"{config_text}\n{heading}")
         except tomllib.TOMLDecodeError:
@@ -86,6 +78,6 @@ def suggestion_lines(
         yield "\n# These were approved often, but get no rule:"
     for call in left_out[:_MOST_LEFT_OUT]:
         what = f"{call.tool} {quoted(call.text[:200])} in {call.channel}"
-        yield f"# {_printable(what)}, approved {call.approvals:,} times: {call.why}."
+        yield f"# {printable(what)}, approved {call.approvals:,} times: {call.why}."
     if len(left_out) > _MOST_LEFT_OUT:
         yield f"# There are {len(left_out) - _MOST_LEFT_OUT:,} more."

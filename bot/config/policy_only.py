@@ -19,7 +19,7 @@ _UNUSED_KEYS = ("model", "workspace", "instructions", "skills", "env", "headers"
 
 
 def load_policy(file: Path, running: Config) -> Settings:
-    """A variable or a preset file is looked for where the running config has it too. Raises `StartupError`."""
+    """The running config's variables and preset files can be used too. Raises `StartupError`."""
     if not read_toml(file):
         raise StartupError(f"{file} is empty. Copy the bot's config there, and change its policy.")
     draft = gather(file, running.environ)

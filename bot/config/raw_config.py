@@ -10,6 +10,7 @@ from typing import Any
 
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
+from runtime.util.text import printable
 
 Key = tuple[str | int, ...]
 
@@ -27,7 +28,7 @@ def dotted(key: Key) -> str:
 
 def quoted(text: str) -> str:
     """Quote the text and spell out its invisible characters, because they may be the fault."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in json.dumps(text, ensure_ascii=False))
+    return printable(json.dumps(text, ensure_ascii=False))
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str) -> str:

@@ -11,7 +11,7 @@ from runtime.audit import reader
 from runtime.audit.reader import Entry, Filter, Row
 
 _ENDS = ("call.ok", "call.failed", "call.stopped", "call.unknown")
-_CONTEXT = (*_ENDS, "call.cleared", "check.ran", "turn.started", "alert.received")
+_CONTEXT = (*_ENDS, "call.cleared", "check.ran", "turn.started")
 
 
 def stream(engine: Engine, wanted: Filter) -> Iterator[Entry]:
@@ -39,7 +39,6 @@ def describe(db: Session, rows: Sequence[Row]) -> list[Entry]:
 def _change(start: Entry, context: dict[tuple[str | int, str], Entry]) -> Entry:
     call, verdict = start["call"], start.get("verdict", {})
     end, turn = context.get((call, "end"), {}), context.get((start["turn"], "turn.started"), {})
-    alert = context.get((start["turn"], "alert.received"))
     # A plan's step, or a watch's run, is approved by the prompt of another call.
     asked = context.get((start.get("approved_with") or call, "call.cleared"), start)
     cleared_by = start.get("cleared_by")
@@ -51,8 +50,7 @@ def _change(start: Entry, context: dict[tuple[str | int, str], Entry]) -> Entry:
         "entry_hash": start["hash"],
         **{key: start.get(key) for key in ("at", "channel", "thread", "call", "turn", "tool", "args")},
         **{key: start.get(key) for key in ("requester", "plan", "via", "policy_version")},
-        **{key: turn.get(key) for key in ("trigger", "request_hash")},
-        "alert": alert and {key: alert[key] for key in ("seq", "hook", "title")},
+        **{key: turn.get(key) for key in ("trigger", "request_hash", "alert")},
         "model": start.get("model"),
         "cleared": "people" if accounts else "silence" if cleared_by else "policy",
         "approved_by": [votes.get(account, {"person": account, "account": account}) for account in accounts],

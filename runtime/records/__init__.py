@@ -1,1 +1,1 @@
-"""What is made from the records afterwards: a timeline, a replay under another policy, and suggested rules."""
+"""What is made from the records afterwards: a timeline, a policy's replay, and suggested rules."""

@@ -11,12 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import Engine
 from sqlmodel import Session
 
 from runtime import calls
 from runtime.approvals import grants
+from runtime.approvals.grants import Change
 from runtime.audit import reader
 from runtime.audit.reader import Entry, Filter
 from runtime.execution import chat_policy_changes, decisions, recorded_facts
@@ -154,9 +156,9 @@ class Judge:
     def _is_offered(self, tool: str, channel: str) -> bool:
         settings, globs = self._settings, self._settings.channel(channel).tools
         names = (tool, "shell") if tool == "watch" else (tool,)
-        if tool != UNDO_TOOL and globs is not None:
-            if not all(any(fnmatchcase(name, glob) for glob in globs) for name in names):
-                return False
+        listed = globs is None or all(any(fnmatchcase(name, glob) for glob in globs) for name in names)
+        if not (listed or tool == UNDO_TOOL):
+            return False
         table = settings.actions.get(tool) or settings.agents.get(tool) or self._servers.get(_prefix(tool))
         return (table.channels is None or channel in table.channels) if table else tool in _BUILT_IN
 
@@ -188,15 +190,19 @@ class Judge:
         entry = entries[-1]
         # An older entry does not say under which requirements it was approved, so assume that they hold.
         assumed = grants.ceiling(self._settings, entry["channel"]) if entry["approved"] else ""
-        return Grant(
-            id=int(number),
-            mode=change["mode"] or "",
-            effect=change["effect"] or "",
-            tool=change["tool"] or "",
-            match=change["match"],
-            digest=_APPLIES if change["exact"] else "",
-            approved_under=entry.get("approved_under", assumed),
+        fields: dict[str, Any] = {key: change[key] for key in ("mode", "effect", "tool", "match")}
+        grant = as_grant(int(number), Change(**fields))
+        grant.digest, grant.approved_under = (
+            _APPLIES if change["exact"] else "",
+            entry.get("approved_under", assumed),
         )
+        return grant
+
+
+def as_grant(number: int, change: Change) -> Grant:
+    """Return a grant that is only for judging, and is never stored."""
+    rule: dict[str, Any] = {"effect": change.effect or "", "tool": change.tool or "", "match": change.match}
+    return Grant(id=number, host="", channel="", thread="", mode=change.mode or "", **rule)
 
 
 def _prefix(tool: str) -> str:

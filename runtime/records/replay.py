@@ -8,14 +8,12 @@ from datetime import datetime
 from sqlalchemy import Engine
 
 from runtime import calls
-from runtime.approvals import grants
 from runtime.approvals.grants import Change
 from runtime.audit.reader import Entry, Filter
 from runtime.execution import recorded_facts
 from runtime.records import past_calls
 from runtime.records.past_calls import CannotJudge, Judge
 from runtime.settings import Effect, Settings
-from runtime.store.tables import Grant
 
 MOST_EXAMPLES = 20  # A group keeps this many different calls, so that memory does not grow with the log.
 
@@ -81,7 +79,7 @@ def replay(
     `proposed` is a mode or rule that is not saved yet. It is taken to have been in force all along, and only
     the verdicts that it alters are reported. `each` gets every call that the report counts in a group.
     """
-    judge = Judge(engine, settings, [_as_grant(proposed)] if proposed else [])
+    judge = Judge(engine, settings, [past_calls.as_grant(0, proposed)] if proposed else [])
     without_proposal = Judge(engine, settings) if proposed else None
     report, groups = Report(), dict[object, Group]()
     for entry in past_calls.read(engine, Filter(since, channel=channel)):
@@ -114,10 +112,4 @@ def _replayed(entry: Entry, text: str, was: Effect | None, now: Effect | None, w
     answer = past_calls.answer_of(entry)
     return Replayed(
         entry["seq"], entry["at"], entry["channel"], entry["tool"], calls.brief(text), answer, was, now, why
-    )
-
-
-def _as_grant(change: Change) -> Grant:
-    return Grant(
-        id=0, mode=change.mode or "", effect=change.effect or "", tool=change.tool, match=change.match
     )

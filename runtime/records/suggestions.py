@@ -137,6 +137,8 @@ def _match(entry: Entry, recorded: Recorded) -> str | None:
         match = as_pairs({key: glob.escape(value) for key, value in subject.get("pairs", {}).items()}) or None
     if recorded.get("lasting"):
         raise _Unfit("it stores something that outlasts the conversation")
+    if match and not match.isprintable():
+        raise _Unfit("it has a line break or an invisible character")
     try:
         check_rule(_rule(("", subject["tool"], match)))
     except ValueError:

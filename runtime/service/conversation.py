@@ -20,6 +20,7 @@ from runtime.execution import chat_policy_changes, unfreezing
 from runtime.model.contract import ToolSpec
 from runtime.policy.contract import Policy, Verdict
 from runtime.protocol import Event, Message, Notice, Press, Prompt
+from runtime.records import postmortem
 from runtime.service import console_tokens, outsiders
 from runtime.service.admin_controls import AdminControls
 from runtime.service.asking import AskingService
@@ -183,6 +184,9 @@ class ConversationService:
 
     def last_turn(self) -> turn_report.Report | None:
         return turn_report.report(self._members_only(), self.place, self.person)
+
+    def timeline(self, span: timedelta | None) -> str:
+        return postmortem.write(self._members_only(), self._tx.conversation(self.place), span)
 
     def memories(self) -> Sequence[Memory]:
         return memory.of(self._members_only(), self.place.channel)

@@ -9,11 +9,13 @@ from runtime.background import results
 from runtime.model.contract import Usage
 from runtime.store.tables import Turn, TurnKind
 from runtime.store.transactions import Tx
+from runtime.triggers import alerts
 
 
 def started(tx: Tx, turn: Turn) -> None:
     conversation = tx.conversation_of(turn)
     model = tx.app.settings.model_for(conversation.channel) if turn.kind == TurnKind.SAY else None
+    incident = alerts.incident_of(tx, turn)
     audit_log.record(
         tx,
         "turn.started",
@@ -21,15 +23,16 @@ def started(tx: Tx, turn: Turn) -> None:
         turn=turn.id,
         thread=conversation.thread,
         requester=audit_log.identity(tx, turn.sender),
-        trigger=_trigger(turn),
+        trigger=trigger(turn),
         schedule=turn.schedule_id,
+        alert=incident and {key: getattr(incident, key) for key in ("hook", "name", "title", "severity")},
         kind=turn.kind,
         model=model and model.name,
         request_hash=hashlib.sha256(turn.text.encode()).hexdigest(),
     )
 
 
-def _trigger(turn: Turn) -> str:
+def trigger(turn: Turn) -> str:
     if turn.sender.account.startswith(HOOK):
         return "alert"
     if turn.schedule_id:

@@ -18,6 +18,11 @@ def storable(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
 
 
+def printable(text: str) -> str:
+    """Spell out line breaks and invisible characters, as Python does."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text

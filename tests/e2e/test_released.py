@@ -121,6 +121,9 @@ async def test_an_open_prompt_runs_its_call_once_and_the_model_gets_the_history(
         ("remember", "ana", "ok"),
         ("shell", "ana", "ok"),
     ]
+    (strict := s.folder / "strict.toml").write_text('[policy]\nmode = "read-only"')
+    assert "Judged 2 calls: 0 would change" in (await s.cli("policy", "replay", s.write_config()))[1]
+    assert "Judged 2 calls: 2 would change" in (await s.cli("policy", "replay", strict))[1]
 
 
 async def test_the_unsent_bubble_goes_once_and_the_sent_ones_are_left_alone(upgraded):

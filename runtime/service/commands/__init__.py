@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runtime.protocol import Notice
-from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, talk, who, work
+from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, talk, timeline, who, work
 from runtime.service.conversation import ConversationService
 
 
@@ -52,6 +52,7 @@ COMMANDS = {
     "why": Command(info.why, "Explain the last turn"),
     "skills": Command(knowledge.skills, "List or search the skills and runbooks", "[WORDS]"),
     "history": Command(knowledge.history, "Search this channel's earlier work", "WORDS"),
+    "timeline": Command(timeline.timeline, "Get a timeline for a postmortem", "[6h]"),
     "schedule": Command(saved_items.schedule, "List, add or remove schedules"),
     "memory": Command(saved_items.memory, "List this channel's notes"),
     "login": Command(info.login, "Get a link to the web console"),

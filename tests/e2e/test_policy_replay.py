@@ -1,0 +1,117 @@
+"""`sayso policy replay` and `sayso policy suggest`, on the records of a bot that is still running."""
+
+import copy
+import json
+import tomllib
+
+import pytest
+import tomli_w
+
+from bot.config import load_config
+from runtime.approvals.grants import Change
+from runtime.records.replay import replay
+from runtime.store.reading import as_it_is
+from tests.fakes.model import Reply
+from tests.stage import ASKS, rule, run_sayso, shell
+
+TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+
+
+async def decide(s, text, number, user="ana"):
+    count = s.count(ASKS) + 1
+    await s.ask(text)
+    await s.answer(await s.prompt(count=count), number, user)
+    await s.idle()
+
+
+async def test_replay_lists_what_would_change_and_fails_on_a_denied_call(slack, tmp_path):
+    s = slack
+    s.config["actions"] = {"deploy": {"command": ["true"]}}
+    steps = [{"tool": "shell", "args": {"command": command}} for command in ("touch p", "rm p")]
+    s.model.on("tidy", Reply(calls=[("plan", {"title": "Tidy up", "steps": steps})]), Reply("Fine."))
+    s.model.on("broken", Reply(calls=[("nonesuch", {})]), Reply("Fine."))
+    s.model.on("peek", shell("cat .env"), Reply("Fine."))
+    (s.work / ".env").write_text("A=b")
+    await s.start()
+    await decide(s, "!sh touch a", 3, "dee")
+    await s.ask("!sh touch a")  # The remembered approval allows it.
+    await s.idle()
+    await decide(s, f"!sh echo {TOKEN}", 2)
+    await decide(s, "!run deploy", 2)
+    await decide(s, "tidy", 2)
+    await decide(s, "peek", 2)
+    await s.ask("broken")
+    await s.sees("Fine.", count=3)
+    await s.time_passes(days=31)
+    await s.app.runtime.housekeeper.tidy()
+    assert not s.query("select 1 from call") and TOKEN not in s.stored()
+
+    async def under(*flags, **tables):
+        config = copy.deepcopy(s.config) | tables
+        config["slack"]["bot_token"] = config["model"]["api_key"] = "${NOT_SET_HERE}"
+        (file := tmp_path / "elsewhere" / "new.toml").parent.mkdir(exist_ok=True)
+        file.write_text(tomli_w.dumps(config))
+        code, out, err = await s.cli("policy", "replay", file, *flags)
+        return code, out + err
+
+    code, out = await under()
+    assert code == 0 and "Judged 6 calls: 0 would change. Not judged: 1." in out and "nonesuch" in out
+    code, out = await under(policy={"rules": [rule("allow", "touch *"), rule("allow", "cat *")]})
+    assert code == 0 and "0 would change" in out  # The plan has another step, and .env holds credentials.
+    code, out = await under(
+        policy={"rules": [rule("allow", f"{name} *") for name in ("touch", "rm", "echo")]}
+    )
+    assert code == 1 and "2 calls that people denied" in out and "Tidy up" in out and TOKEN not in out
+    code, out = await under("--json", actions={"deploy": {"command": ["true"], "risk": "read"}})
+    listed = [(c["tool"], c["answer"], c["now"]) for c in map(json.loads, out.splitlines())]
+    assert (code, listed) == (1, [("deploy", "denied", "allow"), ("nonesuch", "", None)])
+    code, out = await under(actions={}, policy={"rules": [rule("deny", "touch *")]})
+    assert (
+        code == 0 and f"allow -> deny in {s.place.channel}: 2 calls" in out and "deploy is not offered" in out
+    )
+    assert "Judged 0 calls" in (await under("--since", "2999-01-01", policy={"mode": "auto"}))[1]
+    code, out = await under(policy={"rules": [rule("deny", "${NOT_SET_HERE}")]})
+    assert code == 2 and "policy.rules[0].match: the variable NOT_SET_HERE is not set" in out
+    code, out = await under(polcy={"mode": "auto"})
+    assert code == 2 and 'did you mean "policy"' in out
+
+    config = load_config(s.write_config(), {})
+    with as_it_is(config.database) as engine:
+        assert (
+            replay(engine, config.settings, None, s.place.channel, Change(mode="auto")).denials_overridden
+            == 3
+        )
+        assert not replay(engine, config.settings, None, "slack:C0OTHER", Change(mode="auto")).judged
+
+
+@pytest.mark.only_on("sqlite")
+async def test_suggested_rules_work_when_pasted_and_allow_nothing_more(slack):
+    s = slack
+    s.config["limits"]["requests_per_minute"] = 1000
+    (s.work / "run.sh").write_text("true")
+    starred = "echo 'a*' '${HOME}' \"it's\""
+    await s.start()
+    for line in (starred, "sh run.sh", "touch denied"):
+        for _ in range(5):
+            await decide(s, f"!sh {line}", 1)
+    await decide(s, "!sh true && touch denied", 2)
+    await decide(s, "!sh touch once", 1)
+
+    code, out, _ = await s.cli("policy", "suggest")
+    (suggested,) = tomllib.loads(out)["channels"][s.place.channel]["rules"]
+    assert code == 0 and suggested["effect"] == "allow" and "would have saved 5 prompts" in out
+    assert "files that can change" in out and "someone denied it" in out and "once" not in out
+    assert "No rule to suggest" in (await s.cli("policy", "suggest", "--since", "2999-01-01"))[1]
+
+    pasted = s.folder / "pasted.toml"
+    pasted.write_text(s.write_config().read_text() + out)
+    for line, verdict in [(starred, "allow"), (starred.replace("a*", "ab"), "ask"), (f"{starred} x", "ask")]:
+        flags = "--config", pasted, "--channel", s.place.channel
+        assert (await run_sayso("policy", "test", *flags, "shell", line))[1].startswith(verdict)
+    code, replayed, _ = await s.cli("policy", "replay", pasted)
+    assert code == 0 and "5 would change" in replayed
+    assert "No rule to suggest" in (await run_sayso("policy", "suggest", "--config", pasted))[1]
+
+    s.channel["rules"] = [rule("deny", "rm *")]  # These are written inline, so no table can be added to them.
+    _, out, _ = await s.cli("policy", "suggest")
+    assert "add this one there" in out and tomllib.loads(s.write_config().read_text() + out)
