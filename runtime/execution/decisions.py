@@ -1,6 +1,7 @@
 """Decides whether a call runs, asks or is refused, and who must approve it.
 
 `decide` is a pure function. The gate and `policy test` both call it, so they cannot disagree.
+`policy replay` calls `verdict_under`, which is the part of it that gives the verdict.
 """
 
 from collections.abc import Mapping, Sequence
@@ -56,10 +57,8 @@ class _Caution:
 def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: CallFacts) -> PolicyDecision:
     applying = [grant for grant in in_force if grants.applies_to(grant, facts.digest, facts.fingerprints)]
     policy = grants.policy_of(settings, channel, applying)
-    caution = _caution(facts, policy)
-    verdict = _judge_with_caution(facts, policy, caution)
-    if facts.freeze and verdict.effect != "deny" and not is_read(settings, channel, facts):
-        verdict = replace(verdict, covered=False) if verdict.effect == "ask" else Verdict("ask", facts.freeze)
+    verdict = verdict_under(settings, channel, policy, facts)
+    if verdict.effect == "ask" and _is_frozen(settings, channel, facts):
         usual = requirements_for(settings, channel, verdict.rules)
         frozen = under_freeze(usual, facts.freeze, by_alert=facts.by_alert)
         return PolicyDecision(verdict, frozen, applying, can_remember=False)
@@ -73,9 +72,21 @@ def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: C
         and not grants.needs_approvers(settings, channel, grants.Change(effect="allow"))
         and not facts.holds_secrets
         # Remembering it must be enough to let it run next time.
-        and _judge_with_caution(facts, if_remembered, caution).effect == "allow"
+        and _judge_with_caution(facts, if_remembered, _caution(facts, policy)).effect == "allow"
     )
     return PolicyDecision(verdict, requirements, applying, can_remember)
+
+
+def verdict_under(settings: Settings, channel: str, policy: Policy, facts: CallFacts) -> Verdict:
+    """`policy` is the channel's, with the grants that apply to this call."""
+    verdict = _judge_with_caution(facts, policy, _caution(facts, policy))
+    if verdict.effect != "deny" and _is_frozen(settings, channel, facts):
+        return replace(verdict, covered=False) if verdict.effect == "ask" else Verdict("ask", facts.freeze)
+    return verdict
+
+
+def _is_frozen(settings: Settings, channel: str, facts: CallFacts) -> bool:
+    return bool(facts.freeze) and not is_read(settings, channel, facts)
 
 
 def is_read(settings: Settings, channel: str, facts: CallFacts) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from runtime.execution.decisions import CallFacts
 from runtime.execution.preparation import GENERAL_FINGERPRINTS, PreparedCall
@@ -44,7 +45,7 @@ def record(secrets: Secrets, facts: CallFacts, prepared: PreparedCall) -> Record
 
 def restore(recorded: Recorded) -> CallFacts:
     """A plain word takes the place of each masked secret. Raises ValueError."""
-    return _FACTS.validate_json(_MASKED.sub(_STAND_IN, json.dumps(recorded)))
+    return _FACTS.validate_json(_MASKED.sub(_STAND_IN, to_json(recorded).decode()))
 
 
 def has_mask(text: str) -> bool:

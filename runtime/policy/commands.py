@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from runtime.policy import arguments, flags, shell, spellings, wrappers
 from runtime.policy.words import ASSIGNMENT, Word, quoted, split
@@ -29,6 +30,7 @@ _SYNONYMS = {
 }
 
 
+@lru_cache(4096)
 def parse(text: str, *, allow: bool) -> Command:
     """Raises ValueError for a pattern that could not do what its author meant."""
     words = split(text.strip())
@@ -50,6 +52,24 @@ def parse(text: str, *, allow: bool) -> Command:
         if not shell.plain(text):
             raise ValueError(f"{words[0].text} is shell syntax, which a pattern never allows")
     return words
+
+
+def may_be_about(text: str, programs: Collection[str]) -> bool:
+    """A quick test that rules out most patterns. `programs` are from `programs_of`. Raises ValueError."""
+    named = _programs_named(text)
+    return named is None or not named.isdisjoint(programs)
+
+
+def programs_of(words: Iterable[str]) -> set[str]:
+    return {program(word).lower() for word in words}
+
+
+@lru_cache(4096)
+def _programs_named(text: str) -> frozenset[str] | None:
+    """Return the pattern's program in each of its spellings, or None if it has a wildcard."""
+    pattern = parse(text, allow=False)
+    firsts = pattern[0], _usual(pattern)[0], _usual(pattern, spellings.LIKELY)[0]
+    return None if _wild(pattern[0]) else frozenset(programs_of(word.text for word in firsts))
 
 
 def narrow(pattern: Command, words: list[str]) -> bool:

@@ -1,7 +1,7 @@
 """Gives the verdict on a call, as a pure function of the call and the channel's policy."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -126,6 +126,10 @@ class _Call:
         return wrappers.see(self.subject.command or "")
 
     @cached_property
+    def programs(self) -> set[str]:
+        return commands.programs_of(command[0].text for command in self.seen.commands)
+
+    @cached_property
     def literal(self) -> list[list[str]]:
         """Return the line's commands if every word is literal, and otherwise none."""
         found, files = shell.plain_with_outputs(self.subject.command or "") or ((), [])
@@ -154,6 +158,8 @@ class _Call:
             return self._whole(rule)
         with suppress(ValueError):
             if subject.command is not None:
+                if not commands.may_be_about(rule.match, self.programs):
+                    return False
                 pattern = commands.parse(rule.match, allow=False)
                 return any(commands.broad(pattern, command) for command in self.seen.commands)
             if subject.paths:
@@ -165,6 +171,8 @@ class _Call:
         if self.subject.command is None or rule.match is None or rule.exact:
             return False
         with suppress(ValueError):
+            if not (commands.may_be_about(rule.match, self.programs) or self.seen.hidden):
+                return False
             pattern = commands.parse(rule.match, allow=False)
             return bool(self.seen.hidden) or any(
                 commands.broad(pattern, command, globs=True) for command in self.seen.commands
@@ -182,7 +190,7 @@ class _Call:
         for words in self.literal:
             if name := presets.covering(spellings.without_limiter(words), names, self.policy.preset_files):
                 shipped += [name] if name not in shipped else []
-            elif rule := next((rule for rule in rules if _allows(rule, words)), None):
+            elif rule := next(_allowing(rules, words), None):
                 used += [rule] if rule not in used else []
             else:
                 return None
@@ -197,7 +205,7 @@ class _Call:
             return []
         if not self.literal:
             return [self]
-        rest = dropwhile(lambda words: any(_names(rule, words) for rule in allows), self.literal)
+        rest = dropwhile(lambda words: any(map(_has_no_wildcard, _allowing(allows, words))), self.literal)
         return [_Call(replace(self.subject, command=shlex.join(words)), self.policy) for words in rest]
 
     def _whole(self, rule: Rule) -> bool:
@@ -216,18 +224,22 @@ class _Call:
         return False
 
 
-def _allows(rule: Rule, words: list[str]) -> bool:
-    if rule.match is not None and not rule.exact:
-        with suppress(ValueError):
-            pattern = commands.parse(rule.match, allow=True)
-            return any(commands.narrow(pattern, each) for each in (words, spellings.without_limiter(words)))
-    return False
-
-
-def _names(rule: Rule, words: list[str]) -> bool:
-    return _allows(rule, words) and not any(
-        "*" in word.bare for word in commands.parse(rule.match or "", allow=True)
+def _allowing(rules: Sequence[Rule], words: list[str]) -> Iterator[Rule]:
+    """Yield the rules whose pattern covers this one command."""
+    forms = [words] if (inner := spellings.without_limiter(words)) == words else [words, inner]
+    programs = commands.programs_of(
+        first for form in forms for first in (form[0], spellings.usual(form, spellings.SAME)[0])
     )
+    for rule in rules:
+        with suppress(ValueError):
+            if rule.match is not None and not rule.exact and commands.may_be_about(rule.match, programs):
+                pattern = commands.parse(rule.match, allow=True)
+                if any(commands.narrow(pattern, form) for form in forms):
+                    yield rule
+
+
+def _has_no_wildcard(rule: Rule) -> bool:
+    return not any("*" in word.bare for word in commands.parse(rule.match or "", allow=True))
 
 
 def _has_requirements(rule: Rule) -> bool:

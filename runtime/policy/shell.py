@@ -8,6 +8,7 @@ short list counts as understood.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 
 import tree_sitter_bash
@@ -68,6 +69,7 @@ def plain(line: str) -> tuple[tuple[Word, ...], ...] | None:
     return found[0] if found and not found[1] else None
 
 
+@lru_cache(8)  # Judging a line reads it several times.
 def plain_with_outputs(line: str) -> tuple[tuple[tuple[Word, ...], ...], list[str]] | None:
     """Do as `plain` does, but accept redirects into files too, and return their names as well."""
     if _too_long(line) or "\0" in line:

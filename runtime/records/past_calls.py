@@ -21,18 +21,18 @@ from runtime.approvals import grants
 from runtime.approvals.grants import Change
 from runtime.audit import reader
 from runtime.audit.reader import Entry, Filter
-from runtime.execution import chat_policy_changes, decisions, recorded_facts
+from runtime.execution import chat_policy_changes, decisions, recorded_facts, unfreezing
 from runtime.execution.decisions import CallFacts
 from runtime.execution.recorded_facts import Recorded
 from runtime.mcp import names as mcp_names
-from runtime.policy.contract import Risk, Verdict
+from runtime.policy.contract import Policy, Risk, Verdict
 from runtime.protocol import CallState
 from runtime.settings import Settings
 from runtime.store.tables import Grant
-from runtime.tools.builtin.registry import UNDO_TOOL, builtin_names
+from runtime.tools.builtin.registry import SKILL_TOOL, UNDO_TOOL, builtin_names
 
 ENDS = [f"call.{state}" for state in CallState if state not in calls.MOVES]
-_BUILT_IN = {*builtin_names(), "plan"}
+_BUILT_IN = {*builtin_names(), "plan", "search_history", SKILL_TOOL}
 _FILE_RISKS = {"read_file": "read", "list_files": "read", "send_file": "read"}
 _FILE_RISKS |= {"write_file": "write", "edit_file": "write"}
 _GRANT = re.compile(
@@ -40,9 +40,8 @@ _GRANT = re.compile(
 )
 # These are the reasons for a verdict that depended only on the call's own text and on the policy.
 _ORDINARY = re.compile(r"rule |no rule |this channel |the \S+ (preset|tool) |rules cannot see all that this")
+_NOT_TOOLS = chat_policy_changes.TOOL, unfreezing.TOOL
 _OLDER = "an older version recorded too little"
-# A call names only the remembered approvals that covered it, so it and they are given this same digest.
-_APPLIES = "applies"
 
 
 class CannotJudge(Exception):
@@ -64,9 +63,9 @@ class PastCall:
 
 
 def read(engine: Engine, wanted: Filter, events: Sequence[str] = ENDS) -> Iterator[Entry]:
-    """Yield each call's last entry. A policy change that was put to approvers is no call of a tool."""
+    """Yield each call's last entry. A request to change the policy or lift a freeze is left out."""
     found = reader.of_events(engine, events, wanted)
-    return (entry for entry in found if "subject" in entry or entry["tool"] != chat_policy_changes.TOOL)
+    return (entry for entry in found if "subject" in entry or entry["tool"] not in _NOT_TOOLS)
 
 
 def answer_of(entry: Entry) -> str:
@@ -129,18 +128,21 @@ class Judge:
         """Changes made in chat apply to the calls that they applied to then, and `added` to all."""
         self._engine, self._settings, self._added = engine, settings, added
         self._servers = {mcp_names.prefix(name): table for name, table in settings.mcp.items()}
-        self._grant = lru_cache(1024)(self._load_grant)
+        self._policy = lru_cache(1024)(self._load_policy)
 
     def verdict(self, call: PastCall, *, as_it_was: bool = True) -> Verdict:
         """Without `as_it_was`, the changes that were made in chat are left out. Raises `CannotJudge`."""
-        channel, ids = call.entry["channel"], call.entry.get("policy_version", "").split("+")[1:]
-        past = grants.allowed_by_file(
-            self._settings, channel, [self._grant(each) for each in ids if as_it_was]
-        )
-        found = [self._judge(channel, [*past, *self._added], part) for part in call.parts]
+        channel, ids = call.entry["channel"], call.entry.get("policy_version", "").partition("+")[2]
+        policy = self._policy(channel, ids if as_it_was else "")
+        found = [self._judge(channel, policy, part) for part in call.parts]
         return max(found, key=lambda verdict: ("allow", "ask", "deny").index(verdict.effect))
 
-    def _judge(self, channel: str, in_force: Sequence[Grant], recorded: Recorded) -> Verdict:
+    def _load_policy(self, channel: str, grant_ids: str) -> Policy:
+        past = [self._load_grant(number) for number in grant_ids.split("+") if number]
+        in_force = [*grants.allowed_by_file(self._settings, channel, past), *self._added]
+        return grants.policy_of(self._settings, channel, in_force)
+
+    def _judge(self, channel: str, policy: Policy, recorded: Recorded) -> Verdict:
         try:
             facts = recorded_facts.restore(recorded)
         except ValueError:
@@ -148,10 +150,10 @@ class Judge:
         tool = recorded.get("asked_by_tool", facts.subjects[0].tool)
         if not self._is_offered(tool, channel):
             return Verdict("deny", f"{tool} is not offered in this channel.")
-        facts = replace(self._with_risk(facts, recorded), digest=_APPLIES)
+        facts = self._with_risk(facts, recorded)
         if recorded.get("older") and facts.subjects[0].paths and self._has_absolute_rule(channel):
             raise CannotJudge(f"{_OLDER} about its path, and a rule has an absolute one")
-        return decisions.decide(self._settings, channel, in_force, facts).verdict
+        return decisions.verdict_under(self._settings, channel, policy, facts)
 
     def _is_offered(self, tool: str, channel: str) -> bool:
         settings, globs = self._settings, self._settings.channel(channel).tools
@@ -192,10 +194,8 @@ class Judge:
         assumed = grants.ceiling(self._settings, entry["channel"]) if entry["approved"] else ""
         fields: dict[str, Any] = {key: change[key] for key in ("mode", "effect", "tool", "match")}
         grant = as_grant(int(number), Change(**fields))
-        grant.digest, grant.approved_under = (
-            _APPLIES if change["exact"] else "",
-            entry.get("approved_under", assumed),
-        )
+        grant.digest = change["exact"] or ""  # Any digest makes it a rule for one exact call.
+        grant.approved_under = entry.get("approved_under", assumed)
         return grant
 
 

@@ -15,7 +15,7 @@ from runtime.records import past_calls
 from runtime.records.past_calls import CannotJudge, Judge
 from runtime.settings import Effect, Settings
 
-MOST_EXAMPLES = 20  # A group keeps this many different calls, so that memory does not grow with the log.
+MOST_EXAMPLES = 10  # A group keeps this many different calls, so that memory does not grow with the log.
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,9 @@ def replay(
             # Only this reason quotes the call, which would make a group of each.
             cause = found.why.partition("credentials in")[0]
             key = found.channel, was, found.now, found.overrides_denial, cause
-        groups.setdefault(key, Group(found)).add(found)
+        if key not in groups:
+            groups[key] = Group(found)
+        groups[key].add(found)
         if each:
             each(found)
     for group in sorted(groups.values(), key=lambda group: (not group.first.overrides_denial, -group.count)):

@@ -30,9 +30,17 @@ def shipped(name: str) -> Preset:
     return Preset.model_validate(tomllib.loads(text))
 
 
+@cache
+def _shipped_programs(name: str) -> frozenset[str]:
+    return frozenset(program for command in shipped(name).command for program in _by_program(command.name))
+
+
 def covering(words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset]) -> str | None:
     """Return the preset that allows this one command, given as literal words. `own` has the team's."""
+    programs = {words[0], spellings.usual(words, spellings.ALIKE)[0]}
     for name in among:
+        if name not in own and _shipped_programs(name).isdisjoint(programs):
+            continue
         if covers(own.get(name) or shipped(name), words, (own.get(n) or shipped(n) for n in among)):
             return name
     return None
