@@ -159,7 +159,7 @@ def _broad(pattern: Command, command: Command, globs: bool) -> bool:
     wanted = [part for word in pattern[1:] if word.bare != "*" for part in _flag_and_value(word)]
     if name == "kubectl":
         wanted = [part for word in wanted for part in _kind_and_name(word)]
-    if globs and name in ("kubectl", "helm") and flags.positions(name, args, "-A --all-namespaces"):
+    if globs and _in_all_namespaces(name, args):
         # The command reaches every namespace, and so the one that the pattern names.
         at = next((at for at, word in enumerate(wanted) if word.text in ("-n", "--namespace")), len(wanted))
         del wanted[at : at + 2]
@@ -174,6 +174,18 @@ def _broad(pattern: Command, command: Command, globs: bool) -> bool:
         if not found:
             return False
     return True
+
+
+def may_widen(command: Command) -> bool:
+    """Whether `broad` could give another answer for this command with `globs` than without."""
+    args = [word.text for word in command[1:]]
+    return any(word.glob for word in command[1:]) or _in_all_namespaces(
+        program(command[0].text).lower(), args
+    )
+
+
+def _in_all_namespaces(name: str, args: list[str]) -> bool:
+    return name in ("kubectl", "helm") and bool(flags.positions(name, args, "-A --all-namespaces"))
 
 
 def _wild(word: Word) -> bool:
@@ -229,6 +241,7 @@ def _kind_and_name(word: Word) -> Sequence[Word]:
     return [short] if name.bare == "*" else [short, name]
 
 
+@lru_cache(1024)
 def _synonyms(name: str, text: str) -> list[str]:
     groups = (group.split() for group in _SYNONYMS.get(name, []))
     return next((group for group in groups if text in group), arguments.spellings_of(name, text))

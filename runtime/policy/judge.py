@@ -34,7 +34,9 @@ def judge(
         allows = []
 
     cover = call.cover(allows, policy.presets)
-    doubts = [rule for rule in limits if rule not in matched and call.may_match(rule)]
+    has_patterns = subject.command is not None and any(rule.match for rule in limits)
+    unsure = has_patterns and (call.seen.hidden or any(map(commands.may_widen, call.seen.commands)))
+    doubts = [rule for rule in limits if unsure and rule not in matched and call.may_match(rule)]
     if cover and doubts:
         # Whoever wrote a command out has accepted what it runs. A grant from chat cannot replace approvers.
         trusted = [rule for rule in allows if rule.from_file or not any(map(_has_requirements, doubts))]
