@@ -19,7 +19,10 @@ import tomli_w
 from bot import wiring
 from bot.app import App
 from bot.config import load_config
+from bot.config.policy_only import load_policy
 from runtime.audit import chain
+from runtime.records.replay import replay
+from runtime.store.reading import as_it_is
 from tests.fakes.chat import USERS, until
 from tests.fakes.model import Reply
 from tests.forked import Forked
@@ -239,6 +242,14 @@ class Stage:
             tables = self.query("select tablename from pg_tables where schemaname = 'public'")
             return str([self.query(f'select * from "{table}"') for (table,) in tables])
         return b"".join(path.read_bytes() for path in self.folder.glob("sayso.db*")).decode("latin-1")
+
+    def replayed(self, **tables):
+        """Each past call whose verdict would change, or is unknown, if the config had these tables."""
+        config, found = load_config(self.folder / "config.toml", os.environ), []
+        (file := self.folder / "replayed.toml").write_text(tomli_w.dumps(self.config | tables))
+        with as_it_is(config.database) as engine:
+            assert replay(engine, load_policy(file, config), each=found.append).judged
+        return [(call.tool, call.was, call.now) for call in found]
 
     def audit(self, event=""):
         lines = [line for (line,) in self.query("select line from auditentry order by seq")]

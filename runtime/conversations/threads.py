@@ -12,6 +12,7 @@ from runtime.conversations import outbox, turn_queue
 from runtime.protocol import REPLIES, Event, Message, OutboxItem, Place
 from runtime.store.tables import (
     OPENING,
+    AuditEntry,
     Bubble,
     Conversation,
     Incident,
@@ -96,7 +97,7 @@ def not_opened(tx: Tx, top: Conversation, item: OutboxItem | None) -> None:
 
 
 def merge(tx: Tx, conversation: Conversation, into: Conversation) -> None:
-    for table in (Turn, Outgoing, PromptCopy, Incident, Schedule):
+    for table in (Turn, Outgoing, PromptCopy, Incident, Schedule, AuditEntry):
         tx.db.exec(update(table).filter_by(conversation_id=conversation.id).values(conversation_id=into.id))
     tx.db.exec(
         update(Turn).where(turn_queue.LIVE).filter_by(shown_in=conversation.id).values(shown_in=into.id)

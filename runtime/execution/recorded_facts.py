@@ -13,6 +13,7 @@ from runtime.execution.decisions import CallFacts
 from runtime.execution.preparation import GENERAL_FINGERPRINTS, PreparedCall
 from runtime.policy.contract import Subject
 from runtime.secrets import MASK, PLACEHOLDER, Secrets
+from runtime.util.text import storable
 
 # This has the fields of `CallFacts` that differ from their defaults, and the keys that `record` adds.
 Recorded = dict[str, Any]
@@ -33,13 +34,10 @@ def record(secrets: Secrets, facts: CallFacts, prepared: PreparedCall) -> Record
     recorded: Recorded = _FACTS.dump_python(masked, mode="json", exclude_defaults=True)
     if facts.subjects[0].command and prepared.fingerprints.keys() - GENERAL_FINGERPRINTS:
         recorded["names_files"] = True
-    if prepared.subcall:
+    if prepared.tool.spec.name != prepared.subject.tool:  # It is a watch, or a coding agent's request.
         recorded["asked_by_tool"] = prepared.tool.spec.name
-    else:
-        if prepared.tool.spec.name != prepared.subject.tool:  # A watch is judged as a shell call.
-            recorded["asked_by_tool"] = prepared.tool.spec.name
-        if describe := getattr(prepared.tool, "describe_for_replay", None):
-            recorded["mcp"] = describe(prepared.args)
+    elif describe := getattr(prepared.tool, "describe_for_replay", None):
+        recorded["mcp"] = describe(prepared.args)
     return recorded
 
 
@@ -53,7 +51,9 @@ def has_mask(text: str) -> bool:
 
 
 def _masked(secrets: Secrets, subject: Subject) -> Subject:
-    mask = secrets.mask_call
+    def mask(text: str) -> str:
+        return secrets.mask_call(storable(text))
+
     return replace(
         subject,
         command=subject.command and mask(subject.command),
@@ -67,6 +67,7 @@ def _masked(secrets: Secrets, subject: Subject) -> Subject:
 
 def _masked_pairs(secrets: Secrets, subject: Subject) -> dict[str, str]:
     """The pairs are masked together, because a key such as "password" marks its value as a secret."""
+    pairs = {storable(key): storable(value) for key, value in subject.pairs.items()}
     with suppress(ValueError):
-        return dict(json.loads(secrets.seal_call(json.dumps(dict(subject.pairs), ensure_ascii=False))[0]))
-    return dict.fromkeys(map(secrets.mask, subject.pairs), MASK)
+        return dict(json.loads(secrets.seal_call(json.dumps(pairs, ensure_ascii=False))[0]))
+    return dict.fromkeys(map(secrets.mask, pairs), MASK)

@@ -34,10 +34,6 @@ _OUTCOMES = {
     "failed": "**Failed**",
     "stopped": "**Stopped**",
     "unknown": "**Outcome unknown**",
-    "refused": "Refused",
-    "denied": "Denied",
-    "expired": "Expired",
-    "cancelled": "Cancelled",
 }
 _VOTES = {"approve": "approved", "deny": "denied", "remember": "approved, and allowed for an hour,"}
 _Line = tuple[datetime, str]
@@ -161,7 +157,7 @@ def _about_entry(entry: Entry, kept_turns: set[int]) -> str:
             result = calls.brief(entry["result"]) if entry["to"] in calls.RAN else ""
             said = {"Note": entry["note"], "Result": result}
             details = "".join(f" {label}: {_code(text)}." for label, text in said.items() if text)
-            return f"{_OUTCOMES[entry['to']]}: {_call(entry)}.{details}"
+            return f"{_OUTCOMES.get(entry['to'], entry['to'].capitalize())}: {_call(entry)}.{details}"
     return ""
 
 

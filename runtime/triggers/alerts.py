@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, func, or_, select
 
 from runtime.access import HOOK
+from runtime.audit import audit_log
 from runtime.conversations import outbox, prompt_copies, threads, turn_queue
 from runtime.protocol import CRITICAL_MEMBER, REPLIES, Alert, Notice, Place, Quote, Sender
 from runtime.secrets import Secrets
@@ -62,7 +63,7 @@ def receive(tx: Tx, alert: Alert) -> None:
     """Act on an alert that `made_safe` returned."""
     if not alert.group:
         return _announce(tx, alert)
-    incident = _find(tx, alert)
+    incident = known = _find(tx, alert)
     if _is_newly_critical(incident, alert):
         incident = _give_thread(tx, incident, alert)
     elif alert.update and not (incident and incident.firing):
@@ -77,11 +78,27 @@ def receive(tx: Tx, alert: Alert) -> None:
         incident = _fold(tx, incident, alert)
     else:
         incident = _give_thread(tx, incident, alert)
+    is_news = incident is not known or incident.firing == alert.resolved
+    is_news = is_news or not (alert.resolved or set(alert.members) <= set(incident.members))
     # Critical names are kept after they resolve, so that one that flaps does not count as new each time.
     members = sorted(_critical_names(incident.members) | set(alert.members))[: 2 * _MOST_MEMBERS]
     incident.firing, incident.members, incident.seen_at = not alert.resolved, members, tx.now
     prompt_copies.alert_changed(tx, incident.id)
-    return _describe(incident, alert)
+    _describe(incident, alert)
+    if is_news:  # The log is never pruned, so a plain repeat is left out of it.
+        state, thread = "resolved" if alert.resolved else "firing", _thread(tx, incident)
+        facts = for_audit(incident)
+        audit_log.record(tx, "alert.received", thread.channel, conversation=thread.id, state=state, **facts)
+    return None
+
+
+def for_audit(incident: Incident) -> dict[str, str]:
+    return {
+        "hook": incident.hook,
+        "name": incident.name,
+        "title": incident.title,
+        "severity": incident.severity,
+    }
 
 
 def incident_of(tx: Tx, turn: Turn) -> Incident | None:

@@ -25,7 +25,7 @@ def started(tx: Tx, turn: Turn) -> None:
         requester=audit_log.identity(tx, turn.sender),
         trigger=trigger(turn),
         schedule=turn.schedule_id,
-        alert=incident and {key: getattr(incident, key) for key in ("hook", "name", "title", "severity")},
+        alert=incident and alerts.for_audit(incident),
         kind=turn.kind,
         model=model and model.name,
         request_hash=hashlib.sha256(turn.text.encode()).hexdigest(),

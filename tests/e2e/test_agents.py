@@ -162,6 +162,7 @@ async def test_existing_rules_judge_a_request_by_what_it_holds_whatever_it_is_ca
     told = [each["outcome"].get("optionId") for each in journal(s, "result")[len(cases) :]]
     assert told == [None, None, "id-allow_once", "id-reject_once"]
     assert not s.count(ASKS) and s.count("odd \ufffd\ufffd") == 1
+    assert not s.replayed()
 
 
 @pytest.fixture

@@ -352,3 +352,33 @@ async def test_a_real_alertmanager_fires_and_resolves(slack, hooked, alertmanage
     await s.idle()
     assert len(s.model.requests) == len(s.chat.seen(s.chat.group())) == 2
     assert s.query("select runbook_url from incident where name = 'ApiDown'") == [(notes["runbook_url"],)]
+
+
+@pytest.mark.only_on("sqlite")
+async def test_an_alert_is_in_the_audit_log_the_timeline_and_a_replay(slack, hooked):
+    s, post = slack, hooked(slack)
+    s.config["hooks"]["alerts"] |= {"key": "id", "title": "title", "resolved": "state=ok"}
+    s.model.on("Look into it.", shell("touch fixed"), shell("touch more"), Reply("Finished."))
+    await s.start()
+    for number in range(2):
+        assert await post({"id": "1", "title": "Disk full", "state": "bad", "number": number}) == 202
+    thread = thread_of(await s.sees("Disk full", s.chat.group()))
+    for count, choice in ((1, 1), (2, 2)):
+        await s.answer(await s.prompt(thread, count), choice, "dee")
+    await s.sees("Finished.", thread)
+    await post({"id": "1", "title": "Disk full", "state": "ok"})
+    await s.say("!timeline", place=thread)
+    timeline = (await s.sees("# Timeline", thread)).text
+    assert [(e["state"], e["title"]) for e in s.audit("alert.")] == [
+        ("firing", "Disk full"),
+        ("resolved", "Disk full"),
+    ]
+    assert re.search(
+        "Alert firing.*Disk full.*look into the alert.*fixed.*Alert resolved", timeline, re.DOTALL
+    )
+    change = json.loads((await s.cli("audit", "export", "--changes"))[1])
+    assert (change["trigger"], change["alert"]["title"]) == ("alert", "Disk full")
+
+    # Nobody was watching, so auto mode would still ask, but a rule in the file would not.
+    assert not s.replayed(policy={"mode": "auto"})
+    assert s.replayed(policy={"rules": [rule("allow", "touch *")]}) == [("shell", "ask", "allow")] * 2

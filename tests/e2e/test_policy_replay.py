@@ -115,3 +115,19 @@ async def test_suggested_rules_work_when_pasted_and_allow_nothing_more(slack):
     s.channel["rules"] = [rule("deny", "rm *")]  # These are written inline, so no table can be added to them.
     _, out, _ = await s.cli("policy", "suggest")
     assert "add this one there" in out and tomllib.loads(s.write_config().read_text() + out)
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_freeze_still_holds_and_an_mcp_server_need_not_run(slack, npm_server):
+    s = slack
+    s.config["mcp"] = {"ops": {"command": npm_server("everything")}}
+    await s.start()
+    await s.app.runtime.app.settled()
+    await decide(s, "!run ops__echo message=hi", 2)
+    await s.say("!freeze all for 1h testing", "dee")
+    await decide(s, "!sh touch frozen", 2, "dee")
+    assert not s.replayed()
+    gone = {"command": ["${NOT_SET_HERE}"]}
+    assert s.replayed(policy={"mode": "auto"}, mcp={"ops": gone}) == [("ops__echo", "ask", "allow")]
+    assert s.replayed(mcp={"ops": gone | {"read": ["*"]}}) == [("ops__echo", "ask", "allow")]
+    assert s.replayed(mcp={}) == [("ops__echo", "ask", "deny")]
