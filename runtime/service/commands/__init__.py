@@ -4,7 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runtime.protocol import Notice
-from runtime.service.commands import freeze, info, knowledge, mcp, policy, saved_items, talk, timeline, who, work
+from runtime.service.commands import (
+    freeze,
+    info,
+    knowledge,
+    mcp,
+    policy,
+    saved_items,
+    talk,
+    timeline,
+    who,
+    work,
+)
 from runtime.service.conversation import ConversationService
 
 
