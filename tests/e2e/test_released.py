@@ -96,7 +96,7 @@ async def test_an_open_prompt_runs_its_call_once_and_the_model_gets_the_history(
     await s.sees("Counted.")
     await s.restart()
     await s.idle()
-    assert s.lines() == ["x"] and s.count(ASKS) == 2 and "Approved" in prompt.text
+    assert s.lines() == ["x"] and s.count(ASKS) == 1 and "Approved" in prompt.text
 
     (request,) = s.model.requests
     assert "note where the database is" in request.users[0] and "count once" in request.users[-1]
@@ -144,7 +144,7 @@ async def test_the_grant_the_note_and_the_schedule_work(upgraded):
     await s.idle()
     await s.say("!sh touch granted")
     await s.idle()
-    assert (s.work / "granted").exists() and s.count(ASKS) == 2 and not s.lines()
+    assert (s.work / "granted").exists() and s.count(ASKS) == 1 and not s.lines()
 
     await s.ask("hello", place=s.chat.thread())
     await s.idle()
