@@ -4,12 +4,13 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from bot.config import Config, load_config
 from bot.config.ids import account_id, channel_id
 from runtime.access import HOOK
 from runtime.protocol import StartupError
+from runtime.util.times import read_time
 
 
 @contextmanager
@@ -48,9 +49,6 @@ def time_flag(text: str | None, flag: str) -> datetime | None:
     if text is None:
         return None
     try:
-        time = datetime.fromisoformat(text)
-        if flag == "--until" and len(text) <= len("2026-03-01"):
-            time += timedelta(days=1, microseconds=-1)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise StartupError(f"{flag}: write {text!r} like 2026-03-01 or 2026-03-01T14:00+01:00.") from None
+        return read_time(text, end_of_day=flag == "--until")
+    except ValueError as error:
+        raise StartupError(f"{flag}: {error}.") from None

@@ -18,6 +18,7 @@ from runtime.conversations.prompt_copies import copies as copies
 from runtime.conversations.prompt_copies import slot_of as slot_of
 from runtime.conversations.prompt_copies import update as update
 from runtime.protocol import CallState, Outcome, Place, Prompt, Quorum, Ref, Sender
+from runtime.store import daily_totals
 from runtime.store.tables import (
     Approval,
     ApprovalRequirements,
@@ -204,6 +205,7 @@ def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None
     approval.due_at = None
     if approval.delivered_at:
         tx.measure_since("approval_wait", approval.delivered_at)
+        daily_totals.add_wait(tx, approval.delivered_at)
     can_retry = outcome == "expired" and approval.prompt.options is None and stands_alone(call)
     update(tx, approval, outcome=outcome, closed_by=by.name if by else "", note=note, can_retry=can_retry)
     for copy in copies(tx, approval):

@@ -28,21 +28,22 @@ class Filter:
     channel: str | None = None
     names: Collection[str] | None = None  # One of these names or accounts asked, voted or acted.
     changes: bool = False  # Keep only the start of each call that may change something.
+    fragments: Collection[str] = ()  # The line holds each of these ASCII texts, in either case.
 
 
 def newest(db: Session, wanted: Filter, before: int | None, most: int) -> list[Row]:
     """Return the latest entries that match and whose number is below `before`, newest first."""
-    first, last = _bounds(db, wanted)
-    return _page(db, wanted, first, min(last, before - 1) if before else last, most, backwards=True)
+    first, last = bounds(db, wanted)
+    return between(db, wanted, first, min(last, before - 1) if before else last, most, backwards=True)
 
 
 def pages(engine: Engine, wanted: Filter) -> Iterator[list[Row]]:
     """Yield the entries that match, oldest first. No transaction is open while the caller has a page."""
     with Session(engine) as db:
-        first, last = _bounds(db, wanted)
+        first, last = bounds(db, wanted)
     while True:
         with Session(engine) as db:
-            rows = _page(db, wanted, first, last, _PAGE)
+            rows = between(db, wanted, first, last, _PAGE)
         if not rows:
             return
         first = rows[-1][0] + 1
@@ -52,7 +53,7 @@ def pages(engine: Engine, wanted: Filter) -> Iterator[list[Row]]:
 def of_events(engine: Engine, events: Collection[str], wanted: Filter) -> Iterator[Entry]:
     """Yield the entries of these events, oldest first. Only the filter's times and channel apply."""
     with Session(engine) as db:
-        first, last = _bounds(db, wanted)
+        first, last = bounds(db, wanted)
     query = select(AuditEntry.line).where(col(AuditEntry.event).in_(events), *_conditions(wanted))
     # With a limit in place of a span, the database may sort all that is left to find each page.
     for start in range(first, last + 1, _SPAN):
@@ -68,7 +69,7 @@ def about(db: Session, subjects: Collection[str], events: Collection[str]) -> li
     return [json.loads(line) for event, line in db.exec(query.order_by(_SEQ)) if event in events]
 
 
-def _bounds(db: Session, wanted: Filter) -> tuple[int, int]:
+def bounds(db: Session, wanted: Filter) -> tuple[int, int]:
     """Return the numbers of the first and the last entry that can match."""
     if times := _conditions(Filter(wanted.since, wanted.until)):
         first, last = db.exec(select(func.min(_SEQ), func.max(_SEQ)).where(*times)).one()
@@ -83,12 +84,14 @@ def _conditions(wanted: Filter) -> list[Any]:
         *([at <= wanted.until] if wanted.until else []),
         *([AuditEntry.channel == wanted.channel] if wanted.channel else []),
         *([col(AuditEntry.is_change) == wanted.changes] if wanted.changes else []),
+        *(col(AuditEntry.line).icontains(text, autoescape=True) for text in wanted.fragments),
     ]
 
 
-def _page(
+def between(
     db: Session, wanted: Filter, first: int, last: int, most: int, backwards: bool = False
 ) -> list[Row]:
+    """Return the entries that match, among those with numbers from `first` to `last`."""
     query = select(AuditEntry.seq, AuditEntry.line).where(*_conditions(wanted)).limit(most)
     if wanted.names is None:
         seq, queries = _SEQ, [query]

@@ -106,6 +106,13 @@ def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:
         row.event = without_links(row.event)
 
 
+def mark_undelivered(tx: Tx, conversation: Conversation, item: OutboxItem | None, why: str) -> None:
+    """Note on its turn that an item will never be shown. With None, that goes for all that still wait."""
+    lost = select(Outgoing.turn_id).filter_by(pending=True, conversation_id=conversation.id)
+    for turn in tx.all(select(Turn).where(col(Turn.id).in_(lost.filter_by(id=item.id) if item else lost))):
+        turn.undelivered = tx.app.secrets.mask(why).rstrip(".") or "the chat is gone"
+
+
 def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:
     """Return the id, slot and event of each item shown, up to the first that still waits.
 

@@ -10,6 +10,7 @@ from runtime.approvals import freezes, prompts
 from runtime.audit import audit_log
 from runtime.conversations import threads
 from runtime.protocol import Place
+from runtime.store import daily_totals
 from runtime.store.tables import Bubble, Conversation, Grant, Memory, Rename, Spend
 from runtime.store.transactions import Tx
 
@@ -24,6 +25,7 @@ def rename(tx: Tx, old: str, new: str) -> None:
     audit_log.record(tx, "channel.moved", new, was=old)
     for table in (Grant, Spend, Memory):
         tx.db.exec(update(table).filter_by(channel=old).values(channel=new))
+    daily_totals.follow_move(tx, old, new)
     freezes.follow_move(tx, old, new)
     for conversation in tx.all(select(Conversation).filter_by(channel=old)):
         if clash := tx.find(Place(new, conversation.thread)):

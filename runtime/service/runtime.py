@@ -306,7 +306,7 @@ class StoredOutbox:
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
-        await self._store.run_until_committed(_give_up, place, item)
+        await self._store.run_until_committed(_give_up, place, item, why)
 
     async def move(self, old: str, new: str) -> None:
         await self._store.run_until_committed(channel_moves.rename, old, new)
@@ -325,11 +325,12 @@ def _delivered(
     return outbox.next_item(tx, place)
 
 
-def _give_up(tx: Tx, place: Place, item: OutboxItem | None) -> None:
+def _give_up(tx: Tx, place: Place, item: OutboxItem | None, why: str) -> None:
     if not (conversation := tx.find(place)):
         return
     for approval in prompts.open_in(tx, place.channel, place.thread):
         if not item or approval is prompts.by_slot(tx, item.slot):
             prompts.undeliverable(tx, approval, conversation)
+    outbox.mark_undelivered(tx, conversation, item, why)
     threads.not_opened(tx, conversation, item)
     outbox.settle(tx, conversation, item)

@@ -1,15 +1,17 @@
 """Counts tokens and cost for each channel and UTC day."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 
-from sqlmodel import col, func, select
+from sqlalchemy import select
+from sqlmodel import col, func
 
 from runtime.model.contract import Usage
 from runtime.protocol import Failure
-from runtime.store.tables import Spend, Turn
-from runtime.store.transactions import Tx
+from runtime.store import daily_totals
+from runtime.store.tables import DailySpend, Spend, Turn
+from runtime.store.transactions import Tx, param
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,18 @@ class Total:
     cached_tokens: int
 
 
+# PostgreSQL would give the sum of big integers as a decimal.
+_SUMS = (func.sum(each).cast(each.type) for each in (getattr(DailySpend, f.name) for f in fields(Total)))
+_SINCE = select(*_SUMS).where(
+    col(DailySpend.channel) == param("channel"), col(DailySpend.day) >= param("day")
+)
+
+
 def record(tx: Tx, turn: Turn, usages: Sequence[Usage]) -> None:
+    channel = tx.conversation_of(turn).channel
     for usage in usages:
-        tx.insert(
-            Spend, channel=tx.conversation_of(turn).channel, turn_id=turn.id, at=tx.now, **asdict(usage)
-        )
+        tx.insert(Spend, channel=channel, turn_id=turn.id, at=tx.now, **asdict(usage))
+        daily_totals.add_spend(tx, channel, turn.person, usage)
         tx.effects.measured += [("input_tokens", usage.input_tokens), ("output_tokens", usage.output_tokens)]
 
 
@@ -36,11 +45,8 @@ def midnight(now: datetime) -> datetime:
 
 
 def since(tx: Tx, channel: str, start: datetime) -> Total:
-    sums = (func.sum(Spend.input_tokens), func.sum(Spend.output_tokens), func.sum(Spend.usd))
-    counts = (func.count().filter(col(Spend.usd).is_(None)), func.count().filter(col(Spend.estimated)))
-    query = select(func.count()).add_columns(*sums, *counts, func.sum(Spend.cached_tokens))
-    query = query.where(col(Spend.channel) == channel)
-    row = tx.run(query.where(col(Spend.at) >= start)).one()
+    """`start` is a midnight."""
+    row = tx.run(_SINCE, channel=channel, day=start.date()).one()
     return Total(*(value or 0 for value in row))
 
 

@@ -46,6 +46,5 @@ def explain(tx: Tx, turn: Turn) -> Report:
         "waiting for people": sum(lengths("people")),
         "slowest delivery": max(lengths("host"), default=0),
     }
-    spent = select(Spend).filter_by(channel=tx.conversation_of(turn).channel, turn_id=turn.id)
-    spends = tx.all(spent.where(Spend.at >= turn.created_at).order_by(col(Spend.id)))
+    spends = tx.all(select(Spend).filter_by(turn_id=turn.id).order_by(col(Spend.id)))
     return Report(turn, seconds, stretches, spends, timeline.calls_of(tx, turn))

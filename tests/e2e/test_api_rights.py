@@ -34,6 +34,7 @@ MEMBERS = {
     "GET /v1/approvals": 200,
     "POST /v1/approvals/{code}": 404,
     "GET /v1/turns": 200,
+    "GET /v1/filters": 200,
     "GET /v1/turns/{id}": 404,
     "GET /v1/me": 200,
     "GET /v1/changes": 200,

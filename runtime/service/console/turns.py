@@ -1,38 +1,57 @@
 """A person's turns or, for an admin, everyone's."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 from sqlmodel import col, select
 
 from runtime import calls
+from runtime.protocol import Failure
 from runtime.service.base import NotFound, reading
 from runtime.service.console.base import ConsoleService
 from runtime.service.console.names import Named
 from runtime.service.console.policy import Verdict
+from runtime.service.console.turn_outcomes import OUTCOME, Outcome, has_outcome
 from runtime.store import tables
-from runtime.store.tables import TurnKind
+from runtime.store.tables import Conversation, Outgoing, TurnKind
 from runtime.store.transactions import Tx
 from runtime.turns import turn_report
 from runtime.turns.timeline import Stretch
+
+_FAILURE = TypeAdapter(Failure)
+_TURN_ID = col(tables.Turn.id)
+
+
+class TurnFailure(BaseModel):
+    layer: str
+    what: str
+    fix: str
 
 
 class Turn(BaseModel):
     id: int
     channel: str
     requester: str
+    person: str
     request: str | None = Field(description="Null for someone else's direct chat")
     state: str
+    outcome: Outcome
     ending: str
+    failures: list[TurnFailure] = Field(description="As chat gave them, and then any failure to deliver")
     created_at: datetime
     ended_at: datetime | None
 
 
 class Call(BaseModel):
     tool: str
+    step: str = Field(description='Its place in a plan, such as "step 2 of 6", or the tool that asked for it')
     summary: str
+    call: str = Field(description="The whole command, or else the arguments as JSON")
     state: str
     note: str
+    result: str = Field(description="What the model was given, with secrets masked")
     check: str
     verdict: Verdict | None
     voters: list[str]
@@ -42,59 +61,112 @@ class TurnDetail(Turn, Named):
     seconds: dict[str, float]
     timeline: list[Stretch]
     context: str
+    models: list[str] = Field(description="Those that answered, in order")
     input_tokens: int
     output_tokens: int
+    estimated: bool = Field(description="The provider did not count all of these tokens")
     usd: float | None
     calls: list[Call]
 
 
+class Filters(Named):
+    channels: list[str]
+    people: list[str]
+
+
 class TurnsService(ConsoleService):
     @reading
-    def turns(self, tx: Tx, before: int | None, most: int) -> list[Turn]:
-        query = (
-            select(tables.Turn)
-            .where(tables.Turn.kind != TurnKind.NEW)
-            .order_by(col(tables.Turn.id).desc())
-            .limit(most)
-        )
-        query = query.where(tables.Turn.id < before) if before else query
-        query = query if self._is_admin(tx) else query.filter_by(person=self._person(tx))
-        return [self._turn(tx, turn) for turn in tx.all(query)]
+    def turns(
+        self,
+        tx: Tx,
+        before: int | None,
+        limit: int,
+        outcome: Outcome | None = None,
+        person: str | None = None,
+        channel: str | None = None,
+    ) -> list[Turn]:
+        query = select(_TURN_ID).where(tables.Turn.kind != TurnKind.NEW, *self._visible(tx))
+        if before:
+            query = query.where(before > _TURN_ID)
+        if person:
+            query = query.filter_by(person=person)
+        if channel:
+            query = query.join(Conversation).filter_by(channel=channel)
+        if outcome:
+            query = query.where(*has_outcome(outcome))
+        return self._described(tx, tx.all(query.order_by(_TURN_ID.desc()).limit(limit)))
+
+    @reading
+    def filters(self, tx: Tx) -> Filters:
+        channels = select(Conversation.channel).distinct()
+        if not self._is_admin(tx):
+            own = tx.all(channels.join(tables.Turn).where(*self._visible(tx)))
+            return Filters(channels=sorted(own), people=[self._person(tx)])
+        people = {*tx.all(select(tables.Turn.person).distinct()), *tx.app.settings.people}
+        return Filters(channels=sorted(tx.all(channels)), people=sorted(people))
 
     @reading
     def turn(self, tx: Tx, number: int) -> TurnDetail:
-        turn = tx.db.get(tables.Turn, number)
-        if not turn or not (self._is_admin(tx) or turn.person == self._person(tx)):
-            raise NotFound("No turn that you can see has that id.")
+        turn = self._find(tx, number)
         report = turn_report.explain(tx, turn)
         prices = [spend.usd for spend in report.spends if spend.usd is not None]
         return TurnDetail(
-            **dict(self._turn(tx, turn)),
+            **dict(self._described(tx, [number])[0]),
             seconds=report.seconds,
             timeline=report.stretches,
             context=turn.context,
+            models=list(dict.fromkeys(spend.model for spend in report.spends)),
             input_tokens=sum(spend.input_tokens for spend in report.spends),
             output_tokens=sum(spend.output_tokens for spend in report.spends),
+            estimated=any(spend.estimated for spend in report.spends),
             usd=sum(prices) if len(prices) == len(report.spends) else None,
-            calls=[
-                Call(
-                    **call.model_dump(include={"tool", "summary", "state", "note", "check"}),
-                    verdict=Verdict(effect=found["effect"], why=found["why"])
-                    if (found := call.evidence.get("verdict"))
-                    else None,
-                    voters=[f"{vote['name']}: {vote['choice']}" for vote in call.evidence.get("votes", ())],
-                )
-                for call in report.calls
-            ],
+            calls=list(map(_call, report.calls)),
         )
 
-    def _turn(self, tx: Tx, turn: tables.Turn) -> Turn:
-        return Turn(
-            **turn.model_dump(include={"id", "state", "ending", "created_at", "ended_at"}),
-            channel=tx.conversation_of(turn).channel,
-            requester=turn.sender.name,
-            request=request_of(tx, turn, self._person(tx)),
-        )
+    def _visible(self, tx: Tx) -> list[Any]:
+        return [] if self._is_admin(tx) else [tables.Turn.person == self._person(tx)]
+
+    def _find(self, tx: Tx, number: int) -> tables.Turn:
+        if not (turn := tx.first(select(tables.Turn).filter_by(id=number).where(*self._visible(tx)))):
+            raise NotFound("No turn that you can see has that id. Old turns are pruned.")
+        return turn
+
+    def _described(self, tx: Tx, ids: Sequence[int]) -> list[Turn]:
+        failures: dict[int | None, list[TurnFailure]] = {number: [] for number in ids}
+        events = select(Outgoing.turn_id, Outgoing.event).filter_by(kind=Failure.__name__)
+        for number, event in tx.tuples(
+            events.where(col(Outgoing.turn_id).in_(ids)).order_by(col(Outgoing.id))
+        ):
+            failures[number].append(TurnFailure(**vars(_FAILURE.validate_json(event))))
+        query = select(tables.Turn, Conversation.channel, OUTCOME).join(Conversation).where(_TURN_ID.in_(ids))
+        return [
+            Turn(
+                **turn.model_dump(include={"id", "person", "state", "ending", "created_at", "ended_at"}),
+                channel=channel,
+                requester=turn.sender.name,
+                request=request_of(tx, turn, self._person(tx)),
+                outcome=outcome,
+                failures=failures[turn.id] + _delivery_failure(turn),
+            )
+            for turn, channel, outcome in tx.tuples(query.order_by(_TURN_ID.desc()))
+        ]
+
+
+def _delivery_failure(turn: tables.Turn) -> list[TurnFailure]:
+    what = f"A message never reached the chat: {turn.undelivered}."
+    fix = "Check that the bot can still write there, and then ask again."
+    return [TurnFailure(layer="host", what=what, fix=fix)] if turn.undelivered else []
+
+
+def _call(call: tables.Call) -> Call:
+    evidence, verdict = call.evidence, call.evidence.get("verdict")
+    return Call(
+        **call.model_dump(include={"tool", "summary", "state", "note", "result", "check"}),
+        step=evidence.get("plan_label") or (f"asked for by {evidence['via']}" if "via" in evidence else ""),
+        call=(call.tool == "shell" and evidence.get("subject")) or call.args,
+        verdict=Verdict(effect=verdict["effect"], why=verdict["why"]) if verdict else None,
+        voters=[f"{vote['name']}: {vote['choice']}" for vote in evidence.get("votes", ())],
+    )
 
 
 def request_of(tx: Tx, turn: tables.Turn, reader: str) -> str | None:

@@ -17,6 +17,7 @@ from runtime.store.tables.turns import (
     TurnKind,
     TurnState,
 )
+from runtime.store.tables.usage import DailySpend, DailyWait, TotalsStart
 
 __all__ = [
     "OPENING",
@@ -29,6 +30,8 @@ __all__ = [
     "Call",
     "ConsoleToken",
     "Conversation",
+    "DailySpend",
+    "DailyWait",
     "DeactivatedAccount",
     "EndReason",
     "Evidence",
@@ -51,6 +54,7 @@ __all__ = [
     "Spend",
     "Step",
     "StoredAttachment",
+    "TotalsStart",
     "Turn",
     "TurnKind",
     "TurnState",

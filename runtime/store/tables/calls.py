@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import BigInteger
+from sqlalchemy import BigInteger, Index
 from sqlmodel import Field, SQLModel
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
@@ -58,6 +58,7 @@ class Evidence(TypedDict, total=False):
 
 class Call(SQLModel, table=True):
     __tablename__ = "call"
+    __table_args__ = (Index("ix_call_outcome", "turn_id", "state", "check"),)
 
     id: str = Field(primary_key=True)
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)

@@ -101,6 +101,7 @@ class Turn(SQLModel, table=True):
     stopped_by: str = ""
     end_reason: str = ""  # This is an `EndReason`, or empty.
     ending: str = ""  # This gives that reason in words, for people and the model.
+    undelivered: str = ""  # If one of its messages could never be delivered, this says why.
     created_at: datetime
     began_at: datetime | None = None
     ended_at: datetime | None = Field(default=None, index=True)
@@ -138,7 +139,7 @@ class Spend(SQLModel, table=True):
 
     id: int = serial_id()
     channel: str
-    turn_id: int
+    turn_id: int = Field(index=True)
     at: datetime
     model: str
     input_tokens: int
