@@ -45,6 +45,7 @@ _PARTS = [
         ("date", rf"(?P<month>{_MONTH})\.?\s*(?P<day>\d\d?){_ORDINAL}(?![\w:]){_YEAR}"),
         ("weekday", rf"(?P<word>today|tonight|tomorrow|{'|'.join(_WEEKDAYS)})(?![\w'’-])\.?"),
         ("clock", r"(?P<word>noon|midnight)\b"),
+        ("morning", r"morning\b"),
         ("clock", rf"{_CLOCK}(?![\d/]|\.\d|\.\s+\d+:)"),
     )
 ]
@@ -60,6 +61,13 @@ _ZONE_ABBREVIATION = re.compile(
 _NEXT_DAY = re.compile(
     rf"{_GAP}(?:next (?:week|{'|'.join(_WEEKDAYS)})\b|\d\d?[./]\d\d?[./]\d)", re.IGNORECASE
 )
+# After a day, these begin a time that we cannot read. Taking them as the reason could end a freeze early.
+_UNREAD_CLOCK = re.compile(
+    r"[\s,]*(?:\d|(?:at|around|by|in the|late|afternoon|evening|night|lunch(?:time)?|eo[bd]|cob|inclusive"
+    r"|(?:end|close) of (?:the )?(?:day|business|play))\b)",
+    re.IGNORECASE,
+)
+_MORNING = timedelta(hours=9)
 _EXAMPLES = "Write it like: until Monday 09:00, until 2027-01-04 09:00, or for 3d."
 
 
@@ -90,13 +98,14 @@ def _moment(text: str, zone: tzinfo, now: datetime) -> tuple[datetime, int]:
         None,
     ):
         parts[part[0]], at = part[1], part[1].end()
-    if "clock" not in parts:
-        cause = "That has no time of day that I can read." if parts else "I cannot read that time."
-        raise ValueError(f"{cause} {_EXAMPLES}")
+    if not parts:
+        raise ValueError(f"I cannot read that time. {_EXAMPLES}")
+    if "clock" not in parts and _UNREAD_CLOCK.match(text, at):
+        raise ValueError(f"That has no time of day that I can read. {_EXAMPLES}")
     zone, at = _zone(text, at, zone)
     if _NEXT_DAY.match(text, at):
         raise ValueError(f"I cannot read which day that is. {_EXAMPLES}")
-    clock, local_now = _since_midnight(parts["clock"]), now.astimezone(zone)
+    clock, local_now = _time_of_day(parts), now.astimezone(zone)
     for day in _days(parts, local_now.date()):
         wall = datetime.combine(day, time(), zone) + clock
         # Where the clocks change, a time can have two readings. The later one ends nothing early.
@@ -119,6 +128,14 @@ def _zone(text: str, at: int, usual: tzinfo) -> tuple[tzinfo, int]:
     return usual, at
 
 
+def _time_of_day(parts: dict[str, re.Match[str]]) -> timedelta:
+    """With no time given, today means its end, and another day means the start of its working hours."""
+    if "clock" in parts:
+        return _since_midnight(parts["clock"])
+    is_today = "weekday" in parts and parts["weekday"]["word"].lower() in ("today", "tonight")
+    return timedelta(hours=24) if is_today and "morning" not in parts else _MORNING
+
+
 def _since_midnight(found: re.Match[str]) -> timedelta:
     if word := found.groupdict().get("word"):
         return timedelta(hours=12 if word.lower() == "noon" else 24)
@@ -138,6 +155,8 @@ def _days(parts: dict[str, re.Match[str]], today: date) -> list[date]:
         days = [day for day in days if (day - today).days == (word == "tomorrow")]
     else:
         days = [day for day in days if re.fullmatch(_WEEKDAYS[day.weekday()], word)]
+        if not parts.keys() & {"clock", "date"}:  # Said on a Monday, "until Monday" means the next one.
+            days = days[-1:]
     if not days:
         raise ValueError(f"That date is not {word.capitalize()}. Give only the one that you mean.")
     return days

@@ -61,7 +61,10 @@ def test_times_as_people_type_them(end, forms):
         ("for 0h x", "length of time"),
         ("for 1h30 x", "length of time"),
         ("for an hour and a half", "length of time"),
-        ("until Monday release", "no time of day"),
+        ("until Monday evening release", "no time of day"),
+        ("until Monday EOD", "no time of day"),
+        ("until Monday at nine", "no time of day"),
+        ("until Monday next week", "which day"),
         ("until Monday 9 x", "no time of day"),
         ("until next Monday 09:00", "cannot read"),
         ("until 01/04/2027 09:00", "cannot read"),
@@ -80,6 +83,21 @@ def test_times_as_people_type_them(end, forms):
 def test_a_time_in_doubt_is_refused_with_its_cause(typed, cause):
     with pytest.raises(ValueError, match=cause):
         read(typed)
+
+
+def test_a_day_with_no_time_ends_as_its_work_begins():
+    for form in (
+        "until Monday",
+        "until mon morning,",
+        "until 2027-01-04",
+        "until 4 Jan",
+        "until Monday Europe/Paris",
+    ):
+        assert read(f"{form} end of year") == ("01-04 09:00", "end of year")
+    assert read("until Monday morning 07:00 x") == ("01-04 07:00", "x")
+    assert read("until tomorrow x") == ("12-31 09:00", "x")
+    assert read("until tonight x") == ("12-31 00:00", "x")
+    assert read("until Wednesday x", NOW.replace(hour=5)) == ("01-06 09:00", "x")
 
 
 def test_a_repeated_hour_ends_at_its_second_reading():
