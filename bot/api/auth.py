@@ -46,7 +46,10 @@ class Authenticator:
             raise web.HTTPForbidden(text="Send the `csrf` of /v1/me as X-CSRF-Token.")
         via = holder.person or holder.account
         sender = signed_in(self._runtime.app.access.person(holder), holder.name, holder.insider, via)
-        return await self._insiders.confirm(sender, self._runtime.app.access)
+        sender = await self._insiders.confirm(sender, self._runtime.app.access)
+        if not self._runtime.app.access.knows(sender):
+            raise _unauthorised("You are no longer a member.")
+        return sender
 
     async def sign_in(self, request: web.Request, link: str, response: web.Response) -> None:
         self._check_attempts("link", request)

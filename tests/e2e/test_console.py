@@ -4,73 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
+from tests.browser import MARKUP, button, say, sign_in, stays_text, visit
+from tests.browser import page as page
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import code_of, rule, shell
-from tests.web import served
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-MARKUP = "<img src=x onerror=alert(1)><marquee>hi</marquee>"
 COMMAND = f"echo x >> count; echo '{MARKUP}'"
 ANSWER = f"It is **done**: {MARKUP} ![a](/pixel) [docs](/docs)\n\n| n |\n|--:|\n| 1 |"
-REPORT_CSP = "addEventListener('securitypolicyviolation', e => console.error('CSP', e.violatedDirective))"
-
-
-@pytest.fixture
-async def page(slack, chromium):
-    """Fails the test on any console error, CSP violation, script dialog or request to another origin."""
-    async with served(slack) as api, async_playwright() as playwright:
-        slack.config["channels"]["web:dee"] = {"workspace": {"path": "work"}}
-        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        page, faults = await browser.new_page(), []
-        left = []  # a poll that crosses the sign-out gets a 401, which the browser logs
-        expect.set_options(timeout=20_000)
-
-        def note(message):
-            if message.type == "error" and not (left and "status of 401" in message.text):
-                faults.append(message.text)
-
-        page.on("console", note)
-        page.on("request", lambda sent: sent.url.endswith("/logout") and left.append(sent))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("request", lambda sent: sent.url.startswith(f"{api.url}/") or faults.append(sent.url))
-        await page.add_init_script(REPORT_CSP)
-        await page.clock.install()  # it runs as usual, but a wait can be skipped
-        yield page
-        await browser.close()
-        assert not faults
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-async def visit(page, name):
-    await page.get_by_role("navigation").get_by_role("link", name=name).click()
-
-
-async def say(page, text):
-    box = page.get_by_label("Message", exact=True)
-    await box.fill(text)
-    await box.press("Enter")
-
-
-async def stays_text(within):
-    await expect(within).to_contain_text(MARKUP)
-    assert not await within.page.locator("main img, marquee").count()
-
-
-async def sign_in(s, page, user):
-    direct = s.chat.direct(user)
-    await s.say("!login", user, direct)
-    link = re.search(r"http://\S+/login#[\w-]+", (await s.sees("/login#", direct)).text)[0]
-    await page.goto(link)
-    await expect(button(page, "Sign in")).to_be_visible()
-    assert "#" not in page.url and not s.audit("console.signed_in")
-    await button(page, "Sign in").click()
 
 
 async def chat_and_approve(s, page):

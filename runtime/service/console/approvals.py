@@ -1,5 +1,6 @@
 """The prompts that a person asked for or may decide, from every host."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -16,7 +17,7 @@ from runtime.protocol import CallResult, CallState, Choice, Place, Quorum, Remar
 from runtime.service.base import Conflict, Forbidden, NotFound, Refused, in_transaction, reading
 from runtime.service.console.base import ConsoleService
 from runtime.store import tables
-from runtime.store.tables import Vote
+from runtime.store.tables import Call, Conversation, Turn, Vote
 from runtime.store.transactions import Tx
 
 _MOST_CLOSED, _MOST_SEARCHED = 20, 200
@@ -66,13 +67,14 @@ class Approval(BaseModel):
 class ApprovalsService(ConsoleService):
     @reading
     def open(self, tx: Tx) -> list[Approval]:
-        return [self._approval(tx, each) for each in prompts.all_open(tx) if self._sees(tx, each)]
+        found = _with_origins(tx, prompts.all_open(tx))
+        return [self._approval(tx, each) for each in found if self._sees(tx, each)]
 
     @reading
     def closed(self, tx: Tx) -> list[Approval]:
         latest = select(tables.Approval).order_by(col(tables.Approval.id).desc()).limit(_MOST_SEARCHED)
-        closed = (each for each in tx.all(latest) if not each.due_at and each.host in tx.app.hosts)
-        seen = (self._approval(tx, each) for each in closed if self._sees(tx, each))
+        closed = [each for each in tx.all(latest) if not each.due_at and each.host in tx.app.hosts]
+        seen = (self._approval(tx, each) for each in _with_origins(tx, closed) if self._sees(tx, each))
         return list(islice(seen, _MOST_CLOSED))
 
     @reading
@@ -178,3 +180,10 @@ class ApprovalsService(ConsoleService):
             "can_deny": not self._objection(tx, approval, Choice.DENY),
             "why_not": _OBJECTIONS[objection] if objection else "",
         }
+
+
+def _with_origins(tx: Tx, approvals: Sequence[tables.Approval]) -> Sequence[tables.Approval]:
+    """Load the calls, turns and conversations of all of these in one query. The session then holds them."""
+    origins = select(Call, Turn, Conversation).select_from(Call).join(Turn).join(Conversation)
+    tx.db.exec(origins.where(col(Call.id).in_([each.call_id for each in approvals]))).all()
+    return approvals

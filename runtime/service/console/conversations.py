@@ -68,14 +68,14 @@ class ConversationsService(ConsoleService):
             entries = transcripts.changed_after(tx, conversation, last, after, most)
             if more := len(entries) == most:
                 last = max(entry.id for entry in entries)
-        plans = {entry.slot: plan for entry in entries if (plan := _plan_in(tx, entry))}
+        plans = {entry.slot: plan for entry in entries if (plan := _plan_in(tx, entry, self._person(tx)))}
         return TranscriptPage(entries, plans, last, more, _progress(tx, conversation))
 
 
-def _plan_in(tx: Tx, entry: transcripts.Entry) -> Plan | None:
+def _plan_in(tx: Tx, entry: transcripts.Entry, reader: str) -> Plan | None:
     """The slot of a status message is named for its first call, or for its plan."""
     call = tx.db.get(Call, entry.slot.removeprefix("calls:")) if isinstance(entry.event, Activity) else None
-    return plan_of(tx, call) if call else None
+    return plan_of(tx, call, reader) if call else None
 
 
 def _progress(tx: Tx, conversation: tables.Conversation) -> Progress:

@@ -37,7 +37,7 @@ class Plan(BaseModel):
     channel: str
     conversation: str
     state: str
-    note: str = Field(description="Once it has ended, what ran and what was undone")
+    note: str = Field(description="What ran and what was undone. Empty for someone else's direct chat")
     created_at: datetime
     steps: list[PlanStep]
 
@@ -51,10 +51,10 @@ class PlansService(ConsoleService):
         query = select(Call).filter_by(tool="plan", replaced=False)
         query = query.where(col(Call.turn_id).in_(turns.limit(_MOST_TURNS)))
         found = tx.all(query.order_by(col(Call.turn_id).desc(), col(Call.step).desc()).limit(_MOST_PLANS))
-        return [plan for call in found if (plan := plan_of(tx, call))]
+        return [plan for call in found if (plan := plan_of(tx, call, self._person(tx)))]
 
 
-def plan_of(tx: Tx, call: Call) -> Plan | None:
+def plan_of(tx: Tx, call: Call, reader: str) -> Plan | None:
     """Return None if the call is not a plan, or was refused before its steps could be read."""
     if call.evidence.get("plan") != call.id:
         return None
@@ -62,7 +62,7 @@ def plan_of(tx: Tx, call: Call) -> Plan | None:
     rows, planned = {row.part: row for row in progress.rows_of(tx, call)}, planned_calls(args)
     undos = {each.number: _call(tx, each, rows.get(each.part)) for each in planned if each.is_undo}
     conversation = tx.conversation_of(turn)
-    return Plan(
+    plan = Plan(
         **call.model_dump(include={"id", "state", "note"}),
         turn=turn.id,
         title=args["title"],
@@ -76,6 +76,11 @@ def plan_of(tx: Tx, call: Call) -> Plan | None:
             if not each.is_undo
         ],
     )
+    if turn.direct and turn.person != reader:  # A note can quote a reason that was typed in that chat.
+        plan.note = ""
+        for part in (*plan.steps, *(step.undo for step in plan.steps if step.undo)):
+            part.note = ""
+    return plan
 
 
 def _call(tx: Tx, planned: PlannedCall, row: Call | None) -> PlanCall:

@@ -171,7 +171,8 @@ def _call(call: tables.Call) -> Call:
 
 def request_of(tx: Tx, turn: tables.Turn, reader: str) -> str | None:
     """Someone else's direct chat stays private, although admins can see the calls that it led to."""
-    if turn.direct and turn.person != reader:
+    # A side question may have been asked in a direct chat, whatever the channel of its turn.
+    if (turn.direct or turn.asks_about) and turn.person != reader:
         return None
     if turn.tool and turn.text:
         return f"{turn.tool}: {calls.summary(tx, turn.tool, turn.text)}"
