@@ -140,6 +140,7 @@ def prompt(event: Prompt, place: Place, traits: Traits, link: str = "") -> Card:
     if event.origin and event.origin.last_words:
         words = without_heading(visible(event.origin.last_words))
         spans += [Span("The agent's last words (unchecked):"), Span(words, "block")]
+        spans.append(Span("To question the agent first, send !ask YOUR QUESTION\n"))
     if mentioned := event.mentions[:_MOST_MENTIONED]:
         spans += [Span(f"{one_line(who.name)} ", "mention", who.account) for who in mentioned]
         spans.append(Span("\n"))

@@ -3,25 +3,28 @@
 Freezes add up, and none replaces another. So a shorter freeze is no way to lift a longer one.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from sqlmodel import col, func, select
+from sqlmodel import and_, col, func, or_, select
 
 from runtime.access import HOOK
 from runtime.approvals import prompts
 from runtime.approvals.requirements import under_freeze
 from runtime.audit import audit_log
 from runtime.conversations import outbox
-from runtime.protocol import Notice, Place, Sender
-from runtime.store.tables import ApprovalRequirements, Conversation, Freeze, Turn, TurnKind
+from runtime.protocol import CallState, Notice, Place, Sender
+from runtime.store.tables import Approval, ApprovalRequirements, Call, Conversation, Freeze, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 from runtime.util.durations import format_duration
 from runtime.util.text import describe_channel
 
 ALL = "all"
+LIFT_TOOL = "unfreeze"  # This name appears in the prompt and the records. The model is never offered it.
+_OVER = "it was proposed during a freeze, which is now over."
 _RECENT_TURNS = 5000  # A freeze of everything is also announced in the channels of this many latest turns.
 _IN_FORCE = select(Freeze).where(Freeze.ends_at > param("now")).order_by(col(Freeze.ends_at).desc())
 _RULES = (
@@ -72,6 +75,27 @@ def on_prompt(requirements: ApprovalRequirements, why: str) -> str:
     if requirements.freeze.rstrip(".") in why:
         return why
     return f"{requirements.freeze} Also, {why}"
+
+
+def is_guided_alert(tx: Tx, turn: Turn) -> bool:
+    """Whether an alert started the turn, but a person has since had a say in what its model proposes.
+
+    That is an earlier message in its conversation, a reason for a denial, or an answer to a question.
+    """
+    if not turn.sender.account.startswith(HOOK):
+        return False
+    first = tx.db.get(Call, turn.retry.call_id) if turn.retry else None
+    so_far = (Turn.conversation_id == turn.conversation_id, Turn.id <= (first.turn_id if first else turn.id))
+    said = select(Turn.id).where(*so_far, ~col(Turn.person).startswith(HOOK))
+    denied = and_(Call.state == CallState.DENIED, col(Call.result).contains(prompts.REASON))
+    answered = and_(Call.state == CallState.OK, Call.tool == "ask_user")
+    replied = select(Turn.id).join(Call).where(*so_far, or_(denied, answered))
+    return any(tx.first(query.limit(1)) for query in (said, replied))
+
+
+def is_change(call: Call, turn: Turn) -> bool:
+    """Whether a freeze applies to a call that has been asked about."""
+    return call.risk == "write" and not call.evidence.get("only_reads") and turn.kind != TurnKind.GRANT
 
 
 def start(tx: Tx, place: Place, by: Sender, scope: str, ends_at: datetime, reason: str) -> Freeze:
@@ -128,25 +152,57 @@ def _tighten_open_prompts(tx: Tx) -> None:
     """
     for approval in prompts.all_open(tx):
         call, turn = prompts.origin(tx, approval)
-        is_change = call.risk == "write" and not call.evidence.get("only_reads")
-        is_call = approval.prompt.options is None and turn.kind != TurnKind.GRANT
         sentence = sentence_for(tx, tx.conversation_of(turn).channel)
-        if not (is_call and is_change and sentence) or approval.terms.freeze:
+        if approval.prompt.options is not None or approval.terms.freeze:
             continue
-        terms = under_freeze(approval.terms, sentence, by_alert=turn.sender.account.startswith(HOOK))
-        approval.terms, approval.votes = terms, []
-        call.evidence = call.evidence | {"freeze": sentence}
+        if not (sentence and is_change(call, turn)):
+            continue
+        by_alert = turn.sender.account.startswith(HOOK)
+        terms = under_freeze(approval.terms, sentence, by_alert=by_alert, guided=is_guided_alert(tx, turn))
+        approval.votes = []
+        for copy in prompts.copies(tx, approval):
+            copy.early = []
         prompts.record(tx, approval, "prompt.frozen", freeze=sentence)
-        prompts.update(
-            tx,
-            approval,
-            why=on_prompt(terms, approval.prompt.why),
-            quorums=tuple(replace(quorum, counted=0) for quorum in approval.prompt.quorums),
-            approved_by=(),
-            self_approval=terms.self_approval,
-            veto=False,
-            can_remember=False,
-        )
+        _set_terms(tx, approval, terms, on_prompt(terms, approval.prompt.why))
+
+
+def _release_open_prompts(tx: Tx) -> None:
+    """Take the freezes that are over off the open prompts. They stay open, and nothing runs by itself."""
+    left = {freeze.id for freeze in in_force(tx)}
+    for approval in prompts.all_open(tx):
+        call, turn = prompts.origin(tx, approval)
+        if turn.kind == TurnKind.GRANT and call.tool == LIFT_TOOL:
+            if left.isdisjoint(json.loads(call.args)["freezes"]):
+                prompts.close(tx, approval, "cancelled", note="that freeze is over")
+            continue
+        was, sentence = approval.terms, sentence_for(tx, tx.conversation_of(turn).channel)
+        if not was.unfrozen or was.freeze == sentence:
+            continue
+        why = approval.prompt.why.replace(was.freeze.rstrip("."), (sentence or _OVER).rstrip("."))
+        if not sentence:
+            prompts.record(tx, approval, "prompt.unfrozen")
+        _set_terms(tx, approval, replace(was, freeze=sentence) if sentence else was.unfrozen, why)
+
+
+def _set_terms(tx: Tx, approval: Approval, terms: ApprovalRequirements, why: str) -> None:
+    call, approval.terms = prompts.origin(tx, approval)[0], terms
+    evidence = call.evidence | {"freeze": terms.freeze}
+    if not terms.freeze:
+        del evidence["freeze"]
+    call.evidence = evidence
+    approvers = prompts.approvers_of(tx, approval)
+    if approvers.satisfied(approval.votes):  # Its voters expected that someone else would have the last word.
+        approval.votes = []
+    prompts.update(
+        tx,
+        approval,
+        why=why,
+        quorums=approvers.tally(approval.votes),
+        approved_by=tuple(vote.sender.name for vote in approvers.valid(approval.votes)),
+        self_approval=terms.self_approval,
+        veto=False,
+        can_remember=False,
+    )
 
 
 def follow_labels(tx: Tx) -> None:
@@ -195,6 +251,8 @@ def _end(tx: Tx, ended: Sequence[Freeze], how: str) -> None:
             name, still = _name(tx, freeze, channel), sentence_for(tx, channel)
             now = f"Another one still holds. {still}" if still else "The usual policy applies again."
             _tell(tx, Place(channel), f"The freeze of {name} ({freeze.reason}) {how}. {now}")
+    if ended:
+        _release_open_prompts(tx)
 
 
 def _record(tx: Tx, freeze: Freeze, event: str, channel: str | None, **facts: object) -> None:

@@ -35,6 +35,7 @@ from runtime.store.transactions import Tx, param
 # Codes leave out I, L, O, 0 and 1, which are easily misread. A digit in second place keeps a code from being
 # a word.
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
+REASON = " Reason: "  # In a denied call's result, a person's own words follow this.
 
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
 _OPEN_IN_CHANNEL = select(Approval).join(PromptCopy).filter_by(closed_at=None).order_by(col(Approval.id))
@@ -109,7 +110,7 @@ def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **
         deadline=deadline,
     )
     _schedule(tx, tx.add(approval))
-    tx.add(PromptCopy(approval_id=approval.id, conversation_id=conversation.id))
+    tx.add(PromptCopy(approval_id=approval.id, conversation_id=turn.speaks_in))
     return approval
 
 
@@ -179,7 +180,7 @@ def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: s
         if not approval.delivered_at or (approval.terms.veto and not approval.escalated):
             approval.delivered_at, approval.deadline = tx.now, tx.now + approval.terms.timeout
             _schedule(tx, approval)
-        if where.id == turn.conversation_id and not (turn.message_ids or turn.direct):
+        if where.id == turn.speaks_in and not (turn.message_ids or turn.direct):
             # No person's message began this turn, so the other copies can only now link to one.
             others = [each for each in copies(tx, approval) if each is not copy and not each.closed_at]
             prompt_copies.post(tx, approval, others)
@@ -189,7 +190,7 @@ def delivered(tx: Tx, approval: Approval, where: Conversation, ref: Ref, text: s
 def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
     """Cancel a prompt that cannot be shown in its own conversation. For a copy elsewhere, close only that."""
     turn = origin(tx, approval)[1]
-    if turn.conversation_id == where.id:
+    if turn.speaks_in == where.id:
         close(tx, approval, "cancelled", note="the prompt could not be delivered")
     else:
         copy = tx.db.get_one(PromptCopy, (approval.id, where.id))
@@ -240,7 +241,7 @@ def _end_of_call(prompt: Prompt) -> tuple[CallState, str, str]:
         return (
             CallState.DENIED,
             f"by {by}",
-            f"Denied by {by}, so it did not run." + (note and f" Reason: {note}"),
+            f"Denied by {by}, so it did not run." + (note and REASON + note),
         )
     if prompt.outcome == "expired":
         return CallState.EXPIRED, note, f"The approval timed out, so it did not run: {note}."

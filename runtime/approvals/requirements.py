@@ -57,10 +57,23 @@ def requirements_for(
     return requirements
 
 
-def under_freeze(requirements: ApprovalRequirements, freeze: str, *, by_alert: bool) -> ApprovalRequirements:
-    """Require an approval from someone other than the requester. An alert never has a vote to lose."""
-    self_approval = requirements.self_approval and by_alert
-    return replace(requirements, self_approval=self_approval, veto=False, freeze=freeze)
+def under_freeze(
+    requirements: ApprovalRequirements, freeze: str, *, by_alert: bool, guided: bool
+) -> ApprovalRequirements:
+    """Require an approval from someone other than the requester. An alert never has a vote to lose.
+
+    `guided` says that a person's words reached the alert's turn. They may have dictated the call, so it takes
+    two approvals.
+    """
+    usual = replace(requirements, veto=False)
+    first, *others = usual.quorums
+    return replace(
+        usual,
+        quorums=(replace(first, needed=max(first.needed, 2)) if guided else first, *others),
+        self_approval=usual.self_approval and by_alert,
+        freeze=freeze,
+        unfrozen=usual,
+    )
 
 
 def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
@@ -69,6 +82,7 @@ def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
     for quorum in (quorum for requirements in each for quorum in requirements.quorums):
         needed[quorum.approvers] = max(quorum.needed, needed.get(quorum.approvers, 1))
     veto = all(requirements.veto for requirements in each)
+    is_frozen = any(requirements.unfrozen for requirements in each)
     return ApprovalRequirements(
         quorums=tuple(Quorum(names, count) for names, count in needed.items()),
         self_approval=all(requirements.self_approval for requirements in each),
@@ -78,6 +92,7 @@ def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
         veto=veto,
         freeze=next((requirements.freeze for requirements in each if requirements.freeze), ""),
         notify=tuple(dict.fromkeys(name for requirements in each for name in requirements.notify)),
+        unfrozen=combined([one.unfrozen or one for one in each]) if is_frozen else None,
     )
 
 

@@ -34,9 +34,7 @@ _CONVERSATION_ID = select(Conversation.id).where(*AT_PLACE)
 
 def post(tx: Tx, to: Conversation | Turn, event: Event, slot: str = "") -> None:
     turn = to.id if isinstance(to, Turn) else None
-    conversation = (
-        tx.db.get_one(Conversation, to.shown_in or to.conversation_id) if isinstance(to, Turn) else to
-    )
+    conversation = tx.db.get_one(Conversation, to.speaks_in) if isinstance(to, Turn) else to
     kind = type(event).__name__
     tx.insert(
         Outgoing,

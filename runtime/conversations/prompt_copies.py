@@ -75,7 +75,7 @@ def post(tx: Tx, approval: Approval, to: Sequence[PromptCopy], result: CallResul
     access, every_copy = tx.app.access, copies(tx, approval)
     for copy in to:
         where = tx.db.get_one(Conversation, copy.conversation_id)
-        is_own = where.id == turn.conversation_id
+        is_own = where.id == turn.speaks_in
         reader = turn.sender if is_own else Sender(copy.account, "")
         prompt = replace(
             approval.prompt,
@@ -108,8 +108,8 @@ def _origin(
 ) -> Origin | None:
     if turn.direct:
         return None
-    place = tx.conversation_of(turn).place
-    shown = (copy.ref.id for copy in every_copy if copy.ref and copy.conversation_id == turn.conversation_id)
+    place = tx.db.get_one(Conversation, turn.speaks_in).place
+    shown = (copy.ref.id for copy in every_copy if copy.ref and copy.conversation_id == turn.speaks_in)
     message = next(iter(turn.message_ids), "") or next(shown, "")
     if turn.retry and (first := tx.db.get(Call, turn.retry.call_id)):
         call, turn = first, tx.db.get_one(Turn, first.turn_id)

@@ -32,6 +32,7 @@ _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("st
 def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts:
     subcall = prepared.subcall
     is_new = not call.job_id  # A watch exists to repeat its command, so a run that was cut short is no bar.
+    freeze = freezes.sentence_for(tx, tx.conversation_of(turn).channel)
     return CallFacts(
         subjects=subcall.subjects if subcall else (prepared.subject,),
         digest=call.digest,
@@ -57,8 +58,9 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         unattended=turn.unattended,
         may_have_run=turn.unattended == MAY_HAVE_RUN,
         undoes="undoes_turn" in call.evidence,
-        freeze=freezes.sentence_for(tx, tx.conversation_of(turn).channel),
+        freeze=freeze,
         by_alert=turn.sender.account.startswith(HOOK),
+        guided=bool(freeze) and freezes.is_guided_alert(tx, turn),
     )
 
 

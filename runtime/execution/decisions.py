@@ -38,6 +38,7 @@ class CallFacts:
     may_have_run: bool = False  # The records of an earlier run may be lost, as `unattended` then says.
     freeze: str = ""  # If a freeze covers the channel, this describes it.
     by_alert: bool = False  # An alert started the turn, so no person asked for the call.
+    guided: bool = False  # In a freeze, this says that a person's words reached that alert's turn.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def decide(settings: Settings, channel: str, in_force: Sequence[Grant], facts: C
     verdict = verdict_under(settings, channel, policy, facts)
     if verdict.effect == "ask" and _is_frozen(settings, channel, facts):
         usual = requirements_for(settings, channel, verdict.rules)
-        frozen = under_freeze(usual, facts.freeze, by_alert=facts.by_alert)
+        frozen = under_freeze(usual, facts.freeze, by_alert=facts.by_alert, guided=facts.guided)
         return PolicyDecision(verdict, frozen, applying, can_remember=False)
     asks = verdict.effect == "ask"
     requirements = requirements_for(settings, channel, verdict.rules if asks else (), verdict.covered)

@@ -13,7 +13,7 @@ from runtime.protocol import CallState, Quorum, Sender
 from runtime.store.tables import Approval, ApprovalRequirements, Call, Freeze, Turn, TurnKind
 from runtime.store.transactions import Tx
 
-TOOL = "unfreeze"  # This name appears in the prompt and the records. The model is never offered it.
+TOOL = freezes.LIFT_TOOL
 _MOST_ROUTES = 3
 _NO_SECOND_ADMIN = (
     "Lifting a freeze takes a second admin, and I cannot tell that the other admin accounts are someone "

@@ -132,7 +132,7 @@ class AdminControls:
 
     def _line(self, what: str, turn: Turn) -> str:
         channel = self._tx.conversation_of(turn).channel
-        where = "a direct chat" if turn.direct else self._tx.app.settings.channel(channel).label or channel
+        where = "a direct chat" if turn.direct else self._tx.app.settings.channel_name(channel)
         return f"{what} from {turn.sender.name} in {where}"
 
     def mcp_link(self, server: str) -> str:

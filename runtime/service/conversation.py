@@ -249,8 +249,8 @@ class ConversationService:
                 stopped[job.id] = job_messages.name(job)
         return stopped
 
-    def stop(self) -> tuple[bool, int]:
-        """Return whether a turn was stopped, and how many of the sender's waiting requests were dropped."""
+    def stop(self) -> tuple[list[Turn], int]:
+        """Return the turns that were stopped, and how many of the sender's waiting requests were dropped."""
         conversation = self._members_only().conversation(self.place)
         dropped_results = results.drop_queued(self._tx, conversation)
         own = [turn for turn in turn_queue.queued(self._tx, conversation) if turn.person == self.person]
@@ -260,7 +260,7 @@ class ConversationService:
         turns = [here] if here else threads.turns_among_replies(self._tx, self.place)
         for turn in turns:
             next_step.stop_as(self._tx, turn, self.sender)
-        return bool(turns), len(own) + dropped_results
+        return turns, len(own) + dropped_results
 
     def has_turn(self) -> bool:
         """Whether the sender asked for the turn that is under way here."""
@@ -336,7 +336,12 @@ class ConversationService:
         return AdminControls(self._tx, self.sender, self.place, direct)
 
     def ask_to_lift(self, chosen: Sequence[Freeze]) -> None:
-        self._submit(TurnKind.GRANT, unfreezing.arguments(chosen), unfreezing.TOOL)
+        assert isinstance(self._arrival, Message)
+        request = (TurnKind.GRANT, unfreezing.arguments(chosen), unfreezing.TOOL)
+        if self.status().turn:
+            intake.submit_beside(self._tx, self._arrival, *request)
+        else:
+            self._submit(*request)
 
     def change(self, change: Change) -> Grant | None:
         """Return the new grant, or None if the change was put to the channel's approvers."""

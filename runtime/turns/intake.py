@@ -8,7 +8,7 @@ from sqlmodel import col, func, select
 
 from runtime.approvals import prompts, shared_calls, side_questions
 from runtime.conversations import outbox, quotes, remarks, steering, turn_queue, turn_state
-from runtime.protocol import Failure, Message, Notice, OverLimit, Prompt, Quote, Remark, TooLong
+from runtime.protocol import Failure, Message, Notice, OverLimit, Place, Prompt, Quote, Remark, TooLong
 from runtime.store.continuity import last_restore
 from runtime.store.tables import Approval, Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
@@ -72,6 +72,17 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         text = f"I take that as a new request, apart from the prompt. {side_questions.hint(copies[0].code)}"
         outbox.post(tx, conversation, Notice(text))
     return True
+
+
+def submit_beside(tx: Tx, message: Message, kind: TurnKind, text: str, tool: str) -> None:
+    """Queue a call that must not wait for the conversation's turn. It is shown there all the same."""
+    asked_in = tx.conversation(message.place)
+    own = tx.conversation(Place(asked_in.channel, f"{tool}:{asked_in.id}"))
+    if failure := _too_many(tx, own, tx.app.access.person(message.sender)):
+        return outbox.post(tx, asked_in, failure)
+    more: dict[str, Any] = {"shown_in": asked_in.id, "direct": message.direct, "echo": message.echo}
+    _add_message_part(tx, turn_queue.enqueue(tx, own, message.sender, kind, text, tool, **more), message)
+    return _acknowledge(tx, message)
 
 
 def submit_side_question(

@@ -136,7 +136,7 @@ async def test_a_call_that_is_running_is_not_asked_about_again_but_one_that_ende
 async def test_on_telegram_each_alert_has_its_own_replies_and_holds_up_nothing(telegram, hooked):
     s, post = telegram, hooked(telegram)
     s.place, s.channel["approvers"], s.chat.privacy = s.chat.group(), ["ben"], False
-    for name in "ABC":
+    for name in "ABCD":
         s.model.on(f'"alertname": "{name}"', shell(f"echo {name} >> count"), Reply(f"{name} is mended."))
     s.model.on("hello", Reply("Hello to you."))
     s.model.on("why", Reply("Because."))
@@ -164,8 +164,10 @@ async def test_on_telegram_each_alert_has_its_own_replies_and_holds_up_nothing(t
     await s.say("1", "ben")
     await s.sees("A is mended.")
     await post(sample.alertmanager("C"))
-    await until(lambda: open_prompts(s))
+    await post(sample.alertmanager("D"))
+    await until(lambda: len(open_prompts(s)) == 2)
     await s.say("!stop")
+    await s.sees("That stops the work on all 2 alerts here")
     await s.idle()
     assert s.lines() == ["B", "A"] and not open_prompts(s)
 

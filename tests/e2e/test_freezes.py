@@ -8,6 +8,7 @@ from tests.e2e.test_alerts import hooked as hooked
 from tests.e2e.test_background import ENDED, WAITS, has_run, job, watch
 from tests.e2e.test_plans import WAIT, plan, sh, step
 from tests.e2e.test_reload import reload
+from tests.fakes import alert_samples as sample
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.promises import check_audit
@@ -255,3 +256,126 @@ async def test_stop_all_ends_every_turn_job_and_waiting_request(both):
     assert s.count("dropped 1 waiting request") and s.count("Nothing is running anywhere.")
     assert "ran" not in s.lines() and not waiting(s)
     check_audit(s.audit())
+
+
+@one_store
+@pytest.mark.parametrize("call", [shell(WRITE), plan(sh(WRITE))], ids=["call", "plan"])
+async def test_a_prompt_that_outlasts_its_freeze_gets_its_usual_terms_back(slack, call):
+    s = slack
+    on_prod(s, mode="auto", timeout="1h")
+    s.model.on("roll back", call, Reply("Rolled back."))
+    await s.start()
+    await tell(s, "!freeze prod for 5 min short")
+    await s.ask("roll back")
+    prompt = await next_prompt(s)
+    await tell(s, "!freeze prod for 10 min longer")
+    await s.restart()
+    await s.time_passes(minutes=6)
+    await tell(s, f"1 {code_of(prompt)}", "ana")
+    assert "longer." in prompt.text and "short" not in prompt.text and "other than Ana" in prompt.text
+    await s.time_passes(minutes=5)
+    assert "a freeze, which is now over." in prompt.text and "other than Ana" not in prompt.text
+    assert FROZE not in prompt.text and not s.lines()
+    await s.answer(prompt, 1, "ana")
+    await s.sees("Rolled back.")
+    assert s.lines() == ["ran"] and not any("freeze" in entry for entry in s.audit("call.started"))
+    check_audit(s.audit())
+
+
+@one_store
+async def test_lifting_does_not_wait_for_an_open_turn_and_no_retry_lets_one_admin_do_it(telegram):
+    s = telegram
+    on_prod(s, timeout="1h")
+    s.config["access"]["admins"].append("ben")
+    s.place = s.chat.group(1)
+    await s.start()
+    await tell(s, "!freeze prod for 3d year end")
+    await s.time_passes(minutes=1)
+    await tell(s, f"!sh {WRITE}", "ana")
+    await tell(s, "!unfreeze")
+    write, lift = waiting(s)
+    assert "Lift this now" in (await s.sees(f"({lift})")).text
+    await s.time_passes(hours=2)
+    await tell(s, f"!retry {lift}", "ben")
+    assert "only Dee can ask it again" in s.texts()[-1] and not waiting(s)
+    await tell(s, f"!retry {write}", "ana")
+    await tell(s, f"!retry {lift}")
+    write, lift = waiting(s)
+    await s.chat.press(await s.sees(f"({lift})"), "ben", "Approve")
+    await s.sees("was lifted by Dee and Ben.")
+    await tell(s, f"1 {write}", "ana")
+    assert s.lines() == ["ran"]
+
+    await tell(s, "!freeze prod for 1 min brief")
+    await tell(s, "!unfreeze")
+    prompt = await next_prompt(s)
+    await s.time_passes(minutes=2)
+    assert prompt.text.startswith("Cancelled: that freeze is over.")
+    check_audit(s.audit())
+
+
+@one_store
+async def test_a_retry_in_a_freeze_takes_two_people_who_want_it_now(slack):
+    s = slack
+    on_prod(s)
+    await s.start()
+    await tell(s, f"!sh {WRITE}", "ana")
+    (old,) = waiting(s)
+    await s.time_passes(hours=1)
+    await tell(s, "!freeze prod for 3d year end")
+    await tell(s, f"!retry {old}", "ben")
+    assert "expired before this freeze began, so only Ana" in s.texts()[-1] and not waiting(s)
+    await tell(s, f"!retry {old}", "ana")
+    prompt = await next_prompt(s)
+    await tell(s, f"1 {code_of(prompt)}", "ana")
+    assert FROZE in prompt.text and not s.lines()
+    await s.time_passes(hours=1)
+    await tell(s, f"!retry {code_of(prompt)}", "ben")
+    await tell(s, f"1 {waiting(s)[0]}", "ben")
+    assert s.lines() == ["ran"]
+    check_audit(s.audit())
+
+
+@one_store
+@pytest.mark.parametrize("say_by", ["denial", "answer", "request"])
+async def test_nobody_gets_past_a_freeze_alone_by_dictating_an_alerts_call(slack, hooked, say_by):
+    s, post = slack, hooked(slack)
+    on_prod(s)
+    first = {"denial": [shell("touch other")], "answer": [Reply(calls=[("ask_user", {"question": "Next?"})])]}
+    s.model.on("Look into it", *first.get(say_by, [Reply("All is well.")]), shell(WRITE), Reply("Done."))
+    await s.start()
+    await tell(s, "!freeze prod for 3d year end")
+    await post(sample.alertmanager("A"))
+    s.place = thread_of(await s.sees("Alert from", s.chat.group(1)))
+    await s.idle()
+    await tell(s, f"!deny {waiting(s)[0]} count instead" if say_by == "denial" else "count next", "ben")
+    if say_by == "request":
+        s.model.on("Look into it", shell(WRITE), Reply("Done."))
+        await s.time_passes(minutes=11)
+        await post(sample.alertmanager("B", group="A"))
+    prompt = await s.sees("Approvals: 0 of 2")
+    await tell(s, f"1 {code_of(prompt)}", "ben")
+    assert not s.lines()
+    await tell(s, f"1 {code_of(prompt)}", "ana")
+    assert s.lines() == ["ran"]
+
+
+@one_store
+@pytest.mark.parametrize("scope", ["prod", ""])
+async def test_a_channel_that_moves_stays_frozen(telegram, scope):
+    s = telegram
+    on_prod(s, mode="auto")
+    s.place = s.chat.group(1)
+    await s.start()
+    await tell(s, f"!freeze {scope} for 1h year end")
+    await tell(s, f"!sh {WRITE}", "ana")
+    s.place = s.chat.migrate(s.place)
+    prompt = await s.prompt()
+    await tell(s, f"1 {code_of(prompt)}", "ana")
+    assert not s.lines()
+    await tell(s, f"1 {code_of(prompt)}", "ben")
+    await s.restart()
+    await tell(s, f"!sh {WRITE}", "ana")
+    assert "year end" in (await next_prompt(s)).text and s.lines() == ["ran"]
+    await s.time_passes(hours=2)
+    assert s.count("(year end) has ended.") == 1

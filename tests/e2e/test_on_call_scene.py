@@ -100,7 +100,9 @@ async def test_a_critical_alert_in_a_storm_and_a_freeze_is_fixed_once_across_a_c
                 copy.text.startswith(f"{ASKS}{code}) on prod")
                 and s.place.thread.replace(".", "") in copy.links[0]
             )
-            assert all(part in copy.text for part in (ROLLBACK, TITLE, "Ana froze prod", "release 4.12"))
+            assert all(
+                part in copy.text for part in (ROLLBACK, TITLE, "Ana froze prod", "release 4.12", "!ask")
+            )
 
         await s.say("!ask is 4.11 still in the registry?", "ben", telegram.direct("ben"))
         await s.sees("Yes, 4.11 is still there.", telegram.direct("ben"))

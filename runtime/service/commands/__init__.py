@@ -72,7 +72,7 @@ COMMANDS = {
     "policy": Command(
         policy.policy, "Show or test what runs unasked", "[test TOOL TEXT]", policy.ADMIN_FORMS
     ),
-    "freeze": Command(freeze.freeze, "Make every change take two people", admin_forms=freeze.FORMS),
+    "freeze": Command(freeze.freeze, "Make every change ask first", admin_forms=freeze.FORMS),
     "unfreeze": Command(freeze.unfreeze, "Lift a freeze", admin_forms=("[LABEL|all]",)),
     "mcp": Command(mcp.mcp, "List the MCP servers", admin_forms=("login NAME", "logout NAME")),
 }

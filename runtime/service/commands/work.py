@@ -128,6 +128,9 @@ def stop(service: ConversationService, text: str) -> None:
         return
     had_jobs, had_questions = _stop_jobs(service, None), service.asking.stop(only_own=False)
     stopping, dropped = service.stop()
+    if len(stopping) > 1:
+        text = f"That stops the work on all {len(stopping)} alerts here, and cancels their prompts."
+        service.reply(Notice(f"{text} To stop only one, send !stop as a reply to that alert."))
     if dropped:
         service.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
     elif not (stopping or had_jobs or had_questions):

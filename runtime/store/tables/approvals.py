@@ -19,6 +19,7 @@ class ApprovalRequirements:
     veto: bool = False
     notify: tuple[str, ...] = ()
     freeze: str = ""  # If a freeze applies to the call, this describes it.
+    unfrozen: "ApprovalRequirements | None" = None  # These apply instead once that freeze is over.
 
     @property
     def entries(self) -> list[str]:

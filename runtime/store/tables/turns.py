@@ -86,7 +86,7 @@ class Turn(SQLModel, table=True):
     steers_step: int = 0  # Once it is merged, it stands just before this step of that turn.
     ref: Ref | None = json_column(Ref | None, default=None)  # This is the message, if it steers.
     asks_about: int = 0  # A side turn answers a question about the prompt with this id.
-    shown_in: int = 0  # A side turn's events go to the conversation with this id, where it was asked.
+    shown_in: int = 0  # A turn that runs beside a conversation, as a side turn does, has that one's id here.
     remark: bool = False  # The message may not be a request at all, so the model may say nothing.
     retry: Retry | None = json_column(Retry | None, default=None)
     steps: int = 0
@@ -105,6 +105,11 @@ class Turn(SQLModel, table=True):
     created_at: datetime
     began_at: datetime | None = None
     ended_at: datetime | None = Field(default=None, index=True)
+
+    @property
+    def speaks_in(self) -> int:
+        """The id of the conversation that shows this turn's messages and prompts."""
+        return self.shown_in or self.conversation_id
 
 
 class StoredAttachment(SQLModel, table=True):
