@@ -171,6 +171,14 @@ async def mcp_servers(config: Config) -> "AsyncIterator[McpServers | None]":
             await running.close()
 
 
+async def listed_servers(config: Config) -> Servers | None:
+    """Connect to the MCP servers for a moment, because only they can say which tools they have."""
+    async with mcp_servers(config) as servers:
+        if servers:
+            await servers.settled()
+        return servers
+
+
 def agents_of(config: Config, older: "Agents | None" = None) -> "Agents | None":
     """Return the coding agents. No process starts until a task comes."""
     if not config.settings.agents:
@@ -192,6 +200,7 @@ def app_context_of(
     admin: str | None = None,
     servers: Servers | None = None,
     agents: "Agents | None" = None,
+    runs_tools: bool = True,
 ) -> AppContext:
     """`admin` is the account at the terminal, which is an admin whatever the file says."""
     settings, private = config.settings, [*config.private, config.history.resolve()]
@@ -214,5 +223,6 @@ def app_context_of(
         servers,
         tools,
         own_user=bool(admin),
+        runs_tools=runs_tools,
     )
     return replace(app_context, console_url=settings.http.url if settings.http else "")

@@ -87,6 +87,8 @@ def _parser() -> argparse.ArgumentParser:
             "--since", metavar="TIME", help="from this ISO date or time on; UTC unless it says"
         )
 
+    _eval_flags(add(commands, "evals:eval", "compare models on cases, with no tool really running"))
+
     audit = commands.add_parser("audit", help="export or verify the audit log")
     audits = audit.add_subparsers(required=True, metavar="COMMAND")
     export = add(audits, "audit:export", "write the audit log to standard output")
@@ -113,6 +115,27 @@ def _parser() -> argparse.ArgumentParser:
     )
     copy.add_argument("stray", nargs="*", help=argparse.SUPPRESS)
     return parser
+
+
+def _eval_flags(command: argparse.ArgumentParser) -> None:
+    command.usage = (
+        "sayso eval PATH... [--model NAME]... [--repeat K] [--json] [--config PATH]\n"
+        "       sayso eval record TURN [--config PATH]"
+    )
+    command.epilog = "`record` prints a real turn as a case. In the chat, !why gives the turn's number."
+    command.add_argument(
+        "paths", metavar="PATH", nargs="+", help="a case, a folder of cases, or `shipped` for sayso's own"
+    )
+    command.add_argument(
+        "--model",
+        metavar="NAME",
+        action="append",
+        help="PROVIDER:MODEL, the same with @URL, or a .toml file with [model]; default: the config's",
+    )
+    command.add_argument(
+        "--repeat", metavar="K", type=int, default=1, help="attempts at each case; default: 1"
+    )
+    command.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
 
 def _init_flags(init: argparse.ArgumentParser) -> None:

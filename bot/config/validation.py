@@ -59,8 +59,6 @@ def _reword(error: ErrorDetails) -> str:
             choices = re.findall(r"'([^']*)'", context["expected"])
             hint = suggest(str(error["input"]), choices, "")
             return f"write one of {', '.join(map(quoted, choices))}" + (f"; {hint}" if hint else "")
-        case "value_error":
-            return str(context["error"])
         case "list_type" if _table_at(key):
             return f"write each one under its own [[{_heading(key)}]], with double brackets"
         case "list_type" if key[-1] in ("command", "preview", "verify"):
@@ -70,6 +68,14 @@ def _reword(error: ErrorDetails) -> str:
         case "model_type" | "dict_type":
             brackets = "[[{}]]" if isinstance(key[-1], int) else "[{}]"
             return f"write it as a table, with its keys under {brackets.format(_heading(key))}"
+    return reword_value(error)
+
+
+def reword_value(error: ErrorDetails) -> str:
+    """Say how to mend a value of the wrong type or size, in any TOML file of ours."""
+    context = error.get("ctx", {})
+    if error["type"] == "value_error":
+        return str(context["error"])
     return _FIXES[error["type"]].format(**context) if error["type"] in _FIXES else error["msg"]
 
 

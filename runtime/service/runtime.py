@@ -85,9 +85,10 @@ def make_app_context(
     servers: Servers | None = None,
     more_tools: Iterable[Tool] = (),
     own_user: bool = False,
+    runs_tools: bool = True,
 ) -> AppContext:
     check_satisfiable(settings, frozenset(hosts))
-    workspaces = Workspaces(settings, private, environ, own_user=own_user)
+    workspaces = Workspaces(settings, private, environ, own_user=own_user, runs_tools=runs_tools)
     tools = [
         *builtin_tools(secrets),
         PlanTool(),  # An action or an agent of the same name takes its place.

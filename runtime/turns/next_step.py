@@ -41,6 +41,7 @@ S = CallState
 
 _MOST_CUT_OFFS = 3
 MOST_READS_AT_ONCE = 8
+CALL_IS_ONLY_TEXT = "The call in that answer is only text. It did not run."
 
 
 @dataclass(frozen=True)
@@ -230,7 +231,7 @@ def answered(
         outbox.post(tx, turn, Text(tx.app.secrets.mask(text)), text_slot(turn))
     made = _add_step(tx, turn, answer, seconds, facts, model)
     if answer.quotes_call:
-        outbox.post(tx, turn, Notice("The call in that answer is only text. It did not run."))
+        outbox.post(tx, turn, Notice(CALL_IS_ONLY_TEXT))
     if answer.cut_off:
         turn.cut_offs += 1
         for call in made:

@@ -14,8 +14,10 @@ def test_the_wheel_holds_the_migrations_and_presets_and_no_tests(tmp_path):
         wanted = {path.relative_to(ROOT).as_posix() for path in ROOT.glob(pattern)}
         assert wanted
         assert wanted <= names
+    assert "sayso_evals/disk-full.toml" in names
     assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == {
         "bot",
         "hosts",
         "runtime",
+        "sayso_evals",
     }

@@ -50,16 +50,24 @@ class Workspaces:
         environ: Mapping[str, str],
         *,
         own_user: bool = False,
+        runs_tools: bool = True,
     ) -> None:
-        """`own_user` says that the only person who can ask for commands is the one who runs this process."""
+        """`own_user` says that the only person who can ask for commands is the one who runs this process.
+
+        Without `runs_tools`, no folder is made, and the sandbox is taken to work without a trial.
+        """
+
+        def make(path: Path, key: str, mode: int = 0o777) -> Path:
+            return _make(path, key, mode) if runs_tools else _real(path)
+
         self._settings, self._environ, self._own_user = settings, environ, own_user
         self._private = tuple(dict.fromkeys(map(_real, private)))
-        self._root = _make(settings.workspace.path, "workspace.path")
+        self._root = make(settings.workspace.path, "workspace.path")
         self._homes = self._root / ".homes"
         # These folders are made now, because the sandbox can only hide what exists.
         if settings.agents:
-            _make(self._homes, "workspace.path", mode=0o700)
-        self.snapshots = _make(self._root / ".snapshots", "workspace.path", mode=0o700)
+            make(self._homes, "workspace.path", mode=0o700)
+        self.snapshots = make(self._root / ".snapshots", "workspace.path", mode=0o700)
         self.warnings: list[str] = []
 
         # Links are followed only here, because later a command may have planted some.
@@ -70,7 +78,7 @@ class Workspaces:
             if keys := {key: getattr(table.workspace, key) for key in table.workspace.model_fields_set}:
                 self._tables[channel] = _resolved(settings.workspace.model_copy(update=keys))
             if "path" in keys:
-                self._own[channel] = _make(keys["path"], self._key(channel, "path"))
+                self._own[channel] = make(keys["path"], self._key(channel, "path"))
 
         listed = [path for channel in ("", *settings.channels) for path in settings.skills_for(channel)]
         self._skills, self._skill_problems = skill_paths.resolve(listed, self._is_folder, self._is_writable)
@@ -79,6 +87,8 @@ class Workspaces:
 
         # The key says whether the network is restricted, which asks more of the kernel.
         self._found: dict[bool, tuple[Sandbox, str]] = {}
+        if not runs_tools:
+            self._found = dict.fromkeys((True, False), ("bubblewrap", ""))
         for channel, merged in self._tables.items():
             if merged.sandbox != "off" and (merged.network != "host") not in self._found:
                 self._found[merged.network != "host"] = find_sandbox(self.of(channel))

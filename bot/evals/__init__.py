@@ -1,0 +1,1 @@
+"""The parts of `sayso eval` that deal with files, options and the terminal."""
