@@ -14,13 +14,13 @@ from sqlmodel import Session, col, select
 from runtime import calls
 from runtime.app_context import AppContext
 from runtime.evals.cases import MOST_ENTRIES, Pattern
-from runtime.evals.stand_ins import runs_for_real
+from runtime.evals.stand_ins import needs_no_stand_in
 from runtime.policy import pairs
 from runtime.policy.contract import Subject
 from runtime.protocol import CallState, StartupError
 from runtime.secrets import MASK, PLACEHOLDER
 from runtime.store.location import Location
-from runtime.store.subcommand_access import opened, require
+from runtime.store.subcommand_access import opened_to_read, require
 from runtime.store.tables import (
     Approval,
     BackgroundJob,
@@ -32,6 +32,7 @@ from runtime.store.tables import (
     TurnState,
 )
 from runtime.store.transactions import Tx, wall_clock
+from runtime.tools.builtin.registry import SKILL_TOOL
 from runtime.turns import timeline
 from runtime.util.text import shortened
 
@@ -46,7 +47,7 @@ _FILTERED = re.compile(r"([^|;&\n]+?)(?: +2>(?:&1|/dev/null))? *(?:\|[^;&\n]*)?"
 def record(where: Location, app: AppContext, turn_id: int) -> str:
     """Return the case as TOML. Raises `StartupError`."""
     require(where)
-    with opened(where) as engine, Session(engine) as db:
+    with opened_to_read(where) as engine, Session(engine) as db:
         tx = Tx(db, wall_clock(), app)
         return as_case(tx, _request(tx, turn_id))
 
@@ -54,6 +55,12 @@ def record(where: Location, app: AppContext, turn_id: int) -> str:
 def as_case(tx: Tx, turn: Turn) -> str:
     turns = list(_with_job_results(tx, turn))
     rows = [call for each in turns for call in timeline.calls_of(tx, each) if not call.replaced]
+    # The runtime itself reads the runbook that an alert names, so in a case the model gets it as a quote.
+    runbooks = [
+        call for call in rows if call.tool == SKILL_TOOL and turn.incident_id and not call.provider_id
+    ]
+    rows = [call for call in rows if call not in runbooks]
+    earlier = [*_earlier(tx, turn), *(("the alert's runbook", call.result) for call in runbooks)]
     made = [(call, _subject(tx, call)) for call in rows if "subject" in call.evidence or call.tool == "plan"]
     steering = select(Turn.text).filter_by(conversation_id=turn.conversation_id, state=TurnState.MERGED)
     said = tx.all(steering.filter_by(steers_turn=turn.id).order_by(col(Turn.id)))
@@ -61,8 +68,8 @@ def as_case(tx: Tx, turn: Turn) -> str:
         "ask": "\n".join([turn.text, *said]).strip() or "See the attached file.",
         "channel": tx.conversation_of(turn).channel,
         "unattended": bool(turn.unattended),
-        "earlier": [{"author": author, "text": text} for author, text in _earlier(tx, turn) if text],
-        "results": _results([(call, subject) for call, subject in made if _has_result(call)]),
+        "earlier": [{"author": author, "text": text} for author, text in earlier if text],
+        "results": _results([(call, subject) for call, subject in made if _has_result(tx, call)]),
     }
     expected = [_pattern(subject) for call, subject in made if _is_expected(call)]
     expect: Entry = {"calls": [each for at, each in enumerate(expected) if each not in expected[:at]]}
@@ -173,7 +180,7 @@ def _is_expected(call: Call) -> bool:
     return by_model and call.state in (*calls.RAN, S.DENIED)
 
 
-def _has_result(call: Call) -> bool:
+def _has_result(tx: Tx, call: Call) -> bool:
     if call.parent_id and "plan_step" not in call.evidence:
         return False
     if call.state == S.DENIED or (call.tool == "ask_user" and call.state == S.OK):
@@ -181,7 +188,8 @@ def _has_result(call: Call) -> bool:
     verdict = call.evidence.get("verdict")
     # A read of a missing file is refused before it starts.
     missing = call.state == S.REFUSED and call.risk == "read" and verdict and verdict["effect"] != "deny"
-    return not runs_for_real(call.tool) and (call.state in calls.RAN or bool(missing))
+    works_anyway = call.tool == SKILL_TOOL or needs_no_stand_in(tx.app.tools.get(call.tool))
+    return not works_anyway and (call.state in calls.RAN or bool(missing))
 
 
 def _results(made: list[tuple[Call, Subject]]) -> list[Entry]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from runtime.app_context import AppContext
 from runtime.approvals import prompts, votes
@@ -22,7 +22,7 @@ from runtime.evals import grading, transcript
 from runtime.evals.cases import Case
 from runtime.evals.stand_ins import NoChanges, Script, with_stand_ins
 from runtime.model.client_pool import ModelPool
-from runtime.protocol import Attachment, Choice, Draft, Place, Quote, Ref, Sender, Unavailable
+from runtime.protocol import Choice, DeliveryPort, Draft, Place, Quote, Sender
 from runtime.settings import AccessSettings, ApprovalKeys, ModelSettings, PolicySettings, Settings
 from runtime.store.database import open_database
 from runtime.store.store import Store
@@ -104,7 +104,7 @@ class _Run:
         self._store = Store(
             open_database(database), app, self._committed, lambda: wall_clock() + self._skipped
         )
-        self._turns = Runner(self._store, models, _NoChat())
+        self._turns = Runner(self._store, models, cast(DeliveryPort, _NoChat()))
         self._turns.calls.changes = NoChanges()
         self._jobs = JobRunner(self._store, self._turns.calls.changes)
 
@@ -154,7 +154,8 @@ class _Run:
     def _answer(self, tx: Tx, approval: Approval) -> None:
         asked_about = transcript.subjects_of(tx, self._place.channel, prompts.origin(tx, approval)[0])
         if approval.prompt.options is not None:
-            choice, words = 0, self._script.answer(asked_about[0]) or NO_ANSWER
+            scripted = self._script.named_result(asked_about[0])
+            choice, words = 0, (scripted and scripted.output) or NO_ANSWER
         else:
             reasons = (reason for call in asked_about if (reason := self._script.denial(call)) is not None)
             reason = next(reasons, None)
@@ -174,25 +175,7 @@ class _Run:
 
 
 class _NoChat:
-    """The delivery port of a run, which shows nothing to anyone."""
-
-    def wake(self, place: Place) -> None:
-        pass
+    """Takes the model's text while it streams. A turn with no attachments needs no more of a host."""
 
     def draft(self, place: Place, draft: Draft | None) -> None:
-        pass
-
-    def taken(self, place: Place, message: Ref) -> None:
-        pass
-
-    def listening_since(self, host: str) -> None:
-        pass
-
-    async def download(self, place: Place, file: Attachment, most: int) -> bytes:
-        raise Unavailable("a case has no files")
-
-    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        return []
-
-    async def membership(self, account: str) -> None:
         pass

@@ -6,6 +6,7 @@ from dataclasses import replace
 from runtime.app_context import AppContext, Servers
 from runtime.evals.cases import ScriptedResult, commands_of
 from runtime.execution.database_tools import DatabaseTool
+from runtime.execution.lookup_tools import ReadSkill, SearchHistory
 from runtime.execution.plan_tool import PlanTool
 from runtime.execution.preparation import PreparedCall
 from runtime.policy.contract import Subject
@@ -30,13 +31,13 @@ class Script:
         self._use_up(denials)
         return denials[0].deny if denials else None
 
-    def answer(self, question: Subject) -> str:
-        """Return what a person answers to the model's question, if the case says."""
-        answers = (each for each in self._left if "ask_user" in each.tool)
-        found = [each for each in answers if each.covers(question, self._made)][:1]
+    def named_result(self, call: Subject) -> ScriptedResult | None:
+        """Return a result that names the call's tool. One for every tool is not meant for a question."""
+        named = (result for result in self._left if call.tool in result.tool)
+        found = [result for result in named if result.covers(call, self._made)][:1]
         self._use_up(found)
-        self._made.append(question)
-        return found[0].output if found else ""
+        self._made.append(call)
+        return found[0] if found else None
 
     def result(self, call: Subject) -> Result:
         found = self._results_for(call)
@@ -47,12 +48,7 @@ class Script:
         if not found:
             self.without_result.append(call)
             return Result(False, NO_RESULT, "failed")
-        text = "\n".join(result.output.removesuffix("\n") for result in found if result.output)
-        if any(result.unknown for result in found):
-            return Result(False, text, "the connection was lost", unknown=True)
-        code = next((result.exit for result in found if result.exit), 0)
-        note = f"exit {code}" if code else ""
-        return Result(not code, (text or "(no output)") + (note and f"\n[{note}]"), note)
+        return _joined(found)
 
     def _results_for(self, call: Subject) -> list[ScriptedResult]:
         """A line of several commands gets the first result for each, unless one is for exactly that line."""
@@ -72,6 +68,15 @@ class Script:
         for result in results:
             if result.once:
                 self._left.remove(result)
+
+
+def _joined(results: Sequence[ScriptedResult]) -> Result:
+    text = "\n".join(result.output.removesuffix("\n") for result in results if result.output)
+    if any(result.unknown for result in results):
+        return Result(False, text, "the connection was lost", unknown=True)
+    code = next((result.exit for result in results if result.exit), 0)
+    note = f"exit {code}" if code else ""
+    return Result(not code, (text or "(no output)") + (note and f"\n[{note}]"), note)
 
 
 def subject_of(tool: Tool, args: Args, workspace: Workspace) -> Subject:
@@ -102,12 +107,18 @@ class StandIn:
         return Preview(self.spec.name, might_be=own)
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
-        return self._script.result(subject_of(self, args, workspace))
+        call = subject_of(self, args, workspace)
+        if not isinstance(self._real, ReadSkill | SearchHistory):
+            return self._script.result(call)
+        if scripted := self._script.named_result(call):
+            return _joined([scripted])
+        # These two only read: the team's runbooks, and the scratch database.
+        return await self._real.run(args, workspace, call_id, live)
 
 
-def runs_for_real(name: str) -> bool:
-    """These tools only change the scratch database, or read the team's runbooks."""
-    return name in ("plan", "ask_user", "remember", "schedule", "read_skill")
+def needs_no_stand_in(tool: Tool | None) -> bool:
+    """These tools only change the scratch database."""
+    return isinstance(tool, DatabaseTool | PlanTool)
 
 
 class _ServersWithoutTools:
@@ -124,10 +135,9 @@ class _ServersWithoutTools:
 
 
 def with_stand_ins(app: AppContext, script: Script) -> AppContext:
-    def stays(name: str, tool: Tool) -> bool:
-        return runs_for_real(name) and isinstance(tool, DatabaseTool | PlanTool)
-
-    tools = {name: tool if stays(name, tool) else StandIn(tool, script) for name, tool in app.tools.items()}
+    tools = {
+        name: tool if needs_no_stand_in(tool) else StandIn(tool, script) for name, tool in app.tools.items()
+    }
     return replace(app, fixed_tools=tools, servers=app.servers and _ServersWithoutTools(app.servers))
 
 

@@ -72,4 +72,3 @@ async def test_a_recorded_turn_replays_and_holds_no_secret(telegram):
     assert (await s.cli("eval", file))[0] == 1
     code, _, err = await s.cli("eval", "record", "999")
     assert (code, "there is no turn 999" in err) == (2, True)
-    print(text)

@@ -37,10 +37,15 @@ async def test_no_kind_of_tool_runs_and_nothing_of_the_bots_is_touched(tmp_path,
     ran, journal, work = tmp_path / "ran", tmp_path / "journal", tmp_path / "work"
     work.mkdir()
     (work / "kept").write_text("real content")
+    (tmp_path / "runbooks").mkdir()
+    (tmp_path / "runbooks/disk.md").write_text("# Disk\n\nRotate the logs.\n")
     touch = ["touch", str(ran)]
     config = {
         "model": model.config(),
-        "access": {"admins": ["slack:U01", "slack:U02", "slack:U03"]},
+        "access": {"admins": ["slack:U01", "slack:U02", "slack:U03"], "members": ["group:oncall"]},
+        "groups": {"oncall": {"command": touch}},
+        "policy": {"approvers": ["group:oncall", "admins"]},
+        "skills": {"paths": ["runbooks"]},
         "channels": {PROD: {"workspace": {"path": "work"}, "quorum": 2, "self_approval": False}},
         "actions": {
             "deploy": {"command": touch, "preview": touch, "verify": touch},
@@ -59,6 +64,8 @@ async def test_no_kind_of_tool_runs_and_nothing_of_the_bots_is_touched(tmp_path,
         ("deploy", {}),
         ("coder", {"task": "Fix it."}),
         ("srv__echo", {}),
+        ("read_skill", {"name": "disk"}),
+        ("search_history", {"query": "disk"}),
         ("remember", {"text": "A note."}),
         ("schedule", {"when": "in 1s", "text": "Later."}),
         ("slow", {}),
@@ -75,8 +82,9 @@ async def test_no_kind_of_tool_runs_and_nothing_of_the_bots_is_touched(tmp_path,
     code, out, err = await evaluate(tmp_path, config, {"everything": case}, "--json", "--repeat", "2")
     assert code == 0, out + err
     states = [call["state"] for call in first_attempts(out)["everything"]["calls"]]
-    assert states == ["ok"] * 11 + ["failed", "failed", "ok", "failed", "ok"]
+    assert states == ["ok"] * 13 + ["failed", "failed", "ok", "failed", "ok"]
     assert model.requests[1].results[:7] == ["scripted"] * 7
+    assert "Rotate the logs." in model.requests[1].results[7]
     assert "its time was up" in str(model.requests[-1].users)
     assert "A note." not in next(each.system for each in model.requests[1:] if len(each.assistants) == 0)
     assert "tools/call" not in journal.read_text()
@@ -85,6 +93,7 @@ async def test_no_kind_of_tool_runs_and_nothing_of_the_bots_is_touched(tmp_path,
         "cases",
         "config.toml",
         "journal",
+        "runbooks",
         "work",
     }
 
