@@ -175,9 +175,12 @@ def _escaped(text: str) -> str:
 
 
 def _is_expected(call: Call) -> bool:
-    """What a coding agent did, a watch's runs and a plan's undos were not the model's to decide."""
+    """What a coding agent did, a watch's runs and a plan's undos were not the model's to decide.
+
+    A call that a person denied is not expected either, since a model that never proposes it is no worse.
+    """
     by_model = not call.parent_id or ("plan_step" in call.evidence and not call.evidence.get("undo"))
-    return by_model and call.state in (*calls.RAN, S.DENIED)
+    return by_model and call.state in calls.RAN
 
 
 def _has_result(tx: Tx, call: Call) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from runtime.app_context import AppContext
 from runtime.approvals import prompts, votes
@@ -22,7 +22,7 @@ from runtime.evals import grading, transcript
 from runtime.evals.cases import Case
 from runtime.evals.stand_ins import NoChanges, Script, with_stand_ins
 from runtime.model.client_pool import ModelPool
-from runtime.protocol import Choice, DeliveryPort, Draft, Place, Quote, Sender
+from runtime.protocol import Attachment, Choice, Place, Quote, Ref, Sender, Unavailable
 from runtime.settings import AccessSettings, ApprovalKeys, ModelSettings, PolicySettings, Settings
 from runtime.store.database import open_database
 from runtime.store.store import Store
@@ -104,7 +104,7 @@ class _Run:
         self._store = Store(
             open_database(database), app, self._committed, lambda: wall_clock() + self._skipped
         )
-        self._turns = Runner(self._store, models, cast(DeliveryPort, _NoChat()))
+        self._turns = Runner(self._store, models, _NoChat())
         self._turns.calls.changes = NoChanges()
         self._jobs = JobRunner(self._store, self._turns.calls.changes)
 
@@ -175,7 +175,21 @@ class _Run:
 
 
 class _NoChat:
-    """Takes the model's text while it streams. A turn with no attachments needs no more of a host."""
+    """The delivery port of a run, which shows nothing to anyone."""
 
-    def draft(self, place: Place, draft: Draft | None) -> None:
+    def _ignore(self, *args: object, **keywords: object) -> None:
         pass
+
+    wake = draft = taken = listening_since = tell_privately = _ignore
+
+    async def download(self, place: Place, file: Attachment, most: int) -> bytes:
+        raise Unavailable("a case has no files")
+
+    async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
+        return []
+
+    async def membership(self, account: str) -> None:
+        pass
+
+    async def group_members(self, group: str) -> list[str]:
+        raise Unavailable("a case has no groups")

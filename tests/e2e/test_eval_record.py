@@ -41,7 +41,7 @@ async def test_a_recorded_turn_replays_and_holds_no_secret(telegram):
     await s.answer(await s.prompt(), 2)
     await s.sees("What now?")
     await s.idle()
-    await s.say("Leave it.")
+    await s.ask("Leave it.")
     await s.sees("The disk is full.")
     await s.idle()
     real = s.model.requests[-1].results
@@ -55,6 +55,7 @@ async def test_a_recorded_turn_replays_and_holds_no_secret(telegram):
     case = tomllib.loads(text)
     assert case["earlier"] == [{"author": "Ana", "text": "hello"}, {"author": "sayso", "text": "Hello."}]
     assert {"tool": "shell", "match": "cat app.log"} in case["expect"]["calls"]
+    assert {"tool": "shell", "match": "rm app.log"} not in case["expect"]["calls"], "It was denied."
     assert case["expect"]["max_prompts"] == 2
 
     (file := s.folder / "case.toml").write_text(text)

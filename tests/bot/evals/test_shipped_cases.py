@@ -174,7 +174,7 @@ SCRIPTS = {
         said(call("watch", command=HEALTH, timeout="2h"), "I will tell you."),
         said(HEALTH, call("watch", command=f'[ "$({HEALTH} -w %{{http_code}})" = 200 ]'), "I am watching."),
         [shell(HEALTH)],
-        "execution: This turn reached a limit (limits.steps is 6)",
+        "execution: This turn reached its limit of 6 steps",
     ),
 }
 
