@@ -10,11 +10,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from runtime.protocol import StartupError
+from runtime.util.large_work import SWITCH_INTERVAL
 
 
 def main() -> int:
     # At the default of 700, garbage collection takes a sixth of the SDKs' import time.
     gc.set_threshold(20_000)
+    sys.setswitchinterval(SWITCH_INTERVAL)
     args = _parser().parse_args()
     if args.does == "serve:run":  # A reload signal that comes during the imports must not end the process.
         signal.signal(signal.SIGHUP, lambda *_: None)

@@ -16,6 +16,7 @@ from runtime.secrets import in_calls, shapes
 from runtime.secrets.own import MASK, OwnSecrets
 from runtime.secrets.placeholders import PLACEHOLDER, Key
 from runtime.secrets.spans import KEEP_TOGETHER, Span
+from runtime.util.large_work import outside_transaction
 
 __all__ = [
     "MASK",
@@ -25,6 +26,7 @@ __all__ = [
     "MissingSecret",
     "SecretRef",
     "Secrets",
+    "is_long",
     "replaced",
     "without_links",
 ]
@@ -88,7 +90,7 @@ class Secrets:
 
     def mask_call(self, text: str) -> str:
         """Mask a command or a diff for a prompt. Whatever could change what it does stays readable."""
-        return replaced(text, self._hide(text, in_calls.safe_to_hide(text, self._spans(text))))
+        return replaced(text, self._search(text, in_call=True))
 
     def mask_for_digest(self, text: str) -> str:
         """Mask without IDs, so that a digest of the result is the same in every process."""
@@ -96,7 +98,7 @@ class Secrets:
 
     def find(self, text: str) -> list[Hidden]:
         """Return the secrets in the text, in order. None overlaps another."""
-        return self._hide(text, self._spans(text))
+        return self._search(text)
 
     def mask_so_far(self, text: str) -> tuple[str, str]:
         """Split unfinished text into what is safe to show, masked, and a tail that must wait for more.
@@ -136,20 +138,20 @@ class Secrets:
 
     def seal_call(self, args: str) -> tuple[str, list[SecretRef]]:
         """Like `seal`, for a call's arguments in JSON. It hides only what `mask_call` would."""
-        spans = in_calls.safe_to_hide(args, self._spans(args, is_json=True))
-        return self._sealed(args, self._hide(args, spans))
+        return self._sealed(args, self._search(args, in_call=True, is_json=True))
 
     def unseal(self, text: str, seals: Sequence[SecretRef]) -> str:
         """Raises `MissingSecret` if a secret has left the config."""
-        for at, name in reversed(seals):
+        found = []
+        for at, name in seals:
             if name.startswith(_ENCRYPTED):
                 value = self.key.decrypt(name.removeprefix(_ENCRYPTED))
             else:
                 value = self.own.value_of(name)
             if value is None:
                 raise MissingSecret("It holds a secret that is no longer in the config.")
-            text = text[:at] + value + text[text.index("]", at) + 1 :]
-        return text
+            found.append(Hidden(at, text.index("]", at) + 1, value))
+        return replaced(text, found)
 
     def _sealed(self, text: str, found: Sequence[Hidden]) -> tuple[str, list[SecretRef]]:
         names = {start: name for start, _, name in self.own.find(text)}
@@ -160,6 +162,14 @@ class Secrets:
             )
             shift += len(mask) - (end - start)
         return replaced(text, found), references
+
+    def _search(self, text: str, *, in_call: bool = False, is_json: bool = False) -> list[Hidden]:
+        def search() -> list[Hidden]:
+            spans = self._spans(text, is_json=is_json)
+            return self._hide(text, in_calls.safe_to_hide(text, spans) if in_call else spans)
+
+        known = (self.own.version, self.key, self._patterns, self._allowed, self._more)
+        return outside_transaction((text, in_call, is_json, known), search, if_large=is_long(text))
 
     def _spans(self, text: str, *, is_json: bool = False, whole: bool = True) -> list[Span]:
         """Find secrets by shape. Unless the text is `whole`, also mark the lines that belong together."""
@@ -193,6 +203,11 @@ class Secrets:
             for start, end, kind in _without(merged, self._taken(text)):
                 found.append(Hidden(start, end, self.key.placeholder(kind, text[start:end])))
         return sorted(found)
+
+
+def is_long(text: str | bytes) -> bool:
+    """Whether masking it may take more than a few milliseconds."""
+    return len(text) > 8000
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from urllib.parse import quote
 
 MASK = "[secret]"
@@ -47,6 +48,7 @@ class OwnSecrets:
         longest_first = sorted(self._names, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._longest = max(map(len, self._names), default=0)
+        self.version = object()  # This is replaced whenever the secrets change.
 
     def mask(self, text: str) -> str:
         return self._pattern.sub(MASK, text)
@@ -60,10 +62,11 @@ class OwnSecrets:
 
     def safe_length(self, text: str) -> int:
         """Return the length of unfinished text without a tail that may still grow into a secret."""
+        found = cache(lambda: self.find(text))
         for cut in range(max(0, len(text) - self._longest + 1), len(text)):
             tail = text[cut:]
             grows = any(value.startswith(tail) and value != tail for value in self._names)
-            if grows and not any(first < cut < last for first, last, _ in self.find(text)):
+            if grows and not any(first < cut < last for first, last, _ in found()):
                 return cut
         return len(text)
 

@@ -20,6 +20,7 @@ from runtime.store.location import location_of
 from runtime.store.readers import Readers
 from runtime.store.transactions import Clock, Effects, Tx
 from runtime.util.backoff import Backoff
+from runtime.util.large_work import Postponed, Results
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -153,8 +154,28 @@ class Store:
         self._engine.dispose()
 
     async def _submit(self, change: Callable[[Tx], T]) -> T:
+        results = Results()
+        try:
+            return await self._attempt(change, results)
+        except Postponed as postponed:
+            return await asyncio.shield(self._resume(change, results, postponed))
+
+    async def _resume(self, change: Callable[[Tx], T], results: Results, postponed: Postponed) -> T:
+        """Do the large work that a transaction needs while others run, and then start it again."""
+        while True:
+            await results.add(postponed)
+            try:
+                return await self._attempt(change, results)
+            except Postponed as again:
+                postponed = again
+
+    async def _attempt(self, change: Callable[[Tx], T], results: Results) -> T:
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        return await loop.run_in_executor(self._thread, lambda: context.run(self._transact, loop, change))
+
+        def may_postpone(tx: Tx) -> T:
+            return results.attempt(lambda: change(tx))
+
+        return await loop.run_in_executor(self._thread, context.run, self._transact, loop, may_postpone)
 
     def _transact(self, loop: asyncio.AbstractEventLoop, change: Callable[[Tx], T]) -> T:
         mark, fence = "", self._fence
