@@ -129,12 +129,13 @@ class BubbleSender:
         await self._outbox.record(self._place, slot, position, replace(tried, ref=ref))
         return ref
 
-    async def upload(self, item: OutboxItem, file: Upload) -> None:
+    async def upload(self, item: OutboxItem, file: Upload, caption: str = "") -> None:
         """Post a file. No platform can look an upload up, so a second attempt is always marked as resent."""
         await self._pacer.take(self._place.channel, self.traits.send_limits)
         await self._outbox.record(self._place, item.slot, 0, Posted(datetime.now(UTC)))
+        caption = f"{caption} {RESENT}".lstrip() if item.posted else caption
         try:
-            await self._host.upload(self._place, file.name, file.data, RESENT if item.posted else "")
+            await self._host.upload(self._place, file.name, file.data, caption)
         except DeliveryError as error:
             if not (isinstance(error, Doubtful) or item.posted):
                 await self._outbox.record(self._place, item.slot, 0, None)

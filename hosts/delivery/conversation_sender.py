@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from hosts.contract import BadContent, Bubble, ChatGone, ChatMoved, DeliveryError, Host, RateLimited
 from hosts.delivery import bubble_sender
 from hosts.delivery.draft_streamer import DraftStreamer
+from hosts.delivery.flood_guard import FloodGuard, StartAgain
 from hosts.delivery.pacing import Pacer
 from hosts.formatting import wording
 from hosts.formatting.presenter import Presenter, filler, text_of
@@ -42,6 +43,7 @@ class ConversationSender:
         self._presenter = Presenter(host, place, hosts)
         self._bubble_sender = bubble_sender.BubbleSender(host, place, outbox, pacer)
         self._draft_streamer = DraftStreamer(host, place, outbox, pacer, self._bubble_sender, self._presenter)
+        self.flood_guard = FloodGuard(host, place, outbox, pacer, self._bubble_sender, self._presenter)
         self._nudge = asyncio.Event()
         self._stored = False  # This is true while the outbox may hold something to send.
         self._next_item: OutboxItem | None = None  # The last delivery read this, which saves a transaction.
@@ -85,15 +87,20 @@ class ConversationSender:
         self._stored, self._bubble_sender.turn = True, item.turn
         if (wait := _time_to_finish(item)) and not self._draft_streamer.has_words:
             return await self._sleep_or_wake(wait)
-        traits, bubbles, last = self._host.traits(self._place), [], None
+        traits, last = self._host.traits(self._place), None
+        bubbles: Sequence[Bubble] = []
         if item.can_wait and (wait := self._pacer.delay(self._place.channel, traits.send_limits, _SHARE)):
             return await self._sleep_or_wake(wait)
         try:
             if isinstance(item.event, Upload) and traits.can_upload:
                 await self._bubble_sender.upload(item, item.event)
             else:
-                bubbles = self._presenter.show(item.event, item.posted)
+                bubbles, rest = await self.flood_guard.lay_out(item)
                 last = await self._reconcile(item, bubbles)
+                if rest:
+                    await self.flood_guard.send_rest(item, rest)
+        except StartAgain:
+            return None
         except BadContent as error:
             return await self._drop(item, f"the platform refused it in every form ({error})")
         except DeliveryError:
@@ -125,6 +132,8 @@ class ConversationSender:
                 await self._bubble_sender.abandon(slot, position, left, filler(item.event))
         for position, bubble in enumerate([*bubbles, *[filler(item.event)] * spare]):
             known = posted[position] if position < len(posted) else None
+            if position and not known:
+                await self.flood_guard.wait_to_post()
             try:
                 ref = await self._bubble_sender.put(slot, position, bubble, known)
             except BadContent as error:

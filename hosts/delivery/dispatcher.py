@@ -53,6 +53,11 @@ class Delivery:
         if not self._closed and not self._pacers[place.host].delay(place.channel, ()):
             self._spawn(self._acknowledge(place, message))
 
+    def cut_short(self, place: Place, at: datetime) -> None:
+        for each, sender in self._senders.items():
+            if each == place or (each.is_replies and place == Place(each.channel)):
+                sender.flood_guard.stop(at)
+
     def listening_since(self, host: str) -> datetime | None:
         return self._since.get(host) if time.time() - self._checked_at < _LONGEST_GAP else None
 

@@ -10,10 +10,12 @@ from dataclasses import replace
 
 from hosts.contract import ChatGone, ChatMoved, DeliveryError, Growing, Host, Markdown, RateLimited
 from hosts.delivery.bubble_sender import BubbleSender
+from hosts.delivery.flood_guard import BUBBLES_BEFORE_FILE
 from hosts.delivery.pacing import Pacer
 from hosts.formatting.bubbles import extent
 from hosts.formatting.presenter import Presenter
 from runtime.protocol import Draft, Outbox, Place, Posted
+from runtime.util.large_work import SHORT_TEXT, off_loop
 
 _SHARE = 0.5  # Drafts use this share of each rate limit, and leave the rest for prompts and final text.
 # A draft is given up after this many failures, this many seconds apart.
@@ -44,7 +46,7 @@ class DraftStreamer:
 
     @property
     def has_words(self) -> bool:
-        return bool(self.draft and self.draft.text().strip())
+        return bool(self.draft and (self.draft.size > SHORT_TEXT or self.draft.text().strip()))
 
     def follow(self, draft: Draft | None) -> None:
         if draft is not self.draft:
@@ -54,7 +56,7 @@ class DraftStreamer:
     async def step(self, draft: Draft) -> float:
         """Make at most one request, since a prompt may be waiting. Return the seconds until the next step."""
         self._show_typing()
-        if not self.muted and time.monotonic() >= self.next_at and (text := draft.text()).strip():
+        if not self.muted and time.monotonic() >= self.next_at and (text := await _text_of(draft)).strip():
             try:
                 pause = await self._catch_up(draft, text)
             except (RateLimited, ChatMoved, ChatGone):
@@ -72,7 +74,12 @@ class DraftStreamer:
 
     async def _catch_up(self, draft: Draft, text: str) -> float:
         traits, posted = self._bubble_sender.traits, await self._outbox.posted(self._place, draft.slot)
-        bubbles = self._presenter.text(text, posted)
+        most = BUBBLES_BEFORE_FILE if traits.can_upload else None
+        bubbles, _ = await off_loop(
+            lambda: self._presenter.text(text, posted, most), if_large=len(text) > SHORT_TEXT
+        )
+        if draft is not self.draft:  # It ended meanwhile, and the outbox has the whole text.
+            return 0
         for position, bubble in enumerate(bubbles):
             known = posted[position] if position < len(posted) else None
             last = position == len(bubbles) - 1
@@ -138,3 +145,7 @@ class DraftStreamer:
     async def _type(self) -> None:
         with suppress(DeliveryError):
             await self._host.typing(self._place)
+
+
+async def _text_of(draft: Draft) -> str:
+    return await off_loop(draft.text, if_large=draft.size > SHORT_TEXT)

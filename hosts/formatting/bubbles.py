@@ -52,12 +52,16 @@ class Splitter:
 
         A bubble that has a stop, which is an `extent` of the text, ends there at the latest.
         """
+        return self.start_of(text, stops, None)[0]
+
+    def start_of(self, text: str, stops: Sequence[int], most: int | None) -> tuple[list[Markdown], str]:
+        """Return at most so many of the bubbles of `update`, and the text after them, which is not parsed."""
         text, stopped = _with_plain_ends(text), {n: stop for n, stop in enumerate(stops) if stop}
-        if not text.startswith(self._seen) or stopped != self._stops:
+        if not text.startswith(self._seen) or stopped != self._stops or (most and len(self._final) > most):
             self._stops = stopped
             self._start_again()
         bubbles, lead, at, seen = list(self._final), self._lead, self._at, len(self._seen)
-        while at < len(text):
+        while at < len(text) and len(bubbles) != most:
             if at < (stop := stopped.get(len(bubbles), 0)) <= len(text):
                 bubble, lead, at, horizon = self._cut_short(text[:stop], lead, at)
             else:
@@ -66,7 +70,7 @@ class Splitter:
             seen = max(seen, horizon)
             if seen < len(text):
                 self._final, self._lead, self._at, self._seen = list(bubbles), lead, at, text[: seen + 1]
-        return bubbles
+        return bubbles, ("" if lead.dummy else lead.text) + text[at:] if text[at:].strip() else ""
 
     def _cut_short(self, text: str, lead: Lead, at: int) -> tuple[str, Lead, int, int]:
         """Do what `_next` does, for a text that will continue, perhaps in the middle of a word."""

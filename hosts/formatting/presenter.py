@@ -25,6 +25,7 @@ from runtime.protocol import (
     Text,
     Upload,
 )
+from runtime.util.large_work import SHORT_TEXT
 
 INTERRUPTED = wording.plain("(interrupted)")
 RESENT = "(resent)"
@@ -42,8 +43,7 @@ class Presenter:
         traits, replaces = self._host.traits(self._place), bool(posted)
         match event:
             case Text():
-                bubbles = self.text(event.text, posted)
-                return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles)
+                return self.show_start(event, posted, None)[0]
             case Prompt() if replaces and event.outcome and not traits.can_edit:
                 # In the prompt's own conversation, the call's status line gives the result.
                 closed = event if event.origin else replace(event, result=None)
@@ -77,9 +77,23 @@ class Presenter:
                 assert_never(event)
         return [_disclaimed(piece) for piece in split_card(card, self._fits)]
 
-    def text(self, markdown: str, posted: Sequence[Posted]) -> list[Markdown]:
-        pieces = self._splitter.update(without_heading(markdown), [known.stop for known in posted])
-        return [_disclaimed(piece) for piece in pieces]
+    def show_start(
+        self, event: Event, posted: Sequence[Posted], most: int | None
+    ) -> tuple[list[Bubble], str]:
+        """Return the first `most` bubbles and the rest as text, unless one more bubble holds all the rest."""
+        if not isinstance(event, Text):
+            cards = self.show(event, posted)
+            is_whole = most is None or len(cards) <= most + 1
+            return (cards, "") if is_whole else (cards[:most], "".join(map(text_of, cards[most:])))
+        bubbles, rest = self.text(event.text, posted, most)
+        if most and rest and not (longer := self.text(event.text, posted, most + 1))[1]:
+            bubbles, rest = longer
+        return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles), rest
+
+    def text(self, markdown: str, posted: Sequence[Posted], most: int | None) -> tuple[list[Markdown], str]:
+        stops = [known.stop for known in posted]
+        pieces, rest = self._splitter.start_of(without_heading(markdown), stops, most)
+        return [_disclaimed(piece) for piece in pieces], rest
 
     def _link(self, event: Prompt) -> str:
         origin = event.origin
@@ -102,6 +116,13 @@ class Presenter:
     def _fits(self, bubble: Bubble) -> bool:
         """Whether the bubble fits, leaving room for the marks that may be added to it later."""
         return self._host.fits(resent(_with_lead(bubble, NOT_A_PROMPT)))
+
+
+def is_large(shown: Event | Bubble) -> bool:
+    """Whether formatting it may take more than a few milliseconds. Only Markdown has to be parsed."""
+    if isinstance(shown, Text | Markdown):
+        return len(shown.text) > SHORT_TEXT
+    return not isinstance(shown, Upload) and len(repr(shown)) > 8 * SHORT_TEXT
 
 
 def filler(event: Event) -> Card:

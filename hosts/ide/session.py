@@ -148,6 +148,9 @@ class Session:
     def taken(self, place: Place, message: Ref) -> None:
         self._has_turn = True
 
+    def cut_short(self, place: Place, at: datetime) -> None:
+        """Do nothing, because an editor gets a whole message at once."""
+
     def listening_since(self, host: str) -> datetime | None:
         return self._since
 

@@ -26,8 +26,10 @@ from hosts.contract import (
     RateLimited,
 )
 from hosts.delivery.pacing import Pauses
+from hosts.formatting.presenter import is_large
 from hosts.slack import errors, parse, render
 from hosts.slack.parse import Json
+from runtime.util.large_work import off_loop
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +102,7 @@ class Writer:
         """Return the message's channel and ts. For a user's id, that channel is the direct chat with them."""
         if ts := await self._start(channel, thread, bubble, key):
             return channel, ts
+        content = await off_loop(lambda: render.render(bubble), if_large=is_large(bubble))
         posting = self._client.chat_postMessage(
             channel=channel,
             thread_ts=thread or None,
@@ -107,7 +110,7 @@ class Writer:
             mrkdwn=False,
             unfurl_links=False,
             unfurl_media=False,
-            **render.render(bubble),
+            **content,
         )
         posted = await errors.post(posting, self._timeout)
         return str(posted.get("channel") or channel), str(posted["ts"])
@@ -148,7 +151,7 @@ class Writer:
         if re.fullmatch(rf"{parse.PREFIX}[UW][A-Z0-9]+", requester):
             recipient["recipient_user_id"] = requester.removeprefix(parse.PREFIX)
             recipient["recipient_team_id"] = self._team_of(requester)
-        first = stream.addition(bubble)
+        first = await off_loop(lambda: stream.addition(bubble), if_large=is_large(bubble))
         if not first or not (recipient or channel.startswith("D")):
             return None
         # This shows the tasks as one compact block.
@@ -172,7 +175,7 @@ class Writer:
 
     async def _add(self, channel: str, ts: str, stream: _Stream, bubble: Bubble) -> bool:
         """Append to the stream, and close it if the text is final. Return whether appending was enough."""
-        more = stream.addition(bubble)
+        more = await off_loop(lambda: stream.addition(bubble), if_large=is_large(bubble))
         if more is None or (isinstance(bubble, Card) and not bubble.growing):
             return False
         if bubble.growing and not more:
@@ -207,10 +210,9 @@ class Writer:
                     await self._attempt(self._client.api_call("agents.sessions.setStatus", json=status))
 
     async def _update(self, channel: str, ts: str, bubble: Bubble, metadata: Json | None = None) -> None:
+        content = await off_loop(lambda: render.render_update(bubble), if_large=is_large(bubble))
         # Unlike a post, an update is parsed as if typed unless we say otherwise.
-        editing = self._client.chat_update(
-            channel=channel, ts=ts, metadata=metadata, parse="none", **render.render_update(bubble)
-        )
+        editing = self._client.chat_update(channel=channel, ts=ts, metadata=metadata, parse="none", **content)
         await errors.post(editing, self._timeout)
 
     async def _attempt(self, call: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:

@@ -35,12 +35,14 @@ from hosts.contract import (
     Traits,
 )
 from hosts.delivery.pacing import Pacer, Pauses
+from hosts.formatting.presenter import is_large
 from hosts.telegram import checks, content, failures, files, inbound, parse
 from hosts.telegram.api_parameters import chat_of, content_of, entities_of, reply_of, topic_of
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.recent import RecentMessages
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
 from runtime.protocol import Attachment, Finding, Message, Place, Quote, Ref, StartupError, Unavailable
+from runtime.util.large_work import off_loop
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -228,7 +230,7 @@ class TelegramHost(Host):
         return render(bubble).fits
 
     async def send(self, place: Place, bubble: Bubble, key: str) -> Ref:
-        content = content_of(bubble)
+        content = await off_loop(lambda: content_of(bubble), if_large=is_large(bubble))
         content["reply_parameters"] = reply_of(place)
         async with self._attempt(CALL_TIMEOUT):
             sent = await self._bot.send_message(chat_of(place), message_thread_id=topic_of(place), **content)
@@ -244,7 +246,7 @@ class TelegramHost(Host):
         return f"https://t.me/c/{chat[1]}/{within}" if chat and within.isdigit() else ""
 
     async def edit(self, place: Place, message: str, bubble: Bubble) -> None:
-        content = content_of(bubble)
+        content = await off_loop(lambda: content_of(bubble), if_large=is_large(bubble))
         async with self._attempt(CALL_TIMEOUT):
             await self._bot.edit_message_text(chat_id=chat_of(place), message_id=int(message), **content)
 
@@ -256,7 +258,7 @@ class TelegramHost(Host):
             await self._bot.send_chat_action(chat_of(place), "typing", message_thread_id=topic_of(place))
 
     async def preview(self, place: Place, key: str, bubble: Markdown) -> None:
-        draft = render_draft(bubble)
+        draft = await off_loop(lambda: render_draft(bubble), if_large=is_large(bubble))
         if not draft.fits:
             raise BadContent("too much text for one Telegram draft")
         await self._pacer.take(place.channel, _draft_limits(place))

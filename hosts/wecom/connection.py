@@ -77,11 +77,18 @@ class Connection:
             await self._dial(http)
 
     async def request(self, command: str, body: Json, req_id: str = "") -> Ref:
+        return (await self._ask(self._open_link(), command, body, req_id))[1]
+
+    async def fetch(self, command: str, body: Json) -> Json:
+        """Do as `request` does, but return WeCom's answer."""
+        return (await self._ask(self._open_link(), command, body))[0]
+
+    def _open_link(self) -> _Link:
         if not (self._link and self.up):
             raise NotSent("another connection took over this robot" if self._evicted else "not connected")
-        return await self._ask(self._link, command, body, req_id)
+        return self._link
 
-    async def _ask(self, link: _Link, command: str, body: Json | None, req_id: str = "") -> Ref:
+    async def _ask(self, link: _Link, command: str, body: Json | None, req_id: str = "") -> tuple[Json, Ref]:
         req_id = req_id or token_hex(16)
         # An answer names only the req_id, so two frames with the same one must not overlap.
         while earlier := link.waiting.get(req_id):
@@ -109,7 +116,7 @@ class Connection:
             raise NotSent(link.broken.result())
         if code != 0:
             raise Refused(code, str(reply.get("errmsg")).replace(self._secret, "[secret]")[:200])
-        return ref
+        return reply, ref
 
     async def _stay_connected(self, first: "asyncio.Future[None]") -> None:
         backoff, clock = Backoff(FIRST_BACKOFF, _LONGEST_BACKOFF), asyncio.get_running_loop().time

@@ -23,7 +23,7 @@ from hosts.contract import (
     Streams,
     Traits,
 )
-from hosts.wecom import parse, render
+from hosts.wecom import parse, render, uploads
 from hosts.wecom.connection import Connection, Json, Refused
 from hosts.wecom.files import Files
 from runtime.protocol import (
@@ -127,6 +127,7 @@ class WeComHost(Host):
         limits = (Limit(place.channel, 30, 60), Limit(place.channel, 1000, 3600))
         streams = Streams(STREAM_FOR, (), limits, self._open.__contains__)
         return Traits(
+            can_upload=True,
             has_replies=True,
             gesture="@mention me" if place.channel.startswith(parse.GROUP) else "",
             edit_interval=GROW_EVERY,
@@ -184,14 +185,24 @@ class WeComHost(Host):
         return ref
 
     async def _push(self, place: Place, text: str) -> Ref:
-        group = place.channel.startswith(parse.GROUP)
-        chat = place.channel.removeprefix(parse.GROUP if group else parse.DIRECT)
-        body = {"chatid": chat, "chat_type": 2 if group else 1, "msgtype": "markdown"}
+        return replace(await self._push_as(place, "markdown", {"content": text}), id=parse.id_of(text))
+
+    async def upload(self, place: Place, name: str, data: bytes, caption: str) -> None:
+        """A file's message has no room for a caption, so the caption is left out."""
         try:
-            ref = await self._connection.request("aibot_send_msg", body | {"markdown": {"content": text}})
+            media_id = await uploads.upload(self._connection, name, data)
         except Refused as error:
             raise _kind(error) from None
-        return replace(ref, id=parse.id_of(text))
+        await self._push_as(place, "file", {"media_id": media_id})
+
+    async def _push_as(self, place: Place, kind: str, content: Json) -> Ref:
+        group = place.channel.startswith(parse.GROUP)
+        chat = place.channel.removeprefix(parse.GROUP if group else parse.DIRECT)
+        body = {"chatid": chat, "chat_type": 2 if group else 1, "msgtype": kind, kind: content}
+        try:
+            return await self._connection.request("aibot_send_msg", body)
+        except Refused as error:
+            raise _kind(error) from None
 
     async def download(self, file: Attachment, most: int) -> bytes:
         return await self._files.download(file.id, most)

@@ -13,6 +13,8 @@ from runtime.store.transactions import AT_PLACE, Tx, param
 
 _KINDS: dict[str, TypeAdapter[Event]] = {kind.__name__: TypeAdapter(kind) for kind in get_args(Event)}
 
+_LONG_REPLY = 12_000  # This many characters make several bubbles.
+
 _HERE = select(Conversation.id).where(*AT_PLACE).scalar_subquery()
 _WAITING = select(Outgoing).filter_by(pending=True, conversation_id=_HERE).limit(1)
 _OLDEST = _WAITING.with_only_columns(col(Outgoing.slot)).order_by(col(Outgoing.id)).correlate(None)
@@ -109,6 +111,13 @@ def mark_undelivered(tx: Tx, conversation: Conversation, item: OutboxItem | None
     lost = select(Outgoing.turn_id).filter_by(pending=True, conversation_id=conversation.id)
     for turn in tx.all(select(Turn).where(col(Turn.id).in_(lost.filter_by(id=item.id) if item else lost))):
         turn.undelivered = tx.app.secrets.mask(why).rstrip(".") or "the chat is gone"
+
+
+def cut_short(tx: Tx, conversation: Conversation) -> bool:
+    """End the bubbles of the long messages that are on their way. Return whether a long reply was."""
+    tx.effects.cut_short[conversation.place] = tx.now
+    replies = select(Outgoing.id).filter_by(pending=True, conversation_id=conversation.id, kind="Text")
+    return tx.first(replies.where(func.length(Outgoing.event) > _LONG_REPLY).limit(1)) is not None
 
 
 def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:

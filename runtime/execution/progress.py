@@ -31,7 +31,7 @@ class Draft(Listener):
         tell: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
         self.slot, self.requester = slot, requester
-        self.written = False
+        self.written, self.size = False, 0
         self.first_token, self._began = 0.0, time.monotonic()
         self.usages: list[Usage] = []
         self.summaries: dict[str, Summary] = {}
@@ -40,12 +40,14 @@ class Draft(Listener):
 
     def add(self, text: str) -> None:
         self._deltas.append(text)
+        self.size += len(text)
         self.first_token = self.first_token or time.monotonic() - self._began
         self.written = self.written or not text.isspace()
         self._changed()
 
     def restart(self) -> None:
         self._deltas.clear()
+        self.size = 0
 
     def spent(self, usage: Usage) -> None:
         self.usages.append(usage)

@@ -69,6 +69,7 @@ class Draft(Protocol):
 
     slot: str
     requester: str
+    size: int  # The model has written this many characters.
 
     def text(self) -> str: ...
 
@@ -85,6 +86,9 @@ class DeliveryPort(Protocol):
 
     def taken(self, place: Place, message: Ref) -> None:
         """Report that this message has been accepted as a request."""
+
+    def cut_short(self, place: Place, at: datetime) -> None:
+        """Report a stop. Of a long message that was waiting then, no more bubbles are wanted."""
 
     def listening_since(self, host: str) -> datetime | None:
         """Return the time since which this host has been listening without a gap."""

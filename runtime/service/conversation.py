@@ -262,6 +262,10 @@ class ConversationService:
             next_step.stop_as(self._tx, turn, self.sender)
         return turns, len(own) + dropped_results
 
+    def stop_posting(self) -> bool:
+        """Have the rest of each long message sent as a file. Return whether a long reply was on its way."""
+        return outbox.cut_short(self._tx, self._members_only().conversation(self.place))
+
     def has_turn(self) -> bool:
         """Whether the sender asked for the turn that is under way here."""
         conversation = self._tx.find(self.place) if self.is_member else None

@@ -237,6 +237,8 @@ class Runtime:
             self._delivery_port.taken(place, message)
         for note in effects.private_notes:
             self._delivery_port.tell_privately(*note)
+        for place, at in effects.cut_short.items():
+            self._delivery_port.cut_short(place, at)
         for place in effects.posted:
             self._delivery_port.wake(place)
         if effects.due:

@@ -35,6 +35,7 @@ class Effects:
     stopped_again: list[Turn] = field(default_factory=list)
     # These jobs may have work to do. One that has just started comes with its prepared call.
     jobs: dict[int, Any] = field(default_factory=dict)
+    cut_short: dict[Place, datetime] = field(default_factory=dict)  # Someone asked for a stop there and then.
     stopped_jobs: list[int] = field(default_factory=list)
     taken: list[tuple[Place, Ref]] = field(default_factory=list)
     # Each of these is a place, an account, and text that only that account is to see.

@@ -283,6 +283,7 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
     turn.stopped_by = turn.stopped_by or by
     _withdraw(tx, turn, f"{by} stopped the turn")
     tx.effects.stopped.append(turn)
+    tx.effects.cut_short[tx.conversation_of(turn).place] = tx.now
     tx.effects.runnable.add(turn.conversation_id)
 
 

@@ -19,8 +19,8 @@ SWITCH_INTERVAL = 0.0005
 SHORT_TEXT = 500  # The oddest Markdown of this many characters is parsed in a few milliseconds.
 _MOST_RESTARTS = 200
 
-# More threads would finish no sooner, and would leave the event loop a smaller share of the time.
-_THREADS = ThreadPoolExecutor(2, "large-work")
+# With fewer threads, one chat's work would wait for another's. More would crowd out the event loop.
+_THREADS = ThreadPoolExecutor(4, "large-work")
 _this_thread = threading.local()
 
 

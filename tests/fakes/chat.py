@@ -88,7 +88,7 @@ class FakeChat(ABC):
     name: str
     acknowledges = True  # and sends again what was not acknowledged
     names_a_wait = True  # when it limits the rate
-    takes_uploads = True
+    captions_files = True
     describes_files = True  # a message has each file's name and size
 
     def __init__(self):

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import json
 import os
 import re
@@ -15,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from markdown_it import MarkdownIt
 
 from runtime.protocol import Place
-from tests.fakes.chat import FakeChat, Post, Said
+from tests.fakes.chat import FakeChat, Post, Said, Upload
 
 FAULTS = {"429": 846607, "500": -1, "gone": 93006, "markup": 40058}
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -44,7 +45,7 @@ def show(content):
 
 class FakeWeCom(FakeChat):
     name = "wecom"
-    acknowledges = names_a_wait = takes_uploads = describes_files = False
+    acknowledges = names_a_wait = captions_files = describes_files = False
     unacked = ()
 
     def __init__(self):
@@ -57,6 +58,7 @@ class FakeWeCom(FakeChat):
         self.written = set()  # places
         self._ids, self._port, self._transports = count(1), 0, {}
         self._callbacks, self._streams, self._files = {}, {}, {}
+        self._uploading, self._media = {}, {}
         self._frames, self._in_flight, self._tasks = defaultdict(list), set(), set()
 
     async def __aenter__(self):
@@ -180,10 +182,11 @@ class FakeWeCom(FakeChat):
         return socket
 
     async def _answer(self, socket, frame):
-        code = 0
+        code, answer = 0, None
         await asyncio.sleep(0.002)  # so that an overlap shows
         try:
-            if not await self._handle(socket, frame["cmd"], frame["headers"]["req_id"], frame.get("body")):
+            answer = await self._handle(socket, frame["cmd"], frame["headers"]["req_id"], frame.get("body"))
+            if not answer:
                 return
         except Refusal as refusal:
             code, *violation = refusal.args
@@ -192,10 +195,11 @@ class FakeWeCom(FakeChat):
             self.violations.append(f"a malformed frame: {error!r}")
         self._in_flight.discard((socket, frame["headers"]["req_id"]))
         why = f"refused {frame.get('body')}" if code else "ok"
-        await self._write(socket, {"headers": frame["headers"], "errcode": code, "errmsg": why})
+        body = {"body": answer} if isinstance(answer, dict) else {}
+        await self._write(socket, {"headers": frame["headers"], "errcode": code, "errmsg": why, **body})
 
     async def _handle(self, socket, command, req_id, body):
-        """Returns whether to answer."""
+        """Returns whether to answer, or the answer's body."""
         if command == "aibot_subscribe":
             if body != {"bot_id": self.bot_id, "secret": self.secret}:
                 raise Refusal(853000)
@@ -212,10 +216,14 @@ class FakeWeCom(FakeChat):
         if command == "ping":
             self.pings += 1
             return self.answers_pings
+        if command.startswith("aibot_upload_media_"):
+            return self._upload(command.rpartition("_")[2], body)
         if command == "aibot_send_msg":
             place = Place({1: "wecom:", 2: "wecom:group:"}[body["chat_type"]] + body["chatid"])
             if place not in self.written:
                 raise Refusal(93006)
+            if body["msgtype"] == "file":
+                return self._share(place, *self._media[body["file"]["media_id"]])
             return await self._post(place, body["markdown"]["content"], body)
         assert command == "aibot_respond_msg" and body["msgtype"] == "stream"
         if req_id not in self._callbacks:
@@ -224,6 +232,32 @@ class FakeWeCom(FakeChat):
         if time.monotonic() - since > self.reply_seconds:
             raise Refusal(846604)
         return await self._post(place, body["stream"]["content"], body, (req_id, body["stream"]["id"]))
+
+    def _upload(self, step, body):
+        if step == "init":
+            assert body["type"] == "file" and body["filename"] and 0 < body["total_chunks"] <= 100
+            self._uploading[upload_id := f"u{next(self._ids)}"] = (body, {})
+            return {"upload_id": upload_id}
+        about, chunks = self._uploading[body["upload_id"]]
+        if step == "chunk":
+            chunks[body["chunk_index"]] = chunk = base64.b64decode(body["base64_data"], validate=True)
+            assert len(chunk) <= 512 * 1024
+            return True
+        data = b"".join(chunks[index] for index in range(about["total_chunks"]))
+        assert step == "finish"
+        assert (len(data), hashlib.md5(data).hexdigest()) == (about["total_size"], about["md5"])
+        self._media[media_id := f"media{next(self._ids)}"] = (about["filename"], data)
+        return {"media_id": media_id}
+
+    def _share(self, place, name, data):
+        kind = fault.kind if (fault := self.take_fault("upload", None)) else ""
+        if kind in FAULTS:
+            raise Refusal(FAULTS[kind])
+        self._frames[place].append(time.monotonic())
+        self.uploads.append(Upload(place, name, data, ""))
+        if kind == "drop":
+            self.cut()
+        return kind not in ("drop", "hang")
 
     async def _post(self, place, content, body, stream=None):
         now, (new, problems) = time.monotonic(), show(content)

@@ -43,9 +43,9 @@ PLATFORMS = {
     "wecom": (FakeWeCom, wecom.WeComHost, wecom_files),
 }
 on_a_network = pytest.mark.parametrize("rig", PLATFORMS, indirect=True)
-# `test_it_does_what_its_traits_say` holds the others to their refusal.
+# WeCom has no captions, and a dropped upload takes its one connection down.
 uploading = pytest.mark.parametrize(
-    "rig", [name for name, (fake, *_) in PLATFORMS.items() if fake.takes_uploads], indirect=True
+    "rig", [name for name, (fake, *_) in PLATFORMS.items() if fake.captions_files], indirect=True
 )
 
 
@@ -143,7 +143,7 @@ async def test_it_does_what_its_traits_say(rig):
     assert await rig.host.find(rig.place, "key", since) == (ref if traits.can_find else None)
     assert await rig.host.find(rig.place, "other", since) is None
     assert await rig.host.earlier(rig.place, ref, 10) == []
-    assert traits.can_upload == (hasattr(rig, "chat") and rig.chat.takes_uploads)
+    assert traits.can_upload == hasattr(rig, "chat")
     if not traits.can_upload:
         with pytest.raises(BadContent):
             await rig.host.upload(rig.place, "a.txt", b"a", "")
@@ -239,6 +239,13 @@ async def test_an_upload_lands_in_its_thread_with_a_literal_caption(rig):
         Upload(rig.place, "a.txt", b"a", ""),
     )
     assert third.caption.startswith("@ben 🚀") and third.caption.endswith("…")
+
+
+@on_a_network
+async def test_a_large_upload_arrives_whole(rig):
+    data = bytes(range(256)) * 4500
+    await rig.host.upload(rig.place, "out ü.txt", data, "")
+    assert rig.chat.uploads == [Upload(rig.place, "out ü.txt", data, "")]
 
 
 @uploading

@@ -38,7 +38,7 @@ async def test_a_running_calls_words_do_not_wait_behind_its_status_line(monkeypa
         task = asyncio.create_task(way_out.run())
         await until(lambda: outbox.next.called)
         assert not outbox.delivered.called
-        way_out.draft(SimpleNamespace(slot="words", requester="web:ana", text=lambda: "Looking"))
+        way_out.draft(SimpleNamespace(slot="words", requester="web:ana", size=7, text=lambda: "Looking"))
         await until(lambda: watcher.draft == ("words", "Looking"))
     assert outbox.delivered.called
     way_out.draft(None)

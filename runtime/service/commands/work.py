@@ -128,12 +128,14 @@ def stop(service: ConversationService, text: str) -> None:
         return
     had_jobs, had_questions = _stop_jobs(service, None), service.asking.stop(only_own=False)
     stopping, dropped = service.stop()
+    if was_posting := service.stop_posting() and not stopping:
+        service.reply(Notice("That reply was already written, so I only stopped posting it in parts."))
     if len(stopping) > 1:
         text = f"That stops the work on all {len(stopping)} alerts here, and cancels their prompts."
         service.reply(Notice(f"{text} To stop only one, send !stop as a reply to that alert."))
     if dropped:
         service.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
-    elif not (stopping or had_jobs or had_questions):
+    elif not (stopping or was_posting or had_jobs or had_questions):
         service.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
 
 
