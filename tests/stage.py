@@ -139,7 +139,11 @@ class Stage:
     async def idle(self):
         """Until all that was said is acknowledged, and the bot has nothing more to do or show."""
         await until(lambda: not any(chat.unacked for chat in self.chats))
-        await until(lambda: not (self.app.runtime.runner.busy or self.app.delivery.busy))
+        await until(
+            lambda: (
+                not (self.app.runtime.runner.busy or self.app.runtime.backlog.busy or self.app.delivery.busy)
+            )
+        )
 
     async def time_passes(self, **span):
         """Move the runtime's clock on, and let it act on what has come due."""

@@ -83,9 +83,8 @@ class Delivery:
     async def watch(self) -> None:
         while True:
             for name, host in self._hosts.items():
-                self._since[name] = (
-                    (self.listening_since(name) or datetime.now(UTC)) if host.listening else None
-                )
+                now = datetime.now(UTC)  # It is the earlier time if the clock has been set back.
+                self._since[name] = min(self.listening_since(name) or now, now) if host.listening else None
             self._checked_at = time.time()
             await asyncio.sleep(_CHECK_EVERY)
 

@@ -228,18 +228,13 @@ def lift(tx: Tx, lifted: Sequence[Freeze], admins: Sequence[Sender]) -> None:
     _end(tx, lifted, f"was lifted by {' and '.join(admin.name for admin in admins)}")
 
 
-def come_due(tx: Tx) -> None:
-    """Announce the ends that have come. A freeze stops applying on time, whether or not this has run."""
-    ended = select(Freeze).where(Freeze.ends_at <= tx.now).order_by(col(Freeze.ends_at))
-    ours = [
-        freeze
-        for freeze in tx.all(ended)
-        if not tx.app.hosts.isdisjoint([freeze.host, *(Place(each).host for each in freeze.channels)])
-    ]
-    for freeze in ours:
+def come_due(tx: Tx, number: int) -> None:
+    """Announce an end that has come. A freeze stops applying on time, whether or not this has run."""
+    if not (freeze := tx.db.get(Freeze, number)) or freeze.ends_at > tx.now:
+        return
+    if not tx.app.hosts.isdisjoint([freeze.host, *(Place(each).host for each in freeze.channels)]):
         _record(tx, freeze, "freeze.ended", None)
-    _end(tx, ours, "has ended")
-    tx.effects.due += [freeze.ends_at for freeze in in_force(tx)]
+        _end(tx, [freeze], "has ended")
 
 
 def _end(tx: Tx, ended: Sequence[Freeze], how: str) -> None:

@@ -155,9 +155,9 @@ def remove(tx: Tx, grant: Grant, by: Sender) -> None:
     tx.db.delete(grant)
 
 
-def lapse(tx: Tx) -> None:
-    due = select(Grant).where(col(Grant.expires_at) <= tx.now, col(Grant.host).in_(tx.app.hosts))
-    for grant in tx.all(due):
+def lapse(tx: Tx, number: int) -> None:
+    grant = tx.db.get(Grant, number)
+    if grant and grant.expires_at and grant.expires_at <= tx.now:
         _audit(tx, "policy.lapsed", grant, grant.by)
         tx.db.delete(grant)
         notice = Notice(

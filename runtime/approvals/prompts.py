@@ -1,7 +1,7 @@
 """Opens, delivers, escalates and closes prompts. An open prompt is only rows, and no task waits for it."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from secrets import choice as pick
 from typing import Any
 
@@ -37,6 +37,8 @@ from runtime.store.transactions import Tx, param
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
 REASON = " Reason: "  # In a denied call's result, a person's own words follow this.
 
+# SQLite would not use the index for `is not null`.
+IS_OPEN = col(Approval.due_at).between(datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
 _OPEN_IN_CHANNEL = select(Approval).join(PromptCopy).filter_by(closed_at=None).order_by(col(Approval.id))
 _OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))
@@ -140,8 +142,8 @@ def open_in_view(tx: Tx, place: Place) -> list[Approval]:
 
 
 def all_open(tx: Tx) -> Sequence[Approval]:
-    query = select(Approval).where(col(Approval.due_at).is_not(None), col(Approval.host).in_(tx.app.hosts))
-    return tx.all(query.order_by(col(Approval.id)))
+    found = tx.all(select(Approval).where(IS_OPEN, col(Approval.host).in_(tx.app.hosts)))
+    return sorted(found, key=lambda approval: approval.id)
 
 
 def origin(tx: Tx, approval: Approval) -> tuple[Call, Turn]:
@@ -248,15 +250,18 @@ def _end_of_call(prompt: Prompt) -> tuple[CallState, str, str]:
     return CallState.CANCELLED, note, f"The approval was cancelled, so it did not run: {note}."
 
 
-def come_due(tx: Tx, listening_since: Callable[[str], datetime | None], most: int) -> None:
-    due = select(Approval).where(col(Approval.due_at) <= tx.now, col(Approval.host).in_(tx.app.hosts))
-    for approval in tx.all(due.order_by(col(Approval.due_at)).limit(most)):
-        if approval.deadline > tx.now:
-            _escalate(tx, approval)
-        elif approval.terms.veto and _heard_throughout(tx, approval, listening_since):
-            close(tx, approval, "approved", note="nobody objected in time")
-        else:
-            time_out(tx, approval)
+def come_due(tx: Tx, number: int, listening_since: Callable[[str], datetime | None]) -> None:
+    approval = tx.db.get(Approval, number)
+    if not (approval and approval.due_at):
+        return
+    if approval.due_at > tx.now:
+        tx.effects.due.append(approval.due_at)
+    elif approval.deadline > tx.now:
+        _escalate(tx, approval)
+    elif approval.terms.veto and _heard_throughout(tx, approval, listening_since):
+        close(tx, approval, "approved", note="nobody objected in time")
+    else:
+        time_out(tx, approval)
 
 
 def _escalate(tx: Tx, approval: Approval) -> None:

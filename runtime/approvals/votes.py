@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement
-from sqlmodel import col, select
+from sqlmodel import and_, col, select
 
 from runtime.approvals import grants, prompts, shared_calls
 from runtime.approvals.options import readings
@@ -246,7 +246,9 @@ def _could_have_read(tx: Tx, copy: PromptCopy, vote: Vote) -> bool:
         return False
     # With two prompts open, it may have been typed for the one that someone else just closed.
     since = max(copy.delivered_at, copy.delivered_at + took - READING_TIME)
-    closed = _closed_beside(tx, copy, col(PromptCopy.closed_at) > since)
+    closed = _closed_beside(
+        tx, copy, and_(col(PromptCopy.closed_at) > since, col(PromptCopy.closed_at) <= tx.now)
+    )
     return all(rival.closed_by == tx.app.access.person(vote.sender) for rival in closed)
 
 

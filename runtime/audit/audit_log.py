@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Engine, insert
@@ -62,8 +63,17 @@ def head(tx: Tx) -> tuple[int, str]:
 def latest(tx: Tx, event: str = "") -> dict[str, Any]:
     """Return the latest entry, or the latest of one event. It is empty if there is none."""
     query = select(AuditEntry.line).order_by(col(AuditEntry.seq).desc()).limit(1)
-    entry: dict[str, Any] = json.loads(tx.first(query.filter_by(event=event) if event else query) or "{}")
-    return entry
+    try:
+        return dict(json.loads(tx.first(query.filter_by(event=event) if event else query) or "{}"))
+    except (ValueError, TypeError):
+        return {}  # A damaged entry must not stop a start. `audit verify` names it.
+
+
+def last_written_at(tx: Tx) -> datetime | None:
+    try:
+        return datetime.fromisoformat(latest(tx)["at"])
+    except (KeyError, ValueError, TypeError):
+        return None
 
 
 def identity(tx: Tx, sender: Sender) -> dict[str, str]:

@@ -134,31 +134,37 @@ def show_output(tx: Tx, job_id: int, tail: str) -> None:
 
 def stop(tx: Tx, job: BackgroundJob, by: Sender | str) -> None:
     """Mark the job as stopped. After the commit, the runner ends its command and then the job."""
+    mark_stopped(tx, job, by.name if isinstance(by, Sender) else by)
+    report_stop(tx, job.id, by)
+
+
+def mark_stopped(tx: Tx, job: BackgroundJob, by: str) -> None:
+    job.stopped_by = job.stopped_by or by
+    tx.effects.stopped_jobs.append(job.id)
+
+
+def report_stop(tx: Tx, job_id: int, by: Sender | str) -> None:
+    job = tx.db.get_one(BackgroundJob, job_id)
     if isinstance(by, Sender):
         calls.audit(tx, records.origin(tx, job)[0], "job.stopped", job=job.id, by=audit_log.identity(tx, by))
-    if not job.stopped_by:
-        job.stopped_by = by.name if isinstance(by, Sender) else by
+    if not job.ended_at:
         messages.show(tx, job, interim=True)
-    tx.effects.stopped_jobs.append(job.id)
-    tx.effects.jobs.setdefault(job.id)
+        tx.effects.jobs.setdefault(job.id)
 
 
-def come_due(tx: Tx) -> None:
-    for job in records.open_here(tx):
-        if job.due_at and job.due_at <= tx.now:
-            tx.effects.jobs.setdefault(job.id)
-        elif job.due_at:
-            tx.effects.due.append(job.due_at)
+def come_due(tx: Tx, job_id: int) -> None:
+    if job_id in records.open_ids(tx):
+        tx.effects.jobs.setdefault(job_id)
 
 
-def recover(tx: Tx) -> None:
-    """Settle the commands whose end we did not see, at start-up or at the end of a shutdown."""
-    for job in records.open_here(tx):
-        for run in records.runs_in_state(tx, job, S.STARTED):
-            note = "I was interrupted while it ran"
-            watches.run_ended(tx, job, run, Result(False, f"[Outcome unknown: {note}.]", note, unknown=True))
-        if next_work(tx, job.id):
-            tx.effects.jobs.setdefault(job.id)
+def recover(tx: Tx, job_id: int) -> None:
+    """Settle a command whose end we did not see, at start-up or at the end of a shutdown."""
+    job = tx.db.get_one(BackgroundJob, job_id)
+    for run in records.runs_in_state(tx, job, S.STARTED):
+        note = "I was interrupted while it ran"
+        watches.run_ended(tx, job, run, Result(False, f"[Outcome unknown: {note}.]", note, unknown=True))
+    if next_work(tx, job.id):
+        tx.effects.jobs.setdefault(job.id)
 
 
 def abandon(tx: Tx, job_id: int) -> None:

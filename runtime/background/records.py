@@ -24,6 +24,12 @@ def open_here(tx: Tx) -> list[BackgroundJob]:
     return tx.all(OPEN.where(col(Conversation.host).in_(tx.app.hosts)))
 
 
+def open_ids(tx: Tx) -> list[int]:
+    """Like `open_here`, but it loads no row."""
+    ours = OPEN.where(col(Conversation.host).in_(tx.app.hosts))
+    return list(tx.flush_and_run(ours.with_only_columns(col(BackgroundJob.id))).scalars())
+
+
 def calls_of(tx: Tx, turn: Turn) -> list[Call]:
     """Return the turn's calls that became jobs."""
     return tx.all(select(Call).filter_by(turn_id=turn.id).join(BackgroundJob).order_by(col(BackgroundJob.id)))

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from sqlmodel import col, func, select
+from sqlalchemy import ColumnElement
+from sqlmodel import col, func, select, update
 
 from runtime.background import messages, records
 from runtime.conversations import outbox, turn_queue
@@ -18,7 +19,7 @@ _REQUEST = (
 )
 _MOST_FACTS, _FACT_CHARS = 10, 300
 _HERE = col(Turn.conversation_id) == param("conversation")
-_IS_RESULT = col(Turn.id).in_(select(BackgroundJob.result_turn).correlate(None))
+_IS_RESULT = select(BackgroundJob.id).where(BackgroundJob.result_turn == Turn.id).correlate(Turn).exists()
 _UNTOLD = records.ALL.where(_HERE, Turn.id > Conversation.history_after, BackgroundJob.result_turn == 0)
 _UNTOLD = _UNTOLD.order_by(None).order_by(col(BackgroundJob.id).desc()).limit(_MOST_FACTS)
 
@@ -55,6 +56,12 @@ def drop_queued(tx: Tx, conversation: Conversation) -> int:
         for job in tx.all(select(BackgroundJob).filter_by(result_turn=turn.id)):
             job.result_turn = 0
     return len(turns)
+
+
+def unqueue(tx: Tx, of_turns: ColumnElement[bool]) -> None:
+    """Let the results go with the next request, because these waiting turns are about to be dropped."""
+    waiting = select(Turn.id).filter_by(state=TurnState.QUEUED).where(of_turns)
+    tx.run(update(BackgroundJob).where(col(BackgroundJob.result_turn).in_(waiting)).values(result_turn=0))
 
 
 def facts(tx: Tx, conversation_id: int) -> str:

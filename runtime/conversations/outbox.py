@@ -1,16 +1,23 @@
 """Events wait here, in order, from the transaction that caused them until a host has shown them."""
 
+import logging
+from datetime import timedelta
 from secrets import token_hex
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import TypeAdapter
+from sqlalchemy import Row
 from sqlmodel import col, delete, func, select, update
 
-from runtime.protocol import Event, Notice, OutboxItem, Place, Posted
+from runtime.protocol import Event, Failure, Notice, OutboxItem, Place, Posted, Upload
 from runtime.secrets import without_links
-from runtime.store.tables import Bubble, Conversation, Incident, Outgoing, Turn
+from runtime.store.tables import IS_FILE, OPENING, Bubble, Conversation, Incident, Outgoing, Turn
 from runtime.store.transactions import AT_PLACE, Tx, param
 
+log = logging.getLogger(__name__)
+
+_FETCHED_WITHIN = timedelta(hours=1)  # A browser fetches a file from here after it counts as delivered.
+_UNREADABLE = Failure("runtime", "Something is missing here: its record cannot be read.", "See the log.")
 _KINDS: dict[str, TypeAdapter[Event]] = {kind.__name__: TypeAdapter(kind) for kind in get_args(Event)}
 
 _LONG_REPLY = 12_000  # This many characters make several bubbles.
@@ -61,14 +68,18 @@ def latest_slot(tx: Tx, turn: Turn) -> str | None:
     return tx.run(_LATEST_SLOT, turn=turn.id).scalar()
 
 
-def event_of(row: Outgoing) -> Event:
-    return _KINDS[row.kind].validate_json(row.event)
+def event_of(row: Outgoing | Row[Any]) -> Event:
+    try:
+        return _KINDS[row.kind].validate_json(row.event)
+    except (KeyError, ValueError):
+        log.error("Cannot read the stored event %d", row.id)
+        return _UNREADABLE
 
 
 def next_item(tx: Tx, place: Place) -> OutboxItem | None:
     if not (row := tx.run(_NEXT, **vars(place)).first()):
         return None
-    event = _KINDS[row.kind].validate_json(row.event)
+    event = event_of(row)
     can_wait = place.is_replies and not tx.run(_CRITICAL, conversation=row.conversation_id).first()
     shown = posted(tx, place, row.slot)
     return OutboxItem(row.id, row.slot, event, row.turn_id, row.created_at, shown, can_wait)
@@ -100,6 +111,8 @@ def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:
         tx.run(_SETTLE_ALL, conversation=conversation.id, now=tx.now)
         return
     tx.measure_since("delivery_lag", item.created_at)
+    if isinstance(item.event, Upload) and conversation.host != "web":
+        _forget_file(tx, item.id, item.event.name)
     tx.run(_SETTLE, conversation=conversation.id, now=tx.now, in_slot=item.slot, up_to=item.id)
     if isinstance(item.event, Notice):
         row = tx.db.get_one(Outgoing, item.id)
@@ -118,6 +131,19 @@ def cut_short(tx: Tx, conversation: Conversation) -> bool:
     tx.effects.cut_short[conversation.place] = tx.now
     replies = select(Outgoing.id).filter_by(pending=True, conversation_id=conversation.id, kind="Text")
     return tx.first(replies.where(func.length(Outgoing.event) > _LONG_REPLY).limit(1)) is not None
+
+
+def forget_a_file(tx: Tx) -> bool:
+    """Drop the bytes of one file that is no longer to be delivered, and return whether there was one."""
+    done = select(Outgoing).where(IS_FILE, col(Outgoing.settled_at) < tx.now - _FETCHED_WITHIN)
+    if row := tx.run(done.limit(1)).first():
+        _forget_file(tx, row.id, event.name if isinstance(event := event_of(row), Upload) else "")
+    return row is not None
+
+
+def _forget_file(tx: Tx, number: int, name: str) -> None:
+    notice = _KINDS["Notice"].dump_json(Notice("A file was here. I no longer keep a copy:", name)).decode()
+    tx.run(update(Outgoing).filter_by(id=number).values(kind="Notice", event=notice))
 
 
 def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, str, Event]]:
@@ -149,7 +175,10 @@ def slot_of(tx: Tx, channel: str, message: str) -> str | None:
     return tx.run(_SLOT_OF, channel=channel, message=message).scalar() if message else None
 
 
-def waiting_places(tx: Tx) -> set[Place]:
-    query = select(Conversation).where(col(Conversation.host).in_(tx.app.hosts))
-    waiting = tx.all(query.join(Outgoing).filter_by(pending=True).distinct())
-    return {conversation.place for conversation in waiting if not conversation.opening}
+def resume(tx: Tx) -> None:
+    """Wake the delivery of each conversation that has something to show."""
+    waiting = col(Conversation.id).in_(select(Outgoing.conversation_id).filter_by(pending=True))
+    query = select(Conversation.channel, Conversation.thread).where(waiting)
+    found = tx.tuples(query.where(col(Conversation.host).in_(tx.app.hosts)))
+    places = [Place(channel, thread) for channel, thread in found if not thread.startswith(OPENING)]
+    tx.in_batches(lambda tx, place: tx.effects.posted.add(place), places)

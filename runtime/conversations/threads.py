@@ -103,6 +103,7 @@ def merge(tx: Tx, conversation: Conversation, into: Conversation) -> None:
         update(Turn).where(turn_queue.LIVE).filter_by(shown_in=conversation.id).values(shown_in=into.id)
     )
     tx.db.exec(delete(Bubble).where(col(Bubble.conversation_id) == conversation.id))
+    into.last_turn = max(into.last_turn, conversation.last_turn)
     into.joined |= conversation.joined
     into.follow = into.follow or conversation.follow
     tx.db.delete(conversation)

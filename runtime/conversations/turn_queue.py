@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from sqlalchemy import ColumnElement
 from sqlmodel import col, or_, select
 
 from runtime.access import HOOK
@@ -39,7 +40,8 @@ def enqueue(
     )
     turn.text, turn.seals = tx.app.secrets.seal(text)
     tx.effects.runnable.add(conversation.id)
-    return tx.add(turn)
+    conversation.last_turn = tx.add(turn).id
+    return turn
 
 
 def was_seen(tx: Tx, key: str) -> bool:
@@ -63,6 +65,12 @@ def may_refuse_aloud(tx: Tx, sender: Sender, place: Place) -> bool:
         if is_new(tx, key):
             return True
     return False
+
+
+def is_served(tx: Tx) -> ColumnElement[bool]:
+    """Select the turns of the hosts that this process serves."""
+    its_own = select(Conversation.id).where(Conversation.id == Turn.conversation_id)
+    return its_own.where(col(Conversation.host).in_(tx.app.hosts)).correlate(Turn).exists()
 
 
 def current(tx: Tx, conversation_id: int) -> Turn | None:

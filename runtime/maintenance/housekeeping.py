@@ -1,101 +1,117 @@
-"""Acts on deadlines, and prunes old data. Deadlines are rows, and the scheduler only wakes us for them."""
+"""Acts on deadlines, and prunes old data. Deadlines are rows, and the event loop only wakes us for them.
+
+Each row that is due gets a transaction of its own, so that a backlog keeps no chat waiting and a bad row
+holds up no other.
+"""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from datetime import UTC, datetime, timedelta
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import datetime
+from typing import Any
 
-from apscheduler.executors.debug import DebugExecutor
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from sqlmodel import col, delete, func, select
-
-from runtime.approvals import freezes, grants, prompts
 from runtime.audit import audit_log
-from runtime.background import jobs
 from runtime.conversations import outbox
+from runtime.maintenance import bad_rows, pruning, timers
 from runtime.protocol import DeliveryPort, Notice, Place
 from runtime.store.store import Store
-from runtime.store.tables import (
-    Approval,
-    BackgroundJob,
-    Bubble,
-    Call,
-    ConsoleToken,
-    Grant,
-    Inbox,
-    Incident,
-    Outgoing,
-    Spend,
-    Turn,
-)
 from runtime.store.transactions import Tx
 from runtime.triggers import schedules
 from runtime.undo.tracking import store_of
+from runtime.util.tasks import cancel
 
-_AT_ONCE = 100  # A sweep handles only this many prompts, so that a backlog does not keep messages waiting.
-# Platforms redeliver for a day, and the daily budgets need today's spending.
-_KEEP_AT_LEAST = timedelta(days=2)
+log = logging.getLogger(__name__)
+
+# These are in seconds. A sweep comes at least that often, because the clock may be set forward meanwhile.
+_LONGEST_SLEEP, _TIDY_EVERY = 60.0, 3600.0
 
 
 class Housekeeper:
     def __init__(self, store: Store, delivery_port: DeliveryPort) -> None:
         self._store, self._delivery_port = store, delivery_port
-        self._next: datetime | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._running = False
         self._tasks: set[asyncio.Task[None]] = set()
-        # Jobs run inline and only start a task, so none is ever skipped for overlapping another.
-        self._scheduler = AsyncIOScheduler(
-            timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
-        )
+        self._sweeping: defaultdict[Any, asyncio.Lock] = defaultdict(asyncio.Lock)  # The key is a table.
+        self._lookups: dict[int, schedules.Lookup] = {}  # The key is a schedule's id.
 
-    async def start(self) -> None:
-        self._scheduler.start()
-        self._scheduler.add_job(self._spawn, "cron", args=[self.tidy], minute=0, coalesce=True)
-        await self.sweep()
-        self._spawn(self.tidy)
+    def start(self) -> None:
+        self._running = True
+        self._spawn(self.sweep())
+        self._spawn(self._keep_tidy())
 
     def wake_at(self, due: datetime) -> None:
-        if self._scheduler.running and (self._next is None or due < self._next):
-            self._next = due
-            job = {"id": "due", "replace_existing": True, "args": [self.sweep]}
-            self._scheduler.add_job(self._spawn, "date", run_date=due, **job)
+        self._wake_in((due - self._store.now()).total_seconds())
 
     async def sweep(self) -> None:
-        self._next = None
-        if accounts := await self._store.run_until_committed(_sweep, self._delivery_port):
-            lookups = await schedules.look_up(self._delivery_port, accounts)
-            await self._store.run_until_committed(schedules.come_due, lookups)
+        self._wake_in(_LONGEST_SLEEP)
+        others = timers.of_prompts(self._delivery_port), timers.GRANTS, timers.FREEZES, timers.WATCHES
+        await asyncio.gather(
+            *map(self._sweep, others), self._sweep(timers.of_schedules(self._lookups), self._look_up)
+        )
 
     async def tidy(self) -> None:
         app = self._store.app
-        await self._store.run_until_committed(_post_head)
-        await self._store.run_until_committed(_prune)
+        for step in (_post_head, *pruning.STEPS):
+            try:
+                while await self._store.run_until_committed(step):
+                    pass
+            except Exception:
+                log.exception("Pruning hit a bug")
         await asyncio.to_thread(app.workspaces.prune, app.settings.storage.keep)
         await asyncio.to_thread(store_of(app).prune)
 
     async def close(self) -> None:
-        if self._scheduler.running:
-            self._scheduler.remove_all_jobs()
-            self._scheduler.shutdown(wait=False)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._running = False
+        if self._alarm:
+            self._alarm.cancel()
+        await cancel(*self._tasks)
 
-    def _spawn(self, job: Callable[[], Coroutine[None, None, None]]) -> None:
-        task = asyncio.create_task(job())
+    def _wake_in(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        at = loop.time() + min(seconds, _LONGEST_SLEEP)
+        if self._running and not (self._alarm and self._alarm.when() <= at):
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = loop.call_at(at, self._wake)
+
+    def _wake(self) -> None:
+        self._alarm = None
+        self._spawn(self.sweep())
+
+    async def _sweep(
+        self, timer: timers.Timer, prepare: Callable[[list[int]], Awaitable[None]] | None = None
+    ) -> None:
+        async with self._sweeping[timer.table]:
+            after = 0
+            try:
+                while due := await self._store.run_until_committed(timer.due, after):
+                    if prepare:
+                        await prepare(due)
+                    for after in due:
+                        await bad_rows.act_on(self._store, after, timer.act, timer.set_aside)
+            except Exception:
+                log.exception("The timers of the table %s hit a bug", timer.table.__tablename__)
+
+    async def _look_up(self, due: list[int]) -> None:
+        accounts = await self._store.run_until_committed(schedules.accounts_of, due)
+        found = await schedules.look_up(self._delivery_port, set(accounts.values()))
+        self._lookups.clear()
+        self._lookups |= {number: found[account] for number, account in accounts.items()}
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            try:
+                await self.tidy()
+            except Exception:
+                log.exception("Pruning hit a bug")
+            await asyncio.sleep(_TIDY_EVERY - self._store.now().timestamp() % _TIDY_EVERY)
+
+    def _spawn(self, job: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(job)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-
-def _sweep(tx: Tx, delivery_port: DeliveryPort) -> set[str]:
-    """Act on prompts and grants that are due, and return the accounts whose schedules are."""
-    prompts.come_due(tx, delivery_port.listening_since, _AT_ONCE)
-    grants.lapse(tx)
-    freezes.come_due(tx)
-    jobs.come_due(tx)
-    timed = (Approval.due_at, Approval.host), (Grant.expires_at, Grant.host)
-    for due, host in timed:
-        if soonest := tx.one(select(func.min(due)).where(col(host).in_(tx.app.hosts))):
-            tx.effects.due.append(soonest)
-    return schedules.due_accounts(tx)
 
 
 def _post_head(tx: Tx) -> None:
@@ -109,20 +125,3 @@ def _post_head(tx: Tx) -> None:
         outbox.post(
             tx, tx.conversation(Place(channel)), Notice(text, f"sayso audit verify FILE --head {head}")
         )
-
-
-def _prune(tx: Tx) -> None:
-    """Delete old rows. Steps, calls and prompts go with their turn. The audit log is never pruned."""
-    keep = tx.app.settings.storage.keep
-    old, older = tx.now - keep, tx.now - max(keep, _KEEP_AT_LEAST)
-    with_jobs = select(Call.turn_id).join(BackgroundJob).filter_by(ended_at=None)
-    tx.db.exec(delete(Turn).where(col(Turn.ended_at) < old, col(Turn.id).not_in(with_jobs)))
-    # A prompt may stay open for longer than `keep`, and its bubbles are needed to close it.
-    unfinished = select(Turn.id).where(Turn.id == Outgoing.turn_id, col(Turn.ended_at).is_(None)).exists()
-    tx.db.exec(delete(Outgoing).filter_by(pending=False).where(col(Outgoing.created_at) < old, ~unfinished))
-    tx.db.exec(delete(Inbox).where(col(Inbox.received_at) < older))
-    tx.db.exec(delete(Incident).where(col(Incident.seen_at) < older))
-    tx.db.exec(delete(ConsoleToken).where(col(ConsoleToken.expires_at) < tx.now))
-    tx.db.exec(delete(Spend).where(col(Spend.at) < older))
-    in_use = select(Outgoing.slot)
-    tx.db.exec(delete(Bubble).where(col(Bubble.written_at) < older, col(Bubble.slot).not_in(in_use)))

@@ -1,18 +1,17 @@
 """Stops what was unfinished in a restored backup, because it may have run or been settled since."""
 
 import logging
-from datetime import datetime
 
-from sqlmodel import col, select
+from sqlmodel import col, select, update
 
 from runtime.audit import audit_log
 from runtime.background import jobs, records
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Notice
 from runtime.store import continuity
-from runtime.store.tables import Approval, Call, EndReason, Turn, TurnState
+from runtime.store.tables import EndReason, Turn, TurnState
 from runtime.store.transactions import Tx
-from runtime.turns import intake, next_step
+from runtime.turns import intake, next_step, recovery
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +24,14 @@ def check(tx: Tx, storage: continuity.Continuity) -> None:
         # This covers other processes' hosts too, which this process must not wake. So it drops the effects.
         stopped = stop_unfinished(Tx(tx.db, tx.now, tx.app), sign)
         log.warning("The database is a restored backup (%s). Unfinished requests stopped: %d", sign, stopped)
-    elif (last := audit_log.latest(tx)) and tx.now - datetime.fromisoformat(last["at"]) > intake.LATE:
+    elif (last := audit_log.last_written_at(tx)) and tx.now - last > intake.LATE:
         _doubt_old_requests(tx)
 
 
 def accept(tx: Tx, storage: continuity.Continuity) -> None:
     """Run this later in the same transaction, once the audit log has an entry."""
     storage.accept(tx.db.connection())
-    last = audit_log.latest(tx)
-    tx.effects.audit_head = last["seq"], last["hash"], last["at"]
+    tx.effects.audit_head = *audit_log.head(tx), (audit_log.last_written_at(tx) or tx.now).isoformat()
 
 
 def stop_unfinished(tx: Tx, why: str = "`sayso db restored` was run") -> int:
@@ -57,8 +55,4 @@ def _doubt_old_requests(tx: Tx) -> None:
 
     A snapshot of the whole machine takes the head files back too, and then looks exactly like an outage.
     """
-    old = select(Turn).filter_by(ended_at=None).where(Turn.created_at < tx.now - intake.LATE)
-    waiting = select(Call.turn_id).join(Approval).where(col(Approval.due_at).is_not(None))
-    for turn in tx.all(old.where(col(Turn.id).not_in(waiting))):
-        if tx.conversation_of(turn).host in tx.app.hosts:
-            turn.unattended = turn_queue.MAY_HAVE_RUN
+    tx.run(update(Turn).where(recovery.is_overdue(tx)).values(unattended=turn_queue.MAY_HAVE_RUN))

@@ -1,9 +1,10 @@
 """What an admin can do beyond one channel: freeze changes, stop everything, and sign in to MCP servers."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sqlmodel import col, select
+from sqlmodel import col, select, update
 
 from runtime.approvals import freezes
 from runtime.audit import audit_log
@@ -16,22 +17,24 @@ from runtime.execution import unfreezing
 from runtime.mcp import sign_ins
 from runtime.protocol import Notice, Place, Sender
 from runtime.service.base import NotFound, Refused
-from runtime.store.tables import Conversation, Freeze, Turn, TurnState
+from runtime.store.tables import Freeze, Turn, TurnState
 from runtime.store.transactions import Tx
 from runtime.turns import next_step
 from runtime.util.text import counted
 
 LONGEST_FREEZE = timedelta(days=90)
+MOST_LISTED = 30
 _MOST_FREEZES = 20
 _REASON_CHARS = 300
 
 
 @dataclass
 class Ended:
-    """What `stop_all` ended. Each entry names the work, who asked for it, and its channel."""
+    """What `stop_all` ended."""
 
-    turns: list[str] = field(default_factory=list)
-    jobs: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)  # Each names some work, who asked for it, and its channel.
+    turns: int = 0
+    jobs: int = 0
     dropped: int = 0  # This many requests had not begun.
 
 
@@ -100,35 +103,55 @@ class AdminControls:
 
     def stop_all(self) -> Ended:
         """Stop every turn and job of this process, and drop every request that is waiting."""
-        tx, ended, by = self._tx, Ended(), audit_log.identity(self._tx, self._admin)
-        for job in job_records.open_here(tx):
-            jobs.stop(tx, job, self._admin)
-            ended.jobs.append(self._line(job_messages.name(job), job_records.origin(tx, job)[1]))
-        ours = (
-            select(Turn).join(Conversation).where(turn_queue.LIVE, col(Conversation.host).in_(tx.app.hosts))
-        )
-        live = tx.all(ours.order_by(col(Turn.id)))
-        waiting: dict[int, list[Turn]] = {}
-        for turn in live:
-            if turn.state == TurnState.QUEUED:
-                waiting.setdefault(turn.conversation_id, []).append(turn)
-            else:
-                next_step.stop_as(tx, turn, self._admin)
-                ended.turns.append(self._line(f"Turn {turn.id}", turn))
-        for turns in waiting.values():
-            self._drop(turns)
-            ended.dropped += len(turns)
-        audit_log.record(tx, "stop.all", self._place.channel, by=by, turns=[turn.id for turn in live])
+        tx, ended, name = self._tx, Ended(), self._admin.name
+        self._stop_jobs(ended)
+        ours = turn_queue.is_served(tx)
+        query = select(Turn.id, Turn.state, Turn.conversation_id).where(turn_queue.LIVE)
+        live = sorted(tx.tuples(query.where(ours)))
+        begun = [number for number, state, _ in live if state != TurnState.QUEUED]
+        waiting = Counter(conversation for _, state, conversation in live if state == TurnState.QUEUED)
+        ended.turns, ended.dropped = len(begun), waiting.total()
+        ended.lines[:0] = [self._line(f"Turn {n}", tx.db.get_one(Turn, n)) for n in begun[:MOST_LISTED]]
+        # Everything is marked at once, so that nothing more can start. The rest can follow in batches.
+        tx.effects.stopped += tx.all(select(Turn).filter_by(state=TurnState.RUNNING).where(ours))
+        again = set(tx.all(select(Turn.id).where(turn_queue.LIVE, Turn.stopped_by != "")))
+        of_ours = update(Turn).where(ours).execution_options(synchronize_session="fetch")
+        job_results.unqueue(tx, ours)
+        tx.db.exec(of_ours.filter_by(state=TurnState.QUEUED).values(state=TurnState.DROPPED, ended_at=tx.now))
+        tx.db.exec(of_ours.where(turn_queue.LIVE).filter_by(stopped_by="").values(stopped_by=name))
+        tx.in_batches(lambda tx, number: self._stop_turn(tx, number, number in again), begun)
+        tx.in_batches(self._say_dropped, list(waiting.items()))
+        by, turns = audit_log.identity(tx, self._admin), [number for number, _, _ in live]
+        audit_log.record(tx, "stop.all", self._place.channel, by=by, turns=turns)
         return ended
 
-    def _drop(self, turns: list[Turn]) -> None:
-        """Drop the waiting requests of one conversation, and say so there."""
-        tx, conversation = self._tx, self._tx.conversation_of(turns[0])
-        job_results.drop_queued(tx, conversation)
-        for turn in turn_queue.queued(tx, conversation):
-            turn_queue.drop(tx, turn)
-        text = f"{self._admin.name} stopped all work, so I dropped {counted(len(turns), 'waiting request')}."
-        outbox.post(tx, turns[0], Notice(text))
+    def _stop_jobs(self, ended: Ended) -> None:
+        tx, running = self._tx, job_records.open_here(self._tx)
+        ended.jobs = len(running)
+        for job in running[:MOST_LISTED]:
+            ended.lines.append(self._line(job_messages.name(job), job_records.origin(tx, job)[1]))
+        for job in running:
+            jobs.mark_stopped(tx, job, self._admin.name)
+        tx.in_batches(
+            lambda tx, number: jobs.report_stop(tx, number, self._admin), [job.id for job in running]
+        )
+
+    def _stop_turn(self, tx: Tx, number: int, again: bool) -> None:
+        turn = tx.db.get_one(Turn, number)
+        next_step.audit_stop(tx, turn, self._admin)
+        if again:
+            tx.effects.stopped_again.append(turn)
+        if not turn.ended_at:
+            next_step.wind_up(tx, turn)
+
+    def _say_dropped(self, tx: Tx, dropped: tuple[int, int]) -> None:
+        """`dropped` is a conversation's id, and the number of its requests that were dropped."""
+        query = select(Turn).filter_by(conversation_id=dropped[0], state=TurnState.DROPPED)
+        if turn := tx.first(query.order_by(col(Turn.id).desc()).limit(1)):
+            text = (
+                f"{self._admin.name} stopped all work, so I dropped {counted(dropped[1], 'waiting request')}."
+            )
+            outbox.post(tx, turn, Notice(text))
 
     def _line(self, what: str, turn: Turn) -> str:
         channel = self._tx.conversation_of(turn).channel

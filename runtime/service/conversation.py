@@ -194,8 +194,8 @@ class ConversationService:
     def forget_memory(self, number: int) -> bool:
         return memory.remove(self._members_only(), self.place.channel, number, self.sender)
 
-    def schedules(self) -> Sequence[Schedule]:
-        return schedules.of(self._members_only(), self.place.channel)
+    def schedules(self) -> list[str]:
+        return list(schedules.listed(self._members_only(), self.place.channel).values())
 
     def schedule(self, when: str, shown: str, call: tuple[str, str] | None) -> Schedule:
         """`call` is a tool and its arguments as typed. Without one, `shown` is a request for the model."""

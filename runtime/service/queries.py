@@ -84,7 +84,7 @@ def _progress(tx: Tx, place: Place) -> tuple[bool, str]:
 def first_turns(db: Session, channel: str) -> list[tuple[str, Turn]]:
     """Return the name and first turn of each of a channel's threads, the most recently used first."""
     turns = select(Turn.id).where(Turn.conversation_id == Conversation.id).limit(1)
-    first, last = (turns.order_by(order).scalar_subquery() for order in (col(Turn.id), col(Turn.id).desc()))
+    first, last = turns.order_by(col(Turn.id)).scalar_subquery(), col(Conversation.last_turn)
     firsts = select(Conversation.thread, first).where(Conversation.channel == channel, first.is_not(None))
     firsts = firsts.where(~col(Conversation.thread).startswith(side_questions.THREAD)).order_by(last.desc())
     rows = db.exec(firsts.limit(_MOST_CONVERSATIONS)).all()

@@ -1,5 +1,6 @@
 """Switches a running bot to other settings. Each switch shares a transaction with its audit entry."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from runtime.settings import Settings
 from runtime.store import masking_key
 from runtime.store.transactions import Tx
 from runtime.util.text import shortened, storable
+
+log = logging.getLogger(__name__)
 
 _RULE_TABLES = {"people", "access", "policy", "channels", "workspace", "actions", "mcp", "agents", "hooks"}
 _RULE_TABLES |= {"groups", "preset_files"}
@@ -39,7 +42,10 @@ def adopt(tx: Tx, app: AppContext, answers: Sequence[Answer] = ()) -> None:
         audit_log.record(tx, "policy.loaded", None, policy_version=app.version, settings=rules)
     _audit_models(tx)
     channel_moves.inherit_settings(tx)
-    freezes.follow_labels(tx)
+    try:
+        freezes.follow_labels(tx)
+    except ValueError:  # The gate cannot read it either, so nothing runs until it ends.
+        log.exception("Cannot read a stored freeze")
     group_lists.store(tx, answers)
     console_tokens.end_for_non_members(tx)
 

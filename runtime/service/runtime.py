@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import Engine
 
@@ -15,12 +17,13 @@ from runtime.approvals import prompts, votes
 from runtime.approvals.satisfiable import check_satisfiable
 from runtime.audit import chain
 from runtime.background import jobs
+from runtime.background import records as job_records
 from runtime.background.runner import JobRunner
 from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
 from runtime.execution.lookup_tools import lookup_tools
 from runtime.execution.plan_tool import PlanTool
-from runtime.maintenance import channel_moves, restoring
+from runtime.maintenance import bad_rows, channel_moves, clock_changes, restoring
 from runtime.maintenance.housekeeping import Housekeeper
 from runtime.model.client_pool import ModelPool
 from runtime.protocol import (
@@ -52,9 +55,10 @@ from runtime.service.queries import Queries
 from runtime.service.router import route
 from runtime.settings import Settings
 from runtime.skills.library import SkillLibrary
+from runtime.store.backlog import Backlog
 from runtime.store.continuity import Continuity
 from runtime.store.store import Fence, Store
-from runtime.store.tables import Inbox
+from runtime.store.tables import ConsoleToken, GroupList, Inbox
 from runtime.store.transactions import Clock, Effects, Tx, wall_clock
 from runtime.tools.actions.tool import action_tools
 from runtime.tools.builtin.registry import builtin_tools
@@ -71,7 +75,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_READY_WITHIN = 5.0  # seconds
+T = TypeVar("T")
+_READY_WITHIN = _REPLY_WITHIN = 5.0  # seconds
 _Handler = Callable[[ConversationService, Message | Press], None]
 
 
@@ -134,6 +139,8 @@ class Runtime:
     ) -> None:
         self._delivery_port = delivery_port
         self.store = Store(engine, app, self._committed, clock, fence)
+        self.store.on_clock_set_back = clock_changes.set_back
+        self.backlog = Backlog(self.store)
         self._storage = Continuity(self.store.location)
         self.outbox = StoredOutbox(self.store)
         self.models = models
@@ -157,11 +164,17 @@ class Runtime:
         servers.use_sign_ins(self.store)
 
     async def start(self) -> None:
+        await self.store.run_until_committed(_delete_unreadable)
         answers = await self.groups.first_answers(self.app)
         await self.store.run_until_committed(_resume, self._storage, answers)
+        for turn in await self.store.run_until_committed(recovery.interrupted):
+            await bad_rows.act_on(self.store, turn, partial(recovery.settle, crashed=True), bad_rows.TURN)
+        for job in await self.store.run_until_committed(job_records.open_ids):
+            await bad_rows.act_on(self.store, job, jobs.recover, bad_rows.JOB)
+        await self.store.run_until_committed(_wake_all)
         await self.groups.follow_settings(answers)
         self.runner.workers.start()
-        await self.housekeeper.start()
+        self.housekeeper.start()
 
     async def receive(self, arrival: Arrival) -> None:
         """Store an arrival and act on it, once, in one transaction. Raises `StoreUnavailable`."""
@@ -174,6 +187,7 @@ class Runtime:
         if isinstance(arrival, Message | Press):  # A deactivated account that speaks may be active again.
             spoke = AccountChanged(arrival.sender.account, deactivated=False)
             await deactivations.check_reported(self.store, self._delivery_port, spoke)
+            self.outbox.expect_reply(arrival.place)
         if isinstance(arrival, Message):
             sender = replace(arrival.sender, name=storable(arrival.sender.name))
             arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
@@ -218,14 +232,18 @@ class Runtime:
     async def drain(self, grace: float) -> None:
         """Let running work finish for `grace` seconds, end the rest, and say so."""
         await self.housekeeper.close()
+        await self.backlog.close()
         await self.groups.close()
         await asyncio.gather(self.runner.drain(grace), self.job_runner.drain(grace))
-        await self.store.run(recovery.recover, crashed=False)
-        await self.store.run(jobs.recover)
+        for turn in await self.store.run(recovery.interrupted):
+            await self.store.run(recovery.settle, turn, crashed=False)
+        for job in await self.store.run(job_records.open_ids):
+            await self.store.run(jobs.recover, job)
 
     def _committed(self, effects: Effects) -> None:
         if effects.audit_head:
             self._storage.note(*effects.audit_head)
+        self.backlog.add(effects.later)
         self.runner.apply(effects)
         self.job_runner.apply(effects)
         if self._servers:
@@ -251,12 +269,21 @@ def _touch(tx: Tx) -> None:
 
 def _resume(tx: Tx, storage: Continuity, answers: Sequence[Answer]) -> None:
     restoring.check(tx, storage)
+    clock_changes.check_at_start(tx)
     reloads.adopt(tx, tx.app, answers)
     restoring.accept(tx, storage)
-    channel_moves.finish_moving_files(tx)
-    recovery.recover(tx, crashed=True)
-    jobs.recover(tx)
-    tx.effects.posted |= outbox.waiting_places(tx)
+    channel_moves.finish(tx)
+
+
+def _wake_all(tx: Tx) -> None:
+    recovery.resume(tx)
+    outbox.resume(tx)
+
+
+def _delete_unreadable(tx: Tx) -> None:
+    """Losing one of these rows takes rights away, until the next sign-in or lookup."""
+    for key in (ConsoleToken.digest, GroupList.name):
+        bad_rows.delete_unreadable(tx, key)
 
 
 def _receive(
@@ -292,20 +319,32 @@ class StoredOutbox:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._spoken_at: dict[Place, float] = {}  # The oldest comes first.
+
+    def expect_reply(self, place: Place) -> None:
+        """For a moment, let this conversation's delivery wait for no backlog, as someone just spoke there."""
+        self._spoken_at.pop(place, None)
+        self._spoken_at[place] = now = time.monotonic()
+        while now - self._spoken_at[oldest := next(iter(self._spoken_at))] > _REPLY_WITHIN:
+            del self._spoken_at[oldest]
+
+    async def _run(self, change: Callable[..., T], place: Place, *args: object) -> T:
+        urgent = place in self._spoken_at and time.monotonic() - self._spoken_at[place] <= _REPLY_WITHIN
+        return await self._store.retry(lambda tx: change(tx, place, *args), urgent=urgent)
 
     async def next(self, place: Place) -> OutboxItem | None:
-        return await self._store.run_until_committed(outbox.next_item, place)
+        return await self._run(outbox.next_item, place)
 
     async def posted(self, place: Place, slot: str) -> list[Posted]:
-        return await self._store.run_until_committed(outbox.posted, place, slot)
+        return await self._run(outbox.posted, place, slot)
 
     async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None:
-        await self._store.run_until_committed(outbox.record, place, slot, position, posted)
+        await self._run(outbox.record, place, slot, position, posted)
 
     async def delivered(
         self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
     ) -> OutboxItem | None:
-        return await self._store.run_until_committed(_delivered, place, item, last, text, thread)
+        return await self._run(_delivered, place, item, last, text, thread)
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})

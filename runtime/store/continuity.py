@@ -108,8 +108,8 @@ class Continuity:
 
 def last_restore(db: Connection) -> datetime | None:
     """Return when a restore of this database was last handled."""
-    query = select(AuditEntry.line).filter_by(event="database.restored").order_by(text("seq desc")).limit(1)
-    return datetime.fromisoformat(json.loads(line)["at"]) if (line := db.scalar(query)) else None
+    query = select(AuditEntry.at).filter_by(event="database.restored").order_by(text("seq desc")).limit(1)
+    return db.scalar(query)
 
 
 def mark_as_backup(db: Connection) -> None:

@@ -15,6 +15,7 @@ from runtime.protocol import InUse, StartupError
 
 # This is short enough that a locked database is reported while Slack still waits for the acknowledgement.
 _LOCK_WAIT_SECONDS = 2
+_LOG_BYTES = 2**23  # The write-ahead log shrinks to this after a large write.
 PARTS = "parts"  # This names the lock file of the processes that each serve a single conversation.
 
 
@@ -40,6 +41,10 @@ def cannot_open(path: Path, cause: object) -> StartupError:
 
 
 def _configure(connection: Any, _record: object) -> None:
+    # A new file gives back the room of deleted rows. An older one keeps that room, and uses it again.
+    if connection.execute("PRAGMA page_count").fetchone() == (0,):
+        connection.execute("PRAGMA auto_vacuum = FULL")
+    connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
     # Every commit is flushed, because a call's `started` mark must outlive a power cut as well as a crash.
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")

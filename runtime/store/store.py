@@ -4,9 +4,10 @@ import asyncio
 import contextvars
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
 
@@ -16,9 +17,11 @@ from sqlmodel import Session
 
 from runtime.app_context import AppContext
 from runtime.protocol import LeadershipLost, StoreUnavailable
+from runtime.store.clock_watch import ClockWatch
+from runtime.store.lanes import Lanes
 from runtime.store.location import location_of
 from runtime.store.readers import Readers
-from runtime.store.transactions import Clock, Effects, Tx
+from runtime.store.transactions import Change, Clock, Effects, Tx
 from runtime.util.backoff import Backoff
 from runtime.util.large_work import Postponed, Results
 
@@ -69,7 +72,8 @@ class Store:
         file = engine.url.database  # Only a SQLite engine names one.
         self.location = Path(file) if file else location_of(app.settings.storage.url)
         self._engine, self._on_commit, self._clock, self._fence = engine, on_commit, clock, fence
-        self._thread = ThreadPoolExecutor(1, "store")
+        self._lanes, self._clock_watch, self._owed = Lanes(), ClockWatch(), deque[Change]()
+        self.on_clock_set_back: Callable[[Tx, timedelta], None] = lambda tx, by: None
         self._readers = Readers(self.location)
         self._connection: Connection | None = None
         self._unconfirmed: _CommitUnconfirmed | None = None
@@ -80,19 +84,15 @@ class Store:
         """Return the seconds since the database last confirmed that this process leads."""
         return time.monotonic() - self._led_at if self._fence else 0
 
+    def now(self) -> datetime:
+        return self._clock()
+
     async def run(self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `change` as one transaction. Raises `StoreUnavailable`.
+        """Run `change` as one transaction, which waits for no backlog. Raises `StoreUnavailable`.
 
         Once it has begun, the change commits even if the caller is cancelled.
         """
-        try:
-            return await self._submit(lambda tx: change(tx, *args, **kwargs))
-        except _CommitUnconfirmed as unconfirmed:
-            with suppress(StoreUnavailable):
-                await self._submit(_nothing)
-            if unconfirmed.committed:
-                return cast(T, unconfirmed.result)
-            raise
+        return await self._run(lambda tx: change(tx, *args, **kwargs), urgent=True)
 
     async def run_until_committed(
         self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
@@ -101,13 +101,17 @@ class Store:
 
         This is for background work, which has no caller to report a failure to.
         """
+        return await self.retry(lambda tx: change(tx, *args, **kwargs), urgent=False)
+
+    async def retry(self, change: Callable[[Tx], T], *, urgent: bool) -> T:
+        """Like `run_until_committed`. An urgent change waits for no backlog."""
         backoff = Backoff(0.25, 5)
         while True:
             try:
-                result = await self.run(change, *args, **kwargs)
+                result = await self._run(change, urgent)
                 break
             except _CommitUnconfirmed as unconfirmed:
-                await self.run_until_committed(_nothing)
+                await self.retry(_nothing, urgent=urgent)
                 if unconfirmed.committed:
                     result = cast(T, unconfirmed.result)
                     break
@@ -118,8 +122,12 @@ class Store:
             await asyncio.sleep(backoff.next())
         # We may have been frozen since the commit, and the caller is about to act on it.
         if change is not _nothing and self.silence > 2 * _HEARTBEAT:
-            await self.run_until_committed(_nothing)
+            await self.retry(_nothing, urgent=urgent)
         return result
+
+    def owe(self, change: Change) -> None:
+        """Let `change` commit, once, before any transaction that has not begun yet."""
+        self._owed.append(change)
 
     async def read(self, query: Callable[[Tx], T]) -> T:
         """Run `query` on a snapshot, beside the transactions. It cannot write. Raises `StoreUnavailable`."""
@@ -149,33 +157,63 @@ class Store:
 
     async def close(self) -> None:
         await self._readers.close()
-        await asyncio.to_thread(self._thread.shutdown)
+        await asyncio.to_thread(self._lanes.close)
         self._release_connection()
         self._engine.dispose()
 
-    async def _submit(self, change: Callable[[Tx], T]) -> T:
+    async def _submit(self, change: Callable[[Tx], T], urgent: bool) -> T:
         results = Results()
         try:
-            return await self._attempt(change, results)
+            return await self._attempt(change, results, urgent)
         except Postponed as postponed:
-            return await asyncio.shield(self._resume(change, results, postponed))
+            return await asyncio.shield(self._resume(change, results, postponed, urgent))
 
-    async def _resume(self, change: Callable[[Tx], T], results: Results, postponed: Postponed) -> T:
+    async def _resume(self, change: Callable[[Tx], T], results: Results, postponed: Postponed, urgent: bool) -> T:
         """Do the large work that a transaction needs while others run, and then start it again."""
         while True:
             await results.add(postponed)
             try:
-                return await self._attempt(change, results)
+                return await self._attempt(change, results, urgent)
             except Postponed as again:
                 postponed = again
 
-    async def _attempt(self, change: Callable[[Tx], T], results: Results) -> T:
+    async def _run(self, change: Callable[[Tx], T], urgent: bool) -> T:
+        try:
+            return await self._submit(change, urgent)
+        except _CommitUnconfirmed as unconfirmed:
+            with suppress(StoreUnavailable):
+                await self._submit(_nothing, urgent)
+            if unconfirmed.committed:
+                return cast(T, unconfirmed.result)
+            raise
+
+    async def _attempt(self, change: Callable[[Tx], T], results: Results, urgent: bool) -> T:
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
 
-        def may_postpone(tx: Tx) -> T:
-            return results.attempt(lambda: change(tx))
+        def job() -> T:
+            self._pay_what_is_owed(loop)
+            return context.run(self._transact, loop, lambda tx: results.attempt(lambda: change(tx)))
 
-        return await loop.run_in_executor(self._thread, context.run, self._transact, loop, may_postpone)
+        return await asyncio.wrap_future(self._lanes.submit(job, urgent=urgent))
+
+    def _pay_what_is_owed(self, loop: asyncio.AbstractEventLoop) -> None:
+        def oldest(tx: Tx) -> None:
+            if self._owed:  # A commit that got no answer may just have turned out to have paid it.
+                tx.effects.after_commit.append(self._owed.popleft)
+                self._owed[0](tx)
+
+        if jump := self._clock_watch.set_back_by(self._clock):
+            self.owe(lambda tx: self.on_clock_set_back(tx, jump))
+        while self._owed:
+            try:
+                self._transact(loop, oldest)
+            except _CommitUnconfirmed as unconfirmed:  # The caller's own change has not been tried.
+                raise StoreUnavailable(str(unconfirmed)) from unconfirmed
+            except StoreUnavailable:
+                raise
+            except Exception:
+                log.exception("A change that was owed to the database hit a bug")
+                self._owed.popleft()
 
     def _transact(self, loop: asyncio.AbstractEventLoop, change: Callable[[Tx], T]) -> T:
         mark, fence = "", self._fence

@@ -1,9 +1,9 @@
 """Every change of state is a plain function of a `Tx`, which `Store` runs as one transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, TypeVar, TypeVarTuple
 
 from sqlalchemy import CursorResult, Executable, bindparam, insert
@@ -20,6 +20,8 @@ Measure = Literal[
     "queue_wait", "first_token", "tool_time", "approval_wait", "delivery_lag", "input_tokens", "output_tokens"
 ]
 Clock = Callable[[], datetime]
+Change = Callable[["Tx"], object]
+_AT_ONCE = 10
 
 
 def wall_clock() -> datetime:
@@ -46,7 +48,8 @@ class Effects:
     # These tokens are to be revoked, by server.
     signed_out: dict[str, dict[str, str]] = field(default_factory=dict)
     # These change what a rollback could not undo. They run before the next transaction begins.
-    after_commit: list[Callable[[], None]] = field(default_factory=list)
+    after_commit: list[Callable[[], object]] = field(default_factory=list)
+    later: list[Change] = field(default_factory=list)  # Each of these gets a transaction of its own.
     audit_head: tuple[int, str, str] | None = None  # This is the last new entry's number, hash and time.
     # The rest are only for observers, such as telemetry.
     adopted: bool = False  # Access and policy were read again.
@@ -107,6 +110,12 @@ class Tx:
         self.db.flush()
         return self.run(statement, **params)
 
+    def in_batches(self, change: Callable[["Tx", T], object], items: Sequence[T]) -> None:
+        """Make the change for a few items now, and for the rest after the commit, unless the process ends."""
+        for item in items[:_AT_ONCE]:
+            change(self, item)
+        self.effects.later += [partial(_apply, change, item) for item in items[_AT_ONCE:]]
+
     def measure_since(self, name: Measure, start: datetime) -> None:
         self.effects.measured.append((name, (self.now - start).total_seconds()))
 
@@ -123,3 +132,7 @@ class Tx:
 
     def conversation_of(self, turn: Turn) -> Conversation:
         return self.db.get_one(Conversation, turn.conversation_id)
+
+
+def _apply(change: Callable[[Tx, T], object], item: T, tx: Tx) -> None:
+    change(tx, item)

@@ -31,6 +31,7 @@ class When:
     cron: str  # This is empty for a schedule that fires once.
     zone: str
     first: datetime
+    is_relative: bool = False  # It was given as a delay.
 
 
 def parse_when(text: str, default_zone: str, now: datetime) -> When:
@@ -56,7 +57,7 @@ def parse_when(text: str, default_zone: str, now: datetime) -> When:
         raise ValueError(
             f"That time has passed. It is now {now.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M} in {zone}."
         )
-    return When("", zone, first)
+    return When("", zone, first, words[0] == "in")
 
 
 def zone_named(word: str) -> str | None:

@@ -20,6 +20,7 @@ _GATHER = timedelta(seconds=1.5)
 _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
 _WAITING = select(func.count()).where(_HERE, _QUEUED)
 _RECENT = select(func.count()).where(Turn.person == param("person"), Turn.created_at > param("since"))
+_RECENT = _RECENT.where(Turn.created_at <= param("now"))  # The clock may have been set back.
 _GATHERING = select(Turn).where(
     _QUEUED, Turn.person == param("person"), col(Turn.gather_until) > param("now")
 )
@@ -57,6 +58,8 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     _acknowledge(tx, message)
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
     own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
+    if own and not turn_queue.is_new(tx, f"told to wait:{own[0].call_id}:{own[0].code}:{bool(steered)}"):
+        return True  # The queue behind a prompt gets one notice.
     if steered:
         outbox.post(tx, steered, _steering_notice(own))
     elif own:
@@ -65,7 +68,8 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         text = (
             f"Your request waits until {shared[0].code} is decided. To stop waiting for it here, send !stop."
         )
-        outbox.post(tx, conversation, Notice(f"{text} {side_questions.hint(shared[0].code)}"))
+        if turn_queue.is_new(tx, f"told to wait:{shared[0].id}:{conversation.id}"):
+            outbox.post(tx, conversation, Notice(f"{text} {side_questions.hint(shared[0].code)}"))
     elif (
         kind == TurnKind.SAY and remarks.is_question(text) and (copies := side_questions.open_at(tx, message))
     ):
@@ -174,7 +178,9 @@ def _too_many(tx: Tx, conversation: Conversation, person: str) -> Failure | None
     if tx.flush_and_run(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
         what = f"Too many requests are waiting here (limits.queued is {limits.queued})."
         return Failure("runtime", what, "Send it again later, or use !stop.")
-    recent = tx.flush_and_run(_RECENT, person=person, since=tx.now - timedelta(minutes=1)).scalar_one()
+    recent = tx.flush_and_run(
+        _RECENT, person=person, since=tx.now - timedelta(minutes=1), now=tx.now
+    ).scalar_one()
     if recent >= limits.requests_per_minute:
         what = f"That is too many requests (limits.requests_per_minute is {limits.requests_per_minute})."
         return Failure("runtime", what, "Send it again in a minute.")

@@ -281,7 +281,12 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
     if turn.stopped_by:
         tx.effects.stopped_again.append(turn)
     turn.stopped_by = turn.stopped_by or by
-    _withdraw(tx, turn, f"{by} stopped the turn")
+    wind_up(tx, turn)
+
+
+def wind_up(tx: Tx, turn: Turn) -> None:
+    """Close the prompts of a turn that is marked as stopped, and wake the runner to end it."""
+    _withdraw(tx, turn, f"{turn.stopped_by} stopped the turn")
     tx.effects.stopped.append(turn)
     tx.effects.cut_short[tx.conversation_of(turn).place] = tx.now
     tx.effects.runnable.add(turn.conversation_id)
@@ -289,9 +294,13 @@ def stop(tx: Tx, turn: Turn, by: str) -> None:
 
 def stop_as(tx: Tx, turn: Turn, sender: Sender) -> None:
     """Stop the turn at a person's word, and audit that."""
+    audit_stop(tx, turn, sender)
+    stop(tx, turn, sender.name)
+
+
+def audit_stop(tx: Tx, turn: Turn, sender: Sender) -> None:
     by = audit_log.identity(tx, sender)
     audit_log.record(tx, "turn.stopped", tx.conversation_of(turn).channel, turn=turn.id, by=by)
-    stop(tx, turn, sender.name)
 
 
 def clear_leftovers(tx: Tx, conversation: Conversation, by: str) -> None:

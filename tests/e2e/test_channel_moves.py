@@ -26,7 +26,9 @@ async def test_a_move_that_rolls_back_changes_nothing_and_one_cut_short_is_finis
     assert (old / "notes").exists() and not new.exists() and NEW not in store.app.settings.channels
 
     await s.stop()
-    s.query(f"insert into rename values ('{OLD}', '{NEW}')")  # The process died just after the commit.
+    s.query(
+        f"insert into rename (old, new) values ('{OLD}', '{NEW}')"
+    )  # The process died just after the commit.
     await s.start()
     assert (new / "notes").exists() and not old.exists()
     assert s.app.runtime.store.app.settings.channel(NEW).mode == "read-only"

@@ -3,6 +3,7 @@
 import re
 
 from runtime.protocol import Choice, Notice
+from runtime.service.admin_controls import MOST_LISTED
 from runtime.service.base import Refused
 from runtime.service.commands.typed_times import read_end
 from runtime.service.conversation import ConversationService
@@ -12,7 +13,6 @@ FORMS = ("[LABEL|all] for 3d REASON", "[LABEL|all] until Monday 09:00 REASON")
 _FREEZE = re.compile(r"(?:(\S+)\s+)??(for|until|till?)\s+(.*)", re.IGNORECASE | re.DOTALL)
 _USAGE = "Write it like one of these:" + "".join(f"\n!freeze {form}" for form in FORMS)
 _AROUND_A_LABEL = "`*\"'“”‘’#:,.!"
-_MOST_LISTED = 30
 
 
 def freeze(service: ConversationService, text: str) -> None:
@@ -26,6 +26,7 @@ def freeze(service: ConversationService, text: str) -> None:
     except ValueError as error:
         raise Refused(f"Nothing was frozen. {error}") from None
     started = admin.freeze(_label(found[1] or ""), ends_at, reason)
+    started.is_relative = found[2].lower() == "for"
     if label := admin.left_out_of(started):
         text = f"The other {label} channels are not frozen. To cover them too, start with: !freeze {label}"
         service.reply(Notice(text))
@@ -53,13 +54,13 @@ def unfreeze(service: ConversationService, text: str) -> None:
 def stop_all(service: ConversationService) -> None:
     cause = "Only an admin can stop everything. To stop what runs in this conversation, send !stop."
     ended = service.admin_controls("stop.refused", cause).stop_all()
-    counts = {"turn": len(ended.turns), "job": len(ended.jobs), "waiting request": ended.dropped}
+    counts = {"turn": ended.turns, "job": ended.jobs, "waiting request": ended.dropped}
     if not any(counts.values()):
         raise Refused("Nothing is running anywhere.")
     what = list_in_words([counted(count, noun) for noun, count in counts.items() if count], "and")
-    lines = [*ended.turns, *ended.jobs]
-    if lines[_MOST_LISTED:]:
-        lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
+    lines = ended.lines[:MOST_LISTED]
+    if more := ended.turns + ended.jobs - len(lines):
+        lines.append(f"and {more} more")
     text = (
         f"Stopping {what}. What has run so far may have taken effect, and each conversation lists its own. "
         "New requests, alerts and schedules still start. To make their changes ask, use !freeze all."

@@ -47,7 +47,7 @@ def schedule(service: ConversationService, text: str) -> None:
         )
         service.reply(Notice(f"Scheduled. To undo: !schedule remove {added.id}", schedules.describe(added)))
     elif text.lower() in ("", "list"):
-        lines = "\n".join(map(schedules.describe, service.schedules()))
+        lines = "\n".join(service.schedules())
         service.reply(
             Notice("Scheduled here:" if lines else f"Nothing is scheduled here. {_SCHEDULE}", lines)
         )

@@ -2,7 +2,16 @@
 
 from runtime.store.tables.approvals import Approval, ApprovalRequirements, Freeze, Grant, PromptCopy, Vote
 from runtime.store.tables.calls import BackgroundJob, Call, Evidence, RecordedVerdict, WorkerJob
-from runtime.store.tables.conversations import OPENING, Bubble, Conversation, Inbox, Memory, Outgoing, Rename
+from runtime.store.tables.conversations import (
+    IS_FILE,
+    OPENING,
+    Bubble,
+    Conversation,
+    Inbox,
+    Memory,
+    Outgoing,
+    Rename,
+)
 from runtime.store.tables.groups import DeactivatedAccount, GroupList
 from runtime.store.tables.history import HistoryEntry
 from runtime.store.tables.system import AuditEntry, AuditPerson, ConsoleToken, Lease, MaskingKey, SignIn
@@ -20,6 +29,7 @@ from runtime.store.tables.turns import (
 from runtime.store.tables.usage import DailySpend, DailyWait, TotalsStart
 
 __all__ = [
+    "IS_FILE",
     "OPENING",
     "Approval",
     "ApprovalRequirements",

@@ -76,7 +76,7 @@ class PromptCopy(SQLModel, table=True):
     account: str = ""  # This is set if the copy was sent to this account's direct chat.
     ref: Ref | None = json_column(Ref | None, default=None)  # This is the prompt's last bubble.
     delivered_at: datetime | None = None
-    closed_at: datetime | None = None
+    closed_at: datetime | None = Field(default=None, index=True)
     early: list[Vote] = json_column(
         list[Vote], default=[]
     )  # These came before we knew that it was delivered.
@@ -118,3 +118,4 @@ class Freeze(SQLModel, table=True):
     reason: str
     by: Sender = json_column(Sender)
     ends_at: datetime = Field(index=True)
+    is_relative: bool = False  # It was set to last for some time, and not until a time.

@@ -58,7 +58,10 @@ class Evidence(TypedDict, total=False):
 
 class Call(SQLModel, table=True):
     __tablename__ = "call"
-    __table_args__ = (Index("ix_call_outcome", "turn_id", "state", "check"),)
+    __table_args__ = (
+        Index("ix_call_same", "digest", "state", "moved_at"),
+        Index("ix_call_outcome", "turn_id", "state", "check"),
+    )
 
     id: str = Field(primary_key=True)
     turn_id: int = Field(foreign_key="turn.id", ondelete="CASCADE", index=True)
@@ -72,7 +75,7 @@ class Call(SQLModel, table=True):
     tool: str
     args: str  # This is JSON, with secrets masked.
     seals: list[SecretRef] = json_column(list[SecretRef], default=[])
-    digest: str = Field(index=True)  # This is equal for the same tool and arguments.
+    digest: str  # This is equal for the same tool and arguments.
     state: str = Field(index=True)
     summary: str = ""
     risk: str = "write"
@@ -102,7 +105,7 @@ class BackgroundJob(SQLModel, table=True):
     runs: int = 0
     output: str = ""  # This is the end of the latest output.
     stopped_by: str = ""
-    result_turn: int = 0  # This turn gives the model the result.
+    result_turn: int = Field(default=0, index=True)  # This turn gives the model the result.
     started_at: datetime
     shown_at: datetime  # The job's message was last updated then.
     deadline: datetime

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Index, UniqueConstraint
+from sqlalchemy import Index, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
 from runtime.model.contract import Summary
@@ -25,7 +25,11 @@ OPENING = "opening:"  # This stands in for the id of a thread whose first post i
 
 class Conversation(SQLModel, table=True):
     __tablename__ = "conversation"
-    __table_args__ = (UniqueConstraint("channel", "thread", name="uq_conversation_place"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        UniqueConstraint("channel", "thread", name="uq_conversation_place"),
+        Index("ix_conversation_used", "channel", "last_turn"),
+        NEVER_REUSE_IDS,
+    )
 
     id: int = serial_id()
     host: str
@@ -34,6 +38,7 @@ class Conversation(SQLModel, table=True):
     joined: bool = False  # Follow-up messages here are meant for the bot.
     follow: str = ""  # `!mute` and `!unmute` set this, in place of the channel's `follow`.
     history_after: int = 0  # This is the turn at which the history was last cleared.
+    last_turn: int = 0  # This is the id of its latest turn, which may have been pruned.
     # These summarise trimmed history, by model.
     summaries: dict[str, Summary] = json_column(dict[str, Summary], default={})
 
@@ -51,13 +56,21 @@ class Rename(SQLModel, table=True):
 
     old: str = Field(primary_key=True)
     new: str
+    moved_at: datetime | None = None  # This is set until the bubbles from before then are deleted.
+
+
+IS_FILE = text("kind = 'Upload'")  # A query must spell it like this to use the index.
 
 
 class Outgoing(SQLModel, table=True):
     """One event in the outbox."""
 
     __tablename__ = "outgoing"
-    __table_args__ = (Index("ix_outgoing_queue", "pending", "conversation_id", "id"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("ix_outgoing_queue", "pending", "conversation_id", "id"),
+        Index("ix_outgoing_files", "settled_at", sqlite_where=IS_FILE, postgresql_where=IS_FILE),
+        NEVER_REUSE_IDS,
+    )
 
     id: int = Field(default=None, primary_key=True, sa_type=LONG_ID)
     conversation_id: int = Field(foreign_key="conversation.id")

@@ -15,7 +15,7 @@ class Schedule(SQLModel, table=True):
 
     id: int = serial_id()
     host: str
-    conversation_id: int = Field(foreign_key="conversation.id")
+    conversation_id: int = Field(foreign_key="conversation.id", index=True)
     by: Sender = json_column(Sender)
     direct: bool
     cron: str  # This is empty for a schedule that fires once.
@@ -24,6 +24,8 @@ class Schedule(SQLModel, table=True):
     text: str
     shown: str  # This is what it does, as people wrote it.
     due_at: datetime = Field(index=True)
+    is_relative: bool = False  # It was set to fire after a delay, as with "in 2h".
+    fault: str = ""  # If it is set, the schedule is disabled, and this says why.
 
 
 class Incident(SQLModel, table=True):

@@ -145,7 +145,7 @@ class Spend(SQLModel, table=True):
     id: int = serial_id()
     channel: str
     turn_id: int = Field(index=True)
-    at: datetime
+    at: datetime = Field(index=True)
     model: str
     input_tokens: int
     output_tokens: int
