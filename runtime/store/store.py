@@ -168,7 +168,9 @@ class Store:
         except Postponed as postponed:
             return await asyncio.shield(self._resume(change, results, postponed, urgent))
 
-    async def _resume(self, change: Callable[[Tx], T], results: Results, postponed: Postponed, urgent: bool) -> T:
+    async def _resume(
+        self, change: Callable[[Tx], T], results: Results, postponed: Postponed, urgent: bool
+    ) -> T:
         """Do the large work that a transaction needs while others run, and then start it again."""
         while True:
             await results.add(postponed)
