@@ -7,6 +7,7 @@ what was recorded and continue from there.
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -35,12 +36,14 @@ from runtime.util.backoff import Backoff
 log = logging.getLogger(__name__)
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 30.0
+DEADLINE = 60.0  # After a bubble has failed for this many seconds, other forms of it are tried.
 
 
 class BubbleSender:
     def __init__(self, host: Host, place: Place, outbox: Outbox, pacer: Pacer) -> None:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
         self.turn: int | None = None  # The turn's id is added to log lines.
+        self._failing_since: dict[str, float] = {}  # This is kept by each bubble's key.
 
     @property
     def traits(self) -> Traits:
@@ -68,6 +71,22 @@ class BubbleSender:
     def is_overdue(self, known: Posted) -> bool:
         streams = self.traits.streams
         return bool(streams and (datetime.now(UTC) - known.tried_at).total_seconds() >= streams.seconds)
+
+    def note_failure(self, key: str) -> bool:
+        """Return whether the bubble is past its deadline. A known outage of the platform does not count."""
+        if not self._host.listening:
+            self._failing_since.clear()
+            return False
+        now = time.monotonic()
+        return now - self._failing_since.setdefault(key, now) >= DEADLINE
+
+    def note_success(self, key: str) -> None:
+        self._failing_since.pop(key, None)
+
+    async def record_substitute(self, slot: str, position: int, bubble: Bubble, ref: Ref) -> None:
+        """Let another post count as this bubble, so that it is not tried again unless its text changes."""
+        posted = Posted(datetime.now(UTC), ref, _digest(replace(bubble, growing=None)))
+        await self._outbox.record(self._place, slot, position, posted)
 
     def must_close(self, known: Posted) -> bool:
         """Whether the bubble is an open stream on a host that cannot edit it once it is closed."""
@@ -170,10 +189,10 @@ class BubbleSender:
         # all arrived.
         *first, last = split_card(unformatted(bubble), lambda piece: self._host.fits(resent(piece)))
         for piece in first:
-            await self._send_piece(piece, f"{key}:part")
+            await self._send_piece(piece, key, ":part")
         return await self._send_piece(last, key)
 
-    async def _send_piece(self, piece: Bubble, key: str) -> Ref:
+    async def _send_piece(self, piece: Bubble, key: str, suffix: str = "") -> Ref:
         """Send one piece and retry it here, because starting the bubble again would repeat the earlier
         pieces.
         """
@@ -181,10 +200,12 @@ class BubbleSender:
         while True:
             await self._pacer.take(self._place.channel, self.traits.send_limits)
             try:
-                return await self._host.send(self._place, resent(piece) if marked else piece, key)
+                return await self._host.send(self._place, resent(piece) if marked else piece, key + suffix)
             except RateLimited as error:
                 self._pacer.pause(self._place.channel, error.retry_after)
             except (NotSent, Doubtful) as error:
+                if self.note_failure(key):
+                    raise
                 marked = marked or isinstance(error, Doubtful)
                 await self.back_off(backoff, error)
 

@@ -11,17 +11,17 @@ from hosts.contract import BadContent, Bubble, ChatGone, ChatMoved, DeliveryErro
 from hosts.delivery import bubble_sender
 from hosts.delivery.draft_streamer import DraftStreamer
 from hosts.delivery.flood_guard import FloodGuard, StartAgain
+from hosts.delivery.last_resorts import FAILED, GivenUp, LastResorts, missing
 from hosts.delivery.pacing import Pacer
-from hosts.formatting import wording
 from hosts.formatting.presenter import Presenter, filler, text_of
 from runtime.protocol import (
     Activity,
     CallState,
     Draft,
-    Failure,
     Outbox,
     OutboxItem,
     Place,
+    Posted,
     Prompt,
     Ref,
     Upload,
@@ -44,6 +44,8 @@ class ConversationSender:
         self._bubble_sender = bubble_sender.BubbleSender(host, place, outbox, pacer)
         self._draft_streamer = DraftStreamer(host, place, outbox, pacer, self._bubble_sender, self._presenter)
         self.flood_guard = FloodGuard(host, place, outbox, pacer, self._bubble_sender, self._presenter)
+        self._last_resorts = LastResorts(host, place, pacer, self._bubble_sender)
+        self.trouble = ""  # While a message is being retried, this is its latest error.
         self._nudge = asyncio.Event()
         self._stored = False  # This is true while the outbox may hold something to send.
         self._next_item: OutboxItem | None = None  # The last delivery read this, which saves a transaction.
@@ -68,7 +70,9 @@ class ConversationSender:
                 elif self._draft_streamer.draft:
                     await self._sleep_or_wake(await self._draft_streamer.step(self._draft_streamer.draft))
                 backoff.reset()
+                self.trouble = ""
             except RateLimited as error:
+                self.trouble = str(error)
                 self._bubble_sender.log("was rate limited", error)
                 self._pacer.pause(self._place.channel, error.retry_after)
             except ChatMoved as error:
@@ -78,6 +82,7 @@ class ConversationSender:
                 self._stored, self._draft_streamer.muted = False, True
                 await self._outbox.give_up(self._place, str(error))
             except DeliveryError as error:
+                self.trouble = str(error)
                 await self._bubble_sender.back_off(backoff, error)
 
     async def _deliver_next(self) -> None:
@@ -93,7 +98,7 @@ class ConversationSender:
             return await self._sleep_or_wake(wait)
         try:
             if isinstance(item.event, Upload) and traits.can_upload:
-                await self._bubble_sender.upload(item, item.event)
+                await self._upload(item, item.event)
             else:
                 bubbles, rest = await self.flood_guard.lay_out(item)
                 last = await self._reconcile(item, bubbles)
@@ -103,6 +108,8 @@ class ConversationSender:
             return None
         except BadContent as error:
             return await self._drop(item, f"the platform refused it in every form ({error})")
+        except GivenUp as error:
+            return await self._outbox.give_up(self._place, str(error), item)
         except DeliveryError:
             raise
         except Exception:
@@ -119,9 +126,17 @@ class ConversationSender:
 
     async def _drop(self, item: OutboxItem, why: str) -> None:
         await self._outbox.give_up(self._place, why, item)
-        with suppress(DeliveryError):
-            await self._pacer.take(self._place.channel, self._host.traits(self._place).send_limits)
-            await self._host.send(self._place, _missing(why), f"{item.slot}:lost")
+        await self._last_resorts.tell(item.slot, why)
+
+    async def _upload(self, item: OutboxItem, file: Upload) -> None:
+        try:
+            await self._bubble_sender.upload(item, file)
+        except FAILED:
+            if not self._bubble_sender.note_failure(item.slot):
+                raise
+            await self._last_resorts.tell_and_try_again(
+                item.slot, lambda: self._bubble_sender.upload(item, file)
+            )
 
     async def _reconcile(self, item: OutboxItem, bubbles: Sequence[Bubble]) -> Ref | None:
         """Post and edit until the slot shows these bubbles. Return the last bubble's ref."""
@@ -129,22 +144,52 @@ class ConversationSender:
         spare = len(posted) - len(bubbles) if self._host.traits(self._place).can_edit else 0
         for position, left in enumerate(posted):
             if position >= len(bubbles) and self._bubble_sender.must_close(left):
-                await self._bubble_sender.abandon(slot, position, left, filler(item.event))
+                try:
+                    await self._bubble_sender.abandon(slot, position, left, filler(item.event))
+                except FAILED:  # Past the deadline, the platform is left to end the stream.
+                    if not self._bubble_sender.note_failure(f"{slot}:{position}"):
+                        raise
         for position, bubble in enumerate([*bubbles, *[filler(item.event)] * spare]):
             known = posted[position] if position < len(posted) else None
             if position and not known:
                 await self.flood_guard.wait_to_post()
             try:
-                ref = await self._bubble_sender.put(slot, position, bubble, known)
+                ref = await self._put(item, position, bubble, known)
             except BadContent as error:
-                if isinstance(item.event, Prompt) and not item.event.outcome:
-                    raise  # Nobody may approve a call that they could not see in full.
+                if _is_open_prompt(item):
+                    raise
                 self._bubble_sender.log("was refused in every form", error)
-                ref = await self._bubble_sender.put(
-                    slot, position, _missing("the platform refused it"), known
-                )
+                ref = await self._put(item, position, missing("the platform refused it"), known)
+                await self._outbox.lost_part(self._place, item, f"the platform refused it ({error})")
             last = ref if position < len(bubbles) else last
         return last
+
+    async def _put(self, item: OutboxItem, position: int, bubble: Bubble, known: Posted | None) -> Ref:
+        """Post or edit one bubble. Once it is past its deadline, return what stands in its place."""
+        slot, key = item.slot, f"{item.slot}:{position}"
+        try:
+            shown = await self._bubble_sender.put(slot, position, bubble, known)
+            self._bubble_sender.note_success(key)
+            return shown
+        except FAILED:
+            if not self._bubble_sender.note_failure(key):
+                raise
+
+        async def once_more() -> Ref:
+            recorded = (await self._outbox.posted(self._place, slot))[position:]
+            return await self._bubble_sender.put(slot, position, bubble, recorded[0] if recorded else None)
+
+        ref = await self._last_resorts.in_another_form(key, bubble, as_file=not _is_open_prompt(item))
+        if not ref:
+            try:
+                return await self._last_resorts.tell_and_try_again(key, once_more)
+            except GivenUp as error:
+                if _is_open_prompt(item):
+                    raise
+                await self._outbox.lost_part(self._place, item, str(error))
+                ref = error.notice
+        await self._bubble_sender.record_substitute(slot, position, bubble, ref)
+        return ref
 
     async def _sleep_or_wake(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -152,8 +197,9 @@ class ConversationSender:
                 await self._nudge.wait()
 
 
-def _missing(why: str) -> Bubble:
-    return wording.failure(Failure("host", f"Something is missing here: {why}.", "See the log."))
+def _is_open_prompt(item: OutboxItem) -> bool:
+    """Such an item is shown whole or not at all, because nobody may approve what they could not read."""
+    return isinstance(item.event, Prompt) and not item.event.outcome
 
 
 def _time_to_finish(item: OutboxItem) -> float:

@@ -58,6 +58,9 @@ class Outbox(Protocol):
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         """Drop one item, or all that wait for this place, and cancel any prompts among them."""
 
+    async def lost_part(self, place: Place, item: OutboxItem, why: str) -> None:
+        """Record that one of the item's bubbles could not be shown. The others still go."""
+
     async def move(self, old: str, new: str) -> None: ...
 
 

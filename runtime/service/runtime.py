@@ -19,7 +19,7 @@ from runtime.audit import chain
 from runtime.background import jobs
 from runtime.background import records as job_records
 from runtime.background.runner import JobRunner
-from runtime.conversations import outbox, threads, turn_queue
+from runtime.conversations import outbox, threads, turn_queue, undelivered
 from runtime.execution.database_tools import database_tools
 from runtime.execution.lookup_tools import lookup_tools
 from runtime.execution.plan_tool import PlanTool
@@ -350,6 +350,10 @@ class StoredOutbox:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
         await self._store.run_until_committed(_give_up, place, item, why)
 
+    async def lost_part(self, place: Place, item: OutboxItem, why: str) -> None:
+        log.error("Gave up on part of a message to %s: %s", place.channel, why, extra={"layer": "host"})
+        await self._store.run_until_committed(undelivered.record, place, item, why)
+
     async def move(self, old: str, new: str) -> None:
         await self._store.run_until_committed(channel_moves.rename, old, new)
 
@@ -370,9 +374,9 @@ def _delivered(
 def _give_up(tx: Tx, place: Place, item: OutboxItem | None, why: str) -> None:
     if not (conversation := tx.find(place)):
         return
+    undelivered.record(tx, place, item, why)
     for approval in prompts.open_in(tx, place.channel, place.thread):
         if not item or approval is prompts.by_slot(tx, item.slot):
             prompts.undeliverable(tx, approval, conversation)
-    outbox.mark_undelivered(tx, conversation, item, why)
     threads.not_opened(tx, conversation, item)
     outbox.settle(tx, conversation, item)
