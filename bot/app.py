@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from bot import wiring
 from bot.config import Config
+from bot.connecting import Connections
 from bot.reloading import RunningConfig
 from hosts.contract import Exclusive, Host
 from hosts.delivery.dispatcher import Delivery
@@ -27,6 +28,7 @@ from runtime.util.tasks import cancel, first_of
 
 if TYPE_CHECKING:
     from bot.api import Api
+    from bot.health.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -77,11 +79,13 @@ class App:
         can serve other places.
         """
         self._config, self._hosts, self._role, self._admin, self._reopen = config, hosts, role, admin, reopen
-        self.delivery: EventDelivery = delivery or Delivery(hosts)
+        self._to_hosts, self._connections = Delivery(hosts), Connections(hosts)
+        self.delivery: EventDelivery = delivery or self._to_hosts
         self._only = reopen if delivery else None
         self.reload_asked, self.stood_by = asyncio.Event(), False
         self._running = RunningConfig(config)
         self.api: Api | None = None
+        self.health: Monitor | None = None
 
     async def serve(self, stop: asyncio.Event, grace: float = WORK_GRACE) -> None:
         """Serve until `stop` is set or a host's input ends. Raises `StartupError` or `StartOver`."""
@@ -117,9 +121,10 @@ class App:
             self.runtime.use_sign_ins(self._running.servers)
         for host in self._hosts:
             stack.push_async_callback(host.close)
-            if isinstance(host, Exclusive) and self._instance_lock.lease:
-                host.reconnect_only_if(self.runtime.can_write)
-            await host.connect()
+        stack.push_async_callback(self._connections.close)
+        await self._connections.start(self.runtime.can_write if self._instance_lock.lease else None)
+        for name in self._connections.problems:
+            self._to_hosts.hold(name)
         stack.push_async_callback(self._shut_down, grace)
         if self.stood_by:  # The leader may have been reloaded, and rights that it ended must not come back.
             await self.reload()
@@ -129,10 +134,13 @@ class App:
             await self.runtime.show_prompts_again(self._reopen)
         log.info("Serving %s", " and ".join(host.name for host in self._hosts) or self._only)
         listening = [self._listen(host) for host in self._hosts]
-        await first_of(self.delivery.watch(), self._reload_when_asked(), *listening)
+        checking = [self.health.run()] if self.health else []
+        await first_of(self.delivery.watch(), self._reload_when_asked(), *listening, *checking)
 
     async def _listen(self, host: Host) -> None:
         """Listen to a host, but pause while the database is unreachable: another process may lead by then."""
+        await self._connections.until_connected(host)
+        self._to_hosts.release(host.name)
         if self._role != "run" or not self._instance_lock.lease or isinstance(host, Exclusive):
             return await host.listen(self.accept)
         while True:
@@ -191,17 +199,17 @@ class App:
         if settings.http and self._role == "run":
             from bot.api import Api
             from bot.api.mcp_sign_in import SignInPages
+            from bot.health.checks import Checks
+            from bot.health.monitor import Monitor
 
-            server = wiring.http_server(self.runtime, self._hosts, self.accept, self._checks)
-            self.api = Api(self.runtime, self._hosts, self.accept, wiring.api_tokens(settings))
+            checks = Checks(self.runtime, self._hosts, self._to_hosts, self._connections.problems)
+            self.health = Monitor(checks, lambda text: self.runtime.app.secrets.mask(text))
+            server = wiring.http_server(self.runtime, self._hosts, self.accept, self.health.flags)
+            self.api = Api(self.runtime, self._hosts, self.accept, wiring.api_tokens(settings), self.health)
             self.api.attach(server.app)
             SignInPages(self.runtime, lambda: self._running.servers).attach(server.app)
             stack.push_async_callback(server.close)
             await server.start(settings.http.host, settings.http.port)
-
-    async def _checks(self) -> dict[str, bool]:
-        hosts = {host.name: host.listening for host in self._hosts}
-        return {"database": await self.runtime.can_write(), **hosts}
 
     async def _shut_down(self, grace: float) -> None:
         log.info("Stopping")

@@ -199,8 +199,15 @@ class Host(ABC):
         """Make one attempt to post. `find` can later look the bubble up by `key`."""
 
     async def connect(self) -> None:
-        """Check the credentials. Raises `StartupError` with the key at fault and the fix."""
+        """Check the credentials. Raises `StartupError` with the key at fault and the fix.
+
+        The error is `Unreachable` if the platform did not answer. After any error, this may be called again.
+        """
         return
+
+    async def check(self, thorough: bool) -> Finding | None:
+        """Ask the platform whether our credentials still work, while connected. Return the fault, if any."""
+        return None
 
     async def close(self) -> None:
         """Release the connection. This is safe to call whether or not `connect` worked."""

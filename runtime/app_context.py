@@ -28,6 +28,8 @@ class Servers(Protocol):
 
     def health(self) -> Mapping[str, str]: ...
 
+    async def ping(self, name: str, /) -> str: ...
+
 
 @dataclass(frozen=True)
 class AppContext:

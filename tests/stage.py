@@ -103,7 +103,8 @@ class Stage:
 
     # In this process, which is quicker
 
-    async def start(self, *, paced=False, grace=0):
+    async def start(self, *, paced=False, grace=0, without=()):
+        """The hosts named in `without` are not expected to connect."""
         self._make_tables()
         config = load_config(self.write_config(), os.environ)
         hosts = wiring.platform_hosts(config.settings)
@@ -115,7 +116,10 @@ class Stage:
         )
         self._serving = asyncio.create_task(self.app.serve(self._stop, grace))
         await until(
-            lambda: self._serving.done() or all(self.app.delivery.listening_since(h.name) for h in hosts)
+            lambda: (
+                self._serving.done()
+                or all(self.app.delivery.listening_since(h.name) for h in hosts if h.name not in without)
+            )
         )
         if self._serving.done():
             serving, self._serving = self._serving, None

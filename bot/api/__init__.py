@@ -20,6 +20,7 @@ from bot.api.chat import Chat
 from bot.api.insiders import Insiders
 from bot.api.names import NameDirectory
 from bot.api.routing import Route, openapi
+from bot.health.monitor import Monitor
 from bot.telemetry import metrics
 from hosts.contract import Accept, Host
 from hosts.web.host import WebHost
@@ -46,8 +47,14 @@ _HEADERS = {
 
 class Api:
     def __init__(
-        self, runtime: Runtime, hosts: Sequence[Host], accept: Accept, tokens: Mapping[str, str]
+        self,
+        runtime: Runtime,
+        hosts: Sequence[Host],
+        accept: Accept,
+        tokens: Mapping[str, str],
+        health: Monitor,
     ) -> None:
+        self._health = health
         self._runtime, self._hosts = runtime, hosts
         self._authenticator = Authenticator(runtime, tokens, Insiders(hosts))
         self._web = next(host for host in hosts if isinstance(host, WebHost))
@@ -67,6 +74,7 @@ class Api:
 
     def attach(self, app: web.Application) -> None:
         self._runtime.watchers += [self._committed, self._metrics.committed]
+        self._health.watchers.append(self._web.changed)
         app.middlewares.append(_problems)
         app.on_response_prepare.append(_secure)
         app.on_shutdown.append(lambda _: self._names.close())
@@ -93,7 +101,7 @@ class Api:
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:
         who = _NOBODY if route.who == "anyone" else await self._authenticator.caller(request)
-        caller = Caller(request, who, self._runtime, self._hosts)
+        caller = Caller(request, who, self._runtime, self._hosts, self._health)
         given: list[BaseModel] = []
         try:
             if route.params:

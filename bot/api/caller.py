@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
+from bot.health.monitor import Monitor
 from hosts.contract import Host
 from runtime.protocol import Place, Sender
 from runtime.service.base import Forbidden
@@ -21,6 +22,7 @@ class Caller:
     sender: Sender
     runtime: Runtime
     hosts: Sequence[Host]
+    health: Monitor
 
     def use(self, service: type[S]) -> S:
         """Return a page's service, which acts with this caller's rights."""

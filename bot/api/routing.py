@@ -95,12 +95,17 @@ def _unlisted_routes(refused: dict[str, Any]) -> dict[str, dict[str, Any]]:
         "responses": {"202": answer("Stored"), "default": refused},
     }
     ready = {"200": answer("Ready"), "503": answer("Not ready")}
+    readyz = probe("Whether this process can take traffic, and which kinds of part are failing.", ready)
+    about = "If this is given, the answer is 503 while any part fails, and not only the database"
+    readyz["get"]["parameters"] = [
+        {"name": "all", "in": "query", "required": False, "description": about, "schema": {"type": "string"}}
+    ]
     page = {"200": {"description": "The page", "content": {"text/html": {}}}}
     return {
         "/": probe("The console.", page),
         "/login": probe("The console's sign-in page. Fetching it uses no link up.", page),
         "/healthz": probe("Whether the process is up.", {"200": answer("Up")}),
-        "/readyz": probe("Whether the database and each host are ready.", ready),
+        "/readyz": readyz,
         "/hooks/{name}": {"post": hook},
     }
 

@@ -10,7 +10,7 @@ from hosts.contract import DeliveryError, Host, Limit
 from hosts.delivery.conversation_sender import ConversationSender
 from hosts.delivery.pacing import Pacer, Pauses
 from hosts.formatting import wording
-from runtime.protocol import Attachment, Draft, Failure, Membership, Outbox, Place, Quote, Ref
+from runtime.protocol import Attachment, Draft, Failure, Membership, Outbox, Place, Quote, Ref, Unavailable
 
 _CHECK_EVERY = 0.25  # Whether each host is listening is checked this often, in seconds.
 # A longer gap between checks means that this process was frozen, and so was not listening.
@@ -36,13 +36,30 @@ class Delivery:
         self._checked_at = 0.0
         self._warned = Pauses()
         self._closed = False
+        self._held: dict[str, set[Place]] = {}  # These places have messages, but their host never connected.
 
     @property
     def busy(self) -> bool:
         return bool(self._tasks)
 
+    def hold(self, host: str) -> None:
+        """Ask nothing of this host until `release`. Its messages stay in the outbox."""
+        self._held[host] = set()
+
+    def release(self, host: str) -> None:
+        for place in self._held.pop(host, ()):
+            self.wake(place)
+
+    def trouble(self, place: Place) -> str:
+        """Say why this place's messages are not going out, if that is known."""
+        if place.host in self._held:
+            return f"{place.host} is not connected"
+        return sender.trouble if (sender := self._senders.get(place)) else ""
+
     def wake(self, place: Place) -> None:
-        if sender := self._sender_for(place):
+        if place.host in self._held:
+            self._held[place.host].add(place)
+        elif sender := self._sender_for(place):
             sender.wake()
 
     def draft(self, place: Place, draft: Draft | None) -> None:
@@ -62,14 +79,14 @@ class Delivery:
         return self._since.get(host) if time.time() - self._checked_at < _LONGEST_GAP else None
 
     async def download(self, place: Place, file: Attachment, most: int) -> bytes:
-        return await self._hosts[place.host].download(file, most)
+        return await self._connected(place.host).download(file, most)
 
     async def earlier(self, place: Place, before: Ref, most: int) -> list[Quote]:
-        return await self._hosts[place.host].earlier(place, before, most)
+        return await self._connected(place.host).earlier(place, before, most)
 
     async def membership(self, account: str) -> Membership | None:
-        host = self._hosts.get(account.partition(":")[0])
-        return await host.membership(account) if host else None
+        name = account.partition(":")[0]
+        return await self._connected(name).membership(account) if name in self._hosts else None
 
     async def group_members(self, group: str) -> list[str]:
         return await self._hosts[group.partition(":")[0]].group_members(group)
@@ -109,7 +126,14 @@ class Delivery:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def _connected(self, host: str) -> Host:
+        if host in self._held:
+            raise Unavailable(f"{host} is not connected")
+        return self._hosts[host]
+
     def _sender_for(self, place: Place) -> ConversationSender | None:
+        if place.host in self._held:
+            return None
         if place not in self._senders and place.host in self._hosts and not self._closed:
             self._senders[place] = ConversationSender(
                 self._hosts[place.host], place, self.outbox, self._pacers[place.host], self._hosts

@@ -26,7 +26,7 @@ from hosts.contract import (
 from hosts.slack import checks, errors, files, history, manifest, parse, render, streams, webhook
 from hosts.slack.inbound import Inbound
 from hosts.slack.users import UserDirectory, UserGroups
-from runtime.protocol import Attachment, Finding, Membership, Place, Quote, Ref, StartupError
+from runtime.protocol import Attachment, Finding, Membership, Place, Quote, Ref, StartupError, Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,8 @@ class SlackHost(Host):
             else:  # The socket client would retry a bad app token forever.
                 await checks.app_token(self._client, self._app_token)
         except checks.Fault as fault:
-            raise StartupError(str(fault), fault.key) from None
+            kind = Unreachable if fault.key == "slack.api_url" else StartupError
+            raise kind(str(fault), fault.key) from None
         scopes = checks.granted(us) or manifest.SCOPES
         for finding in checks.missing_scopes(scopes):
             if finding.level == "fault":
@@ -89,6 +90,17 @@ class SlackHost(Host):
         self._workspace_url = us.get("url") or self._workspace_url
         self._us = parse.Identity(user=us["user_id"], bot=us["bot_id"], team=us["team_id"])
         self._users = UserDirectory(self._client, self._us, lambda: self.insiders_matter)
+
+    async def check(self, thorough: bool) -> Finding | None:
+        try:
+            us = await checks.bot_token(self._client)
+            # Slack rations the opening of sockets, and an open one shows that the app token worked.
+            if thorough and self._app_token:
+                await checks.app_token(self._client, self._app_token)
+        except checks.Fault as fault:
+            return fault.finding
+        missing = checks.missing_scopes(checks.granted(us) or manifest.SCOPES)
+        return next((finding for finding in missing if finding.level == "fault"), None)
 
     async def listen(self, accept: Accept) -> None:
         assert self._users is not None, "connect() comes first"

@@ -24,7 +24,7 @@ async def examine(
     """Check the bot and its chats. `url` is our webhook's address, or empty if we would poll."""
     found = [Finding("ok", f"Telegram knows the token as @{bot.username}."), _privacy(bot)]
     if url or hook.url:
-        found += _webhook(hook, url)
+        found += webhook(hook, url)
     elif not running:  # This check is itself a poll, which would end the running bot's poll.
         found.append(await _rival(bot, why))
     return found + [await _chat(bot, channel, why) for channel in channels]
@@ -42,7 +42,7 @@ def _privacy(bot: Bot) -> Finding:
     )
 
 
-def _webhook(hook: WebhookInfo, url: str) -> list[Finding]:
+def webhook(hook: WebhookInfo, url: str) -> list[Finding]:
     there = urlsplit(hook.url).hostname  # The rest of the URL may be another service's secret.
     if not url:
         text = f"A webhook at {there} gets this bot's messages, so sayso cannot poll for them."

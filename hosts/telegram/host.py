@@ -41,7 +41,17 @@ from hosts.telegram.api_parameters import chat_of, content_of, entities_of, repl
 from hosts.telegram.failures import NEW_TOKEN, NO_WEBHOOK
 from hosts.telegram.recent import RecentMessages
 from hosts.telegram.render import Rendered, render, render_caption, render_draft
-from runtime.protocol import Attachment, Finding, Message, Place, Quote, Ref, StartupError, Unavailable
+from runtime.protocol import (
+    Attachment,
+    Finding,
+    Message,
+    Place,
+    Quote,
+    Ref,
+    StartupError,
+    Unavailable,
+    Unreachable,
+)
 from runtime.util.large_work import off_loop
 
 if TYPE_CHECKING:
@@ -114,6 +124,20 @@ class TelegramHost(Host):
             log.warning("Could not publish the command menu to Telegram: %s", error)
         log.info("Connected to Telegram as @%s", bot.username)
 
+    async def check(self, thorough: bool) -> Finding | None:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                hook = await self._bot.get_webhook_info()  # This needs the token, as every call does.
+        except Exception as error:
+            failure = self._startup_error(error)
+            return Finding("fault", f"{failure.key}: {failure}")
+        url = self._webhook.url if self._webhook else ""
+        if url and hook.url != url:
+            text = "Telegram does not post this bot's messages to telegram.webhook_url."
+            return Finding("fault", text, "If the log shows no retries, restart sayso to register it again.")
+        found = checks.webhook(hook, url) if hook.url else []
+        return next((replace(one, text=self._mask(one.text)) for one in found if one.level == "fault"), None)
+
     async def examine(self, channels: Sequence[str], running: bool = False) -> list[Finding]:
         try:
             bot, webhook = await self._open()
@@ -154,7 +178,7 @@ class TelegramHost(Host):
         # Our token is well formed, so a 404 is a wrong address.
         if isinstance(error, InvalidToken) and not failures.is_unknown_method(error):
             return StartupError(f"Telegram rejected the bot token. {NEW_TOKEN}", "telegram.token")
-        return StartupError(
+        return Unreachable(
             f"No Telegram Bot API answered at {self._mask(self._api_url)} ({self._why(error)}). "
             "Check the address, the network and any HTTPS_PROXY.",
             "telegram.api_url",

@@ -63,8 +63,10 @@ class Server(Listener):
         super().__init__(app)
 
     async def _ready(self, request: web.Request) -> web.Response:
+        """Only the database decides, because traffic that is turned away here has nowhere better to go."""
         checks = await self._checks()
-        return web.json_response(checks, status=200 if all(checks.values()) else 503)
+        ready = all(checks.values()) if "all" in request.query else checks["database"]
+        return web.json_response(checks, status=200 if ready else 503)
 
     async def _hook(self, request: web.Request) -> web.Response:
         # An unknown hook is refused just like a wrong token or signature, so names cannot be guessed.

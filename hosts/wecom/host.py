@@ -34,6 +34,7 @@ from runtime.protocol import (
     Ref,
     StartupError,
     StoreUnavailable,
+    Unreachable,
 )
 
 log = logging.getLogger(__name__)
@@ -73,10 +74,12 @@ class WeComHost(Host):
         try:
             await self._connection.open()
         except Refused as error:
+            if error.code in (*_LIMITED, _BUSY):
+                raise Unreachable(f"WeCom is busy ({error}).", "wecom.api_url") from None
             fix = "Copy BotID and Secret again from the robot's long connection settings."
             raise StartupError(f"WeCom refused this robot ({error}). {fix}", "wecom.secret") from None
         except DeliveryError as error:
-            raise StartupError(f"Cannot reach WeCom: {error}. {_CHECK_URL}", "wecom.api_url") from None
+            raise Unreachable(f"Cannot reach WeCom: {error}. {_CHECK_URL}", "wecom.api_url") from None
 
     def _heard(self, frame: Json, ref: Ref) -> None:
         message = parse.message(frame["body"], ref, self._robot, self._files.keep)

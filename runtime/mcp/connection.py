@@ -305,6 +305,21 @@ class Connection:
             return f"it wants OAuth (HTTP 401), and none is set up. Add {steps}"
         return "" if has_token else f"it answered HTTP 401. Give it a token in headers, or add {steps}"
 
+    async def examine(self) -> str:
+        """Ping the server, and return what is wrong. Unlike `_ping`, this never ends the connection."""
+        try:
+            async with asyncio.timeout(PING_TIME), self._sending():
+                try:
+                    await session.ping(self._session)
+                except MCPError as error:
+                    if error.code != types.METHOD_NOT_FOUND:
+                        raise
+        except TimeoutError:
+            return f"it did not answer in {PING_TIME:g} s" + ", while a call is running" * bool(self._calls)
+        except Failed as error:
+            return str(error)
+        return ""
+
     async def _ping(self) -> bool:
         """Return False if the server refused the ping. A slow answer is tolerated while a call runs."""
         request = _Request()

@@ -70,6 +70,11 @@ class Link:
                 async with asyncio.timeout(backoff.next()):
                     await self._wanted.wait()
 
+    async def ping(self) -> str:
+        if not self._connection or self._connection.ended:
+            return self._connection.ended if self._connection and self.health == "ok" else self.health
+        return " ".join(brief(await self._connection.examine(), self._secrets, 600).split())
+
     def reconnect(self) -> None:
         """Reconnect as soon as no call is in flight."""
         self._at_once = True

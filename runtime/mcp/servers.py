@@ -117,6 +117,10 @@ class Servers:
     def health(self) -> Mapping[str, str]:
         return {name: link.health for name, link in self._links.items()}
 
+    async def ping(self, name: str) -> str:
+        """Ask a server to answer now. Return what is wrong, as a clause, or an empty string."""
+        return await self._links[name].ping()
+
     async def finish_calls(self) -> None:
         """Disconnect from each server as soon as it has no call in flight."""
         for name in self._keeping:

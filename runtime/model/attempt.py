@@ -13,7 +13,7 @@ from pydantic_ai.usage import RequestUsage
 
 from runtime.model import many_tools, stream, tokens
 from runtime.model.contract import Answer, Exchange, Listener, Proposal, Response, ToolSpec, Usage
-from runtime.model.faults import CallAsText, Endless, Fault, classify
+from runtime.model.faults import CallAsText, Declined, Endless, Fault, classify
 from runtime.model.messages import Messages, to_json
 from runtime.model.providers import Provider
 from runtime.model.visible_text import UnreadableCall, VisibleText
@@ -120,7 +120,7 @@ class Attempt:
         if response.state != "complete" or response.finish_reason == "error":
             raise Fault("broke off its reply")
         if response.finish_reason == "content_filter":
-            raise Fault("declined to answer", "Rephrase the request, or start afresh with !new.", retry=False)
+            raise Declined
         calls = [_proposal(part) for part in response.tool_calls]
         self._show(*self._visible.feed("", last=True))
         try:

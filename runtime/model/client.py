@@ -11,6 +11,7 @@ from runtime.model.attempt import Attempt
 from runtime.model.context_blocks import defused
 from runtime.model.contract import Answer, Exchange, Listener, Model, ModelFailed, Summary, ToolSpec, Usage
 from runtime.model.faults import Fault
+from runtime.model.health import EndpointHealth
 from runtime.model.messages import tidy
 from runtime.model.providers import Provider, connect
 from runtime.settings import ModelSettings
@@ -48,6 +49,7 @@ def open_model(
 class Client:
     def __init__(self, providers: Sequence[Provider]) -> None:
         self._providers = providers
+        self.endpoints = [EndpointHealth(provider) for provider in providers]
 
     async def ask(
         self,
@@ -59,14 +61,14 @@ class Client:
     ) -> Answer:
         tools = [replace(tool, description=defused(tool.description)) for tool in tools]
         failed: list[_Request] = []
-        for provider in self._providers:
+        for provider, health in zip(self._providers, self.endpoints, strict=True):
             # The caller has added the main model's instructions. A fallback's come on top.
             own = provider.settings.instructions if failed else ""
             told = f"{instructions}\n\n{own}" if own else instructions
             if failed:
                 failed[-1].clear_text()
             summary = (summaries or {}).get(provider.settings.name)
-            request = _Request(provider, told, history, tools, listener, summary)
+            request = _Request(provider, health, told, history, tools, listener, summary)
             if answer := await request.send(SHORT_WAIT):
                 return answer
             failed.append(request)
@@ -91,6 +93,7 @@ class _Request:
     def __init__(
         self,
         provider: Provider,
+        health: EndpointHealth,
         instructions: str,
         history: Sequence[Exchange],
         tools: Sequence[ToolSpec],
@@ -98,7 +101,7 @@ class _Request:
         summary: Summary | None,
     ) -> None:
         self._provider, self._listener, self._summary = provider, listener, summary
-        self._name = provider.settings.name
+        self._name, self._health = provider.settings.name, health
         self._instructions, self._tools = many_tools.within_limit(instructions, tools, provider.most_tools)
         self._history = images.within_limits(tidy(window.after(history, summary), provider), self._name)
         self._room = self._sent = self._retries = 0
@@ -121,8 +124,11 @@ class _Request:
             self.clear_text()
             attempt = Attempt(self._provider, self._listener, self._tools)
             try:
-                return await self._run(attempt)
+                answer = await self._run(attempt)
+                self._health.note(None)
+                return answer
             except Fault as fault:
+                self._health.note(fault)
                 log.warning("%s %s", self._name, fault.what)
                 self.fault = fault
                 self._left_text = bool(attempt.shown)

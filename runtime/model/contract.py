@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol
 
 from runtime.protocol import CallState
@@ -136,7 +137,21 @@ class Listener:
         """The provider asked for a pause that is long enough to tell people about."""
 
 
+class EndpointState(Protocol):
+    """Whether the main model or one fallback works."""
+
+    problem: str  # This is empty if it does.
+    checked_at: datetime | None  # Its latest request, real or not, ended then.
+
+    async def check(self, *, now: bool) -> None:
+        """With `now`, send it a small request even if none is due."""
+
+
 class Model(Protocol):
+    @property
+    def endpoints(self) -> Sequence[EndpointState]:
+        """The main model comes first, and then each fallback."""
+
     async def ask(
         self,
         instructions: str,

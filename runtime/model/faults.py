@@ -73,6 +73,13 @@ class Endless(Fault):
         super().__init__("kept writing without end", fix, retry=False)
 
 
+class Declined(Fault):
+    def __init__(self) -> None:
+        super().__init__(
+            "declined to answer", "Rephrase the request, or start afresh with !new.", retry=False
+        )
+
+
 class CallAsText(Fault):
     def __init__(self) -> None:
         fix = "Ask an admin to turn on tool calls in the model's server, as docs/models.md shows."

@@ -26,6 +26,7 @@ from runtime.protocol.common import (
     Sender,
     StartupError,
     StoreUnavailable,
+    Unreachable,
 )
 from runtime.protocol.events import (
     Activity,
@@ -100,5 +101,6 @@ __all__ = [
     "Text",
     "TooLong",
     "Unavailable",
+    "Unreachable",
     "Upload",
 ]

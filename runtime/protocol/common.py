@@ -15,6 +15,10 @@ class StartupError(Exception):
         self.key = key
 
 
+class Unreachable(StartupError):
+    """A platform did not answer, which may pass without anyone fixing anything."""
+
+
 class InUse(StartupError):
     """Another process is already serving this database or conversation."""
 

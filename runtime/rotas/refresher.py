@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from runtime.app_context import AppContext
 from runtime.protocol import DeliveryPort
@@ -26,6 +27,7 @@ class GroupRefresher:
         self._groups: Mapping[str, GroupSettings] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._changed: dict[str, asyncio.Event] = {}
+        self.latest: dict[str, tuple[datetime, Answer]] = {}  # Each group's latest lookup ended then.
 
     async def first_answers(self, app: AppContext) -> list[Answer]:
         """Look up the groups that have no usable list, before `app` is put in force.
@@ -90,7 +92,8 @@ class GroupRefresher:
         except Exception:
             log.exception("The lookup of the group %s hit a bug", name)
             source = lookup.source_of(app.settings.groups[name])
-            return Answer(name, source, 0, problem="it hit a bug in sayso. See the log")
+            answer = Answer(name, source, 0, problem="it hit a bug in sayso. See the log")
+        self.latest[name] = datetime.now(UTC), answer
         if answer.problem:
             log.warning("Could not look up the group %s: %s", name, answer.problem)
         return answer

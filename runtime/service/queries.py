@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from sqlmodel import Session, col, select
 
 from runtime import calls
 from runtime.approvals import prompts, side_questions
-from runtime.conversations import outbox, turn_queue
+from runtime.conversations import outbox, turn_queue, undelivered
 from runtime.protocol import Event, Place
 from runtime.service.base import Service, in_transaction, reading
 from runtime.store.tables import Call, Conversation, Outgoing, Turn
@@ -51,6 +52,10 @@ class Queries(Service):
     @in_transaction
     def outbox_depth(self, tx: Tx) -> int:
         return outbox.depth(tx)
+
+    @reading
+    def delivery_faults(self, tx: Tx) -> tuple[tuple[Place, datetime] | None, undelivered.Loss | None]:
+        return undelivered.longest_wait(tx), undelivered.latest(tx)
 
     @in_transaction
     def has_undelivered(self, tx: Tx, turn_id: int) -> bool:

@@ -45,7 +45,6 @@ class Runner:
         self.workers = JobMonitor(store)
         self._stops = Stops(store)
         self.calls = CallRunner(store, delivery_port, self._stops, self.workers)
-        self.model_faults: dict[str, str] = {}  # Why each model's latest request failed, if it did.
 
     @property
     def busy(self) -> bool:
@@ -129,9 +128,7 @@ class Runner:
                 given, model = work.input, self._models.client(table)
                 asking = model.ask(given.instructions, given.history, specs, draft, given.summaries)
                 outcome = await self._stops.until_stopped(work.turn, asking)
-                self.model_faults.pop(table.name, None)
             except ModelFailed as error:
-                self.model_faults[table.name] = app.secrets.mask(error.what)
                 outcome = Failure("model", error.what, error.fix)
             finally:
                 show(work.place, None)

@@ -60,6 +60,9 @@ class Link:
             await asyncio.sleep(RETRY)
         return found
 
+    async def notify(self, channel: str, payload: str) -> None:
+        await self.rows("select pg_notify(%(channel)s, %(payload)s)", channel=channel, payload=payload)
+
     async def close(self) -> None:
         if self._link:
             await self._link.close()

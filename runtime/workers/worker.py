@@ -20,7 +20,7 @@ from runtime.tools.contract import Workspace
 from runtime.tools.workspace.workspaces import Workspaces
 from runtime.util.tasks import cancel, first_of
 from runtime.workers.attempt import Attempt, WorkerContext
-from runtime.workers.contract import TO_WORKERS
+from runtime.workers.contract import PRESENT, ROLL_CALL, TO_WORKERS
 from runtime.workers.link import RETRY, Link, listen
 from runtime.workers.queue_consumer import fetch_jobs
 from runtime.workers.runbooks import WorkerRunbook
@@ -66,7 +66,7 @@ class Worker:
     async def _serve(self, stop: asyncio.Event, concurrency: int) -> None:
         context = self._context
         log.info("Serving the queue %s: %s", context.queue, ", ".join(context.runbooks))
-        listening = asyncio.create_task(listen(self._link.where, [TO_WORKERS], self._notified))
+        listening = asyncio.create_task(listen(self._link.where, [TO_WORKERS, ROLL_CALL], self._notified))
         fetching = asyncio.create_task(fetch_jobs(context, partial(self._take, concurrency)))
         await first_of(stop.wait(), context.closing.wait(), asyncio.wait([fetching]))
         log.info("Stopping")
@@ -105,6 +105,10 @@ class Worker:
             del self._attempts[attempt]
 
     async def _notified(self, channel: str, job_id: str) -> None:
+        if channel == ROLL_CALL:
+            if not self._context.closing.is_set():
+                await self._link.notify(PRESENT, f"{job_id} {self._context.queue}")
+            return
         if not job_id:
             self._context.connected.set()
         for attempt in self._attempts:

@@ -193,7 +193,7 @@ async def test_an_alert_outlasts_an_outage_and_a_restart(slack, hooked):
     assert await post(path="/healthz") == await post(path="/readyz") == 200
     await s.chat.go_down()
     await until(lambda: not s.app.delivery.listening_since("slack"))
-    assert [await post(path="/readyz"), await post(ALERT)] == [503, 202]
+    assert [await post(path="/readyz"), await post(path="/readyz?all"), await post(ALERT)] == [200, 503, 202]
     await s.stop()
     assert not s.model.requests
     await s.chat.come_back()

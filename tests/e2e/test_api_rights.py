@@ -52,6 +52,7 @@ ADMINS = {
     "GET /v1/audit/export": 200,
     "GET /v1/usage": 200,
     "GET /v1/health": 200,
+    "POST /v1/health/check": 200,
 }
 BODIES = {
     "NewMessage": {"text": "!whoami"},

@@ -166,7 +166,7 @@ async def test_a_standby_takes_over_under_the_file_as_it_is_and_outlasts_the_pla
     s.write_config()
     await s.chat.go_down()
     leader.send_signal(signal.SIGKILL)
-    await standby.says("Could not take over")
+    await standby.says("Going on without telegram")
     await s.chat.come_back()
     await s.say("!sh touch m")
     await s.sees("read-only")

@@ -119,6 +119,17 @@ class FakeModel:
         if self._folder:
             self._folder.cleanup()
 
+    async def go_down(self):
+        self._address = self._runner.addresses[0]
+        for site in self._runner.sites:
+            await site.stop()
+        for connection in self._runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
+
+    async def come_back(self):
+        await web.TCPSite(self._runner, *self._address, reuse_address=True).start()
+
     def _file(self, name):
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="fake-model-")
         return Path(self._folder.name, name)

@@ -1,43 +1,67 @@
 """The routes of the Health page."""
 
+from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bot.api.caller import Caller
 from bot.api.routing import Route
+from bot.health.parts import Check, Kind, Result
+from hosts.formatting.safety import visible
+from runtime.service.console.names import Named
+
+Layer = Literal["host", "model", "runtime", "tool"]
+_LAYERS: dict[Kind, Layer] = {
+    "platform": "host",
+    "delivery": "host",
+    "model": "model",
+    "mcp": "tool",
+    "workers": "tool",
+}
 
 
 class Part(BaseModel):
-    layer: Literal["host", "model", "runtime", "tool"]
+    layer: Layer
+    kind: Kind
     name: str
-    ok: bool
+    ok: bool = Field(description="False if the part is failing")
     detail: str
+    checked_at: datetime | None = Field(description="Null until the part's first check has ended")
+    setting: str = Field(description="A model's place in the config")
+    channels: list[str] = Field(description="The channels whose own model this is, or that a fault is in")
 
 
-class Health(BaseModel):
+class Health(Named):
     parts: list[Part]
 
 
 async def health(caller: Caller) -> Health:
-    """The state of each host, the model, the database and each MCP server."""
-    app_context, faults = caller.runtime.app, caller.runtime.runner.model_faults
+    """The latest check of the database, each platform, model, MCP server, queue and group, and delivery."""
     caller.require_admin()
-    parts: list[tuple[str, str, bool, str]] = [
-        ("host", host.name, host.listening, "Listening" if host.listening else "Not connected")
-        for host in caller.hosts
-    ]
-    for name in dict.fromkeys(table.name for table in app_context.settings.model_tables().values()):
-        fault = faults.get(name)
-        parts.append(("model", name, not fault, fault or "No failure in its latest request"))
-    writes = await caller.runtime.can_write()
-    parts.append(("runtime", "database", writes, "Takes writes" if writes else "Takes no writes"))
-    if app_context.reload_refused:
-        parts.append(("runtime", "config", False, f"A reload was refused: {app_context.reload_refused}"))
-    for name, health in (app_context.servers.health() if app_context.servers else {}).items():
-        parts.append(("tool", name, health == "ok", "Connected" if health == "ok" else health))
-    keys = Part.model_fields
-    return Health.model_validate({"parts": [dict(zip(keys, part, strict=True)) for part in parts]})
+    return Health(parts=[_part(*each) for each in await caller.health.read()])
 
 
-ROUTES = [Route("GET", "/v1/health", health, Health, who="admin")]
+async def check_now(caller: Caller) -> Health:
+    """Check every part now. Each model gets one small request."""
+    caller.require_admin()
+    return Health(parts=[_part(*each) for each in await caller.health.check_now()])
+
+
+def _part(check: Check, result: Result | None) -> Part:
+    return Part(
+        layer=_LAYERS.get(check.kind, "runtime"),
+        kind=check.kind,
+        name=check.name,
+        ok=not result or result.ok,
+        detail=visible(result.detail) if result else "Its first check has not ended yet.",
+        checked_at=result.at if result else None,
+        setting=check.setting,
+        channels=[result.channel] if result and result.channel else list(check.channels),
+    )
+
+
+ROUTES = [
+    Route("GET", "/v1/health", health, Health, who="admin"),
+    Route("POST", "/v1/health/check", check_now, Health, who="admin"),
+]

@@ -1,5 +1,6 @@
 """Checks an endpoint's settings and builds its client. Only the SDK in use is imported."""
 
+import asyncio
 import difflib
 import logging
 import os
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _MODULES = {"anthropic": "anthropic", "google": "google", "vertex": "google", "bedrock": "bedrock"}
 _ASK_SERVER_EVERY = 30.0  # Seconds. A local server may load its model, or restart with another window.
+_REACH_WITHIN = 5.0  # seconds
 
 
 class Provider:
@@ -106,6 +108,14 @@ class Provider:
             return float(calc_price(usage, self.model.model_name, provider_api_url=self.url).total_price)
         except (LookupError, ValueError):
             return None
+
+    async def is_reachable(self) -> bool:
+        """Whether the server answers at all. The request holds no key, and asks nothing of the model."""
+        try:
+            async with asyncio.timeout(_REACH_WITHIN), self._target.http.stream("GET", self.url) as response:
+                return response.status_code not in (502, 503, 504)
+        except (httpx2.HTTPError, TimeoutError):
+            return False
 
     async def close(self) -> None:
         await self._target.http.aclose()
