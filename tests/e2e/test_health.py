@@ -83,8 +83,10 @@ async def test_a_platform_that_is_down_at_the_start_is_retried_while_the_other_i
         assert sent.status == 202
 
         await away.come_back()
-        await away.wait(None, "Disk full")
-        await only_failing(api)
+        if down is not FakeWeCom:  # WeCom lets a robot post only where someone has written to it.
+            await away.wait(None, "Disk full")
+            await only_failing(api)
+        await until(lambda: s.app.delivery.listening_since(away.name))
         await s.say("!whoami", place=away.direct("ana"))
         await s.sees("You are", away.direct("ana"))
 
