@@ -8,6 +8,7 @@ from datetime import datetime
 
 from hosts.contract import BadContent, Bubble, Host
 from hosts.delivery.bubble_sender import BubbleSender
+from hosts.delivery.last_resorts import FAILED
 from hosts.delivery.pacing import Pacer
 from hosts.formatting.presenter import Presenter, is_large
 from runtime.protocol import Outbox, OutboxItem, Place, Prompt, Text, Upload
@@ -75,7 +76,9 @@ class FloodGuard:
         own = replace(item, slot=slot, posted=await self._outbox.posted(self._place, slot))
         try:
             await self._bubble_sender.upload(own, Upload(name, rest.encode(errors="replace")), CAPTION)
-        except BadContent as error:
+        except (BadContent, *FAILED) as error:
+            if not (isinstance(error, BadContent) or self._bubble_sender.note_failure(slot)):
+                raise
             self._bubble_sender.log("was refused as a file, and goes in bubbles", error)
             self._file_refused = item.slot
             raise StartAgain from None

@@ -99,6 +99,15 @@ async def test_a_file_that_always_fails_is_given_up(each):
     assert each.count(MISSING) == 1 and each.audit("delivery.failed")
 
 
+async def test_the_rest_of_a_long_reply_goes_in_bubbles_if_its_file_always_fails(telegram, monkeypatch):
+    monkeypatch.setattr("hosts.delivery.flood_guard.BUBBLES_BEFORE_FILE", 1)
+    fail_posts(telegram, lambda post: True, ["upload"])
+    telegram.model.on("go", Reply("x " * 6000 + "the end", chunk=20_000))
+    await telegram.start()
+    await telegram.ask("go")
+    await telegram.sees("the end")
+
+
 async def test_an_outage_loses_nothing_even_if_it_ends_just_before_the_notice(each):
     notices = []
 
