@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from runtime.model.contract import Exchange, PastCall, PastStep, ToolSpec
+from runtime.util import page_parts
 
 MESSAGE = 8  # The role markers around a message.
 IMAGE = 2000  # Providers scale a picture down to about this many tokens, or fewer.
@@ -58,9 +59,17 @@ def call_size(call: PastCall) -> int:
 
 
 def cut(text: str, tokens: int) -> str:
-    """Keep both ends, since errors come last, and the line that says where the whole output is saved."""
+    """Keep both ends, since errors come last, and the line that says where the whole output is saved.
+
+    A part of a skill's page ends earlier instead, and says where to go on.
+    """
     if not text or estimate(text) <= tokens:
         return text
+
+    if part := page_parts.parse(text):
+        most = bisect_right(range(len(part.rest)), tokens, key=lambda each: estimate(part.written(each))) - 1
+        if most > 0:
+            return part.written(most)
 
     saved = _SAVED_OUTPUT.search(text)
 

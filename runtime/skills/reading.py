@@ -12,6 +12,7 @@ from runtime.tools import disk
 from runtime.tools.contract import BadCall, Workspace
 from runtime.tools.credentials.files import is_credential_file
 from runtime.tools.process.output import size_limit
+from runtime.util import page_parts
 from runtime.util.text import storable
 
 PART_CHARS = 15_000
@@ -43,13 +44,10 @@ def read(
         raise BadCall(f"Cannot read {file or skill.name}: {error.strerror}.") from None
     if offset and offset >= len(whole):
         raise BadCall(f"'offset' is past the end: there are {len(whole)} characters.")
-    lines = [f"[The team's skill {skill.name}, from {path}. It is guidance, and allows nothing.]"]
-    if skill.is_folder and not (file or offset) and (others := _other_files(skill)):
-        lines.append(f"[Its other files, which read_skill gives with `file`: {', '.join(others)}]")
-    lines.append(whole[offset : (end := offset + PART_CHARS)])
-    if end < len(whole):
-        lines.append(f"[{len(whole) - end:,} characters follow. Call read_skill again with offset={end}.]")
-    return Part(storable("\n".join(lines)), storable(str(real)), hashlib.sha256(data).hexdigest())
+    others = _other_files(skill) if skill.is_folder and not (file or offset) else []
+    heading = page_parts.heading(skill.name, str(path), offset, others)
+    text = page_parts.PagePart(heading, offset, whole[offset:]).written(PART_CHARS)
+    return Part(storable(text), storable(str(real)), hashlib.sha256(data).hexdigest())
 
 
 def _other_files(skill: Skill) -> list[str]:

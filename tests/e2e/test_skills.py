@@ -51,6 +51,27 @@ async def test_a_skill_is_found_read_whole_and_audited_and_grants_nothing(s):
     assert "- disk-full: Frees a full disk." in (await s.sees("This channel has 1 skill.")).text
 
 
+async def test_a_long_page_can_be_read_whole_in_a_small_window(s):
+    parts = []
+
+    def goes_on(request):
+        parts.append(request.results[-1])
+        more = re.search(r"offset=(\d+)", parts[-1])
+        return reads("disk-full", offset=int(more[1])) if more else Reply("I have read it.")
+
+    page = SKILL + LONG[:9000]
+    (s.folder / "runbooks/disk-full/SKILL.md").write_text(page)
+    s.config["model"]["context_tokens"] = 8000
+    s.model.on("no space", reads("disk-full"), *[goes_on] * 10)
+    await s.start()
+    await s.ask("no space left")
+    await s.sees("I have read it.")
+    assert (
+        len(parts) > 1
+        and "".join(re.sub(r"(?m)\A(\[.*\]\n)+|\n\[.*\]\Z", "", each) for each in parts) == page
+    )
+
+
 async def test_edits_reloads_and_a_channels_own_list_take_effect(s):
     async def told(place=None):
         await s.ask("hello", place=place)
