@@ -1,8 +1,10 @@
 """Writes what `sayso policy replay` and `sayso policy suggest` print. Recorded text is always quoted."""
 
+import json
 import tomllib
 from collections.abc import Iterator, Sequence
 
+from bot.config.ids import channel_id
 from bot.config.raw_config import quoted
 from runtime.records.replay import Group, Report
 from runtime.records.suggestions import LEAST_APPROVALS, LeftOut, Suggestion
@@ -28,6 +30,8 @@ def replay_lines(report: Report) -> Iterator[str]:
     yield f"Judged {counted(report.judged, 'call')}: {changed:,} would change. Not judged: {skipped:,}."
     if report.with_secrets:
         yield f"In {counted(report.with_secrets, 'call')}, a plain word stood for each masked secret."
+    if report.denials_not_judged:
+        yield f"{counted(report.denials_not_judged, 'denied call')} could not be judged. Check by hand."
     if report.denials_overridden:
         yield f"FAILED: {counted(report.denials_overridden, 'call')} that people denied would run unasked."
 
@@ -58,13 +62,13 @@ def suggestion_lines(
         yield f"# These rules would have saved {saved}. To use one, add it to the end of the config."
     else:
         yield f"# No rule to suggest. One needs a call with {LEAST_APPROVALS} approvals and no denial."
+    # A second table for a channel, with its id spelt another way, would not load.
+    written = {channel_id(name): name for name in tomllib.loads(config_text).get("channels", {})}
     for each in found:
         saved = counted(each.prompts_saved, "prompt")
         yield f"\n# Approved {each.approvals:,} times. It would have saved {saved}."
-        keys, heading = (
-            each.rule.model_dump(exclude_defaults=True),
-            f"[[channels.{quoted(each.channel)}.rules]]",
-        )
+        keys = each.rule.model_dump(exclude_defaults=True)
+        heading = f"[[channels.{json.dumps(written.get(each.channel, each.channel))}.rules]]"
         # The config would take ${NAME} for a variable.
         pairs = [f"{key} = {quoted(text)}".replace("${", "$${") for key, text in keys.items()]
         try:

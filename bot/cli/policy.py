@@ -33,7 +33,8 @@ def replay(args: Namespace) -> int:
         require(config.database, _NO_RECORDS)
     settings = load_policy(args.file.expanduser(), config)
     with opened_to_read(config.database) as engine:
-        report = replay_calls(engine, settings, since, each=_print_as_json if args.json else None)
+        each = _print_as_json if args.json else None
+        report = replay_calls(engine, settings, since, each=each, mask=config.secrets.mask)
     if not args.json:
         print(config.secrets.own.mask("\n".join(policy_reports.replay_lines(report))))
     return 1 if report.denials_overridden else 0
@@ -48,7 +49,7 @@ def suggest(args: Namespace) -> int:
         since = time_flag(args.since, "--since")
         require(config.database, _NO_RECORDS)
         with opened_to_read(config.database) as engine:
-            found, left_out = suggestions.suggest(engine, config.settings, since)
+            found, left_out = suggestions.suggest(engine, config.settings, config.secrets.mask, since)
     text = config.file.read_text(encoding="utf-8-sig") if config.file else ""
     print("\n".join(policy_reports.suggestion_lines(found, left_out, text)))
     return 0

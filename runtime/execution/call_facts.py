@@ -48,6 +48,7 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         retried=f"{turn.retry.code} expired, and {turn.retry.by} asked again."
         if turn.retry and not call.parent_id and call.state == CallState.PROPOSED
         else "",
+        retry_of=turn.retry.call_id if turn.retry else "",
         written_as_text=call.evidence.get("written_as_text", False),
         unknown_last_time=is_new and _unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
         unknown_in_turn=is_new and bool(digests_in_state(tx, turn, CallState.UNKNOWN)),

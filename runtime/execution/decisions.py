@@ -29,6 +29,7 @@ class CallFacts:
     lasting: bool = False  # It stores something that outlasts the conversation.
     changed: bool = False  # It replaces a call that changed after its approval.
     retried: str = ""  # If it is set, this says who asked again after a prompt expired.
+    retry_of: str = ""  # This is the call whose prompt expired first. Only a replay needs it.
     written_as_text: bool = False
     unknown_last_time: bool = False  # The outcome of the same call's last run in this channel is unknown.
     unknown_in_turn: bool = False  # The outcome of an earlier call in this turn is unknown.

@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Engine
-from sqlmodel import Session
+from sqlmodel import Session, select
 
 from runtime import calls
 from runtime.approvals import grants
@@ -28,7 +28,7 @@ from runtime.mcp import names as mcp_names
 from runtime.policy.contract import Policy, Risk, Verdict
 from runtime.protocol import CallState
 from runtime.settings import Settings
-from runtime.store.tables import Grant
+from runtime.store.tables import Grant, Rename
 from runtime.tools.builtin.registry import SKILL_TOOL, UNDO_TOOL, builtin_names
 
 ENDS = [f"call.{state}" for state in CallState if state not in calls.MOVES]
@@ -62,10 +62,30 @@ class PastCall:
         )
 
 
-def read(engine: Engine, wanted: Filter, events: Sequence[str] = ENDS) -> Iterator[Entry]:
-    """Yield each call's last entry. A request to change the policy or lift a freeze is left out."""
-    found = reader.of_events(engine, events, wanted)
-    return (entry for entry in found if "subject" in entry or entry["tool"] not in _NOT_TOOLS)
+def read(engine: Engine, settings: Settings, wanted: Filter, events: Sequence[str] = ENDS) -> Iterator[Entry]:
+    """Yield each call's last entry. A request to change the policy or lift a freeze is left out.
+
+    If a channel has changed its id, its entries get the id whose settings apply to it now.
+    """
+    moved = _moved_channels(engine, settings)
+    only = moved.get(wanted.channel or "")
+    for entry in reader.of_events(engine, events, replace(wanted, channel=None) if only else wanted):
+        entry["channel"] = moved.get(entry["channel"], entry["channel"])
+        if only in (None, entry["channel"]) and ("subject" in entry or entry["tool"] not in _NOT_TOOLS):
+            yield entry
+
+
+def _moved_channels(engine: Engine, settings: Settings) -> dict[str, str]:
+    """Map each id that a moved channel has had to the latest that the config names, or else to the latest."""
+    with Session(engine) as db:
+        later = dict(db.exec(select(Rename.old, Rename.new)).all())
+    moved: dict[str, str] = {}
+    for first in later.keys() - later.values():
+        ids = [first]
+        while ids[-1] in later and later[ids[-1]] not in ids:
+            ids.append(later[ids[-1]])
+        moved |= dict.fromkeys(ids, next((each for each in ids[::-1] if each in settings.channels), ids[-1]))
+    return moved
 
 
 def answer_of(entry: Entry) -> str:
@@ -133,12 +153,23 @@ class Judge:
     def verdict(self, call: PastCall, *, as_it_was: bool = True) -> Verdict:
         """Without `as_it_was`, the changes that were made in chat are left out. Raises `CannotJudge`."""
         channel, ids = call.entry["channel"], call.entry.get("policy_version", "").partition("+")[2]
+        # A retry always asks. But a policy that allows the first try would have run the call then.
+        first = self._first_try(call)
+        if first and (verdict := self.verdict(first, as_it_was=as_it_was)).effect == "allow":
+            return verdict
         policy = self._policy(channel, ids if as_it_was else "")
         found = [self._judge(channel, policy, part) for part in call.parts]
         return max(found, key=lambda verdict: ("allow", "ask", "deny").index(verdict.effect))
 
+    def _first_try(self, call: PastCall) -> PastCall | None:
+        if not (first := call.parts[0].get("retry_of")) or "parent" in call.entry:
+            return None
+        with Session(self._engine) as db:
+            entries = reader.about(db, [first], ENDS)
+        return past_call(entries[-1] | {"channel": call.entry["channel"]}) if entries else None
+
     def _load_policy(self, channel: str, grant_ids: str) -> Policy:
-        past = [self._load_grant(number) for number in grant_ids.split("+") if number]
+        past = [self._load_grant(number, channel) for number in grant_ids.split("+") if number]
         in_force = [*grants.allowed_by_file(self._settings, channel, past), *self._added]
         return grants.policy_of(self._settings, channel, in_force)
 
@@ -184,14 +215,14 @@ class Judge:
         rules = (*self._settings.policy.rules, *self._settings.channel(channel).rules)
         return any(rule.tool != "shell" and (rule.match or "").startswith("/") for rule in rules)
 
-    def _load_grant(self, number: str) -> Grant:
+    def _load_grant(self, number: str, channel: str) -> Grant:
         with Session(self._engine) as db:
             entries = reader.about(db, [f"grant:{number}"], ["policy.changed"])
         if not (entries and (change := _GRANT.fullmatch(entries[-1]["change"]))):
             raise CannotJudge("the log lacks a policy change that applied to it")
         entry = entries[-1]
         # An older entry does not say under which requirements it was approved, so assume that they hold.
-        assumed = grants.ceiling(self._settings, entry["channel"]) if entry["approved"] else ""
+        assumed = grants.ceiling(self._settings, channel) if entry["approved"] else ""
         fields: dict[str, Any] = {key: change[key] for key in ("mode", "effect", "tool", "match")}
         grant = as_grant(int(number), Change(**fields))
         grant.digest = change["exact"] or ""  # Any digest makes it a rule for one exact call.

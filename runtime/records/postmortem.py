@@ -23,7 +23,8 @@ from runtime.util.text import printable
 # A timeline is built in its command's transaction, so it reads no more than this of the latest records.
 MOST_ENTRIES, MOST_CHARACTERS, MOST_TURNS = 2000, 8_000_000, 300
 _PAGE = 50
-_TEXT_CHARS = 500
+_TEXT_CHARS, _MASKED_CHARS = 500, 1000
+_MAY_HOLD_SECRETS = ("subject", "args", "result", "note", "answer")
 _EVENTS = [
     *ENDS,
     *("alert.received", "call.waiting", "call.started", "vote.counted", "prompt.escalated", "check.ran"),
@@ -46,9 +47,10 @@ def write(tx: Tx, conversation: Conversation, span: timedelta | None = None) -> 
     entries, entries_cut_at = _latest_entries(tx, conversation, since)
     turns = _latest_turns(tx, conversation, since)
     cuts = [at for at in (entries_cut_at, turns[0].created_at if len(turns) == MOST_TURNS else None) if at]
+    entries = [_masked(tx, entry) for entry in entries]
     kept = {turn.id for turn in turns}
     lines = [
-        *(line for turn in turns for line in _about_request(turn)),
+        *(line for turn in turns for line in _about_request(tx, turn)),
         *((datetime.fromisoformat(e["at"]), text) for e in entries if (text := _about_entry(e, kept))),
         *(line for turn in turns for line in _about_ending(tx, turn)),
     ]
@@ -98,23 +100,32 @@ def _latest_turns(tx: Tx, conversation: Conversation, since: datetime | None) ->
     return [turn for turn in tx.all(query.limit(MOST_TURNS))[::-1] if not since or turn.created_at >= since]
 
 
-def _about_request(turn: Turn) -> Iterator[_Line]:
+def _masked(tx: Tx, entry: Entry) -> Entry:
+    return entry | {key: _mask(tx, entry[key]) for key in _MAY_HOLD_SECRETS if entry.get(key)}
+
+
+def _mask(tx: Tx, text: str) -> str:
+    """Older records may hold secrets. More is masked than is shown, since a cut one is not recognised."""
+    return tx.app.secrets.mask(text.strip()[:_MASKED_CHARS])
+
+
+def _about_request(tx: Tx, turn: Turn) -> Iterator[_Line]:
     who = _code(turn.sender.name)
     if turn.kind != TurnKind.SAY or provenance.trigger(turn) in ("alert", "job"):
         return
     verb = "added" if turn.state == TurnState.MERGED else "asked"
     lead = f"A schedule of {who} asked" if turn.schedule_id else f"{who} {verb}"
     dropped = " It was dropped before it began." if turn.state == TurnState.DROPPED else ""
-    yield turn.created_at, f"{lead}: {_code(turn.text)}{dropped}"
+    yield turn.created_at, f"{lead}: {_code(_mask(tx, turn.text))}{dropped}"
 
 
 def _about_ending(tx: Tx, turn: Turn) -> Iterator[_Line]:
     if turn.ended_at and turn.ending:
         yield turn.ended_at, f"The turn ended early: {_code(turn.ending)}"
     elif turn.ended_at and turn.kind == TurnKind.SAY:
-        start = func.substr(Step.text, 1, _TEXT_CHARS + 1)
+        start = func.substr(Step.text, 1, _MASKED_CHARS)
         if answer := tx.first(select(start).filter_by(turn_id=turn.id, number=turn.steps)):
-            yield turn.ended_at, f"The model answered, in its own unchecked words: {_code(answer)}"
+            yield turn.ended_at, f"The model answered, in its own unchecked words: {_code(_mask(tx, answer))}"
 
 
 def _about_entry(entry: Entry, kept_turns: set[int]) -> str:

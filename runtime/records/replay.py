@@ -65,6 +65,10 @@ class Report:
     def denials_overridden(self) -> int:
         return sum(group.count for group in self.changed if group.first.overrides_denial)
 
+    @property
+    def denials_not_judged(self) -> int:
+        return sum(group.answers["denied"] for group in self.not_judged)
+
 
 def replay(
     engine: Engine,
@@ -73,30 +77,32 @@ def replay(
     channel: str | None = None,
     proposed: Change | None = None,
     each: Callable[[Replayed], None] | None = None,
+    mask: Callable[[str], str] = str,
 ) -> Report:
     """This reads the whole log, so run it in a thread, on an engine from `runtime.store.reading`.
 
     `proposed` is a mode or rule that is not saved yet. It is taken to have been in force all along, and only
     the verdicts that it alters are reported. `each` gets every call that the report counts in a group.
+    `mask` hides the secrets that were not known as such when a call was recorded.
     """
     judge = Judge(engine, settings, [past_calls.as_grant(0, proposed)] if proposed else [])
     without_proposal = Judge(engine, settings) if proposed else None
     report, groups = Report(), dict[object, Group]()
-    for entry in past_calls.read(engine, Filter(since, channel=channel)):
+    for entry in past_calls.read(engine, settings, Filter(since, channel=channel)):
         was = entry.get("verdict", {}).get("effect")
         try:
             call = past_calls.past_call(entry)
             was = without_proposal.verdict(call).effect if without_proposal else was
             verdict = judge.verdict(call)
         except CannotJudge as error:
-            found = _replayed(entry, entry.get("subject") or entry["args"], was, None, str(error))
+            found = _replayed(entry, mask(entry.get("subject") or entry["args"]), was, None, str(error))
             key: object = found.why, found.answer == "denied"
         else:
             report.judged += 1
             report.with_secrets += recorded_facts.has_mask(entry["args"])
             if verdict.effect == was:
                 continue
-            found = _replayed(entry, call.text, was, verdict.effect, verdict.why)
+            found = _replayed(entry, mask(call.text), was, verdict.effect, verdict.why)
             # Only this reason quotes the call, which would make a group of each.
             cause = found.why.partition("credentials in")[0]
             key = found.channel, was, found.now, found.overrides_denial, cause

@@ -4,7 +4,7 @@ import glob
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,6 +23,7 @@ from runtime.records.past_calls import CannotJudge, Judge, PastCall
 from runtime.settings import RuleSettings, Settings
 
 LEAST_APPROVALS = 5
+_HOLDS_SECRET = "it holds a secret"
 # What these programs do depends on files that the line need not name, such as a Makefile or a git hook.
 _OBEYS_FILES = re.compile(
     r"(ba|da|z|k|fi)?sh|source|\.|python[\d.]*|perl|ruby|node|deno|bunx?|php|java|dotnet|go|cargo|g?make|just"
@@ -31,6 +32,7 @@ _OBEYS_FILES = re.compile(
     r"|skaffold|fly|flyctl|alembic|flyway|(docker|podman)-compose"
 )
 _BUILDS = {"docker", "podman", "nerdctl"}, {"compose", "build", "buildx", "stack"}
+_WEB_ADDRESS = re.compile(r"(?:https?|oci|git)://")  # `kubectl apply -f URL` obeys whatever is there.
 # These programs do the same thing whatever is in the files that they are given.
 _IGNORES_CONTENT = {"touch", "mkdir", "ls", "stat", "du", "wc", "cat", "head", "tail"}
 
@@ -70,14 +72,14 @@ class _Tally:
 
 
 def suggest(
-    engine: Engine, settings: Settings, since: datetime | None = None
+    engine: Engine, settings: Settings, mask: Callable[[str], str], since: datetime | None = None
 ) -> tuple[list[Suggestion], list[LeftOut]]:
     """Each list has the most approved first. A denial counts from any time and any channel."""
     # Only hashes are counted at first, since most calls are approved once and some are long.
-    counts = Counter(hash(key) for key, _, call in _asked(engine, since) if _is_approved(call))
+    counts = Counter(hash(key) for key, _, call in _asked(engine, settings, since) if _is_approved(call))
     tallies: dict[_Key, _Tally] = {}
     as_it_is = Judge(engine, settings)
-    for key, unfit, call in _asked(engine, since):
+    for key, unfit, call in _asked(engine, settings, since):
         if counts[hash(key)] < LEAST_APPROVALS:
             continue
         with suppress(CannotJudge):
@@ -90,13 +92,16 @@ def suggest(
                 tally.judge = tally.judge or Judge(engine, _with_rule(settings, key))
                 tally.saved += tally.judge.verdict(call, as_it_was=False).effect == "allow"
     tallies = {key: tally for key, tally in tallies.items() if tally.approvals >= LEAST_APPROVALS}
-    denied = _denied(engine, [key for key, tally in tallies.items() if not tally.unfit])
+    denied = _denied(engine, settings, [key for key, tally in tallies.items() if not tally.unfit])
     suggestions, left_out = [], []
     for key, tally in sorted(tallies.items(), key=lambda item: -item[1].approvals):
         channel, tool, match = key
         why = tally.unfit or ("someone denied it, or a call like it" if key in denied else "")
+        # An action's default can be a secret, and so can text that was not known as one when it was recorded.
+        if recorded_facts.has_mask(text := mask(match or "")):
+            why = _HOLDS_SECRET
         if why := why or ("" if tally.saved else "an allow rule would not let it run unasked"):
-            left_out.append(LeftOut(channel, tool, match or "", tally.approvals, why))
+            left_out.append(LeftOut(channel, tool, text, tally.approvals, why))
         else:
             suggestions.append(Suggestion(channel, _rule(key), tally.approvals, tally.saved))
     return suggestions, left_out
@@ -106,9 +111,11 @@ def _is_approved(call: PastCall) -> bool:
     return past_calls.answer_of(call.entry) == "approved"
 
 
-def _asked(engine: Engine, since: datetime | None) -> Iterator[tuple[_Key, str, PastCall]]:
+def _asked(
+    engine: Engine, settings: Settings, since: datetime | None
+) -> Iterator[tuple[_Key, str, PastCall]]:
     """Yield each call that had a prompt of its own, with its rule and any reason why that will not do."""
-    for entry in past_calls.read(engine, Filter(since)):
+    for entry in past_calls.read(engine, settings, Filter(since)):
         if "code" not in entry or "plan" in entry or entry.get("verdict", {}).get("effect") == "deny":
             continue
         with suppress(CannotJudge):
@@ -124,7 +131,7 @@ def _match(entry: Entry, recorded: Recorded) -> str | None:
     """Return a pattern in which every character is literal. Raises `_Unfit`."""
     subject = recorded["subjects"][0]
     if recorded_facts.has_mask(entry["args"]) or recorded.get("holds_secrets"):
-        raise _Unfit("it holds a secret")
+        raise _Unfit(_HOLDS_SECRET)
     if subject.get("credential_files"):
         raise _Unfit("it may read credentials")
     if "command" in subject:
@@ -164,18 +171,19 @@ def _command_pattern(line: str, recorded: Recorded) -> str:
         or any(map(_OBEYS_FILES.fullmatch, programs))
         or (programs & _BUILDS[0] and set(words) & _BUILDS[1])
         or (names_files and not programs <= _IGNORES_CONTENT)
+        or (any(map(_WEB_ADDRESS.search, words)) and not programs <= {*_IGNORES_CONTENT, "curl", "echo"})
     ):
         raise _Unfit("what it does depends on files that can change")
     return shlex.join(words)
 
 
-def _denied(engine: Engine, keys: list[_Key]) -> set[_Key]:
+def _denied(engine: Engine, settings: Settings, keys: list[_Key]) -> set[_Key]:
     """Return the rules that match a denied call or plan as broadly as a deny rule would."""
     rules = [
         Rule(id=str(n), effect="deny", tool=tool, match=match) for n, (_, tool, match) in enumerate(keys)
     ]
     policy, found = Policy(rules=tuple(rules)), set[_Key]()
-    for entry in past_calls.read(engine, Filter(), ["call.denied"]) if keys else ():
+    for entry in past_calls.read(engine, settings, Filter(), ["call.denied"]) if keys else ():
         for recorded in past_calls.parts_if_any(entry):
             for subject in recorded_facts.restore(recorded).subjects:
                 found |= {keys[int(rule.id)] for rule in judge(subject, policy).rules}

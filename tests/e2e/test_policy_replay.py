@@ -9,10 +9,12 @@ import tomli_w
 
 from bot.config import load_config
 from runtime.approvals.grants import Change
+from runtime.maintenance import channel_moves
+from runtime.records import postmortem
 from runtime.records.replay import replay
 from runtime.store.reading import as_it_is
 from tests.fakes.model import Reply
-from tests.stage import ASKS, rule, run_sayso, shell
+from tests.stage import ASKS, code_of, rule, run_sayso, shell
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 
@@ -91,7 +93,7 @@ async def test_suggested_rules_work_when_pasted_and_allow_nothing_more(slack):
     (s.work / "run.sh").write_text("true")
     starred = "echo 'a*' '${HOME}' \"it's\""
     await s.start()
-    for line in (starred, "sh run.sh", "touch denied"):
+    for line in (starred, "sh run.sh", "touch denied", "true -f https://example.invalid/a"):
         for _ in range(5):
             await decide(s, f"!sh {line}", 1)
     await decide(s, "!sh true && touch denied", 2)
@@ -100,7 +102,7 @@ async def test_suggested_rules_work_when_pasted_and_allow_nothing_more(slack):
     code, out, _ = await s.cli("policy", "suggest")
     (suggested,) = tomllib.loads(out)["channels"][s.place.channel]["rules"]
     assert code == 0 and suggested["effect"] == "allow" and "would have saved 5 prompts" in out
-    assert "files that can change" in out and "someone denied it" in out and "once" not in out
+    assert out.count("files that can change") == 2 and "someone denied it" in out and "once" not in out
     assert "No rule to suggest" in (await s.cli("policy", "suggest", "--since", "2999-01-01"))[1]
 
     pasted = s.folder / "pasted.toml"
@@ -115,6 +117,47 @@ async def test_suggested_rules_work_when_pasted_and_allow_nothing_more(slack):
     s.channel["rules"] = [rule("deny", "rm *")]  # These are written inline, so no table can be added to them.
     _, out, _ = await s.cli("policy", "suggest")
     assert "add this one there" in out and tomllib.loads(s.write_config().read_text() + out)
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_denied_retry_counts_if_its_first_try_would_have_run(slack):
+    s = slack
+    await s.start()
+    await s.ask("!sh touch late")
+    code = code_of(await s.prompt())
+    await s.idle()
+    await s.time_passes(minutes=6)
+    await s.time_passes(minutes=5)
+    await decide(s, f"!retry {code}", 2)
+    assert not s.replayed()
+    (looser := s.folder / "looser.toml").write_text('[policy]\nmode = "auto"')
+    code, out, _ = await s.cli("policy", "replay", looser)
+    assert code == 1 and "1 call that people denied" in out
+
+
+async def test_a_moved_channel_keeps_its_policy_and_a_new_secret_is_masked(telegram):
+    s, old, new = telegram, telegram.place.channel, telegram.chat.group(3).channel
+    s.config["limits"]["requests_per_minute"] = 1000
+    await s.start()
+    for line in ["touch a", "echo acme_12345678"] * 5:
+        await decide(s, f"!sh {line}", 1)
+    await decide(s, "!sh touch b", 2)
+    s.config["redact"] = {"patterns": ["acme_[0-9]{8}"]}
+    s.app.runtime.app.secrets.configure(s.config["redact"]["patterns"], [])
+    timeline = await s.app.runtime.store.run(lambda tx: postmortem.write(tx, tx.conversation(s.place)))
+    assert "echo [secret:" in timeline and "acme_1" not in timeline
+    await s.app.runtime.store.run(channel_moves.rename, old, new)
+
+    looser = s.folder / "looser.toml"
+    for channel in (old, new):
+        looser.write_text(tomli_w.dumps({"channels": {channel: {"mode": "auto"}}}))
+        code, out, _ = await s.cli("policy", "replay", looser, "--json")
+        assert code == 1 and len(out.splitlines()) == 11 and "acme_1" not in out
+    # A table for the new id would take the place of all the old one's settings.
+    s.config["channels"] = {f" {old}": s.channel}
+    _, out, _ = await s.cli("policy", "suggest")
+    assert list(tomllib.loads(out)["channels"]) == [f" {old}"]
+    assert "it holds a secret" in out and "acme_1" not in out
 
 
 @pytest.mark.only_on("sqlite")

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from runtime.protocol import Place
+from runtime.records import postmortem
 from tests.fakes.chat import Post
 from tests.fakes.model import Reply
 from tests.promises import check_audit
@@ -168,6 +169,8 @@ async def test_what_the_released_version_stored_can_be_searched(upgraded):
     await s.ask("!history db-2")
     found = (await s.sees("Earlier in this channel")).text
     assert "note where the database is" in found and "Approved by Ana; succeeded" in found
+    timeline = await s.app.runtime.store.run(lambda tx: postmortem.write(tx, tx.conversation(s.place)))
+    assert "note where the database is" in timeline and "`Ana` approved" in timeline
 
 
 async def test_the_released_export_verifies(export, tmp_path):
