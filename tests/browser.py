@@ -18,16 +18,15 @@ async def page(slack, chromium):
     async with served(slack) as api, async_playwright() as playwright:
         slack.config["channels"]["web:dee"] = {"workspace": {"path": "work"}}
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        page, faults = await browser.new_page(), []
-        left = []  # a poll that crosses the sign-out gets a 401, which the browser logs
+        page, faults = await (await browser.new_context()).new_page(), []
         expect.set_options(timeout=20_000)
 
         def note(message):
-            if message.type == "error" and not (left and "status of 401" in message.text):
+            # The browser logs the bot's refusals too, such as the 401 of a read that crosses a sign-out.
+            if message.type == "error" and not re.search("status of 4(01|13)", message.text):
                 faults.append(message.text)
 
         page.on("console", note)
-        page.on("request", lambda sent: sent.url.endswith("/logout") and left.append(sent))
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("request", lambda sent: sent.url.startswith(f"{api.url}/") or faults.append(sent.url))
@@ -57,11 +56,15 @@ async def stays_text(within):
     assert not await within.page.locator("main img, marquee").count()
 
 
-async def sign_in(s, page, user):
+async def link_for(s, user):
     direct = s.chat.direct(user)
     await s.say("!login", user, direct)
-    link = re.search(r"http://\S+/login#[\w-]+", (await s.sees("/login#", direct)).text)[0]
-    await page.goto(link)
+    return re.search(r"http://\S+/login#[\w-]+", (await s.sees("/login#", direct)).text)[0]
+
+
+async def sign_in(s, page, user):
+    await page.goto(await link_for(s, user))
     await expect(button(page, "Sign in")).to_be_visible()
     assert "#" not in page.url and not s.audit("console.signed_in")
     await button(page, "Sign in").click()
+    await expect(page.get_by_role("navigation")).to_be_visible()

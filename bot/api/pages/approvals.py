@@ -1,5 +1,6 @@
 """The routes of the Approvals page."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -78,7 +79,10 @@ def _shown(approval: Approval) -> Approval:
             render.question_html(approval.call),
             list(map(visible, approval.options)),
         )
-    return spelt_out(approval, "call", "title", "purpose", "last_words", "note")
+    approval.changed = list(map(visible, approval.changed))
+    if result := approval.result:
+        approval.result = replace(result, note=visible(result.note), error=visible(result.error))
+    return spelt_out(approval, "tool", "call", "why", "title", "purpose", "last_words", "note")
 
 
 _ONE = "/v1/approvals/{code}"

@@ -18,7 +18,7 @@ async def list_plans(caller: Caller) -> Plans:
 
 def shown_plan(plan: Plan) -> Plan:
     for call in (*plan.steps, *(step.undo for step in plan.steps if step.undo)):
-        spelt_out(call, "tool", "summary", "note")
+        spelt_out(call, "tool", "summary", "note", "error")
     return spelt_out(plan, "title")
 
 

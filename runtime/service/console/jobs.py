@@ -37,7 +37,9 @@ class JobsService(ConsoleService):
     @reading
     def jobs(self, tx: Tx) -> list[Job]:
         seen = [col(Conversation.host).in_(tx.app.hosts)]
-        seen += [] if self._is_admin(tx) else [col(Turn.person) == self._person(tx)]
+        if not self._is_admin(tx):
+            # An expression has no index, so the search begins with the few jobs and not with all their turns.
+            seen.append(col(Turn.person).concat("").in_([self._person(tx)]))
         ended = records.ALL.where(*seen, col(BackgroundJob.ended_at) > tx.now - _ENDED_WITHIN)
         ended = ended.order_by(None).order_by(col(BackgroundJob.ended_at).desc()).limit(_MOST_ENDED)
         return [self._job(tx, job) for job in (*tx.all(records.OPEN.where(*seen)), *tx.all(ended))]

@@ -22,6 +22,7 @@ class PlanCall(BaseModel):
     summary: str
     state: str | None = Field(description="Null until its turn comes")
     note: str
+    error: str = Field("", description="The line of a failed call's output that most likely says why")
     check: str
 
 
@@ -79,12 +80,14 @@ def plan_of(tx: Tx, call: Call, reader: str) -> Plan | None:
     if turn.direct and turn.person != reader:  # A note can quote a reason that was typed in that chat.
         plan.note = ""
         for part in (*plan.steps, *(step.undo for step in plan.steps if step.undo)):
-            part.note = ""
+            part.note = part.error = ""
     return plan
 
 
 def _call(tx: Tx, planned: PlannedCall, row: Call | None) -> PlanCall:
     if row:
-        return PlanCall(**row.model_dump(include=set(PlanCall.model_fields)))
+        return PlanCall(
+            **row.model_dump(include=set(PlanCall.model_fields)), error=calls.result_of(row).error
+        )
     summary = calls.summary(tx, planned.tool, planned.args)
     return PlanCall(tool=planned.tool, summary=summary, state=None, note="", check="")

@@ -6,8 +6,8 @@ import { fill, h, write } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
 import { redraw } from "../lib/live.js";
 import { channelName, namesSeen, personText } from "../lib/names.js";
-import { action, alertLine, button, callBlock, facts, markdown } from "../lib/widgets.js";
-import { outcome, TONES } from "./outcome.js";
+import { action, alertLine, badge, button, callBlock, facts, markdown } from "../lib/widgets.js";
+import { outcome, outcomeBadge } from "./outcome.js";
 
 // Approve is disabled for this many milliseconds, so that a click meant for something else cannot approve.
 const GUARD = 1000;
@@ -16,7 +16,7 @@ const GUARD = 1000;
 export function approvalCard(approval, { pending, ask, signal }) {
   const path = `/v1/approvals/${encodeURIComponent(approval.code)}`;
   const isQuestion = Boolean(approval.options);
-  const [clock, about, alert] = [h("span.badge"), h("div"), alertLine()];
+  const [clock, about, alert] = [h("span.contents"), h("div"), alertLine()];
   const [standing, ending] = [h("p.muted.standing"), h("div.ending", { role: "status", tabindex: -1 })];
   let [guarded, shown] = [true, ""];
 
@@ -58,9 +58,8 @@ export function approvalCard(approval, { pending, ask, signal }) {
   function draw() {
     const seconds = Math.ceil((Date.parse(approval.expires_at) - now()) / 1000);
     const left = duration(seconds >= 600 ? Math.round(seconds / 60) * 60 : seconds);
-    write(clock, approval.outcome ?? (approval.veto ? `Runs in ${left} unless denied` : `${left} left`));
-    const tone = approval.outcome ? TONES[approval.outcome] : (approval.veto || seconds < 60) && "warn";
-    clock.className = `badge ${tone || "plain"}`;
+    const time = approval.veto ? `Runs in ${left} unless denied` : `${left} left`;
+    fill(clock, approval.outcome ? outcomeBadge(approval) : badge(time, approval.veto || seconds < 60 ? "warn" : "plain"));
     for (const each of [approve, ...options]) each.disabled = guarded || !approval.can_approve;
     deny.disabled = words.disabled = !approval.can_deny;
   }
@@ -104,12 +103,12 @@ const details = (approval) =>
     Votes: !approval.options && (approval.outcome && approval.outcome !== "approved" ? "None counts now" : tally(approval)),
   });
 
-function tally({ quorums, requester, self_approval, approved_by }) {
+function tally({ quorums, requester, self_approval, approved_by, outcome }) {
   const parts = quorums.map(({ approvers, needed, counted }) => {
     const names = approvers.map((name) => (name === "requester" ? requester : personText(name)));
     return `${Math.min(counted, needed)} of ${needed} from ${[...new Set(names)].join(" or ")}`;
   });
-  const voted = approved_by.length ? `. So far: ${approved_by.join(", ")}` : "";
+  const voted = approved_by.length && !outcome ? `. So far: ${approved_by.join(", ")}` : "";
   return parts.join("; ") + (self_approval ? "" : `, not counting ${requester}`) + voted;
 }
 

@@ -5,9 +5,9 @@ import { api, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live, whenChanged } from "../lib/live.js";
 import { channelName } from "../lib/names.js";
-import { alertLine, badge, button, callBlock, empty, page } from "../lib/widgets.js";
+import { alertLine, button, callBlock, empty, page } from "../lib/widgets.js";
 import { approvalCard } from "./approval_card.js";
-import { outcome, TONES } from "./outcome.js";
+import { outcome, outcomeBadge } from "./outcome.js";
 
 export function approvalsPage({ me, pending, signal }) {
   const cards = new Map();
@@ -81,7 +81,7 @@ const closedRow = (approval, alert) =>
         h("span.clip.mono", approval.title || approval.call),
         h("small.muted.clip", `${approval.code} · ${approval.requester} in `, channelName(approval.channel)),
       ),
-      badge(approval.outcome, TONES[approval.outcome]),
+      outcomeBadge(approval),
     ),
     h("div.inside", callBlock(approval.call), outcome(approval, alert)),
   );

@@ -2,9 +2,9 @@
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { action, button } from "../lib/widgets.js";
+import { action, badge, button } from "../lib/widgets.js";
 
-export const TONES = { approved: "good", answered: "good", denied: "bad", expired: "warn", cancelled: "warn" };
+const TONES = { approved: "good", answered: "good", denied: "bad", expired: "warn", cancelled: "warn" };
 
 const RESULTS = {
   ok: ["good", "It ran"],
@@ -14,7 +14,14 @@ const RESULTS = {
 };
 const CHECKS = { verified: ", and its check passed", failed: ", but its check failed", "not checked": ", but it could not be checked" };
 
-// `prompt` is an approval of the API, or a prompt event.
+// In these two, `prompt` is an approval of the API, or a prompt event. Green never stands for a call that failed.
+export function outcomeBadge({ outcome, result }) {
+  const tone = result ? describe(result)[0] : TONES[outcome];
+  if (!result || tone === "good") return badge(outcome, tone);
+  const ending = result.state === "ok" ? "check failed" : result.state in RESULTS ? result.state : "not run";
+  return badge(`${outcome}, ${ending}`, tone);
+}
+
 export function outcome(prompt, alert) {
   const [tone, result] = prompt.result ? describe(prompt.result) : [TONES[prompt.outcome], ""];
   const retry = action(alert, async ({ target }) => {

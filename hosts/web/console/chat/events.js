@@ -1,6 +1,6 @@
 // One event of a conversation as an element.
 
-import { outcome, TONES } from "../approvals/outcome.js";
+import { outcome, outcomeBadge } from "../approvals/outcome.js";
 import { h } from "../lib/dom.js";
 import { alertLine, badge, button, callBlock, markdown } from "../lib/widgets.js";
 import { stopJobButton } from "../pages/jobs.js";
@@ -40,7 +40,7 @@ function prompt(event, title, body, ...whileOpen) {
     h(
       "header",
       h("strong", title, event.label && ` on ${event.label}`, " ", h("span.muted", event.code)),
-      badge(event.outcome ?? "waiting", TONES[event.outcome] ?? "warn"),
+      event.outcome ? outcomeBadge(event) : badge("waiting"),
     ),
     body,
     event.outcome ? outcome(event, alert) : whileOpen,

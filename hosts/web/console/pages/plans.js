@@ -21,6 +21,7 @@ export function plansPage({ me, signal }) {
 
 export function planCard(plan, origin) {
   const done = plan.steps.filter((step) => step.state === "ok").length;
+  const undone = plan.steps.filter((step) => step.undo?.state === "ok").length;
   const isUndoing = plan.state === "started" && plan.steps.some((step) => step.undo?.state);
   const isOver = !["proposed", "waiting", "cleared", "started"].includes(plan.state);
   return h(
@@ -28,8 +29,8 @@ export function planCard(plan, origin) {
     { "data-key": plan.id, "aria-label": `Plan: ${plan.title}` },
     h("header", h("h2", plan.title), isUndoing ? badge("rolling back", "warn") : state(plan)),
     origin,
-    h("label.muted", h("progress", { max: plan.steps.length, value: done }), `${done} of ${plan.steps.length} steps ran`),
-    h("ol", plan.steps.map((step) => h("li", line(step, isOver), step.undo && undoLine(step.undo)))),
+    h("label.muted", h("progress", { max: plan.steps.length, value: done }), `${done} of ${plan.steps.length} steps succeeded${undone ? `, ${undone} undone` : ""}`),
+    h("ol", plan.steps.map((step) => h("li", line(step, isOver), step.undo && (step.undo.state || !isOver) && undoLine(step.undo)))),
     isOver && plan.note && h("p", `${plan.note[0].toUpperCase()}${plan.note.slice(1).replace(/\.$/, "")}.`),
   );
 }
@@ -39,7 +40,7 @@ const state = (call) => (call.check === "failed" ? badge("check failed", "bad") 
 const line = (call, isOver, lead) =>
   h(
     "div.step",
-    h("span", lead, h("code", call.summary || call.tool), h("small.muted", ` ${call.tool}`, call.note && ` · ${call.note}`)),
+    h("span", lead, h("code", call.summary || call.tool), h("small.muted", ` ${call.tool}`, call.note && ` · ${call.note}`), call.error && h("small.error", call.error)),
     call.state ? state(call) : !lead && badge(isOver ? "not run" : "to come"),
   );
 
