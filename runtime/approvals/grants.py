@@ -20,6 +20,8 @@ from runtime.store.transactions import Tx, param
 _IN_CHANNEL = select(Grant).filter_by(channel=param("channel")).order_by(col(Grant.id))
 _LOOSENESS = {"read-only": 0, "ask": 1, "auto": 2}
 REMEMBERED_FOR = timedelta(hours=1)
+# A grant with this as its digest covers one whole shell line, whatever is in the files that it names.
+WHOLE_LINE = "line"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Change:
     match: str | None = None
     lasts: timedelta | None = None
     removes: tuple[int, ...] = ()
+    exact: bool = False  # `match` is one whole shell line, and not a pattern.
 
 
 def file_policy(settings: Settings, channel: str) -> Policy:
@@ -119,7 +122,7 @@ def _rule(grant: Grant) -> Rule:
 def applies_to(grant: Grant, digest: str, fingerprints: Mapping[str, str] | None) -> bool:
     """Whether a grant covers a call. A remembered call must have the same arguments and unchanged files."""
     unchanged = fingerprints is None or fingerprints.items() <= set(grant.witnesses)
-    return not grant.digest or (grant.digest == digest and unchanged)
+    return grant.digest in ("", WHOLE_LINE) or (grant.digest == digest and unchanged)
 
 
 def exact_rule(subject: Subject) -> Rule:
@@ -128,6 +131,9 @@ def exact_rule(subject: Subject) -> Rule:
 
 
 def add(tx: Tx, place: Place, by: Sender, change: Change, **more: Any) -> Grant:
+    """A change that is there already is replaced, so that removing the new grant really ends it."""
+    if change.exact:
+        more["digest"] = WHOLE_LINE
     if change.mode and not change.lasts:
         for earlier in stored(tx, place.channel):
             if earlier.mode:
@@ -144,10 +150,27 @@ def add(tx: Tx, place: Place, by: Sender, change: Change, **more: Any) -> Grant:
         expires_at=tx.now + change.lasts if change.lasts else None,
         **more,
     )
+    _replace_equals(tx, grant)
     _audit(tx, "policy.changed", tx.add(grant), by)
     if grant.expires_at:
         tx.effects.due.append(grant.expires_at)
     return grant
+
+
+def is_same_change(one: Grant, other: Grant) -> bool:
+    return describe(one) == describe(other) and one.digest == other.digest
+
+
+def _replace_equals(tx: Tx, new: Grant) -> None:
+    """A restriction keeps the later of the two ends, because shortening it could need the approvers."""
+    earlier = stored(tx, new.channel)
+    if new.mode:  # Only the latest mode applies. Those below it come back when it ends.
+        earlier = [grant for grant in earlier if grant.mode][-1:]
+    restricts = not _loosens(file_policy(tx.app.settings, new.channel).mode, new)
+    for old in (grant for grant in earlier if is_same_change(grant, new)):
+        if restricts:
+            new.expires_at = old.expires_at and new.expires_at and max(old.expires_at, new.expires_at)
+        remove(tx, old, new.by)
 
 
 def remove(tx: Tx, grant: Grant, by: Sender) -> None:
@@ -169,7 +192,7 @@ def lapse(tx: Tx, number: int) -> None:
 def describe(change: Change | Grant) -> str:
     if change.mode:
         return f"mode {change.mode}"
-    exactly = " exactly" if isinstance(change, Grant) and change.digest else ""
+    exactly = " exactly" if (change.digest if isinstance(change, Grant) else change.exact) else ""
     return f"{change.effect} {change.tool}{exactly}" + (f' "{change.match}"' if change.match else "")
 
 

@@ -13,7 +13,6 @@ from runtime.execution import gate
 from runtime.policy.contract import Rule, Verdict
 from runtime.policy.judge import check_rule
 from runtime.protocol import CallState
-from runtime.settings import RuleSettings
 from runtime.store.tables import Call, Turn
 from runtime.store.transactions import Tx
 from runtime.util.durations import format_duration
@@ -33,7 +32,9 @@ def check(tx: Tx, channel: str, change: Change) -> None:
         raise ValueError(f"No tool is called {change.tool}. The tools are: {', '.join(app.tools)}.")
     if change.match and app.secrets.mask(change.match) != change.match:
         raise ValueError("That pattern holds a secret.")
-    check_rule(RuleSettings(effect=change.effect, tool=change.tool, match=change.match))
+    if change.exact and not (change.effect == "allow" and change.tool == "shell" and change.match):
+        raise ValueError("Only an allow rule for shell can be exact, and it needs the command line.")
+    check_rule(Rule(id="", effect=change.effect, tool=change.tool, match=change.match, exact=change.exact))
     if change.effect == "allow" and (why := _overruled(tx, channel, change)):
         raise ValueError(f"Nothing changed. That rule could have no effect, because {why}.")
 

@@ -63,19 +63,19 @@ class PastCall:
 
 
 def read(engine: Engine, settings: Settings, wanted: Filter, events: Sequence[str] = ENDS) -> Iterator[Entry]:
-    """Yield each call's last entry. A request to change the policy or lift a freeze is left out.
+    """Yield each call's last entry, if `is_tool_call`.
 
     If a channel has changed its id, its entries get the id whose settings apply to it now.
     """
-    moved = _moved_channels(engine, settings)
+    moved = moved_channels(engine, settings)
     only = moved.get(wanted.channel or "")
     for entry in reader.of_events(engine, events, replace(wanted, channel=None) if only else wanted):
         entry["channel"] = moved.get(entry["channel"], entry["channel"])
-        if only in (None, entry["channel"]) and ("subject" in entry or entry["tool"] not in _NOT_TOOLS):
+        if only in (None, entry["channel"]) and is_tool_call(entry):
             yield entry
 
 
-def _moved_channels(engine: Engine, settings: Settings) -> dict[str, str]:
+def moved_channels(engine: Engine, settings: Settings) -> dict[str, str]:
     """Map each id that a moved channel has had to the latest that the config names, or else to the latest."""
     with Session(engine) as db:
         later = dict(db.exec(select(Rename.old, Rename.new)).all())
@@ -86,6 +86,11 @@ def _moved_channels(engine: Engine, settings: Settings) -> dict[str, str]:
             ids.append(later[ids[-1]])
         moved |= dict.fromkeys(ids, next((each for each in ids[::-1] if each in settings.channels), ids[-1]))
     return moved
+
+
+def is_tool_call(entry: Entry) -> bool:
+    """A request to change the policy or lift a freeze is not one."""
+    return "subject" in entry or entry["tool"] not in _NOT_TOOLS
 
 
 def answer_of(entry: Entry) -> str:
@@ -233,6 +238,7 @@ class Judge:
 def as_grant(number: int, change: Change) -> Grant:
     """Return a grant that is only for judging, and is never stored."""
     rule: dict[str, Any] = {"effect": change.effect or "", "tool": change.tool or "", "match": change.match}
+    rule["digest"] = grants.WHOLE_LINE if change.exact else ""
     return Grant(id=number, host="", channel="", thread="", mode=change.mode or "", **rule)
 
 

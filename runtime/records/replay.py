@@ -1,7 +1,7 @@
 """Judges the recorded calls under another policy, and reports each verdict that would change."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -79,7 +79,20 @@ def replay(
     each: Callable[[Replayed], None] | None = None,
     mask: Callable[[str], str] = str,
 ) -> Report:
-    """This reads the whole log, so run it in a thread, on an engine from `runtime.store.reading`.
+    """This reads the whole log, so run it in a thread, on an engine from `runtime.store.reading`."""
+    entries = past_calls.read(engine, settings, Filter(since, channel=channel))
+    return replay_entries(engine, settings, entries, proposed, each, mask)
+
+
+def replay_entries(
+    engine: Engine,
+    settings: Settings,
+    entries: Iterable[Entry],
+    proposed: Change | None = None,
+    each: Callable[[Replayed], None] | None = None,
+    mask: Callable[[str], str] = str,
+) -> Report:
+    """Judge the calls whose last entries these are.
 
     `proposed` is a mode or rule that is not saved yet. It is taken to have been in force all along, and only
     the verdicts that it alters are reported. `each` gets every call that the report counts in a group.
@@ -88,7 +101,7 @@ def replay(
     judge = Judge(engine, settings, [past_calls.as_grant(0, proposed)] if proposed else [])
     without_proposal = Judge(engine, settings) if proposed else None
     report, groups = Report(), dict[object, Group]()
-    for entry in past_calls.read(engine, settings, Filter(since, channel=channel)):
+    for entry in entries:
         was = entry.get("verdict", {}).get("effect")
         try:
             call = past_calls.past_call(entry)

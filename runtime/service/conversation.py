@@ -377,6 +377,8 @@ class ConversationService:
         found = [grant for grant in grants.stored(tx, channel) if name in (None, str(grant.id))]
         if name and not found:
             raise NotFound("No policy change here has that id. !policy lists them.")
+        if name and found[0].effect:  # An earlier version could store one rule twice.
+            found = [grant for grant in grants.stored(tx, channel) if grants.is_same_change(grant, found[0])]
         restrictions = [grant for grant in grants.guarded_restrictions(tx, channel) if grant in found]
         if restrictions:
             self._put_to_approvers(Change(removes=tuple(grant.id for grant in restrictions)))

@@ -25,6 +25,9 @@ def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
         return Verdict("deny", tx.app.secrets.mask(str(error)))
     decision = decisions.decide(tx.app.settings, channel, grants.in_force(tx, channel), facts)
     verdict = replace(decision.verdict, why=freezes.on_prompt(decision.requirements, decision.verdict.why))
-    if any(rule.exact for rule in verdict.rules):  # This runs in a transaction, so it reads no files.
+    remembered = {str(grant.id) for grant in decision.grants if grant.digest not in ("", grants.WHOLE_LINE)}
+    if any(
+        rule.id in remembered for rule in verdict.rules
+    ):  # This runs in a transaction, so it reads no files.
         return replace(verdict, why=f"{verdict.why} It asks again if a file that it names has changed.")
     return verdict

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST = timedelta(days=3650)
+LONGEST = timedelta(days=3650)
 
 
 def parse_duration(value: object) -> timedelta:
@@ -17,8 +17,8 @@ def parse_duration(value: object) -> timedelta:
     if not found:
         raise ValueError(f'{value!r} is not a duration; write it like "90s", "10m", "2h" or "1d"')
     duration = timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
-    if not timedelta(0) < duration <= _LONGEST:
-        raise ValueError(f"{value!r} must be more than zero and at most {_LONGEST.days}d")
+    if not timedelta(0) < duration <= LONGEST:
+        raise ValueError(f"{value!r} must be more than zero and at most {LONGEST.days}d")
     return duration
 
 

@@ -1,17 +1,24 @@
 """The routes of the Turns page."""
 
+from datetime import timedelta
+
 from pydantic import Field
 
 from bot.api.caller import Caller
 from bot.api.routing import Route
 from bot.api.schemas import Id, Page, Params, spelt_out
 from runtime.service.console.names import Named
+from runtime.service.console.timelines import Timeline, TimelinesService
 from runtime.service.console.turn_outcomes import Outcome
 from runtime.service.console.turns import Filters, Turn, TurnDetail, TurnsService
 
 
 class OfTurn(Params):
     id: Id
+
+
+class OfTimeline(OfTurn):
+    hours: int | None = Field(default=None, ge=1, le=100_000, description="How far back to go from now")
 
 
 class WhichTurns(Page):
@@ -37,6 +44,12 @@ async def turn_detail(caller: Caller, params: OfTurn) -> TurnDetail:
     return spelt_out(turn, "request")
 
 
+async def timeline(caller: Caller, params: OfTimeline) -> Timeline:
+    """The timeline of this turn's conversation. It is for admins, but a direct chat's is for its owner."""
+    span = timedelta(hours=params.hours) if params.hours else None
+    return await caller.use(TimelinesService).timeline(params.id, span)
+
+
 async def filters(caller: Caller) -> Filters:
     """The channels and people that you can filter turns and audit entries by."""
     return await caller.use(TurnsService).filters()
@@ -46,4 +59,5 @@ ROUTES = [
     Route("GET", "/v1/turns", list_turns, Turns, WhichTurns),
     Route("GET", "/v1/filters", filters, Filters),
     Route("GET", "/v1/turns/{id}", turn_detail, TurnDetail, OfTurn),
+    Route("GET", "/v1/turns/{id}/timeline", timeline, Timeline, OfTimeline),
 ]

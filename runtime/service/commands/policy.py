@@ -12,11 +12,12 @@ from runtime.policy.contract import Rule
 from runtime.protocol import Notice
 from runtime.service.base import Refused
 from runtime.service.commands.typed_text import as_typed
+from runtime.service.commands.typed_times import read_duration
 from runtime.service.commands.work import first_word, unformat
 from runtime.service.conversation import ConversationService, PolicyView
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
-from runtime.util.durations import format_duration, parse_duration
+from runtime.util.durations import format_duration
 from runtime.util.text import describe_approvers
 
 ADMIN_FORMS = (
@@ -52,8 +53,9 @@ def _change(verb: str, rest: str) -> Change:
     try:
         words = shlex.split(rest)
         lasts = None
-        if len(words) > 2 and words[-2].lower() == "for":
-            words, lasts = words[:-2], parse_duration(words[-1].lower())
+        # The word comes after the mode, the tool or the pattern.
+        if at := next((at for at in (2, 1) if words[at + 1 :] and words[at].lower() == "for"), 0):
+            words, lasts = words[:at], read_duration(" ".join(words[at + 1 :]).lower())
     except ValueError as error:
         raise Refused(f"Nothing changed: {error}.") from None
     if verb == "mode" and len(words) == 1 and words[0].lower() in get_args(Mode):

@@ -2,15 +2,15 @@
 
 from runtime.protocol import Notice, Upload
 from runtime.service.base import Refused
+from runtime.service.commands.typed_times import read_duration
 from runtime.service.conversation import ConversationService
-from runtime.util.durations import parse_duration
 
 _LONGEST_IN_CHAT = 2500
 
 
 def timeline(service: ConversationService, text: str) -> None:
     try:
-        span = parse_duration(text) if text.strip() else None
+        span = read_duration(text) if text.strip() else None
     except ValueError:
         raise Refused("Send !timeline alone, or with how far back to go, as in !timeline 6h.") from None
     if not (markdown := service.timeline(span)):

@@ -2,10 +2,12 @@
 
 import calendar
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from runtime.triggers.cron import zone_named
+from runtime.util.durations import LONGEST, parse_duration
 
 _UNITS = {
     "weeks": "weeks?|wks?|w",
@@ -75,6 +77,16 @@ def read_end(word: str, text: str, zone: str, now: datetime) -> tuple[datetime, 
     """Return the time that follows `word` ("for" or "until"), and the rest of the text. Raises ValueError."""
     end, at = _after_duration(text, now) if word.lower() == "for" else _moment(text, ZoneInfo(zone), now)
     return end.astimezone(UTC), text[at:].lstrip(" \t\n\xa0,.:;-–—")
+
+
+def read_duration(text: str) -> timedelta:
+    """Read a text that is only a length of time, such as "45m" or "1 h 30 min". Raises ValueError."""
+    start, at = datetime(2000, 1, 1, tzinfo=UTC), 0
+    with suppress(ValueError):
+        end, at = _after_duration(text, start)
+    if at and not text[at:].strip() and end - start <= LONGEST:
+        return end - start
+    return parse_duration(text)
 
 
 def _after_duration(text: str, now: datetime) -> tuple[datetime, int]:

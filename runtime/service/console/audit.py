@@ -64,7 +64,7 @@ class AuditService(ConsoleService):
                     return Search(wanted, [], 1, 0), head
                 wanted = replace(wanted, channel=word)
             else:
-                words.append(word.casefold())
+                words.append(word.lower())
         # The line is JSON, which spells only these characters as they are.
         fragments = [max(re.findall(r"[a-z0-9_.:/-]*", word), key=len) for word in words]
         wanted = replace(wanted, fragments=list(filter(None, fragments)))
@@ -104,9 +104,7 @@ def _holds(line: str, words: list[str]) -> bool:
     entry = json.loads(line)
     with suppress(KeyError, ValueError, RecursionError):
         entry["args"] = json.loads(entry["args"])
-    text = "\n".join(
-        _texts([value for key, value in entry.items() if key not in _NOT_TEXT | _IDS])
-    ).casefold()
+    text = "\n".join(_texts([value for key, value in entry.items() if key not in _NOT_TEXT | _IDS])).lower()
     return all(word in text or any(word == entry.get(key) for key in _IDS) for word in words)
 
 

@@ -67,6 +67,7 @@ class TurnDetail(Turn, Named):
     estimated: bool = Field(description="The provider did not count all of these tokens")
     usd: float | None
     calls: list[Call]
+    has_timeline: bool = Field(description="You may read its conversation's timeline")
 
 
 class Filters(Named):
@@ -121,7 +122,12 @@ class TurnsService(ConsoleService):
             estimated=any(spend.estimated for spend in report.spends),
             usd=sum(prices) if len(prices) == len(report.spends) else None,
             calls=list(map(_call, report.calls)),
+            has_timeline=self._may_read_timeline(tx, turn),
         )
+
+    def _may_read_timeline(self, tx: Tx, turn: tables.Turn) -> bool:
+        """Only the platform knows whether a member is still in a channel, so they use `!timeline` there."""
+        return turn.person == self._person(tx) if turn.direct else self._is_admin(tx)
 
     def _visible(self, tx: Tx) -> list[Any]:
         return [] if self._is_admin(tx) else [tables.Turn.person == self._person(tx)]

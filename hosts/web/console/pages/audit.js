@@ -1,49 +1,130 @@
-// The audit log: search, read and export.
+// The audit log: filter, read and export.
 
 import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { moment } from "../lib/format.js";
-import { badge, empty, load, page, paged } from "../lib/widgets.js";
+import { fill, h } from "../lib/dom.js";
+import { channelAndPerson, keepInAddress, valuesOf } from "../lib/filters.js";
+import { live } from "../lib/live.js";
+import { channelName, personName } from "../lib/names.js";
+import { badge, button, empty, field, page } from "../lib/widgets.js";
 
-const TONES = { ok: "good", counted: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn" };
+const TONES = { ok: "good", counted: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn", unknown: "warn" };
+const PAGE = 50;
+const MOST_NEW = 200; // With more new entries than this, the list starts again from the latest.
 
-export function auditPage() {
-  const body = h("div.stack");
-  const words = h("input", {
-    type: "search",
-    maxlength: 200,
-    placeholder: "A person, command, channel or event",
-    "aria-label": "Search the log",
-  });
+export function auditPage({ query, signal }) {
+  const input = (name, attributes) => h("input", { name, value: query.get(name), ...attributes });
+  const [channel, person] = channelAndPerson(query, signal);
+  const words = input("q", { type: "search", maxlength: 200, placeholder: "A command, a tool or an event" });
+  const changes = h("input", { type: "checkbox", name: "changes", value: "true", checked: query.get("changes") === "true" });
+  const exports = { csv: h("a.button", { download: true }, "Export CSV"), jsonl: h("a.button", { download: true }, "Export JSONL") };
+  const [body, scope] = [h("div.stack"), h("small.muted")];
+  let shown, visit;
+
   function search(event) {
     event?.preventDefault();
-    const q = words.value;
-    const fetchPage = async (last, limit) => (await get("/v1/audit", { q, limit, ...(last && { before: last.seq }) })).entries;
-    load(body, () => paged(fetchPage, row, empty("No entry matches", "An entry must hold every word. Try fewer.")));
+    const filters = valuesOf(form);
+    if (JSON.stringify(filters) === shown) return;
+    shown = JSON.stringify(filters);
+    keepInAddress(filters);
+    for (const [format, link] of Object.entries(exports)) link.href = `/v1/audit/export?${new URLSearchParams({ ...filters, format })}`;
+    fill(scope, Object.keys(filters).length ? "An export has all that matches these filters." : "With no filter, an export has the whole log, with the calls from direct chats.");
+    visit?.abort();
+    visit = new AbortController();
+    list(body, AbortSignal.any([signal, visit.signal]), filters);
   }
-  const exports = ["jsonl", "csv"].map((format) =>
-    h("a.button", { href: `/v1/audit/export?format=${format}`, download: true }, `Export ${format.toUpperCase()}`),
+  const form = h(
+    "form.form.filters",
+    { role: "search", onsubmit: search, onchange: search },
+    h("div.form.whole", field("Words", words), h("button.primary", "Search")),
+    field("Channel", channel),
+    field("Person", person),
+    field("From", input("since", { type: "date" })),
+    field("To", input("until", { type: "date" })),
+    h("label.check", changes, "Only changes"),
   );
   search();
-  const form = h("form.form", { role: "search", onsubmit: search }, words, h("button.primary", "Search"), exports);
-  return page("Audit", "Every call, vote and policy change, latest first. An export holds the whole log.", form, body);
+  const lead = "Every call, vote and policy change, latest first. Days and times are in UTC.";
+  return page("Audit", lead, form, h("div.form.exports", Object.values(exports), scope), body);
+}
+
+// The log only grows, so after a change this reads only what is new. The server searches a part at a time.
+function list(node, signal, filters) {
+  const fetchPart = (more) => get("/v1/audit", { ...filters, quick: true, limit: PAGE, ...more });
+  let found = null;
+  let wanted = PAGE;
+
+  async function withNewer({ entries, next, head }) {
+    // A change that has only started will get an outcome, so it is read again.
+    const after = Math.min(head, ...entries.filter((each) => each.outcome === "started").map((each) => each.seq - 1));
+    const newer = await fetchPart({ after, limit: MOST_NEW });
+    if (newer.next) return newer;
+    return { entries: [...newer.entries, ...entries.filter(({ seq }) => seq <= after)], next, head: newer.head };
+  }
+  async function withOlder({ entries, next, head }) {
+    const older = await fetchPart({ before: next });
+    return { entries: [...entries, ...older.entries], next: older.next, head };
+  }
+  const isSearching = () => Boolean(found.next) && found.entries.length < wanted;
+  async function read() {
+    found = await (!found ? fetchPart() : isSearching() ? withOlder(found) : withNewer(found));
+    if (found.entries.length > wanted) {
+      found = { ...found, entries: found.entries.slice(0, wanted), next: found.entries[wanted - 1].seq };
+    }
+    if (isSearching()) setTimeout(refresh, 30);
+    return { entries: found.entries, hasMore: Boolean(found.next), searched: isSearching() && 1 - found.next / found.head };
+  }
+  const more = button("Show more", () => ((wanted += PAGE), refresh()), "more");
+  const refresh = live(node, signal, read, ({ entries, hasMore, searched }) => [
+    entries.length > 0 && h("div.list", entries.map(row)),
+    searched !== false && h("p.muted", { role: "status" }, `Searching older entries: ${Math.floor(100 * searched)}% done.`),
+    hasMore ? more : !entries.length && empty("No entry matches", "An entry must meet every filter and hold every word."),
+  ]);
 }
 
 function row(entry) {
-  const who = (entry.voter ?? entry.by ?? entry.requester)?.name;
-  const what = entry.tool ? `${entry.tool} ${entry.args ?? ""}` : (entry.change ?? entry.text ?? entry.code);
-  const where = [moment(entry.at), who, entry.channel].filter(Boolean).join(" · ");
+  const who = entry.voter ?? entry.by ?? entry.requester;
+  const what = entry.tool ? `${entry.tool} ${entry.subject ?? command(entry)}` : (entry.change ?? entry.title ?? entry.text ?? entry.code);
+  const state = entry.event ?? entry.outcome;
+  const where = [entry.at.slice(0, 19).replace("T", " "), who?.name && spelt(who.name), entry.channel && channelName(entry.channel)];
+  const decided = decision(entry);
   return h(
     "details",
+    { "data-key": entry.seq },
     h(
-      "summary.row",
+      "summary.row.entry",
       h("span.muted.serial", entry.seq),
-      h("span.grow", typeof what === "string" && h("span.clip.mono", spelt(what)), h("small.muted.clip", where)),
-      badge(entry.event, TONES[entry.event.split(".")[1]]),
+      h(
+        "span.grow",
+        typeof what === "string" && h("span.clip.mono", spelt(what)),
+        h("small.muted", joined(where.filter(Boolean), " · ")),
+        decided && h("small", decided),
+      ),
+      badge(state, TONES[state.split(".").at(-1)] ?? "plain"),
     ),
     h("pre", spelt(JSON.stringify(entry, null, 2))),
   );
 }
+
+function command({ tool, args = "" }) {
+  try {
+    return (tool === "shell" && JSON.parse(args).command) || args;
+  } catch {
+    return args;
+  }
+}
+
+// Says who approved or denied the call, or why nobody had to.
+function decision({ event, voter, votes = [], cleared, cleared_by, approved_by = [] }) {
+  const name = (vote) => (vote.name ? spelt(vote.name) : personName(vote.account));
+  const by = (lead, some) => some.length > 0 && [lead, joined(some.map(name), ", ")];
+  if (event === "vote.counted") return by(voter.choice === "deny" ? "Denied by " : "Approved by ", [voter]);
+  if (event === "call.denied") return by("Denied by ", votes.filter(({ choice }) => choice === "deny"));
+  if (cleared === "silence" || cleared_by === "silence") return "Nobody objected in time";
+  if (cleared === "policy" || (event === "call.started" && !cleared_by)) return "Allowed by policy";
+  return by("Approved by ", cleared_by?.map((account) => votes.find((vote) => vote.account === account) ?? { account }) ?? approved_by);
+}
+
+const joined = (parts, between) => parts.map((part, n) => [n > 0 && between, part]);
 
 // Entries are raw, and a direction mark in one could make it read as something else.
 const spelt = (text) => text.replace(/\p{Cf}/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);

@@ -2,68 +2,75 @@
 
 import { api, get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { byName, keepInAddress, offer, picker } from "../lib/filters.js";
 import { duration, moment } from "../lib/format.js";
-import { action, alertLine, badge, button, card, facts, field, load, page, select, table } from "../lib/widgets.js";
+import { live, whenChanged } from "../lib/live.js";
+import { channelText, personName } from "../lib/names.js";
+import { action, alertLine, badge, button, card, empty, facts, field, page, table } from "../lib/widgets.js";
+import { changeForm, codeInput } from "./policy_change.js";
 
-const MODES = ["ask", "read-only", "auto"];
-const EFFECTS = ["allow", "ask", "deny"];
+const CHOOSE = ["", "Choose a channel"];
 
-export function policyPage() {
-  const body = h("div.stack");
-  load(body, async () => {
-    const { channels, tools } = await get("/v1/channels");
-    const view = h("div.stack");
-    const show = () => load(fill(view), () => channelView(picker.value, tools));
-    const picker = select(channels, { onchange: show });
-    show();
-    return [h("div.form", field("Channel", picker)), view];
+export function policyPage({ query, signal }) {
+  const [view, trouble] = [h("div.stack"), alertLine()];
+  const channel = picker("channel", query.get("channel"), [CHOOSE], { onchange: show });
+  const tools = [picker("tool", "shell"), picker("tool", "shell")];
+  let visit;
+
+  function show() {
+    visit?.abort();
+    visit = new AbortController();
+    keepInAddress(channel.value ? { channel: channel.value } : {});
+    if (!channel.value) return fill(view, empty("Choose a channel", "Each channel has a policy of its own."));
+    return fill(view, channelView(channel.value, tools, AbortSignal.any([signal, visit.signal])));
+  }
+  whenChanged(signal, async () => {
+    try {
+      const found = await get("/v1/channels");
+      offer(channel, [CHOOSE, ...byName(found.channels, channelText)]);
+      for (const each of tools) offer(each, found.tools.map((name) => [name, name]));
+      trouble.textContent = "";
+    } catch (error) {
+      trouble.textContent = channel.value ? "" : error.message; // A channel's own view says so too.
+    }
   });
-  return page("Policy", "What may run in each channel. Changes made here stay within what the file allows.", body);
+  show();
+  const lead = "What may run in each channel. Changes made here stay within what the file allows.";
+  return page("Policy", lead, h("div.form", field("Channel", channel)), trouble, view);
 }
 
-async function channelView(channel, tools) {
+function channelView(channel, [changeTool, testTool], signal) {
   const path = `/v1/channels/${encodeURIComponent(channel)}`;
-  const [terms, grants, verdict] = [h("div"), h("div"), h("p", { role: "status" })];
-  const [alert, news] = [alertLine(), h("p.muted", { role: "status" })];
-
-  function draw(policy) {
-    fill(terms, summary(policy));
-    fill(grants, grantTable(policy.grants, revoke));
-    fill(verdict); // The old verdict may no longer hold.
-  }
+  const [terms, alert, news] = [h("div.stack"), alertLine(), h("p.news", { role: "status" })];
   const revoke = (id) =>
     action(alert, async () => {
-      const { detail } = await api("DELETE", `${path}/grants/${id}`);
-      news.textContent = detail;
-      draw(await get(path));
-    });
-  const add = (read) =>
-    action(alert, async () => {
       news.textContent = "";
-      const { id } = await api("POST", `${path}/grants`, read());
-      news.textContent = id ? "Added." : "This loosens the policy, so it was put to the channel's approvers.";
-      draw(await get(path));
+      news.textContent = (await api("DELETE", `${path}/grants/${id}`)).detail;
+      await refresh();
     });
-
-  const policy = await get(path);
-  draw(policy);
-  const locked = h("p.muted", "The file locks this channel, so its policy cannot be changed here.");
-  return [
-    card("In force", terms),
-    card("Test a call", trialForm(path, tools, verdict)),
-    card("Rules in the file", ruleTable(policy.rules)),
-    card("Grants", grants, policy.locked ? locked : grantForm(tools, add), news, alert),
-  ];
+  const trial = trialForm(path, testTool);
+  const change = changeForm(path, channel, changeTool, () => ((news.textContent = ""), refresh()));
+  const [changing, testing] = [card("Change the policy", change), card("Test a call", trial.nodes)];
+  changing.hidden = testing.hidden = true;
+  const refresh = live(terms, signal, () => get(path), (policy) => {
+    [changing.hidden, testing.hidden] = [policy.locked, false];
+    trial.again();
+    return [card("In force", summary(policy)), card("Rules in the file", ruleTable(policy.rules)), card("Grants", grantTable(policy.grants, revoke))];
+  });
+  return [terms, news, alert, changing, testing];
 }
 
-const summary = (policy) =>
+const summary = (policy) => [
+  policy.freezes.map((freeze) => h("p.alert", `${freeze} Until then every change asks, whatever follows.`)),
   facts({
-    Mode: policy.mode + (policy.locked ? " (locked)" : ""),
-    Approvals: `${policy.quorum} from ${policy.approvers.join(" or ")}`,
+    Mode: policy.mode,
+    Approvals: [`${policy.quorum} from `, policy.approvers.map((each, n) => [n > 0 && " or ", personName(each)])],
     "Own requests": policy.self_approval ? "An approver may approve their own" : "Someone else must approve",
     Timeout: duration(policy.timeout_seconds),
     Presets: policy.presets.join(", "),
-  });
+  }),
+  policy.locked && h("p.muted", "The file locks this channel, so its policy cannot be changed here."),
+];
 
 function ruleTable(rules) {
   if (!rules.length) return h("p.muted", "The file has no rules for this channel, so its mode decides.");
@@ -74,42 +81,38 @@ function ruleTable(rules) {
 function grantTable(grants, revoke) {
   if (!grants.length) return h("p.muted", "Nothing has been changed from chat or from here.");
   const row = ({ id, change, by, expires_at, uses, in_force }) => [
+    id,
     [h("code", change), !in_force && [" ", badge("not in force")]],
     by,
     expires_at ? moment(expires_at) : "no end",
     uses,
-    button("Revoke", revoke(id), "danger"),
+    h("span", { "data-key": id }, button("Revoke", revoke(id), "danger")),
   ];
-  return table(["Change", "By", "Until", "Uses", ""], grants.map(row));
+  return table(["Rule", "Change", "By", "Until", "Uses", ""], grants.map(row));
 }
 
-const toolPicker = (tools) => Object.assign(select(tools), { value: tools.includes("shell") ? "shell" : tools[0] });
-const codeInput = (attributes) => h("input.mono", { spellcheck: "false", autocapitalize: "off", ...attributes });
-
-function grantForm(tools, add) {
-  const isMode = () => !EFFECTS.includes(change.value);
-  const onchange = () => (tool.disabled = match.disabled = isMode());
-  const change = select([...EFFECTS, ...MODES.map((mode) => `mode ${mode}`)], { onchange });
-  const [tool, match] = [toolPicker(tools), codeInput({ placeholder: "any call, or such as: git log *" })];
-  const lasts = h("input", { value: "1h", size: 8, placeholder: "no end" });
-  const read = () => ({
-    ...(isMode()
-      ? { mode: change.value.replace("mode ", "") }
-      : { effect: change.value, tool: tool.value, match: match.value.trim() || null }),
-    lasts: lasts.value.trim() || null,
-  });
-  const fields = [field("Change", change), field("Tool", tool), field("Matches", match), field("Lasts", lasts)];
-  return h("form.form.divided", { onsubmit: add(read) }, fields, h("button.primary", "Add"));
-}
-
-function trialForm(path, tools, verdict) {
-  const [tool, alert] = [toolPicker(tools), alertLine()];
-  const text = codeInput({ required: true, placeholder: "Nothing runs", oninput: () => fill(verdict) });
-  const onsubmit = action(alert, async () => {
+// A verdict goes when its input changes, and is worked out again when the policy does.
+function trialForm(path, tool) {
+  const [verdict, alert] = [h("p", { role: "status" }), alertLine()];
+  const text = codeInput({ required: true, placeholder: "Nothing runs" });
+  let latest = null;
+  async function test(event) {
+    event?.preventDefault();
+    const mine = (latest = Symbol());
     fill(verdict);
-    const { effect, why } = await api("POST", `${path}/test`, { tool: tool.value, text: text.value });
-    fill(verdict, badge(effect), " ", why);
-  });
-  const fields = [field("Tool", tool), field("Command or arguments", text)];
-  return [h("form.form", { onsubmit }, fields, h("button", "Test")), verdict, alert];
+    fill(alert);
+    try {
+      const { effect, why } = await api("POST", `${path}/test`, { tool: tool.value, text: text.value });
+      if (latest === mine) fill(verdict, badge(effect), " ", why);
+    } catch (error) {
+      if (latest === mine) fill(alert, error.message);
+    }
+  }
+  function oninput() {
+    latest = null;
+    fill(verdict);
+    fill(alert);
+  }
+  const form = h("form.form", { onsubmit: test, oninput }, field("Tool", tool), field("Command or arguments", text), h("button", "Test"));
+  return { nodes: [form, verdict, alert], again: () => latest && test() };
 }
