@@ -53,7 +53,13 @@ async def test_a_turn_says_what_came_of_it_and_can_be_filtered(slack, api):
     await done(s, "lost", place=elsewhere)
 
     turns = (await get(api, "/v1/turns"))["turns"][::-1]
-    assert [turn["outcome"] for turn in turns] == ["failed", "call_failed", "call_denied", "done", "undelivered"]
+    assert [turn["outcome"] for turn in turns] == [
+        "failed",
+        "call_failed",
+        "call_denied",
+        "done",
+        "undelivered",
+    ]
     (failure,) = turns[0]["failures"]
     assert failure["layer"] == "model" and s.count(failure["what"]) and s.count(failure["fix"])
     assert turns[4]["failures"][-1]["layer"] == "host"

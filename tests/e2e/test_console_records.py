@@ -84,7 +84,7 @@ async def change_policy(s, page):
     for key in ("Tab", "Tab", "Enter"):
         await page.keyboard.press(key)
     await expect(verdict).to_have_text("allow")
-    await done(s, f'!policy deny shell "echo \'{MARKUP}\'"', "dee")
+    await done(s, f"!policy deny shell \"echo '{MARKUP}'\"", "dee")
     await stays_text(page.get_by_role("table"))
     await button(page, "Revoke").first.press("Enter")
     await expect(verdict).to_have_text("ask")
