@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Protocol
@@ -32,8 +33,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# These seconds together fit in the 30 that most platforms allow between SIGTERM and SIGKILL.
-WORK_GRACE, FLUSH_GRACE = 15.0, 8.0
+# A shutdown must fit in the 30 seconds that most platforms allow between SIGTERM and SIGKILL. Work gets time
+# to finish and then to clean up, whatever its `stop_grace`, and unsent messages get what is left.
+WORK_GRACE, CLEAN_UP_GRACE, FLUSH_GRACE, _WHOLE_SHUTDOWN = 15.0, 10.0, 8.0, 28.0
 # These shorter times apply when a standby is waiting, because it must be serving within 5 seconds.
 _HANDOVER_WORK, _HANDOVER_FLUSH = 2.0, 1.0
 CUT_OFF = 20.0  # PostgreSQL keeps a silent leader's lock for this many seconds.
@@ -55,6 +57,8 @@ class EventDelivery(DeliveryPort, Protocol):
         """Run from when the runtime has started until it is to stop."""
 
     def not_stored(self, place: Place, *, tell: bool) -> None: ...
+
+    def stop_not_stored(self, place: Place) -> None: ...
 
     async def close(self, grace: float) -> None: ...
 
@@ -189,6 +193,7 @@ class App:
         )
         stack.push_async_callback(self.runtime.store.close)
         self.delivery.outbox = self.runtime.outbox
+        self.runtime.early_stops.tell = self.delivery.stop_not_stored
         # The MCP servers close before the store, because a token that is being renewed must still be saved.
         stack.push_async_callback(running.close)
         if self._role == "run":
@@ -213,15 +218,15 @@ class App:
 
     async def _shut_down(self, grace: float) -> None:
         log.info("Stopping")
-        flush = FLUSH_GRACE
+        flush, deadline = FLUSH_GRACE, time.monotonic() + _WHOLE_SHUTDOWN
         if self._keeping_leadership.done():
             grace = flush = 0
         elif await self._instance_lock.is_wanted():
             log.info("A standby is waiting, so running work gets %g s", _HANDOVER_WORK)
             grace, flush = min(grace, _HANDOVER_WORK), _HANDOVER_FLUSH
         with suppress(StoreUnavailable):  # The next start recovers in the same way.
-            await self.runtime.drain(grace)
-        await self.delivery.close(flush)
+            await self.runtime.drain(grace, CLEAN_UP_GRACE)
+        await self.delivery.close(min(flush, deadline - time.monotonic()))
 
     async def accept(self, arrival: Arrival) -> None:
         try:
@@ -231,7 +236,8 @@ class App:
         except StoreUnavailable as error:
             log.error("Refused a message, unacknowledged: the database takes no writes (%s)", error)
             if isinstance(arrival, Message | Press):
-                self.delivery.not_stored(arrival.place, tell=_expects_answer(arrival))
+                is_stop = self.runtime.early_stops.is_watched(arrival.key)  # That has a notice of its own.
+                self.delivery.not_stored(arrival.place, tell=_expects_answer(arrival) and not is_stop)
             raise
 
 

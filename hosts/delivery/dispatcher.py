@@ -22,6 +22,11 @@ _NO_STORE = Failure(
     "I cannot write to my database, so I have not taken that message yet.",
     "An admin should check the disk and the log. If it stays unanswered after that, send it again.",
 )
+_STOPPED_WITHOUT_STORE = Failure(
+    "runtime",
+    "I cannot write to my database, but I am stopping that work anyway, unless a worker has it.",
+    "Once the database is back, I will record the stop, tell any worker, and say what may have taken effect.",
+)
 
 
 class Delivery:
@@ -113,7 +118,11 @@ class Delivery:
         self._since[place.host] = None
         if tell and not self._warned.left(place):
             self._warned.start(place, _WARN_EVERY)
-            self._spawn(self._warn(place))
+            self._spawn(self._warn(place, _NO_STORE, "not-stored"))
+
+    def stop_not_stored(self, place: Place) -> None:
+        if not self._closed:
+            self._spawn(self._warn(place, _STOPPED_WITHOUT_STORE, "stop-not-stored"))
 
     async def close(self, grace: float) -> None:
         """Flush for at most `grace` seconds. The rest stays in the outbox."""
@@ -160,8 +169,8 @@ class Delivery:
         with suppress(DeliveryError):
             await self._hosts[place.host].tell_privately(place, account, text)
 
-    async def _warn(self, place: Place) -> None:
+    async def _warn(self, place: Place, failure: Failure, slot: str) -> None:
         host = self._hosts[place.host]
         await self._pacers[place.host].take(place.channel, host.traits(place).send_limits)
         with suppress(DeliveryError):
-            await host.send(place, wording.failure(_NO_STORE), "not-stored")
+            await host.send(place, wording.failure(failure), slot)

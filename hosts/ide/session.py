@@ -157,6 +157,9 @@ class Session:
     def not_stored(self, place: Place, *, tell: bool) -> None:
         self._since = None  # The lost message may have been a denial, so silence must not count as approval.
 
+    def stop_not_stored(self, place: Place) -> None:
+        self._since = None
+
     async def download(self, place: Place, file: Attachment, most: int) -> bytes:
         if file.id not in self._files:
             raise Unavailable("it was lost when the editor closed")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from slack_bolt import BoltResponse
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
@@ -15,7 +16,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from hosts.contract import Accept, RateLimited
 from hosts.slack import errors, parse
 from hosts.slack.users import UserDirectory
-from runtime.protocol import AccountChanged, GroupChanged, Message, Press, Sender, StoreUnavailable
+from runtime.protocol import AccountChanged, GroupChanged, HeldBack, Message, Press, Sender, StoreUnavailable
 from runtime.util.backoff import Backoff
 
 log = logging.getLogger(__name__)
@@ -141,7 +142,7 @@ class Inbound:
         stored = await self.take(body, int(request.headers.get("x-slack-retry-num", ["0"])[0]))
         return BoltResponse(status=200 if stored else 503)
 
-    async def _report(self, change: GroupChanged | AccountChanged) -> bool:
+    async def _report(self, change: GroupChanged | AccountChanged | HeldBack) -> bool:
         """A change has no place in the order of the messages, so it waits for none of them."""
         await self._accept(change)
         return True
@@ -153,6 +154,8 @@ class Inbound:
         last_chance = isinstance(arrival, Press) or retries >= REDELIVERIES
         sender = asyncio.create_task(self._users.identify(arrival.sender))
         try:
+            if isinstance(arrival, Message) and self._in_order.locked() and HeldBack.may_be_stop(arrival):
+                sender.add_done_callback(partial(self._report_held_back, arrival))
             async with self._in_order:
                 return await self._pass_on(arrival, await sender, last_chance)
         except StoreUnavailable:
@@ -162,6 +165,13 @@ class Inbound:
             return False
         finally:
             sender.cancel()
+
+    def _report_held_back(self, message: Message, lookup: asyncio.Task[Sender | None]) -> None:
+        if not lookup.cancelled() and not lookup.exception():
+            sender = lookup.result() or self._users.unconfirmed(message.sender)
+            task = asyncio.create_task(self._report(HeldBack(replace(message, sender=sender))))
+            self._storing.add(task)
+            task.add_done_callback(self._storing.discard)
 
     async def _pass_on(self, arrival: Message | Press, sender: Sender | None, last_chance: bool) -> bool:
         """Store the arrival and return whether that worked. Older postponed messages are stored first."""

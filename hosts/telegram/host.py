@@ -7,7 +7,7 @@ import ssl
 import warnings
 import zlib
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -44,6 +44,7 @@ from hosts.telegram.render import Rendered, render, render_caption, render_draft
 from runtime.protocol import (
     Attachment,
     Finding,
+    HeldBack,
     Message,
     Place,
     Quote,
@@ -196,7 +197,7 @@ class TelegramHost(Host):
 
     async def listen(self, accept: Accept) -> None:
         me = parse.Me(self._bot.id, self._bot.username)
-        await self._inbound.run(self._bot, partial(self._take, me, accept))
+        await self._inbound.run(self._bot, partial(self._take, me, accept), partial(_look_ahead, me, accept))
 
     def routes(self) -> Mapping[str, "Handler"]:
         return {self._webhook.path: self._webhook.handle} if self._webhook else {}
@@ -398,3 +399,11 @@ def _quieten_libraries() -> None:
     warnings.filterwarnings(
         "ignore", "Please use 'Bot.get(Updates|Chat|ChatMember)'|.*attribute `retry_after`"
     )
+
+
+async def _look_ahead(me: parse.Me, accept: Accept, update: parse.Json) -> None:
+    arrival = None
+    with suppress(Exception):  # An unreadable update is reported when its turn comes.
+        arrival = parse.arrival(update, me)
+    if isinstance(arrival, Message) and HeldBack.may_be_stop(arrival):
+        await accept(HeldBack(arrival))

@@ -40,7 +40,8 @@ class Webhook:
             )
             raise StartupError(problem, "telegram.webhook_secret")
 
-    async def run(self, bot: Bot, take: Take) -> None:
+    async def run(self, bot: Bot, take: Take, _look_ahead: Take) -> None:
+        """Telegram sends no update until the last is stored, so there is nothing to look ahead at."""
         self._take, backoff = take, Backoff(FIRST_BACKOFF, MAX_BACKOFF)
         try:
             while not self.listening:

@@ -29,6 +29,7 @@ from hosts.wecom.files import Files
 from runtime.protocol import (
     Attachment,
     Finding,
+    HeldBack,
     Message,
     Place,
     Ref,
@@ -36,6 +37,7 @@ from runtime.protocol import (
     StoreUnavailable,
     Unreachable,
 )
+from runtime.util.tasks import first_of
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class WeComHost(Host):
         self._connection = Connection(api_url, bot_id, secret, self._heard)
         self._robot, self._files = name, Files(api_url)
         self._held: asyncio.Queue[Message] = asyncio.Queue(MOST_HELD)
+        self._held_stops: asyncio.Queue[Message] = asyncio.Queue()
         self._unstored, self._passing_on = 0, False
         # Each value is a req_id to reply to, and the time until which it can be used.
         self._latest: dict[Place, tuple[str, float]] = {}
@@ -90,12 +93,21 @@ class WeComHost(Host):
         if not (message.direct or self._robot) and re.fullmatch(r"\w+\s(\d|!\w+)", message.text):
             log.warning("If the WeCom robot's name has a space in it, set wecom.name to that name")
         try:
+            if self._unstored and HeldBack.may_be_stop(message):
+                self._held_stops.put_nowait(message)
             self._held.put_nowait(message)
             self._unstored += 1
         except asyncio.QueueFull:
             log.error("Lost a message in %s: %d already wait to be stored", message.place.channel, MOST_HELD)
 
     async def listen(self, accept: Accept) -> None:
+        await first_of(self._pass_on(accept), self._report_held_stops(accept))
+
+    async def _report_held_stops(self, accept: Accept) -> None:
+        while True:
+            await accept(HeldBack(await self._held_stops.get()))
+
+    async def _pass_on(self, accept: Accept) -> None:
         try:
             while True:
                 self._passing_on = True

@@ -13,7 +13,7 @@ from runtime.background import messages, records, results, watches
 from runtime.execution import decisions, gate, outcomes
 from runtime.execution.gate import Next
 from runtime.execution.preparation import PreparedCall
-from runtime.protocol import CallState, Sender
+from runtime.protocol import CallState, Place, Sender
 from runtime.store.history_index import index_turn
 from runtime.store.tables import BackgroundJob, Call, Evidence
 from runtime.store.transactions import Tx
@@ -31,7 +31,7 @@ class Action(Enum):
 @dataclass(frozen=True)
 class Work:
     action: Action
-    channel: str
+    place: Place
     call: Call
 
 
@@ -72,7 +72,8 @@ def next_work(tx: Tx, job_id: int, just_started: bool = False) -> Work | None:
     The job must have no command running. `just_started` means that this process has yet to launch it.
     """
     job = tx.db.get_one(BackgroundJob, job_id)
-    call = records.origin(tx, job)[0]
+    call, turn = records.origin(tx, job)
+    place = tx.conversation_of(turn).place
     if job.ended_at:
         return None
     if call.state == S.STARTED and job.every:
@@ -84,16 +85,16 @@ def next_work(tx: Tx, job_id: int, just_started: bool = False) -> Work | None:
             tx.effects.due.append(job.due_at)
             return None
         else:
-            return Work(Action.REPEAT, records.channel_of(tx, call), call)
+            return Work(Action.REPEAT, place, call)
     elif call.state == S.STARTED:
         if not just_started:
             outcomes.unseen(tx, call, output=job.output)
         elif job.stopped_by:
             outcomes.stopped(tx, call, "", remote=False)
         else:
-            return Work(Action.RUN, records.channel_of(tx, call), call)
+            return Work(Action.RUN, place, call)
     if call.unchecked and not job.stopped_by:
-        return Work(Action.VERIFY, records.channel_of(tx, call), call)
+        return Work(Action.VERIFY, place, call)
     _end(tx, job, call)
     return None
 

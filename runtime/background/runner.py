@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Coroutine
 from dataclasses import replace
 from datetime import timedelta
@@ -11,11 +12,12 @@ from runtime.background import jobs, watches
 from runtime.background.jobs import Action, Work
 from runtime.execution import outcomes, preparation, progress
 from runtime.execution.preparation import PreparedCall
+from runtime.protocol import Place
 from runtime.store.store import Store
 from runtime.store.transactions import Effects
 from runtime.tools.contract import BadCall, Result
 from runtime.undo.tracking import ChangeTracker
-from runtime.util.tasks import cancel
+from runtime.util.tasks import end_within
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -31,6 +33,8 @@ class JobRunner:
         self._to_launch: dict[int, PreparedCall] = {}  # This is lost in a crash, so no job starts again.
         self._woken: set[int] = set()
         self._stopped: set[int] = set()
+        self._stopped_early = Counter[int]()
+        self.working: dict[int, Place] = {}
         self._draining = False
 
     def apply(self, effects: Effects) -> None:
@@ -41,15 +45,30 @@ class JobRunner:
             if job not in self._tasks and not self._draining:
                 self._tasks[job] = asyncio.create_task(self._drive(job))
         for job in self._tasks.keys() & effects.stopped_jobs:
-            self._stopped.add(job)
-            if job in self._commands:
-                self._commands[job].cancel()  # The first cancellation lets it clean up. The second kills it.
+            if self._stopped_early[job]:
+                self._stopped_early[job] -= 1
+            else:
+                self._stop(job)
 
-    async def drain(self, grace: float) -> None:
+    def stop_now(self, job: int) -> None:
+        """Act on a stop that is not stored yet. Storing it then counts as no second stop."""
+        self._stopped_early[job] += 1
+        self._stop(job)
+
+    def _stop(self, job: int) -> None:
+        self._stopped.add(job)
+        if job in self._commands:
+            self._commands[job].cancel()  # The first cancellation lets it clean up. The second kills it.
+
+    async def drain(self, grace: float, clean_up: float = 0) -> None:
         self._draining = True
         if tasks := list(self._tasks.values()):
             await asyncio.wait(tasks, timeout=grace)
-            await cancel(*tasks)
+            await end_within(clean_up, tasks, self._kill_all)
+
+    def _kill_all(self) -> None:
+        for command in self._commands.values():
+            command.cancel()
 
     async def _drive(self, job: int) -> None:
         try:
@@ -63,10 +82,13 @@ class JobRunner:
         finally:
             del self._tasks[job]
             self._stopped.discard(job)
+            self._stopped_early.pop(job, None)
+            self.working.pop(job, None)
 
     async def _work(self, job: int) -> None:
         prepared = self._to_launch.pop(job, None)
         while work := await self._store.run_until_committed(jobs.next_work, job, prepared is not None):
+            self.working[job] = work.place
             match work.action:
                 case Action.RUN:
                     assert prepared and prepared.job
@@ -82,7 +104,7 @@ class JobRunner:
                     assert_never(work.action)
 
     async def _repeat(self, job: int, work: Work) -> None:
-        prepared = await preparation.prepare(self._store.app, work.channel, work.call)
+        prepared = await preparation.prepare(self._store.app, work.place.channel, work.call)
         if started := await self._store.run_until_committed(watches.start_run, job, prepared):
             assert isinstance(prepared, PreparedCall)
             run_id, timeout = started
@@ -111,7 +133,7 @@ class JobRunner:
         )
 
     async def _verify(self, job: int, work: Work) -> None:
-        prepared, result = await preparation.prepare(self._store.app, work.channel, work.call), None
+        prepared, result = await preparation.prepare(self._store.app, work.place.channel, work.call), None
         if isinstance(prepared, PreparedCall) and prepared.action and not prepared.problem:
             checking = prepared.action.verify(prepared.args, prepared.workspace, work.call.id)
             result = await self._until_stopped(job, checking)

@@ -133,4 +133,18 @@ class AccountChanged:
     deactivated: bool
 
 
-Arrival = Message | Press | Moved | Alert | GroupChanged | AccountChanged
+@dataclass(frozen=True)
+class HeldBack:
+    """This message waits behind one that is not stored yet, and will arrive in its turn.
+
+    A host that stores messages in order should report those that `may_be_stop`, which cannot wait.
+    """
+
+    message: Message
+
+    @staticmethod
+    def may_be_stop(message: Message) -> bool:
+        return "stop" in message.text[:20].lower()
+
+
+Arrival = Message | HeldBack | Press | Moved | Alert | GroupChanged | AccountChanged

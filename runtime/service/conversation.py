@@ -45,6 +45,7 @@ from runtime.triggers import schedules
 from runtime.turns import intake, next_step, spending, turn_report
 from runtime.turns.runner import NO_MODEL
 from runtime.undo import offer as undo_offer
+from runtime.workers import worker_jobs
 
 
 @dataclass(frozen=True)
@@ -261,6 +262,11 @@ class ConversationService:
         for turn in turns:
             next_step.stop_as(self._tx, turn, self.sender)
         return turns, len(own) + dropped_results
+
+    def kill_on_worker(self) -> bool:
+        """If the latest turn here was stopped while a worker ran its command, have that killed at once."""
+        tx = self._members_only()
+        return worker_jobs.kill_stopped(tx, tx.conversation(self.place))
 
     def stop_posting(self) -> bool:
         """Have the rest of each long message sent as a file. Return whether a long reply was on its way."""

@@ -47,10 +47,10 @@ def _route_message(service: ConversationService, message: Message) -> None:
     # `/stop@another_bot` is for that bot, but `!stop` is for this one, whomever it replies to.
     if command and command[1] == "/" and message.to == "other":
         return
-    if _is_bare_stop(message) and service.has_turn():
+    if is_bare_stop(message) and service.has_turn():
         COMMANDS["stop"].run(service, "")
         return
-    if _is_bare_stop(message) and service.asking.stop(only_own=True):
+    if is_bare_stop(message) and service.asking.stop(only_own=True):
         return
     if not known and own_words and service.extend(message):
         return
@@ -89,7 +89,15 @@ def _command_in(message: Message) -> re.Match[str] | None:
     return _COMMAND.fullmatch(re.sub(r"\A！", "!", without_invisible_edges(message.text)))
 
 
-def _is_bare_stop(message: Message) -> bool:
+def stop_command_in(message: Message) -> str | None:
+    """If the message is `!stop`, return the text after that word."""
+    command = None if message.forwarded else _command_in(message)
+    if not command or command[2].lower() != "stop" or (command[1] == "/" and message.to == "other"):
+        return None
+    return command[3] or ""
+
+
+def is_bare_stop(message: Message) -> bool:
     """Like !stop, the word needs no mention."""
     says_stop = _BARE_STOP.fullmatch(without_invisible_edges(message.text))
     return bool(says_stop) and steering.is_plain(message) and message.to != "other"

@@ -33,6 +33,7 @@ from runtime.protocol import (
     DeliveryPort,
     Failure,
     GroupChanged,
+    HeldBack,
     Message,
     Moved,
     OutboxItem,
@@ -50,6 +51,7 @@ from runtime.rotas.refresher import GroupRefresher
 from runtime.secrets import Secrets, without_links
 from runtime.service import console_tokens, late_replies, reloads
 from runtime.service.conversation import ConversationService
+from runtime.service.early_stops import EarlyStops
 from runtime.service.mcp_sign_in import McpSignIns
 from runtime.service.queries import Queries
 from runtime.service.router import route
@@ -146,6 +148,7 @@ class Runtime:
         self.models = models
         self.runner = Runner(self.store, models, delivery_port)
         self.job_runner = JobRunner(self.store, self.runner.calls.changes)
+        self.early_stops = EarlyStops(self.store, self.backlog, self.runner, self.job_runner, self._route)
         self.housekeeper = Housekeeper(self.store, delivery_port)
         self.groups = GroupRefresher(self.store, delivery_port)
         self.queries = Queries(self.store)
@@ -184,18 +187,20 @@ class Runtime:
         if isinstance(arrival, AccountChanged):
             await deactivations.check_reported(self.store, self._delivery_port, arrival)
             return
+        if isinstance(arrival, HeldBack):
+            self.early_stops.watch(_made_storable(arrival.message))
+            return
+        if isinstance(arrival, Message):
+            self.early_stops.watch(arrival := _made_storable(arrival))
         if isinstance(arrival, Message | Press):  # A deactivated account that speaks may be active again.
             spoke = AccountChanged(arrival.sender.account, deactivated=False)
             await deactivations.check_reported(self.store, self._delivery_port, spoke)
             self.outbox.expect_reply(arrival.place)
-        if isinstance(arrival, Message):
-            sender = replace(arrival.sender, name=storable(arrival.sender.name))
-            arrival = replace(arrival, text=without_links(storable(arrival.text)), sender=sender)
-        elif isinstance(arrival, Alert):
+        if isinstance(arrival, Alert):
             arrival = await alerts.made_safe(self.app.secrets, arrival)
             await self.app.skills.refresh()  # The alert may name a runbook that has just been added.
         try:
-            if service := await self.store.run(_receive, arrival, route):
+            if service := await self.store.run(self._route, arrival):
                 await late_replies.send(self.store, service.place, service.late_replies)
         except (StoreUnavailable, OverLimit):
             raise
@@ -207,6 +212,12 @@ class Runtime:
                 raise  # Its sender gets an error, and nothing waits behind it.
             if not isinstance(arrival, Moved):  # A move is noticed again at the next send.
                 await self.store.run(_receive, arrival, _report_bug)
+
+    def _route(self, tx: Tx, arrival: Message | Press | Moved | Alert) -> ConversationService | None:
+        service = _receive(tx, arrival, route)
+        if isinstance(arrival, Message):
+            self.early_stops.stored(tx, arrival)
+        return service
 
     async def apply_reload(self, app: AppContext, changed: Sequence[str], waiting: Sequence[str]) -> None:
         answers = await self.groups.first_answers(app)
@@ -229,12 +240,13 @@ class Runtime:
     async def show_prompts_again(self, place: Place) -> None:
         await self.store.run_until_committed(prompts.show_again, place)
 
-    async def drain(self, grace: float) -> None:
-        """Let running work finish for `grace` seconds, end the rest, and say so."""
+    async def drain(self, grace: float, clean_up: float = 0) -> None:
+        """Let running work finish for `grace` seconds, end the rest within `clean_up` more, and say so."""
+        self.early_stops.closed = True
         await self.housekeeper.close()
         await self.backlog.close()
         await self.groups.close()
-        await asyncio.gather(self.runner.drain(grace), self.job_runner.drain(grace))
+        await asyncio.gather(self.runner.drain(grace, clean_up), self.job_runner.drain(grace, clean_up))
         for turn in await self.store.run(recovery.interrupted):
             await self.store.run(recovery.settle, turn, crashed=False)
         for job in await self.store.run(job_records.open_ids):
@@ -261,6 +273,11 @@ class Runtime:
             self._delivery_port.wake(place)
         if effects.due:
             self.housekeeper.wake_at(min(effects.due))
+
+
+def _made_storable(message: Message) -> Message:
+    sender = replace(message.sender, name=storable(message.sender.name))
+    return replace(message, text=without_links(storable(message.text)), sender=sender)
 
 
 def _touch(tx: Tx) -> None:

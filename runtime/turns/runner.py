@@ -12,14 +12,14 @@ from runtime.model.client_pool import ModelPool
 from runtime.model.contract import Answer, ModelFailed
 from runtime.protocol import DeliveryPort, Failure, Place, Text
 from runtime.store.store import Store
-from runtime.store.tables import EndReason
+from runtime.store.tables import EndReason, Turn
 from runtime.store.transactions import Effects, Tx
 from runtime.turns import next_step, provenance, spending
 from runtime.turns.call_runner import CallRunner
 from runtime.turns.next_step import AskModel, AwaitMoreText, FetchAttachments, RunCall, Verify
 from runtime.turns.recording import Record, add_work_time, tell
 from runtime.turns.stopping import Stops
-from runtime.util.tasks import cancel
+from runtime.util.tasks import end_within
 from runtime.workers.monitor import JobMonitor
 
 log = logging.getLogger(__name__)
@@ -41,29 +41,36 @@ class Runner:
         self._store, self._models, self._delivery_port = store, models, delivery_port
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._woken: set[int] = set()
+        self._latest_work: dict[int, next_step.Work] = {}  # The key is a conversation's id.
         self._draining = False
         self.workers = JobMonitor(store)
-        self._stops = Stops(store)
-        self.calls = CallRunner(store, delivery_port, self._stops, self.workers)
+        self.stops = Stops(store)
+        self.calls = CallRunner(store, delivery_port, self.stops, self.workers)
 
     @property
     def busy(self) -> bool:
         return self.workers.busy or len(self._tasks) > self.calls.asking
 
+    @property
+    def working(self) -> list[tuple[Turn, Place]]:
+        """The turns that this process is working on, and where."""
+        work = self._latest_work.values()
+        return [(each.turn, each.place) for each in work if not isinstance(each, AwaitMoreText)]
+
     def apply(self, effects: Effects) -> None:
         for conversation in effects.runnable:
             self._woken.add(conversation)
             if conversation not in self._tasks and not self._draining:
-                self._stops.open(conversation)
+                self.stops.open(conversation)
                 self._tasks[conversation] = asyncio.create_task(self._drive(conversation))
-        self._stops.apply(effects)
+        self.stops.apply(effects)
         self.calls.apply(effects)
 
-    async def drain(self, grace: float) -> None:
+    async def drain(self, grace: float, clean_up: float = 0) -> None:
         self._draining = True
         if tasks := list(self._tasks.values()):
             await asyncio.wait(tasks, timeout=grace)
-            await cancel(*tasks)
+            await end_within(clean_up, tasks, self.stops.kill_all)
         await self.workers.close()
 
     async def _drive(self, conversation: int) -> None:
@@ -78,13 +85,15 @@ class Runner:
                         self._woken.add(conversation)
         finally:
             del self._tasks[conversation]
-            self._stops.close(conversation)
+            self._latest_work.pop(conversation, None)
+            self.stops.close(conversation)
 
     async def _work(self, conversation: int) -> None:
         record: Record = None
         await self._store.app.skills.refresh()
         while work := await self._store.run_until_committed(_next_work, record, conversation, self._draining):
             current_turn.set(work.turn.id)
+            self._latest_work[conversation] = work
             match work:
                 case AwaitMoreText():
                     record = None
@@ -103,7 +112,7 @@ class Runner:
     async def _fetch(self, work: FetchAttachments) -> Record:
         began = time.monotonic()
         fetching = attachments.fetch(self._store.app, self._delivery_port, work.place, work.turn, work.seen)
-        found = await self._stops.until_stopped(work.turn, fetching)
+        found = await self.stops.until_stopped(work.turn, fetching)
         seconds = time.monotonic() - began
         return lambda tx: _fetched(tx, work.turn.id, found, seconds)
 
@@ -127,7 +136,7 @@ class Runner:
                 show(work.place, draft)
                 given, model = work.input, self._models.client(table)
                 asking = model.ask(given.instructions, given.history, specs, draft, given.summaries)
-                outcome = await self._stops.until_stopped(work.turn, asking)
+                outcome = await self.stops.until_stopped(work.turn, asking)
             except ModelFailed as error:
                 outcome = Failure("model", error.what, error.fix)
             finally:

@@ -11,6 +11,7 @@ from runtime.store.store import Store
 from runtime.store.tables import Call, Turn
 from runtime.store.transactions import Effects
 from runtime.turns.recording import tell
+from runtime.util.tasks import first_of
 
 T = TypeVar("T")
 SLOW_STOP = 2.0  # After this many seconds, people are told what a stop is waiting for.
@@ -29,6 +30,7 @@ class Stops:
         self._store = store
         # The keys are a conversation's id and then a turn's.
         self._stops: dict[int, defaultdict[int, _Stop]] = {}
+        self._in_flight: set[asyncio.Task[Any]] = set()
 
     def open(self, conversation: int) -> None:
         self._stops[conversation] = defaultdict(_Stop)
@@ -44,6 +46,16 @@ class Stops:
             if turn.conversation_id in self._stops:
                 self._stops[turn.conversation_id][turn.id].second.set()
 
+    def stop_now(self, turn: Turn) -> None:
+        """Act on a stop that is not stored yet."""
+        stop = self._stops[turn.conversation_id][turn.id]
+        (stop.second if stop.first.is_set() else stop.first).set()
+
+    def kill_all(self) -> None:
+        """Give the commands that are cleaning up no more time."""
+        for task in self._in_flight:
+            task.cancel()
+
     async def until_stopped(
         self,
         turn: Turn,
@@ -58,6 +70,8 @@ class Stops:
         deadline = time.monotonic() + self._store.app.settings.limits.turn_time.total_seconds() - turn.worked
         stop = self._stops[turn.conversation_id][turn.id]
         task, cancelled = asyncio.create_task(work), False
+        self._in_flight.add(task)
+        task.add_done_callback(self._in_flight.discard)
         try:
             while (
                 not (task.done() or stop.first.is_set())
@@ -80,7 +94,8 @@ class Stops:
         await _wait_for_either(task, stop.second, SLOW_STOP)
         if call and stop.first.is_set() and not (task.done() or stop.second.is_set()):
             text = "I am waiting for this to clean up and end. To kill it at once, send !stop again."
-            await self._store.run_until_committed(tell, turn.id, text, f"{call.tool}: {call.summary}")
+            telling = self._store.run_until_committed(tell, turn.id, text, f"{call.tool}: {call.summary}")
+            await first_of(telling, stop.second.wait())  # A second stop must not wait for the database.
         await _wait_for_either(task, stop.second, None)
         task.cancel()
 

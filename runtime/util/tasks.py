@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 # After this many seconds, SIGALRM ends a process whose orderly stop hangs, for example on a frozen database.
@@ -25,6 +25,15 @@ async def cancel(*tasks: "asyncio.Task[Any]") -> None:
         task.cancel()
     if tasks:
         await asyncio.wait(tasks)
+
+
+async def end_within(seconds: float, tasks: "list[asyncio.Task[Any]]", kill: Callable[[], None]) -> None:
+    """Cancel the tasks and wait for them. If they take longer than that to clean up, call `kill`."""
+    timer = asyncio.get_running_loop().call_later(seconds, kill)
+    try:
+        await cancel(*tasks)
+    finally:
+        timer.cancel()
 
 
 def stop_on_signals(*more: signal.Signals) -> asyncio.Event:

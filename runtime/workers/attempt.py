@@ -16,7 +16,7 @@ from secrets import token_hex
 from typing import Any
 
 from runtime.tools.contract import BadCall, Result, Workspace
-from runtime.util.tasks import first_of
+from runtime.util.tasks import cancel, first_of
 from runtime.workers.contract import TO_BOT, JobPhase, Report, State
 from runtime.workers.link import Link
 from runtime.workers.runbooks import WorkerRunbook
@@ -56,6 +56,8 @@ class Attempt:
         self._claim = {"id": job_id, "me": f"{socket.gethostname()}:{os.getpid()}:{token_hex(4)}"}
         self.changed, self._go = asyncio.Event(), asyncio.Event()
         self._report: Report | None = None
+        self.call_id = ""
+        self._working: asyncio.Task[Any] | None = None
         self._tail, self._began, self._confirmed = "", 0.0, 0.0
 
     def progress(self, text: str) -> None:
@@ -64,13 +66,25 @@ class Attempt:
     async def ask(self, question: str, options: Sequence[str] = ()) -> None:
         """An action cannot ask questions, so there is never an answer."""
 
+    def kill(self) -> None:
+        """The first cancellation of a command lets it clean up, and the second kills it."""
+        if self._working:
+            self._working.cancel()
+            self._working.cancel()
+
     async def run(self) -> None:
         context = self._context
         if not (found := await context.link.rows(_CLAIM, queue=context.queue, **self._claim)):
             return
         job = found[0]
         if not context.closing.is_set():
-            await first_of(self._work(job), self._beat_until_withdrawn(), context.closed.wait())
+            self.call_id, self._working = job["call_id"], asyncio.create_task(self._work(job))
+            try:
+                await first_of(
+                    asyncio.wait([self._working]), self._beat_until_withdrawn(), context.closed.wait()
+                )
+            finally:
+                await cancel(self._working)
         report = self._report
         if self._go.is_set() and not report:
             cut = Result(False, self._tail, "its worker was shut down", unknown=True)

@@ -19,6 +19,7 @@ TASK = "sayso.errand"
 TO_BOT, TO_WORKERS = "sayso_reports", "sayso_errands"  # These NOTIFY channels carry a job's id.
 # The bot sends a token on the first of these channels. Each worker answers with that and its queue's name.
 ROLL_CALL, PRESENT = "sayso_roll_call", "sayso_present"
+KILL = "kill:"  # With a call's id after it, this tells a worker to give that call's command no more grace.
 
 
 class JobPhase(StrEnum):

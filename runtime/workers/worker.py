@@ -20,7 +20,7 @@ from runtime.tools.contract import Workspace
 from runtime.tools.workspace.workspaces import Workspaces
 from runtime.util.tasks import cancel, first_of
 from runtime.workers.attempt import Attempt, WorkerContext
-from runtime.workers.contract import PRESENT, ROLL_CALL, TO_WORKERS
+from runtime.workers.contract import KILL, PRESENT, ROLL_CALL, TO_WORKERS
 from runtime.workers.link import RETRY, Link, listen
 from runtime.workers.queue_consumer import fetch_jobs
 from runtime.workers.runbooks import WorkerRunbook
@@ -28,7 +28,7 @@ from runtime.workers.runbooks import WorkerRunbook
 log = logging.getLogger(__name__)
 
 # Together these seconds fit the 30 that most platforms allow between SIGTERM and SIGKILL.
-WORK_GRACE, _REPORT_GRACE = 20.0, 5.0
+WORK_GRACE, CLEAN_UP_GRACE, _REPORT_GRACE = 20.0, 5.0, 3.0
 
 
 class Worker:
@@ -73,6 +73,9 @@ class Worker:
         context.closing.set()
         await asyncio.gather(cancel(fetching), self._until_idle(WORK_GRACE))
         context.closed.set()
+        await self._until_idle(CLEAN_UP_GRACE)
+        for attempt in self._attempts:
+            attempt.kill()
         await self._until_idle(_REPORT_GRACE)
         if self._attempts:
             log.error("Stopping before the database took the reports on %d jobs", len(self._attempts))
@@ -114,6 +117,8 @@ class Worker:
         for attempt in self._attempts:
             if job_id in (attempt.job_id, ""):
                 attempt.changed.set()
+            elif job_id == KILL + attempt.call_id:
+                attempt.kill()
 
     async def _until_idle(self, seconds: float) -> None:
         if self._attempts:

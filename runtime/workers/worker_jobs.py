@@ -1,19 +1,23 @@
 """The bot sends, records and withdraws worker jobs, each in the transaction that moves the job's call."""
 
 from dataclasses import replace
+from datetime import timedelta
 from secrets import token_hex
 
 from sqlmodel import col, func, select
 
 from runtime import calls
+from runtime.conversations import turn_queue
 from runtime.execution import outcomes
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Turn, WorkerJob
+from runtime.store.tables import Call, Conversation, Turn, WorkerJob
 from runtime.store.transactions import Tx, param
 from runtime.tools.contract import Result
-from runtime.workers.contract import TO_WORKERS, JobPhase, Report, State
+from runtime.workers.contract import KILL, TO_WORKERS, JobPhase, Report, State
 
 S = CallState
+_TURNS_SEARCHED = 3  # The next requests may have begun since the first stop.
+_LONGEST_CLEAN_UP = timedelta(hours=1)  # Only a worker knows its own `stop_grace`.
 _OF_CALL = select(WorkerJob).filter_by(call_id=param("call")).with_for_update()
 _OF_TURN = select(WorkerJob).join(Call).where(col(Call.turn_id) == param("turn"))
 
@@ -107,6 +111,20 @@ def call_off(tx: Tx, call: Call) -> None:
     elif call.state == S.STARTED:
         cut_short(tx, call, job, "it was stopped while it ran on a worker")
     withdraw(tx, job)
+
+
+def kill_stopped(tx: Tx, conversation: Conversation) -> bool:
+    """Pass a second stop on to the workers, and return whether one of them may still be cleaning up."""
+    latest = select(Turn).filter_by(conversation_id=conversation.id).where(col(Turn.began_at).is_not(None))
+    found = False
+    for turn in tx.all(latest.order_by(col(Turn.id).desc()).limit(_TURNS_SEARCHED)):
+        for call in calls.of_turn(tx, turn) if turn.stopped_by else ():
+            was_cut_short = "worker" in call.evidence and call.state not in (S.OK, S.CANCELLED, S.REFUSED)
+            is_recent = was_cut_short and tx.now - call.moved_at < _LONGEST_CLEAN_UP
+            if is_recent and turn_queue.is_new(tx, KILL + call.id):
+                tx.db.exec(select(func.pg_notify(TO_WORKERS, KILL + call.id)))
+                found = True
+    return found
 
 
 def _worked(tx: Tx, call: Call, seconds: float) -> None:

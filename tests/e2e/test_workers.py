@@ -30,6 +30,10 @@ def without_grace():
     worker.WORK_GRACE = 0
 
 
+def hurried():
+    worker.WORK_GRACE, worker.CLEAN_UP_GRACE = 0, 1
+
+
 class Crew:
     """The bot's folder has no `deploy.sh`, and its environment no PROD_TOKEN."""
 
@@ -233,6 +237,28 @@ async def test_a_write_that_is_cut_short_ends_with_its_descendants_and_is_unknow
         assert await process.wait() == 0
     assert how in (await s.sees("Outcome unknown")).text
     await until(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in pids))
+
+
+@pytest.mark.parametrize("how", ["second stop", "shutdown"])
+async def test_a_command_that_will_not_end_is_killed_before_its_grace_is_over(s, crew, how):
+    crew.script = """trap 'echo >> "$WORK/term"' TERM; echo $$ > "$WORK/count"; while :; do sleep 0.1; done"""
+    crew.action["stop_grace"] = "5m"
+    process = await crew.start(before=hurried)
+    await s.start()
+    await s.say("!run deploy")
+    (pid,) = await until(s.lines)
+    if how == "shutdown":
+        process.send_signal(signal.SIGTERM)
+        assert await process.wait() == 0
+        await s.sees("its worker was shut down")
+    else:
+        await s.say("!stop")
+        await until((s.work / "term").exists)
+        await s.sees("Stopped by Ana")
+        assert os.path.exists(f"/proc/{pid}")
+        await s.say("!stop")
+        await s.sees("I told the worker to kill")
+    await until(lambda: not os.path.exists(f"/proc/{pid}"))
 
 
 async def test_a_call_outlives_a_crash_of_the_bot_and_a_restart_of_the_database(s, crew, postgres):

@@ -115,18 +115,29 @@ def _stop_jobs(service: ConversationService, numbers: set[int] | None) -> bool:
     return bool(stopped)
 
 
+def means_everything(text: str) -> bool:
+    return unformat(text).lower().rstrip(".! ") in ("all", "everything")
+
+
+def jobs_named(text: str) -> set[int]:
+    return set(map(int, re.findall(r"\d+", text))) if _JOB_IDS.fullmatch(unformat(text)) else set()
+
+
 def stop(service: ConversationService, text: str) -> None:
     if not service.is_member:  # An approver from elsewhere can stop only their own question.
         if not service.asking.stop(only_own=True):
             raise NotMember
         return
-    if unformat(text).lower().rstrip(".! ") in ("all", "everything"):
+    if means_everything(text):
         stop_all(service)
         return
-    if _JOB_IDS.fullmatch(unformat(text)):
-        _stop_jobs(service, set(map(int, re.findall(r"\d+", text))))
+    if numbers := jobs_named(text):
+        _stop_jobs(service, numbers)
         return
     had_jobs, had_questions = _stop_jobs(service, None), service.asking.stop(only_own=False)
+    had_worker = service.kill_on_worker()
+    if had_worker:
+        service.reply(Notice("I told the worker to kill that command at once, if it is still cleaning up."))
     stopping, dropped = service.stop()
     if was_posting := service.stop_posting() and not stopping:
         service.reply(Notice("That reply was already written, so I only stopped posting it in parts."))
@@ -135,7 +146,7 @@ def stop(service: ConversationService, text: str) -> None:
         service.reply(Notice(f"{text} To stop only one, send !stop as a reply to that alert."))
     if dropped:
         service.reply(Notice(f"Dropped {dropped} waiting request{'s' * (dropped > 1)} of yours."))
-    elif not (stopping or was_posting or had_jobs or had_questions):
+    elif not (stopping or was_posting or had_jobs or had_questions or had_worker):
         service.reply(Notice("Nothing is running here. To stop a turn, send !stop in its own conversation."))
 
 
