@@ -8,7 +8,7 @@ from runtime.conversations import outbox, prompt_copies
 from runtime.protocol import Notice, Place, Sender
 from runtime.store.tables import Approval, Conversation, PromptCopy, Turn
 from runtime.store.transactions import Tx
-from runtime.util.text import counted, describe_approvers, platform_of
+from runtime.util.text import counted, describe_approvers, list_in_words, platform_of
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,9 @@ def add_direct_copies(tx: Tx, approval: Approval, turn: Turn, entries: Sequence[
     accounts = [account for account in tx.app.access.accounts(entries) if host_of(account) in reachable]
     if not accounts:
         whom = describe_approvers(entries, "")
-        _tell(tx, approval, turn, f"I found no chat account for {whom}, so I sent them no direct message")
+        unknown = list_in_words(tx.app.access.unknown_groups(entries), "or")
+        cause = f"I cannot look up the group {unknown}" if unknown else f"I found no chat account for {whom}"
+        _tell(tx, approval, turn, f"{cause}, so I sent them no direct message")
     elif (left_out := len(accounts) - MOST_ACCOUNTS) > 0:
         text = f"I send at most {MOST_ACCOUNTS} direct messages at once, so {counted(left_out, 'account')}"
         _tell(tx, approval, turn, f"{text} got none")

@@ -12,7 +12,7 @@ from runtime.approvals import prompts
 from runtime.conversations import outbox, prompt_copies, turn_queue, turn_state
 from runtime.model.contract import Proposal
 from runtime.protocol import CallState, Notice
-from runtime.store.tables import Approval, Call, Conversation, EndReason, Turn
+from runtime.store.tables import Approval, Call, Conversation, EndReason, Incident, Turn
 from runtime.store.transactions import Tx, param
 from runtime.util.text import list_in_words, shortened
 
@@ -44,9 +44,12 @@ def join(tx: Tx, call: Call) -> bool:
     asked = tx.all(_ASKED, **same, channel=tx.conversation_of(turn).channel)
     if not (first := next((other for other in asked if "code" in other.evidence), None)):
         return False
+    changes_title = "is_shared" not in first.evidence or _outranks(tx, call, first)
     first.evidence = first.evidence | {"is_shared": True}
     calls.move(tx, call, S.WAITING, same_as=first.id)
     prompt_copies.alert_changed(tx, turn.incident_id)
+    if changes_title and (approval := prompts.of_call(tx, first)) and approval.due_at:
+        prompts.update(tx, approval)
     where = "is waiting for approval" if first.state == S.WAITING else "has just been approved"
     code = first.evidence["code"]
     text = f"The same call {where} as {code}, so I am not asking again. I will say here how it ends."
@@ -69,6 +72,10 @@ def settle(tx: Tx, turn: Turn, call: Call) -> bool:
     first = tx.db.get(Call, call.evidence["same_as"])
     if not first or first.state in (S.REFUSED, S.CANCELLED):
         _propose_again(tx, turn, call)
+    elif first.state == S.EXPIRED and _outranks(tx, call, first):
+        _propose_again(
+            tx, turn, call
+        )  # People may have let a warning's prompt lapse, or it had a minute left.
     elif first.state in (S.DENIED, S.EXPIRED):
         calls.move(tx, call, S(first.state), f"{first.evidence['code']}: {first.note}", first.result)
         if first.state == S.EXPIRED:
@@ -91,10 +98,20 @@ def _is_waiting(call: Call) -> bool:
     return call.state == S.WAITING and "same_as" in call.evidence
 
 
+def _outranks(tx: Tx, call: Call, first: Call) -> bool:
+    """Whether a critical alert led to this call, but not to the first."""
+
+    def is_critical(each: Call) -> bool:
+        incident = tx.db.get(Incident, tx.db.get_one(Turn, each.turn_id).incident_id)
+        return bool(incident and incident.critical and incident.firing)
+
+    return is_critical(call) and not is_critical(first)
+
+
 def _propose_again(tx: Tx, turn: Turn, call: Call) -> None:
     """The first call ended with no verdict from people, so this one goes through the gate afresh."""
     call.replaced = True
-    calls.move(tx, call, S.CANCELLED, "the call that it waited for was withdrawn")
+    calls.move(tx, call, S.CANCELLED, "the call that it waited for got no decision")
     args = tx.app.secrets.unseal(call.args, call.seals)
     calls.propose(tx, turn, call.position, Proposal(call.provider_id, call.tool, args))
 

@@ -75,6 +75,10 @@ def hint(code: str) -> str:
 def ended(tx: Tx, side: Turn) -> None:
     """Point back to the prompt, which the answer may have pushed off a phone's screen."""
     if (approval := tx.db.get(Approval, side.asks_about)) and approval.due_at:
-        code = approval.code
-        how = f" Reply 1 {code} to approve it, or 2 {code} to deny it." * (approval.prompt.options is None)
-        outbox.post(tx, side, Notice(f"{code} is still open, and unchanged.{how}"))
+        outbox.post(tx, side, Notice(still_open(approval)))
+
+
+def still_open(approval: Approval) -> str:
+    code = approval.code
+    how = f" Reply 1 {code} to approve it, or 2 {code} to deny it." * (approval.prompt.options is None)
+    return f"{code} is still open, and unchanged.{how}"

@@ -267,6 +267,10 @@ def _refuse(tx: Tx, approval: Approval, vote: Vote, why: RemarkKind) -> RemarkKi
     if why != "not_approver" or turn_queue.may_refuse_aloud(tx, vote.sender, vote.place):
         prompts.record(tx, approval, "vote.refused", voter=_evidence(tx, approval, vote), why=why)
         _remark(tx, vote, why, approval)
+        if why == "not_approver" and not vote.has_read:
+            for name in tx.app.access.unknown_groups(approval.terms.entries):
+                text = f"I cannot look up the group {name} now, so being in it does not count."
+                outbox.post(tx, tx.conversation(vote.place), Notice(text))
     return why
 
 

@@ -39,6 +39,7 @@ _LAST_WORDS = select(Step.text).filter_by(turn_id=param("turn")).order_by(col(St
 _LAST_WORDS = _LAST_WORDS.where(Step.number <= param("step"), Step.text != "")
 # Several alerts can wait for one prompt. Their calls have the same digest, and are in the same channel.
 _WAITING = select(Call).filter_by(state=CallState.WAITING).join(Turn)
+_SAME_CALLS = select(Call).filter_by(digest=param("digest")).where(Call.moved_at >= param("since"))
 _ALERTS_WAITING = (
     select(Incident)
     .join(Turn, col(Turn.incident_id) == Incident.id)
@@ -95,17 +96,29 @@ def for_elsewhere(tx: Tx, approval: Approval, prompt: Prompt) -> Prompt:
     call = tx.db.get_one(Call, approval.call_id)
     turn = tx.db.get_one(Turn, call.turn_id)
     if not turn.direct:
-        incident = tx.db.get(Incident, turn.incident_id) if turn.incident_id else None
-        return replace(prompt, origin=_origin(tx, call, turn, incident, copies(tx, approval)))
+        title = _alerts_title(tx, call, turn)
+        return replace(prompt, origin=_origin(tx, call, turn, title, copies(tx, approval)))
     # A reason for a denial may have been typed in the direct chat, and the call's output belongs there.
     result = prompt.result and replace(prompt.result, note="", error="")
     note = "" if prompt.outcome == "denied" else prompt.note
     return replace(prompt, origin=Origin(None), result=result, note=note)
 
 
-def _origin(
-    tx: Tx, call: Call, turn: Turn, incident: Incident | None, every_copy: Sequence[PromptCopy]
-) -> Origin | None:
+def _alerts_title(tx: Tx, call: Call, turn: Turn) -> str:
+    """Name the alert that led to the call. If several share its prompt, name the gravest."""
+    if not (turn.incident_id and (own := tx.db.get(Incident, turn.incident_id))):
+        return ""
+    alerts = [own]
+    if call.evidence.get("is_shared"):
+        since = {"digest": call.digest, "since": turn.created_at}
+        sharers = (each for each in tx.all(_SAME_CALLS, **since) if each.evidence.get("same_as") == call.id)
+        ids = {tx.db.get_one(Turn, each.turn_id).incident_id for each in sharers} - {own.id}
+        alerts += filter(None, (tx.db.get(Incident, each) for each in sorted(ids)))
+    gravest = max(alerts, key=lambda alert: alert.critical)
+    return "several alerts, including " * (len(alerts) > 1) + gravest.title
+
+
+def _origin(tx: Tx, call: Call, turn: Turn, title: str, every_copy: Sequence[PromptCopy]) -> Origin | None:
     if turn.direct:
         return None
     place = tx.db.get_one(Conversation, turn.speaks_in).place
@@ -115,7 +128,7 @@ def _origin(
         call, turn = first, tx.db.get_one(Turn, first.turn_id)
     # A call that a person typed is its own request.
     typed = turn.text if turn.kind == TurnKind.SAY and not turn.incident_id else ""
-    request = " ".join((incident.title if incident else typed)[: 10 * _REQUEST_CHARS].split())
+    request = " ".join((title or typed)[: 10 * _REQUEST_CHARS].split())
     words = (tx.flush_and_run(_LAST_WORDS, turn=turn.id, step=call.step).scalar() or "").strip()
     return Origin(
         place,

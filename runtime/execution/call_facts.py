@@ -45,9 +45,7 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         holds_secrets=bool(call.seals),
         lasting=prepared.executor is Executor.TRANSACTION,
         changed=bool(call.changed),
-        retried=f"{turn.retry.code} expired, and {turn.retry.by} asked again."
-        if turn.retry and not call.parent_id and call.state == CallState.PROPOSED
-        else "",
+        retried=_retried(tx, turn, call),
         retry_of=turn.retry.call_id if turn.retry else "",
         written_as_text=call.evidence.get("written_as_text", False),
         unknown_last_time=is_new and _unknown_last_time(tx, tx.conversation_of(turn).channel, call.digest),
@@ -63,6 +61,16 @@ def of_call(tx: Tx, turn: Turn, call: Call, prepared: PreparedCall) -> CallFacts
         by_alert=turn.sender.account.startswith(HOOK),
         guided=bool(freeze) and freezes.is_guided_alert(tx, turn),
     )
+
+
+def _retried(tx: Tx, turn: Turn, call: Call) -> str:
+    if not turn.retry or call.parent_id or call.state != CallState.PROPOSED:
+        return ""
+    text, first = f"{turn.retry.code} expired, and {turn.retry.by} asked again.", turn.retry.call_id
+    expired_at = select(Call.moved_at).filter_by(id=first).correlate(None).scalar_subquery()
+    since = _LAST_RUN.where(Call.moved_at >= expired_at)
+    has_run = tx.run(since, digest=call.digest, channel=tx.conversation_of(turn).channel).first()
+    return f"{text} The same call has run here since then, so this would run it again." if has_run else text
 
 
 def of_new_request(tx: Tx, channel: str, tool: Tool, args: Args) -> CallFacts:

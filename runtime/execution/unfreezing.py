@@ -12,6 +12,7 @@ from runtime.policy.contract import Verdict
 from runtime.protocol import CallState, Quorum, Sender
 from runtime.store.tables import Approval, ApprovalRequirements, Call, Freeze, Turn, TurnKind
 from runtime.store.transactions import Tx
+from runtime.util.text import list_in_words
 
 TOOL = freezes.LIFT_TOOL
 _MOST_ROUTES = 3
@@ -60,7 +61,9 @@ def advance(tx: Tx, turn: Turn, call: Call) -> None:
     elif not chosen:
         gate.refuse(tx, call, "That freeze has already ended.")
     elif not can_be_met(tx.app.settings, requirements, channel, turn.sender, tx.app.access):
-        gate.refuse(tx, call, _NO_SECOND_ADMIN)
+        unknown = list_in_words(tx.app.access.unknown_groups(["admins"]), "or")
+        cause = f"Lifting a freeze takes a second admin, and I cannot look up the group {unknown}."
+        gate.refuse(tx, call, cause if unknown else _NO_SECOND_ADMIN)
     elif call.state == CallState.PROPOSED:
         verdict = Verdict("ask", "lifting a freeze takes a second admin.")
         gate.record_verdict(tx, call, verdict, [])

@@ -156,7 +156,7 @@ class AdminControls:
     def _line(self, what: str, turn: Turn) -> str:
         channel = self._tx.conversation_of(turn).channel
         where = "a direct chat" if turn.direct else self._tx.app.settings.channel_name(channel)
-        return f"{what} from {turn.sender.name} in {where}"
+        return f"{what} in {where}, asked by {turn.sender.name}"
 
     def mcp_link(self, server: str) -> str:
         attempt, app = self._sign_in_attempt(server), self._tx.app

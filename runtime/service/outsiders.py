@@ -1,9 +1,10 @@
 """Answers someone who is not admitted. A colleague learns whom to ask, and a stranger only their own id."""
 
+from runtime.access import host_of
 from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Message, Notice, Place
 from runtime.store.transactions import Tx
-from runtime.util.text import list_in_words
+from runtime.util.text import describe_account, list_in_words
 
 _MOST_ADMINS = 5
 
@@ -12,7 +13,10 @@ def turn_away(tx: Tx, message: Message) -> None:
     access, sender, place = tx.app.access, message.sender, message.place
     is_known = sender.insider or access.is_linked(sender) or access.knows(sender)
     is_colleague = is_known and not access.is_deactivated(sender)
-    admins = list_in_words(access.people(["admins"])[:_MOST_ADMINS], "or") if is_colleague else ""
+    names = access.people(["admins"])[:_MOST_ADMINS] if is_colleague else []
+    # Slack shows one of its own accounts as that person's name.
+    as_is = [name for name in names if ":" not in name or host_of(name) == place.host == "slack"]
+    admins = list_in_words([name if name in as_is else describe_account(name) for name in names], "or")
     advice = f"{f'Ask {admins} to' if admins else 'An admin can'} add your id: {sender.account}"
     if message.direct:
         outbox.post(tx, tx.conversation(place), Notice(f"You do not have access to me. {advice}"))

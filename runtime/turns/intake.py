@@ -16,6 +16,7 @@ from runtime.turns.spending import over_budget
 
 LATE = timedelta(minutes=10)
 _GATHER = timedelta(seconds=1.5)
+_FEW_WORDS = 5
 
 _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.state) == TurnState.QUEUED
 _WAITING = select(func.count()).where(_HERE, _QUEUED)
@@ -70,12 +71,19 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         )
         if turn_queue.is_new(tx, f"told to wait:{shared[0].id}:{conversation.id}"):
             outbox.post(tx, conversation, Notice(f"{text} {side_questions.hint(shared[0].code)}"))
-    elif (
-        kind == TurnKind.SAY and remarks.is_question(text) and (copies := side_questions.open_at(tx, message))
-    ):
-        text = f"I take that as a new request, apart from the prompt. {side_questions.hint(copies[0].code)}"
-        outbox.post(tx, conversation, Notice(text))
+    elif kind == TurnKind.SAY and (hint := _about_copy(tx, message, text)):
+        outbox.post(tx, conversation, Notice(f"I take that as a new request, apart from the prompt. {hint}"))
     return True
+
+
+def _about_copy(tx: Tx, message: Message, text: str) -> str:
+    """Under a prompt's copy, a question or a few words such as "yes" may well be meant for that prompt."""
+    is_question = remarks.is_question(text)
+    if not (
+        (is_question or len(text.split()) <= _FEW_WORDS) and (copies := side_questions.open_at(tx, message))
+    ):
+        return ""
+    return side_questions.hint(copies[0].code) if is_question else side_questions.still_open(copies[0])
 
 
 def submit_beside(tx: Tx, message: Message, kind: TurnKind, text: str, tool: str) -> None:

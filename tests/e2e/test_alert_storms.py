@@ -114,6 +114,27 @@ async def test_each_waiting_thread_is_told_the_outcome(slack, hooked, ending):
     assert s.lines() == ["restarted"] * (ending in ("failed", "plan"))
 
 
+@pytest.mark.only_on("sqlite", to_save_time=True)
+async def test_a_critical_alert_is_named_on_a_shared_prompt_and_does_not_lapse_with_it(slack, hooked):
+    s, post, bens = slack, hooked(slack), slack.chat.direct("ben")
+    s.channel |= {"approvers": ["ben"], "notify": ["ben"]}
+    s.model.on("Look into it.", shell(RESTART), Reply("Done here."))
+    await s.start()
+    await post(sample.alertmanager("Slow"))
+    first = await s.prompt(bens)
+    for name in ("Down", "Gone"):
+        await post(sample.alertmanager(name, "critical"))
+    await s.chat.wait(None, WAITS, count=2)
+    await s.idle()
+    assert "For: several alerts, including Down" in first.text
+    await s.time_passes(minutes=11)
+    second = await s.prompt(bens, count=2)
+    await s.time_passes(minutes=11)
+    assert second.text.startswith("Expired.") and s.count(ASKS, bens) == 2
+    assert not s.lines() and not s.query("select 1 from turn where ended_at is null")
+    check_audit(s.audit())
+
+
 async def test_a_call_that_is_running_is_not_asked_about_again_but_one_that_ended_is(slack, hooked):
     s, post = slack, hooked(slack)
     s.channel["approvers"] = ["ben"]

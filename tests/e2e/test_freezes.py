@@ -248,7 +248,7 @@ async def test_stop_all_ends_every_turn_job_and_waiting_request(both):
 
     await s.say("!stop All", "dee", s.chat.direct("dee"))
     report = await s.sees("Stopping 2 turns, 1 job and 1 waiting request.", s.chat.direct("dee"))
-    assert "Job 1 from Ana in prod" in report.text
+    assert "Job 1 in prod, asked by Ana" in report.text
     for place in (s.place, elsewhere):
         await s.sees("Stopped by Dee", place)
     await until(lambda: len(s.audit("call.stopped")) == 2)

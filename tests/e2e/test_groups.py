@@ -128,6 +128,19 @@ async def test_a_list_outlasts_a_restart_but_not_fifteen_minutes_of_failures(sla
 
 
 @pytest.mark.only_on("sqlite")
+async def test_a_prompt_says_that_the_rota_is_down_when_it_cannot_notify_or_count_a_vote(slack):
+    s = slack
+    s.config["groups"] = {"oncall": {"command": ["false"]}}
+    s.channel |= {"approvers": ["group:oncall", "dee"], "notify": ["group:oncall"]}
+    await s.start()
+    await s.ask("!sh echo ran >> count")
+    await s.sees("I cannot look up the group oncall, so I sent them no direct message")
+    await s.answer(await s.prompt(), 1, "ben")
+    await s.sees("I cannot look up the group oncall now, so being in it does not count.")
+    assert not s.lines()
+
+
+@pytest.mark.only_on("sqlite")
 async def test_a_reload_never_uses_the_list_of_another_source(slack):
     s = slack
     with_rota(s, "ben")
@@ -248,7 +261,7 @@ async def test_a_colleague_is_told_privately_whom_to_ask_and_a_stranger_is_not(b
     s.chat.guests.add("eve")
     await s.start()
     await s.say("hello", "ben", telegram.direct("ben"))
-    await s.sees("Ask slack:U0000ANA or dee to add your id", telegram.direct("ben"))
+    await s.sees("Ask the Slack user U0000ANA or dee to add your id", telegram.direct("ben"))
     await s.say("just talking", "ben")
     for user in ("ben", "ben", "eve"):
         await s.ask("hello", user, s.chat.group())

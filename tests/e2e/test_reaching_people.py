@@ -126,6 +126,7 @@ async def test_a_retry_asks_again_once_for_the_same_requester(slack):
     await s.say(f"!retry {code.lower()}", "ben", bens)
     again, copy = await s.prompt(count=2), await s.prompt(bens, count=2)
     assert "asked by Ana" in again.text and f"{code} expired, and Ben asked again" in again.text
+    assert "has run here" not in again.text
     assert "For: count it" in copy.text and "Counting now." in copy.text
     await s.answer(again, 1)
     await s.sees("you cannot approve your own request")
@@ -136,6 +137,24 @@ async def test_a_retry_asks_again_once_for_the_same_requester(slack):
     await s.say(f"!retry {code_of(again)}")
     await s.sees("is not an approval that expired")
     assert s.lines() == ["x"] and [entry["by"]["person"] for entry in s.audit("prompt.retried")] == ["ben"]
+
+
+async def test_a_yes_under_a_copy_is_no_answer_and_a_retry_tells_of_a_run_since(slack):
+    s, bens = slack, slack.chat.direct("ben")
+    s.channel |= {"approvers": ["ben"], "notify": ["ben"]}
+    await s.start()
+    await s.say(f"!sh {COUNT}")
+    code = code_of(await s.prompt(bens))
+    await s.idle()
+    await s.say("yes, go ahead", "ben", bens)
+    await s.sees(f"{code} is still open, and unchanged. Reply 1 {code} to approve it", bens)
+    await s.idle()
+    await s.time_passes(hours=1)
+    await s.say(f"!sh {COUNT}")
+    await s.answer(await s.prompt(count=2), 1, "ben")
+    await s.sees("Result: it ran.")
+    await s.say(f"!retry {code}", "ben", bens)
+    assert "The same call has run here since" in (await s.prompt(bens, count=3)).text and s.lines() == ["x"]
 
 
 async def test_a_card_says_who_is_needed_and_cites_no_unrelated_rule(telegram):
