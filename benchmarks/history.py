@@ -50,13 +50,14 @@ def measure(where, folder, calls):
     settings = Settings.model_validate({"workspace": {"path": folder / "work", "sandbox": "off"}})
     app = make_app_context(settings, Secrets({}), ["slack"], [], {}, folder)
     for name, (channel, query) in SEARCHES.items():
-        times = []
+        times, cpu = [], time.process_time()
         for _ in range(REPEATS):
             began = time.monotonic()
             found = search(where, app, Searcher(channel, "ana", "slack:U1"), query)
             times.append(1000 * (time.monotonic() - began))
         took = f"median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms"
-        print(f"{name}: {took}, {len(found.turns)} found")
+        cpu = 1000 * (time.process_time() - cpu) / REPEATS
+        print(f"{name}: {took}, {cpu:.0f} ms of this process's CPU, {len(found.turns)} found")
     engine.dispose()
 
 
