@@ -99,7 +99,13 @@ def _leading(args: list[str]) -> list[str]:
 
 def positions(program: str, args: list[str], flags: str) -> set[int]:
     """Return the positions in `args` of these flags, however they are abbreviated or clustered."""
-    return {at for flag in flags.split() for at, arg in enumerate(args) if _spells(program, arg, flag)}
+    dashed = [(at, arg) for at, arg in enumerate(args) if arg.startswith(("-", "_"))]
+    return {
+        at
+        for flag in flags.split()
+        for at, arg in (dashed if flag[0] == "-" else enumerate(args))
+        if _spells(program, arg, flag)
+    }
 
 
 def _spells(program: str, arg: str, flag: str) -> bool:

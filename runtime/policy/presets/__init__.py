@@ -96,6 +96,8 @@ def _by_program(name: str) -> dict[str, list[list[str]]]:
 
 def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args: list[str]) -> _Parsed | None:
     """Return None if a subcommand, a flag or a flag's value is not one of the command's."""
+    if any(set(verb.split("|")).isdisjoint(args) for verb in subcommands):  # This is only for speed.
+        return None
     verbs, values = list(subcommands), preset.values | command.values
     shared, every = set(preset.flags.split()), {*preset.flags.split(), *command.flags.split()}
     given: set[str] = set()
