@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, inspect, tuple_
 from sqlmodel import SQLModel, col, delete, select
 
 from runtime.conversations import outbox
+from runtime.store import history_index
 from runtime.store.tables import (
     BackgroundJob,
     Bubble,
@@ -68,6 +69,8 @@ def _bubbles(tx: Tx) -> bool:
 STEPS: tuple[Callable[[Tx], bool], ...] = (
     outbox.forget_a_file,
     _turns,
+    history_index.start_compacting,
+    history_index.go_on_compacting,
     _events,
     _bubbles,
     lambda tx: delete_some(tx, Inbox, col(Inbox.received_at) < _older(tx)),

@@ -19,7 +19,7 @@ LOOKUP_TOOLS = ("search_history", "read_skill")
 # Of a longer text, the start and the end are indexed. The limits bound the work of a turn's last transaction.
 _TEXT_CHARS, _CALL_CHARS, _TURN_CHARS = 20_000, 2_000, 60_000
 _CALLS_A_TURN = 100
-_BATCH = 100
+_BATCH, _PAGES_AT_ONCE = 100, 50
 
 _RANGE = "between :first and :last"
 _TURNS = text(
@@ -43,6 +43,8 @@ _CALLS = text(
 )
 _DELETE = text(f"delete from history_entry where turn_id {_RANGE}")
 _INSERT = text("insert into history_entry (turn_id, words) values (:turn, :words)")
+_MERGE = text("insert into history_search (history_search, rank) values ('merge', :pages)")
+_CHANGES = text("select total_changes()")
 
 
 def channel_word(channel: str) -> str:
@@ -53,6 +55,25 @@ def channel_word(channel: str) -> str:
 def index_turn(tx: Tx, turn_id: int) -> None:
     tx.db.flush()
     _index(tx.db.connection(), turn_id, turn_id)
+
+
+def start_compacting(tx: Tx) -> bool:
+    """SQLite keeps a deleted turn's words in its index until the parts of that are merged into one."""
+    _merge(tx, -_PAGES_AT_ONCE)  # A negative number begins a merge of all the parts.
+    return False
+
+
+def go_on_compacting(tx: Tx) -> bool:
+    """Return whether there may be more to do."""
+    return _merge(tx, _PAGES_AT_ONCE)
+
+
+def _merge(tx: Tx, pages: int) -> bool:
+    if (connection := tx.db.connection()).dialect.name != "sqlite":
+        return False
+    before = connection.execute(_CHANGES).scalar_one()
+    connection.execute(_MERGE, {"pages": pages})
+    return bool(connection.execute(_CHANGES).scalar_one() - before > 1)  # The command itself counts as one.
 
 
 def index_all(connection: Connection) -> None:

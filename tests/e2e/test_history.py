@@ -103,11 +103,13 @@ async def test_history_stays_in_its_channel_follows_a_move_and_is_pruned(telegra
     found = await history(s, "animal", place=moved)
     assert "heron" in found and "stork" in found and "walrus" not in found
 
+    in_the_file = "select 1 from history_search_data where instr(block, cast('elican' as blob))"
+    assert s.url or s.query(in_the_file)
     await s.time_passes(days=31)
     await s.app.runtime.housekeeper.tidy()
     assert not s.query("select * from history_entry")
     if not s.url:
-        assert not s.query("select rowid from history_search('walrus')")
+        assert not s.query("select rowid from history_search('walrus')") and not s.query(in_the_file)
         s.query("insert into history_search (history_search, rank) values ('integrity-check', 1)")
 
 
