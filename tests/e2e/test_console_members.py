@@ -77,7 +77,11 @@ async def test_chat_on_a_phone_by_keyboard(s, page):
     await expect(button(page, "Stop")).to_be_visible()
     await say(page, "steer left")
     await expect(page.get_by_role("log")).to_contain_text("before my next step")
+    await box.fill("afterwards")
+    await press(button(page, "Send after this turn"))
+    await expect(page.get_by_text("Working… 1 more waiting.")).to_be_visible()
     (s.work / "go").touch()
+    await expect(page.get_by_role("log")).to_contain_text("You said: afterwards")
     await expect(button(page, "Stop")).to_be_hidden()
     assert "steer left" in str(s.model.requests[-1].raw) and s.query(
         "select 1 from turn where state = 'merged'"
@@ -137,6 +141,12 @@ async def test_approvals_show_questions_lapsed_votes_and_outcomes(s, page):
     await fits(page)
     await press(button(card, "Ask again"))
     await expect(page.get_by_role("article", name="Approval")).to_have_count(2)
+    card = page.get_by_role("article").last
+    await press(card.get_by_text("Ask about this first"))
+    await card.get_by_label("Your question").fill("why?")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("log")).to_contain_text("is still open, and unchanged")
+    await expect(page.get_by_role("dialog")).to_contain_text("touch a")
 
 
 async def test_plans_and_jobs_follow_the_work(s, page):

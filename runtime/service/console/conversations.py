@@ -29,11 +29,11 @@ class Conversation(BaseModel):
 class Progress(BaseModel):
     """What is under way in a conversation, by the records."""
 
-    turn: int | None = Field(None, description="The turn that is under way or about to begin")
-    queued: int = Field(0, description="This many more requests wait for it")
-    answering: bool = Field(False, description="A question about a prompt is being answered")
-    prompts: list[str] = Field([], description="The codes of the prompts that are open here")
-    jobs: list[int] = Field([], description="The jobs that began here and have not ended")
+    turn: int | None = Field(default=None, description="The turn that is under way or about to begin")
+    queued: int = Field(default=0, description="This many more requests wait for it")
+    answering: bool = Field(default=False, description="A question about a prompt is being answered")
+    prompts: list[str] = Field(default=[], description="The codes of the prompts that are open here")
+    jobs: list[int] = Field(default=[], description="The jobs that began here and have not ended")
 
 
 @dataclass(frozen=True)

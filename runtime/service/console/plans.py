@@ -22,7 +22,7 @@ class PlanCall(BaseModel):
     summary: str
     state: str | None = Field(description="Null until its turn comes")
     note: str
-    error: str = Field("", description="The line of a failed call's output that most likely says why")
+    error: str = Field(default="", description="The line of a failed call's output that most likely says why")
     check: str
 
 
