@@ -14,7 +14,7 @@ from runtime.util.search_words import Term
 _VISIBLE = (
     "cross join turn cross join conversation where turn.id = {turn} and conversation.id = "
     "turn.conversation_id and conversation.channel = :channel "
-    "and (not turn.direct or turn.person in (:person, :account))"
+    "and (not turn.direct or turn.person in (:person, :account)) and turn.id <= :last_turn"
 )
 _SQLITE = text(
     f"select turn.id from history_search {_VISIBLE.format(turn='history_search.rowid')} "
@@ -39,6 +39,7 @@ _POSTGRES = [
     )
 ]
 _CANDIDATES_A_TERM = 20
+_NO_LIMIT = 2**62
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Searcher:
     channel: str
     person: str
     account: str
+    last_turn: int | None = None  # If this is set, later turns are left out.
 
 
 class Matcher:
@@ -61,7 +63,7 @@ class Matcher:
         self._channel = Term("", tuple((channel_word(each),) for each in ids))
 
     def with_all(self, terms: Sequence[Term], most: int) -> list[int]:
-        given = vars(self._searcher) | {"most": most}
+        given = vars(self._searcher) | {"most": most, "last_turn": self._searcher.last_turn or _NO_LIMIT}
         if self._connection.dialect.name == "sqlite":
             given["query"] = _expression([self._channel, *terms], '"', " AND ", " OR ")
             return list(self._connection.execute(_SQLITE, given).scalars())

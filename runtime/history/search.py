@@ -28,21 +28,23 @@ class Found:
     turns: list[str]  # Each describes one turn in a few lines.
 
 
-def search(database: Location, app: AppContext, searcher: Searcher, query: str) -> Found:
+def search(
+    database: Location, app: AppContext, searcher: Searcher, query: str, most: int = MOST_RESULTS
+) -> Found:
     """This blocks, so call it in a thread. Raises `BadCall`."""
     terms = _terms(query)
     try:
         with reading.lasting_engine(database).connect() as connection, Session(connection) as db:
             _configure(connection)
             matcher = Matcher(connection, searcher)
-            ids = matcher.with_all(terms, MOST_RESULTS + 1)
+            ids = matcher.with_all(terms, most + 1)
             heading = "Earlier in this channel, newest first."
-            if len(ids) > MOST_RESULTS:
+            if len(ids) > most:
                 heading += " There are older ones too. Add words to find them."
             if not ids and (looser := loosened(terms)[:MOST_TERMS]) != terms[:1]:
-                terms, ids = looser, matcher.with_some(looser, MOST_RESULTS)
+                terms, ids = looser, matcher.with_some(looser, most)
                 heading = "Nothing earlier in this channel matches all of that. These match in part."
-            turns = filter(None, (db.get(Turn, each) for each in ids[:MOST_RESULTS]))
+            turns = filter(None, (db.get(Turn, each) for each in ids[:most]))
             described = [describe(db, app, turn, terms) for turn in turns]
     except DBAPIError as error:
         raise BadCall(f"The history could not be searched: {reading.cause(error)}. Try again.") from None

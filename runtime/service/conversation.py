@@ -345,13 +345,13 @@ class ConversationService:
         direct = isinstance(self._arrival, Message) and self._arrival.direct
         return AdminControls(self._tx, self.sender, self.place, direct)
 
-    def ask_to_lift(self, chosen: Sequence[Freeze]) -> None:
+    def ask_to_lift(self, chosen: Sequence[Freeze]) -> bool:
+        """Return False if a limit refused the request."""
         assert isinstance(self._arrival, Message)
         request = (TurnKind.GRANT, unfreezing.arguments(chosen), unfreezing.TOOL)
         if self.status().turn:
-            intake.submit_beside(self._tx, self._arrival, *request)
-        else:
-            self._submit(*request)
+            return intake.submit_beside(self._tx, self._arrival, *request)
+        return self._submit(*request)
 
     def change(self, change: Change) -> Grant | None:
         """Return the new grant, or None if the change was put to the channel's approvers."""

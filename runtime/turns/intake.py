@@ -86,15 +86,17 @@ def _about_copy(tx: Tx, message: Message, text: str) -> str:
     return side_questions.hint(copies[0].code) if is_question else side_questions.still_open(copies[0])
 
 
-def submit_beside(tx: Tx, message: Message, kind: TurnKind, text: str, tool: str) -> None:
-    """Queue a call that must not wait for the conversation's turn. It is shown there all the same."""
+def submit_beside(tx: Tx, message: Message, kind: TurnKind, text: str, tool: str) -> bool:
+    """Like `submit`, for a call that must not wait for the conversation's turn. It is shown there anyway."""
     asked_in = tx.conversation(message.place)
     own = tx.conversation(Place(asked_in.channel, f"{tool}:{asked_in.id}"))
     if failure := _too_many(tx, own, tx.app.access.person(message.sender)):
-        return outbox.post(tx, asked_in, failure)
+        outbox.post(tx, asked_in, failure)
+        return False
     more: dict[str, Any] = {"shown_in": asked_in.id, "direct": message.direct, "echo": message.echo}
     _add_message_part(tx, turn_queue.enqueue(tx, own, message.sender, kind, text, tool, **more), message)
-    return _acknowledge(tx, message)
+    _acknowledge(tx, message)
+    return True
 
 
 def submit_side_question(

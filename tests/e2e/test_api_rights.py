@@ -37,6 +37,9 @@ MEMBERS = {
     "GET /v1/filters": 200,
     "GET /v1/turns/{id}": 404,
     "GET /v1/turns/{id}/timeline": 404,
+    "GET /v1/freezes": 200,
+    "GET /v1/on-call": 200,
+    "GET /v1/history": 200,
     "GET /v1/me": 200,
     "GET /v1/changes": 200,
     "POST /logout": 200,
@@ -53,6 +56,8 @@ ADMINS = {
     "GET /v1/audit": 200,
     "GET /v1/audit/export": 200,
     "GET /v1/usage": 200,
+    "POST /v1/freezes": 200,
+    "DELETE /v1/freezes/{id}": 404,
     "GET /v1/health": 200,
     "POST /v1/health/check": 200,
 }
@@ -63,6 +68,7 @@ BODIES = {
     "SideQuestion": {"code": "Z2Z2", "text": "why?"},
     "NewGrant": {"mode": "read-only"},
     "Trial": {"tool": "shell", "text": "ls"},
+    "NewFreeze": {"label": "all", "ends": "1h", "reason": "a test"},
     "Link": {"token": "made-up"},
 }
 

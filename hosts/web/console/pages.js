@@ -4,8 +4,11 @@
 import { approvalsPage } from "./approvals/approvals.js";
 import { chatPage } from "./chat/chat.js";
 import { auditPage } from "./pages/audit.js";
+import { freezesPage } from "./pages/freezes.js";
 import { healthPage } from "./pages/health.js";
+import { historyPage } from "./pages/history.js";
 import { jobsPage } from "./pages/jobs.js";
+import { onCallPage } from "./pages/on_call.js";
 import { plansPage } from "./pages/plans.js";
 import { policyPage } from "./pages/policy.js";
 import { turnsPage } from "./pages/turns.js";
@@ -17,6 +20,9 @@ export const PAGES = [
   { name: "Turns", draw: turnsPage, icon: "M4 6h8M8 12h9M13 18h7" },
   { name: "Plans", draw: plansPage, icon: "M4 6h2M10 6h10M4 12h2M10 12h10M4 18h2M10 18h10" },
   { name: "Jobs", draw: jobsPage, icon: "M12 3a9 9 0 100 18 9 9 0 000-18zM12 7v5l3 2" },
+  { name: "History", draw: historyPage, icon: "M10 4a6 6 0 100 12 6 6 0 000-12zM15 15l5 5" },
+  { name: "On call", draw: onCallPage, icon: "M6 17v-6a6 6 0 0112 0v6M4 17h16M10 20h4" },
+  { name: "Freezes", draw: freezesPage, icon: "M12 3v18M4 7.5l16 9M20 7.5l-16 9" },
   { name: "Policy", draw: policyPage, needs: "admin", icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z" },
   { name: "Audit", draw: auditPage, needs: "admin", icon: "M5 3h14v18H5zM9 8h6M9 12h6M9 16h3" },
   { name: "Usage", draw: usagePage, needs: "admin", icon: "M5 20v-7M12 20V4M19 20V9" },

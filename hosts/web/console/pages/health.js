@@ -1,23 +1,55 @@
-// The state of each host, the model, the database and each MCP server.
+// The latest check of each part of the bot, with failing parts first.
 
-import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { badge, load, page } from "../lib/widgets.js";
+import { api, get } from "../lib/api.js";
+import { h, write } from "../lib/dom.js";
+import { live } from "../lib/live.js";
+import { channelName } from "../lib/names.js";
+import { action, alertLine, badge, button, page } from "../lib/widgets.js";
 
-const KINDS = { host: "Host", model: "Model", runtime: "Runtime", tool: "MCP server" };
+const KINDS = { platform: "Platform", model: "Model", mcp: "MCP server", workers: "Queue", group: "Group" };
+const NAMES = { database: "Database", config: "Config", delivery: "Delivery" };
 
 export function healthPage({ signal }) {
-  const body = h("div.stack");
-  const show = () => load(body, async () => h("div.list", (await get("/v1/health")).parts.map(row)));
-  const timer = setInterval(show, 10_000);
-  signal.addEventListener("abort", () => clearInterval(timer));
-  show();
-  return page("Health", ["Read every 10 seconds. For a deeper check, run ", h("code", "sayso doctor"), "."], body);
+  const [body, alert, status] = [h("div.stack"), alertLine(), h("p.muted", { role: "status" })];
+  const refresh = live(body, signal, () => get("/v1/health"), draw);
+  const checkNow = action(alert, async () => {
+    write(status, "Checking…");
+    try {
+      const { parts } = await api("POST", "/v1/health/check");
+      await refresh();
+      write(status, `Checked at ${clock(Date.now())}, with ${parts.filter((part) => !part.ok).length} failing.`);
+    } catch (error) {
+      write(status, "");
+      throw error;
+    }
+  });
+  const lead = "Parts are checked every 30 seconds, and an idle model every 15 minutes. Checking now sends each model one small request.";
+  return page("Health", lead, h("div.toolbar", button("Check now", checkNow, "primary"), status), alert, body);
 }
 
-const row = ({ layer, name, ok, detail }) =>
-  h(
-    "div.row",
-    h("span.grow", h("strong", name), h("small.muted", `${KINDS[layer]} · ${detail}`)),
-    ok ? badge("ok") : badge("failing", "bad"),
+function draw({ parts }) {
+  const [failing, others] = [parts.filter((part) => !part.ok), parts.filter((part) => part.ok)];
+  const section = (title, some) => some.length > 0 && [h("h2", title), h("div.list", some.map(row))];
+  return [section("Failing", failing), section(failing.length ? "Other parts" : "Nothing is failing", others)];
+}
+
+function row({ kind, name, ok, detail, checked_at, setting, channels }) {
+  const what = /\.fallbacks\.\d+$/.test(setting) ? "Fallback model" : KINDS[kind];
+  const where = channels.map((channel, n) => [n ? ", " : "In ", channelName(channel)]);
+  return h(
+    "div.row.part",
+    h(
+      "span.grow",
+      h("span", h("strong", NAMES[kind] ?? name), what && [" ", h("small.muted", what)]),
+      h("span", detail),
+      where.length > 0 && h("small.muted", where),
+    ),
+    h(
+      "span.checked",
+      !ok ? badge("failing", "bad") : checked_at ? badge("ok") : badge("checking", "info"),
+      checked_at && h("small.muted", h("time", { datetime: checked_at }, clock(checked_at))),
+    ),
   );
+}
+
+const clock = (when) => new Date(when).toLocaleTimeString();
