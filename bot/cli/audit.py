@@ -22,11 +22,19 @@ _ABOUT_CHANGES = """\
 NOT A LOG: this file says that it is a list of changes, which sums up the log and proves nothing by itself.
 Verify a full export. Each change names the entry that started it there, by `seq` and `entry_hash`."""
 
+_ABOUT_CSV = "NOT A LOG: this is a CSV export, which cannot be verified. Export again without --format csv."
+
 
 def verify(args: Namespace) -> int:
     head = args.head.strip().lower() if args.head is not None else None
     try:
-        with args.file.open(encoding="utf-8-sig") as lines:
+        with args.file.open(encoding="utf-8-sig") as file:
+            first = file.readline()
+            headers = audit_csv.header(), audit_csv.changes_header()
+            if first.strip() in (header.strip("\ufeff\r\n") for header in headers):
+                print(_ABOUT_CSV)
+                return _NOT_THE_WHOLE_LOG
+            lines = itertools.chain([first], file)
             found = chain.verify(lines, head, partial=args.partial, labelled=True)
     except chain.Broken as error:
         print(f"FAILED: {error}.")

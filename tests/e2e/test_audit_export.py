@@ -53,6 +53,9 @@ async def test_each_change_says_who_asked_who_approved_and_what_came_of_it(slack
     rows = csv.DictReader(io.StringIO((await export("--format", "csv", "--person", "BEN")).lstrip("\ufeff")))
     assert [row["approved_by"] for row in rows] == [f"ben ({s.chat.account('ben')}) approve"] * 2
 
+    (tmp_path / "table").write_text(await export("--format", "csv"))
+    code, said, _ = await run_sayso("audit", "verify", tmp_path / "table")
+    assert code == 3 and "is a CSV export" in said
     (tmp_path / "changes").write_text(listed)
     code, out, _ = await run_sayso("audit", "verify", tmp_path / "changes")
     assert code == 3 and "list of changes" in out

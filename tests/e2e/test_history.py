@@ -86,6 +86,7 @@ async def test_history_stays_in_its_channel_follows_a_move_and_is_pruned(telegra
         found = await history(s, "animal", place=place)
         assert [each for each in ("walrus", "heron", "badger") if each in found] == [word]
     assert NOTHING in await history(s, "badger", "dee", s.chat.direct("dee"))
+    s.chat.direct("eve")  # She is told there that she has no access.
     assert "walrus" not in await history(s, "animal", "eve")
     s.query("update turn set person = 'ben' where direct")  # Two people may share a terminal's channel.
     assert NOTHING in await history(s, "badger", place=direct)
