@@ -79,11 +79,14 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
 def _about_copy(tx: Tx, message: Message, text: str) -> str:
     """Under a prompt's copy, a question or a few words such as "yes" may well be meant for that prompt."""
     is_question = remarks.is_question(text)
-    if not (
-        (is_question or len(text.split()) <= _FEW_WORDS) and (copies := side_questions.open_at(tx, message))
-    ):
+    may_be_answer = (message.direct or message.quotes) and len(text.split()) <= _FEW_WORDS
+    if not (copies := side_questions.open_at(tx, message) if is_question or may_be_answer else []):
         return ""
-    return side_questions.hint(copies[0].code) if is_question else side_questions.still_open(copies[0])
+    if is_question:
+        return side_questions.hint(copies[0].code)
+    if len(copies) > 1:
+        return "Several are still open. To answer one, reply with 1 or 2 and then its code."
+    return side_questions.still_open(copies[0])
 
 
 def submit_beside(tx: Tx, message: Message, kind: TurnKind, text: str, tool: str) -> bool:
