@@ -39,7 +39,6 @@ class Monitor:
         self._asked_at: dict[str, float] = {}
         self._running: dict[tuple[str, bool], asyncio.Task[None]] = {}
         self._was_ok: dict[str, bool] = {}
-        self._asked_in_full: set[str] = set()
 
     async def run(self) -> None:
         try:
@@ -54,8 +53,9 @@ class Monitor:
 
     async def read(self) -> list[tuple[Check, Result | None]]:
         """Return each part's latest result, which is None until its first check has ended."""
-        new = [check for check, result in self._latest() if not (result or check.key in self._asked_in_full)]
-        self._asked_in_full.update(check.key for check in new)
+        new = [
+            check for check, result in self._latest() if not (result or (check.key, True) in self._running)
+        ]
         await asyncio.gather(self._ask(new, _FIRST_RESULTS, thorough=True), self._ask_database())
         return self._latest()
 

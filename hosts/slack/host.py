@@ -26,7 +26,17 @@ from hosts.contract import (
 from hosts.slack import checks, errors, files, history, manifest, parse, render, streams, webhook
 from hosts.slack.inbound import Inbound
 from hosts.slack.users import UserDirectory, UserGroups
-from runtime.protocol import Attachment, Finding, Membership, Place, Quote, Ref, StartupError, Unreachable
+from runtime.protocol import (
+    Attachment,
+    Finding,
+    Membership,
+    Place,
+    Quote,
+    Ref,
+    StartupError,
+    Unavailable,
+    Unreachable,
+)
 
 log = logging.getLogger(__name__)
 
@@ -240,7 +250,8 @@ class SlackHost(Host):
         )
 
     async def membership(self, account: str) -> Membership:
-        assert self._users is not None, "connect() comes first"
+        if self._users is None:
+            raise Unavailable("not connected to Slack")
         return await self._users.membership(account)
 
     async def channel_name(self, channel: str) -> str | None:

@@ -105,8 +105,10 @@ async def test_a_platform_that_hangs_at_the_start_holds_up_no_other(s, api, monk
 @quick
 async def test_a_rejected_token_ends_the_start_only_if_no_platform_is_left(s, api):
     s.chat.errors["auth.test"] = "token_revoked"
+    s.config["access"]["members"].append("slack:*")  # The console then asks Slack about its callers.
     await s.start(without=["slack"])
     assert "slack.bot_token: The token was rejected" in await only_failing(api, "slack")
+    assert (await api("ana", "GET", "/v1/approvals")).status == 200
     await s.stop()
     s.config["telegram"]["token"] = "1:wrong"
     with pytest.raises(StartupError, match="rejected"):
@@ -159,6 +161,12 @@ async def test_each_model_is_checked_on_its_own_and_seldom_asked(s, api, monkeyp
         await only_failing(api)
         ready = await api(None, "GET", "/readyz")
         assert set(ready.json.values()) == {True} and fallback.model not in ready.text
+
+        own.on("", Reply(status=404))
+        s.channel["model"]["retries"] = 0
+        s.write_config()
+        await s.app.reload()
+        assert "was not found" in await only_failing(api, f'channels."{s.place.channel}".model')
 
 
 @quick
