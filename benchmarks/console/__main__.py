@@ -66,6 +66,9 @@ PAGES = {
     ],
     "Usage": ["/v1/usage?days=14", "/v1/usage?days=90"],
     "Health": ["/v1/health"],
+    "History": ["member /v1/history", *(f"/v1/history?channel={BUSY}&q={q}" for q in ("kubectl", "zebra"))],
+    "On call": ["/v1/on-call", "member /v1/on-call"],
+    "Freezes": ["/v1/freezes", "member /v1/freezes"],
 }
 EXPORT = f"/v1/audit/export?format=csv&channel={BUSY}&until=2026-01-14"
 NOT_LOADS = {"/v1/changes", "/v1/conversations/{id}/events", "/v1/audit/export"}  # These are streams.

@@ -21,7 +21,7 @@ class History(Named):
     channel: str = Field(description="The one that was searched")
     limited: bool = Field(description="Only the turns up to your own latest request there were searched")
     heading: str = ""
-    turns: list[str] = Field([], description="Each is described as `!history` describes it")
+    turns: list[str] = Field(default=[], description="Each is described as `!history` describes it")
 
 
 class HistoryService(ConsoleService):
