@@ -1,33 +1,13 @@
-"""Compares shell commands with patterns. An allow rule matches narrowly, and deny and ask broadly."""
+"""Reads shell patterns, and compares them narrowly with commands, as an allow rule needs."""
 
-import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from runtime.policy import arguments, flags, shell, spellings, wrappers
 from runtime.policy.words import ASSIGNMENT, Word, quoted, split
 from runtime.policy.wrappers import Command, program
-
-# The first operand of these programs is a subcommand, so `git stash push` is not `git push`.
-_VERB_FIRST = {"git", "kubectl", "helm", "systemctl", "terraform"}
-# These programs accept their subcommands in any case.
-_ANY_CASE = {"az", "redis-cli", "mysqladmin"}
-_SYNONYMS = {
-    "rm": ["-r -R --recursive", "-f --force"],
-    "chmod": ["-R --recursive"],
-    "chown": ["-R --recursive"],
-    "git": ["-f --force", "-d --delete"],
-    "docker": ["-f --force", "-a --all", "-v --volume --volumes", "rm remove"],
-    "kubectl": ["exec rsh", "cp rsync"],
-    "systemctl": ["restart try-restart condrestart reload-or-restart try-reload-or-restart force-reload"],
-    "ceph": ["rm delete"],
-    "rbd": ["rm remove"],
-    "helm": ["uninstall delete del un", "list ls", "history hist"],
-    "curl": ["-X --request", "-d --data"],
-    "sed": ["-i --in-place"],
-}
 
 
 @lru_cache(4096)
@@ -47,7 +27,7 @@ def parse(text: str, *, allow: bool) -> Command:
         if allow and word.tilde:
             raise ValueError("a line with an unquoted ~ is never allowed by a pattern. Write the full path")
     if allow and [word.bare for word in words] != ["*"]:
-        if _wild(words[0]):
+        if is_wild(words[0]):
             raise ValueError("an allow pattern names its program in full, with a space before any *")
         if not shell.plain(text):
             raise ValueError(f"{words[0].text} is shell syntax, which a pattern never allows")
@@ -68,13 +48,13 @@ def programs_of(words: Iterable[str]) -> set[str]:
 def _programs_named(text: str) -> frozenset[str] | None:
     """Return the pattern's program in each of its spellings, or None if it has a wildcard."""
     pattern = parse(text, allow=False)
-    firsts = pattern[0], _usual(pattern)[0], _usual(pattern, spellings.LIKELY)[0]
-    return None if _wild(pattern[0]) else frozenset(programs_of(word.text for word in firsts))
+    firsts = pattern[0], usual_form(pattern)[0], usual_form(pattern, spellings.LIKELY)[0]
+    return None if is_wild(pattern[0]) else frozenset(programs_of(word.text for word in firsts))
 
 
 def narrow(pattern: Command, words: list[str]) -> bool:
     """Return whether an allow rule with this pattern covers the command, in any spelling that we know."""
-    usual_pattern, usual_words = _usual(pattern), spellings.usual(words, spellings.SAME)
+    usual_pattern, usual_words = usual_form(pattern), spellings.usual(words, spellings.SAME)
     return not _overrides(usual_pattern, usual_words) and (
         _word_for_word(pattern, words)
         or _word_for_word(usual_pattern, usual_words)
@@ -82,7 +62,7 @@ def narrow(pattern: Command, words: list[str]) -> bool:
     )
 
 
-def _usual(pattern: Command, table: dict[tuple[str, ...], list[str]] = spellings.SAME) -> Command:
+def usual_form(pattern: Command, table: dict[tuple[str, ...], list[str]] = spellings.SAME) -> Command:
     count, start = spellings.usual_start([word.text for word in pattern], table)
     return (*map(quoted, start), *pattern[count:])
 
@@ -139,43 +119,6 @@ def _word_for_word(pattern: Command, words: list[str]) -> bool:
     return all(at < len(fixed) and _spelled(fixed[at]) for at in wrappers.guarded(words))
 
 
-def broad(pattern: Command, command: Command, *, globs: bool = False) -> bool:
-    """With `globs`, return whether it could match once the shell has expanded the command's wildcards."""
-    usual = _usual(pattern, spellings.LIKELY)
-    if sum(word.bare != "*" for word in usual) == 1:  # `podman *` is about that program, and not docker.
-        usual = _usual(pattern)
-    return _broad(pattern, command, globs) or (usual != pattern and _broad(usual, command, globs))
-
-
-def _broad(pattern: Command, command: Command, globs: bool) -> bool:
-    name = program(command[0].text).lower()  # macOS finds a program whatever its case.
-    if "/" in pattern[0].text and _wild(pattern[0]):
-        if not _like(pattern[0], command[0].text):
-            return False
-    elif not fnmatchcase(name, program(_glob(pattern[0])).lower()):
-        return False
-    args = [word.text for word in command[1:]]
-    loose = [word.text for word in command[1:] if globs and word.glob]
-    wanted = [part for word in pattern[1:] if word.bare != "*" for part in _flag_and_value(word)]
-    if name == "kubectl":
-        wanted = [part for word in wanted for part in _kind_and_name(word)]
-    if globs and _in_all_namespaces(name, args):
-        # The command reaches every namespace, and so the one that the pattern names.
-        at = next((at for at, word in enumerate(wanted) if word.text in ("-n", "--namespace")), len(wanted))
-        del wanted[at : at + 2]
-    for word in wanted:
-        if any(_wild(word) or _may_expand(glob, word.text) for glob in loose):
-            continue
-        if word.text.startswith("-") and len(word.text) > 1:
-            found = _has_flag(name, word, args)
-        else:
-            among = _verbs(args) if name in _VERB_FIRST and word is pattern[1] else args
-            found = _has_operand(name, word, among)
-        if not found:
-            return False
-    return True
-
-
 def may_widen(command: Command) -> bool:
     """Whether `broad` could give another answer for this command with `globs` than without."""
     args = [word.text for word in command[1:]]
@@ -188,22 +131,13 @@ def _in_all_namespaces(name: str, args: list[str]) -> bool:
     return name in ("kubectl", "helm") and bool(flags.positions(name, args, "-A --all-namespaces"))
 
 
-def _wild(word: Word) -> bool:
+def is_wild(word: Word) -> bool:
     return "*" in word.bare
 
 
-def _glob(word: Word) -> str:
+def as_glob(word: Word) -> str:
     pairs = zip(word.text, word.bare, strict=True)
     return "".join(f"[{char}]" if char in "*?[" and bare != "*" else char for char, bare in pairs)
-
-
-def _like(word: Word, text: str) -> bool:
-    return fnmatchcase(text, _glob(word))
-
-
-def _may_expand(glob: str, text: str) -> bool:
-    # Bash's bracket expressions are richer than fnmatch's.
-    return fnmatchcase(text, re.sub(r"\[.*\]", "*", glob))
 
 
 def _spelled(word: Word) -> bool:
@@ -212,7 +146,7 @@ def _spelled(word: Word) -> bool:
 
 
 def _fits(word: Word, text: str) -> bool:
-    if not _wild(word):
+    if not is_wild(word):
         return word.text == text
     if text.startswith("-") and not word.text.startswith("-"):
         return False
@@ -221,79 +155,4 @@ def _fits(word: Word, text: str) -> bool:
     # Only a * that ends the word crosses a slash, so `https://*.example.com/*` stays on that domain.
     depth = word.text.count("/")
     parts = text.split("/", depth) if word.bare.endswith("*") else text.split("/")
-    return len(parts) == depth + 1 and all(map(fnmatchcase, parts, _glob(word).split("/")))
-
-
-def _flag_and_value(word: Word) -> Sequence[Word]:
-    at = word.text.find("=")
-    if not word.text.startswith("-") or at < 0:
-        return [word]
-    return [Word(word.text[:at], word.bare[:at]), Word(word.text[at + 1 :], word.bare[at + 1 :])]
-
-
-def _kind_and_name(word: Word) -> Sequence[Word]:
-    """Split `deploy/api` in two, so that it also matches `deployment api`."""
-    kind, slash, _ = word.text.partition("/")
-    if not slash or not re.fullmatch(r"[A-Za-z][\w.]*/[^/]+", word.text):
-        return [word]
-    name = Word(word.text[len(kind) + 1 :], word.bare[len(kind) + 1 :])
-    short = quoted(kind.partition(".")[0])  # The API group may be left out.
-    return [short] if name.bare == "*" else [short, name]
-
-
-@lru_cache(1024)
-def _synonyms(name: str, text: str) -> list[str]:
-    groups = (group.split() for group in _SYNONYMS.get(name, []))
-    return next((group for group in groups if text in group), arguments.spellings_of(name, text))
-
-
-def _has_flag(name: str, flag: Word, args: list[str]) -> bool:
-    given = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
-    given += [arg.replace("_", "-") for arg in given]  # Kubernetes' tools and gcloud accept either.
-    if _wild(flag):
-        return any(_like(flag, arg) for arg in given)
-
-    def has(wanted: str) -> bool:
-        if wanted.startswith("--"):
-            return any(arg == wanted or (len(arg) > 2 and wanted.startswith(arg)) for arg in given)
-        return any(wanted[1] in arg for arg in given if not arg.startswith("--"))
-
-    if flag.text.startswith("--"):
-        return any(map(has, _synonyms(name, flag.text)))
-    if name in ("find", "terraform"):  # Their flags are whole words after one dash.
-        return flag.text in given or f"-{flag.text}" in given
-    return all(any(map(has, _synonyms(name, f"-{letter}"))) for letter in flag.text[1:])
-
-
-def _verbs(args: list[str]) -> list[str]:
-    """Return every word that may be the first operand, since we do not know which flags take a value."""
-    found = []
-    for before, arg in zip(["", *args], args, strict=False):
-        if arg and not arg.startswith("-"):
-            found.append(arg)
-            if not before.startswith("-") or "=" in before:
-                break
-    return found
-
-
-def _has_operand(name: str, word: Word, args: list[str]) -> bool:
-    forms = set(args)
-    for arg in args:
-        if arg.startswith("-"):
-            forms |= {arg.partition("=")[2], "" if arg.startswith("--") else arg[2:]} - {""}
-    forms |= {posixpath.normpath(re.sub("^/+", "/", form)) for form in forms if form}
-    if name in ("kubectl", "helm"):  # The namespace may end a cluster of flags, as in `-itnprod`.
-        forms |= {found[1] for arg in args if (found := re.fullmatch(r"-[^-nolLcf]+n=?(.+)", arg))}
-    if name == "kubectl":  # A kind may be written as secrets, Secret/db or pods,secrets.v1.
-        kinds = {re.split("[./]", kind)[0].lower() for form in forms for kind in form.split(",")}
-        forms |= {form.partition("/")[2] for form in forms if re.fullmatch(r"[\w.]+/[^/]+", form)}
-        forms |= {spelling for kind in kinds for spelling in spellings.likely_kind_names(kind)}
-    if name == "gcloud":
-        forms |= {form.replace("_", "-") for form in forms}
-    if name in _ANY_CASE:
-        forms, word = {form.lower() for form in forms}, Word(word.text.lower(), word.bare.lower())
-    if name == "systemctl":
-        forms |= {end for form in forms for end in (form.removesuffix(".service"), form + ".service")}
-    if _wild(word):
-        return any(_like(word, form) for form in forms)
-    return not forms.isdisjoint([*_synonyms(name, word.text), posixpath.normpath(word.text)])
+    return len(parts) == depth + 1 and all(map(fnmatchcase, parts, as_glob(word).split("/")))

@@ -8,17 +8,28 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import dropwhile
 
-from runtime.policy import commands, outputs, pairs, paths, presets, shell, spellings, wrappers
+from runtime.policy import broad, commands, outputs, pairs, paths, presets, shell, spellings, wrappers
 from runtime.policy.contract import Policy, Rule, Subject, Verdict
 from runtime.settings import RuleSettings
+from runtime.util.large_work import outside_transaction
 from runtime.util.text import list_in_words
 
+# This is in characters times rules, with the presets counted as 100 rules. It takes a few milliseconds.
+_QUICK_WORK = 40_000
 _FILE_TOOLS = ("read_file", "list_files", "write_file", "edit_file", "send_file")
 
 
 def judge(
     subject: Subject, policy: Policy, *, sandbox_missing: bool = False, unattended: bool = False
 ) -> Verdict:
+    """A transaction that asks about a long call is started again once the call has been judged outside it."""
+    inputs = (subject, policy, sandbox_missing, unattended)
+    size = sum(map(len, (subject.command or "", *subject.paths, *subject.pairs.values())))
+    is_large = size * (len(policy.rules) + 100) > _QUICK_WORK
+    return outside_transaction(inputs, lambda: _judge(*inputs), if_large=is_large)
+
+
+def _judge(subject: Subject, policy: Policy, sandbox_missing: bool, unattended: bool) -> Verdict:
     call = _Call(subject, policy)
     rules = [rule for rule in policy.rules if fnmatchcase(subject.tool, rule.tool)]
     allows = [rule for rule in rules if rule.effect == "allow"]
@@ -36,7 +47,8 @@ def judge(
     cover = call.cover(allows, policy.presets)
     has_patterns = subject.command is not None and any(rule.match for rule in limits)
     unsure = has_patterns and (call.seen.hidden or any(map(commands.may_widen, call.seen.commands)))
-    doubts = [rule for rule in limits if unsure and rule not in matched and call.may_match(rule)]
+    certain = set(map(id, matched))
+    doubts = [rule for rule in limits if unsure and id(rule) not in certain and call.may_match(rule)]
     if cover and doubts:
         # Whoever wrote a command out has accepted what it runs. A grant from chat cannot replace approvers.
         trusted = [rule for rule in allows if rule.from_file or not any(map(_has_requirements, doubts))]
@@ -58,7 +70,8 @@ def judge(
         caution = f"it may read credentials in {list_in_words(names, 'and')}."
 
     if matched or doubts:
-        asks = tuple(rule for rule in limits if rule.effect == "ask" and rule in matched + doubts)
+        applying = set(map(id, matched + doubts))
+        asks = tuple(rule for rule in limits if rule.effect == "ask" and id(rule) in applying)
         if matched:
             watched = not (unattended and writes) or bool(cover)
             covered = watched and not doubts and not caution and bool(call.cover(matched, ()))
@@ -128,6 +141,10 @@ class _Call:
         return wrappers.see(self.subject.command or "")
 
     @cached_property
+    def line(self) -> broad.Line:
+        return broad.Line(self.seen.commands)
+
+    @cached_property
     def programs(self) -> set[str]:
         return commands.programs_of(command[0].text for command in self.seen.commands)
 
@@ -162,8 +179,7 @@ class _Call:
             if subject.command is not None:
                 if not commands.may_be_about(rule.match, self.programs):
                     return False
-                pattern = commands.parse(rule.match, allow=False)
-                return any(commands.broad(pattern, command) for command in self.seen.commands)
+                return self.line.matches(commands.parse(rule.match, allow=False))
             if subject.paths:
                 return any(paths.broad(paths.parse(rule.match), n) for n in (subject.paths, subject.aliases))
             return pairs.broad(pairs.parse(rule.match), subject.pairs)
@@ -176,9 +192,7 @@ class _Call:
             if not (commands.may_be_about(rule.match, self.programs) or self.seen.hidden):
                 return False
             pattern = commands.parse(rule.match, allow=False)
-            return bool(self.seen.hidden) or any(
-                commands.broad(pattern, command, globs=True) for command in self.seen.commands
-            )
+            return bool(self.seen.hidden) or self.line.matches(pattern, globs=True)
         return False
 
     def cover(self, rules: Sequence[Rule], names: Sequence[str]) -> _Cover | None:

@@ -7,10 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-import tree_sitter_bash
-from tree_sitter import Language, Parser
-
-from runtime.policy import presets, shell, spellings
+from runtime.policy import presets, shell, spellings, syntax
 
 _CONDITIONS = ("test", "false")
 _NO_RISKY_OPTIONS = ("cat", "grep", "head", "ls", "stat", "tail")
@@ -51,11 +48,11 @@ def without_checks(line: str) -> str:
         return ""
     if len(line) > _LONGEST_WITH_CHECKS:
         return line
-    text = line.encode()
-    nodes = [Parser(Language(tree_sitter_bash.language())).parse(text).root_node]
+    text = source = line.encode()
+    nodes = [root] if (root := syntax.parse(text)) else []
     while nodes:  # This goes from the end of the line, so that a replacement moves nothing still to come.
         node = nodes.pop()
-        own = node.text or b""
+        own = source[node.start_byte : node.end_byte]
         is_check = _COMPARES_FILE.fullmatch(own) or (_CHECK.fullmatch(own) and not _RUNS_MORE.search(own))
         if is_check and node.type in ("command", "test_command", "redirected_statement"):
             text = text[: node.start_byte] + b":" + text[node.end_byte :]

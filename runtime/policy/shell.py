@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
+from runtime.policy import syntax
 from runtime.policy.words import ASSIGNMENT, WORD, Word, quoted, split, unquote
 
-# On some malformed lines the parser's time grows with the square of the length, and of the pipes most.
-MAX_CHARS, MAX_PIPES = 16_000, 1_000
+MAX_CHARS = 16_000
+_MOST_REREAD = 10 * MAX_CHARS  # A command's words hold the text of every command that is nested in them.
+TOO_DEEP = "too deeply nested"
 
 _TOKEN = re.compile(
     rf"""[ \t]++ | \#[^\n]*+
@@ -43,6 +44,14 @@ _CLEAR_NODES = _PLAIN_NODES | {
     *("test_command", "test_operator", "unary_expression", "binary_expression"),
     *("heredoc_redirect", "heredoc_start", "heredoc_body", "heredoc_end", "herestring_redirect"),
     *("variable_assignment", "variable_name"),
+}
+_REREAD_NODES = {
+    "command",
+    "declaration_command",
+    "unset_command",
+    "expansion",
+    "test_command",
+    "file_redirect",
 }
 _CAUSES = {
     "command_substitution": "a substitution",
@@ -124,7 +133,13 @@ def read(line: str) -> Reading:
     if root is None:
         return reading
     after_redirects: dict[int, list[Node]] = {}
+    room = _MOST_REREAD
     for node in _walk(root):
+        room -= node.end_byte - node.start_byte if node.type in _REREAD_NODES else 0
+        if room < 0:
+            reading.hidden.append(TOO_DEEP)
+            reading.commands += _guess(line)
+            break
         if cause := _cause(node, line):
             reading.hidden.append(cause)
         if _misread(node, line):
@@ -150,7 +165,7 @@ def read(line: str) -> Reading:
 
 
 def _too_long(line: str) -> bool:
-    return len(line) > MAX_CHARS or line.count("|") > MAX_PIPES
+    return len(line) > MAX_CHARS or line.count("|") > syntax.MAX_PIPES
 
 
 def _parse(line: str) -> Node | None:
@@ -159,7 +174,7 @@ def _parse(line: str) -> Node | None:
     # To bash these are all letters. The grammar takes some for spaces, and this keeps offsets in characters.
     masked = re.sub(r"[^\t\n -~]", "x", line)
     masked = re.sub(r"\\.", lambda escape: "xx" if escape[0][1] in " \t" else escape[0], masked)
-    return Parser(Language(tree_sitter_bash.language())).parse(masked.encode()).root_node
+    return syntax.parse(masked.encode())
 
 
 def _walk(root: Node) -> Iterator[Node]:

@@ -73,7 +73,7 @@ def see(line: str) -> Reading:
         for wrapped in inner:
             room -= len(wrapped)
             if room < 0:
-                seen.hidden.append("too deeply nested")
+                seen.hidden.append(shell.TOO_DEEP)
                 break
             queue.append(wrapped)
     return seen

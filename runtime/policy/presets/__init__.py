@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from itertools import chain, product
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from runtime.policy import flags, shell, spellings
 from runtime.settings import Preset, PresetCommand
+from runtime.util.user_patterns import IGNORECASE, VERBOSE, is_found, matches_whole
 
 
 class _Parsed(NamedTuple):
@@ -65,9 +67,10 @@ def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetComma
     for program, *args in dict.fromkeys((tuple(words), tuple(spellings.usual(words, spellings.ALIKE)))):
         for command in preset.command:
             for subcommands in _by_program(command.name).get(program, ()):
-                parsed = _parse(preset, command, subcommands, args)
-                if parsed and _accepts(preset, command, program, args, parsed):
-                    yield command, parsed.inner
+                with suppress(TimeoutError):  # A command that takes too long to check is not covered.
+                    parsed = _parse(preset, command, subcommands, args)
+                    if parsed and _accepts(preset, command, program, args, parsed):
+                        yield command, parsed.inner
 
 
 def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
@@ -114,7 +117,7 @@ def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args:
             if (found := _flags(arg, rest, shared if verbs else every)) is None:
                 return None
             if not all(
-                re.fullmatch(values.get(flag, ".*"), value, re.VERBOSE) for flag, value in found.items()
+                matches_whole(values.get(flag, ".*"), value, VERBOSE) for flag, value in found.items()
             ):
                 return None
             given |= set(found)
@@ -143,11 +146,11 @@ def _accepts(preset: Preset, command: PresetCommand, program: str, args: list[st
         risky = flags.guarded(program, args) | flags.positions(program, args, preset.never_flags)
         if any(args[at].partition("=")[0] not in listed for at in risky):
             return False
-    return bool(re.fullmatch(command.operands, "".join(word + "\n" for word in parsed.operands), re.VERBOSE))
+    return matches_whole(command.operands, "".join(word + "\n" for word in parsed.operands), VERBOSE)
 
 
 def _contains(pattern: str, words: Sequence[str]) -> bool:
-    return bool(pattern) and any(re.search(pattern, word, re.IGNORECASE | re.VERBOSE) for word in words)
+    return bool(pattern) and any(is_found(pattern, word, IGNORECASE | VERBOSE) for word in words)
 
 
 def _flags(arg: str, rest: Iterator[str], known: set[str]) -> dict[str, str] | None:

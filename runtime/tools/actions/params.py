@@ -7,6 +7,7 @@ from typing import Any
 
 from runtime.settings import Parameter, Value
 from runtime.tools.arguments import NOT_TEXT
+from runtime.util import user_patterns
 
 _LONGEST = 30_000  # This many four-byte characters still fit in one argument on Linux.
 _KINDS = {"string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false"}
@@ -40,8 +41,11 @@ def checked(param: Parameter, value: object) -> Value:
         raise ValueError(f"must be at most {_LONGEST:,} characters, with no NUL or lone surrogate")
     if param.choices is not None and value not in param.choices:
         raise ValueError(f"must be one of {', '.join(map(as_text, param.choices))}")
-    if param.pattern is not None and not re.fullmatch(param.pattern, text):
-        raise ValueError(f"must match the pattern {param.pattern}")
+    try:
+        if param.pattern is not None and not user_patterns.matches_whole(param.pattern, text):
+            raise ValueError(f"must match the pattern {param.pattern}")
+    except TimeoutError:
+        raise ValueError(f"takes too long to check against the pattern {param.pattern}") from None
     return value
 
 

@@ -14,10 +14,9 @@ from fnmatch import fnmatchcase
 from itertools import dropwhile, islice
 from pathlib import Path
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-from runtime.policy.shell import MAX_PIPES
+from runtime.policy import syntax
 from runtime.tools import disk
 from runtime.tools.contract import BadCall, Workspace
 from runtime.tools.reach import locate, shown
@@ -46,12 +45,9 @@ class _CommandLine:
     writes: bool = False
 
     def read(self, text: str, folders: list[Path], depth: int = 0) -> None:
-        # Parsing more pipes than this could block the whole process for minutes.
-        *piped, rest = text.split("|", MAX_PIPES)
-        text = "|".join([*piped, rest.replace("|", " ")])
-        tree = Parser(Language(tree_sitter_bash.language())).parse(text.encode())
+        source, root = self._parse(text)
         # An entry is a node, its parent's type, whether the outer shell is sure to run it, and its depth.
-        stack = [(tree.root_node, "", True, 0)]
+        stack = [(root, "", True, 0)]
         quoted = []
         while stack and len(self.names) < WORDS:
             node, parent, certain, nesting = stack.pop()
@@ -60,8 +56,8 @@ class _CommandLine:
                 continue
             children = node.named_children
             if node.type == "command" and (name := node.child_by_field_name("name")):
-                program = _literal(name)
-                words = [_literal(word) for word in node.children_by_field_name("argument")]
+                program = _literal(name, source)
+                words = [_literal(word, source) for word in node.children_by_field_name("argument")]
                 if not depth:
                     self.programs.add(program)
                 self._note_code([program, *words])
@@ -69,15 +65,17 @@ class _CommandLine:
                     folders = _after_cd(folders, words, certain)
                 if program in ("cd", "pushd", "tee"):
                     # The folder is not read, nor is what tee writes; but a substitution in them still runs.
-                    children = [c for c in children if c.type not in _WORDS or b"$(" in (c.text or b"")]
+                    children = [c for c in children if c.type not in _WORDS or b"$(" in _text(c, source)]
             elif node.type == "file_redirect" and any(
                 ">" in c.type and c.type != "<>" for c in node.children
             ):
                 target = node.child_by_field_name("destination")
                 children = [child for child in children if child != target]
-                self.writes |= bool(target and target.type != "number" and _literal(target) != os.devnull)
+                self.writes |= bool(
+                    target and target.type != "number" and _literal(target, source) != os.devnull
+                )
             elif node.type in _WORDS or node.type == "heredoc_body":
-                word = _literal(node)
+                word = _literal(node, source)
                 is_input = parent == "file_redirect"
                 self.names |= {
                     (folder, name): is_input or self.names.get((folder, name), False)
@@ -95,6 +93,18 @@ class _CommandLine:
         for word, folders in quoted:
             self.read(word, folders, depth + 1)
 
+    def _parse(self, text: str) -> tuple[bytes, Node]:
+        """If the text is too much work to parse, take each word in it for a file that may be run."""
+        *piped, rest = text.split("|", syntax.MAX_PIPES)
+        source = "|".join([*piped, rest.replace("|", " ")]).encode()
+        if root := syntax.parse(source):
+            return source, root
+        self.runs_input = self.writes = True
+        source = " ".join(["sh", *re.findall(r"[\w./*?~+@,:-]+", text)]).encode()
+        if root := syntax.parse(source):
+            return source, root
+        raise BadCall("The command is too complex to check. Write it to a file and run that.")
+
     def _note_code(self, words: list[str]) -> None:
         plain = list(dropwhile(_WRAPPER.fullmatch, (word for word in words if not word.startswith("-"))))
         interpreted = bool(plain and _INTERPRETER.fullmatch(plain[0]))
@@ -102,8 +112,12 @@ class _CommandLine:
         self.runs_input |= interpreted and len(plain) == 1
 
 
-def _literal(node: Node) -> str:
-    text = (node.text or b"").decode(errors="replace")
+def _text(node: Node, source: bytes) -> bytes:
+    return source[node.start_byte : node.end_byte]
+
+
+def _literal(node: Node, source: bytes) -> str:
+    text = _text(node, source).decode(errors="replace")
     if node.type != "heredoc_body" and len(text) <= 4096:
         with suppress(ValueError):
             text = " ".join(shlex.split(text.removeprefix("$") if text.startswith("$'") else text))
