@@ -45,7 +45,7 @@ class Changes:
                     for thread in threads:
                         await send_event(response, "conversation", {"id": thread})
                     for thread, draft in drafts.items():
-                        await send_event(response, "draft", {"id": thread, **render.draft_data(*draft)})
+                        await send_event(response, "draft", {"id": thread, **await render.draft_data(*draft)})
                 if follower.changed and time.monotonic() >= next_changed:
                     follower.changed, next_changed = False, time.monotonic() + _CHANGED_EVERY
                     await send_event(response, "changed", {})

@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from secrets import token_hex
 
 from aiohttp import web
@@ -14,11 +15,13 @@ from bot.api.caller import Caller
 from bot.api.changes import HEARTBEAT, open_stream, send_event
 from bot.api.routing import Route
 from hosts.contract import Accept
+from hosts.formatting.presenter import is_large
 from hosts.web import render
 from hosts.web.host import Watcher, WebHost
 from runtime.audit import chain
 from runtime.protocol import Message, StoreUnavailable
 from runtime.service.base import Forbidden
+from runtime.util.large_work import off_loop
 
 _PAGE = 100
 
@@ -110,10 +113,11 @@ class Chat:
             events = await caller.runtime.queries.events_since(place, after, _PAGE)
             watcher.stored |= len(events) == _PAGE
             for after, slot, event in events:
-                await send_event(
-                    response, render.event_name(event), render.event_data(event, slot, place), after
+                data = await off_loop(
+                    partial(render.event_data, event, slot, place), if_large=is_large(event)
                 )
+                await send_event(response, render.event_name(event), data, after)
         if watcher.draft:
             draft, watcher.draft = watcher.draft, None
-            await send_event(response, "draft", render.draft_data(*draft))
+            await send_event(response, "draft", await render.draft_data(*draft))
         return after

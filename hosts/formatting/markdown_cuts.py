@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 
+import regex
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
@@ -19,12 +20,13 @@ _LEAVES = ("fence", "code_block", "table_open", "paragraph_open", "heading_open"
 _QUOTE = re.compile(r" *> ?")
 _BULLET = re.compile(r" *(?:[-+*]|[0-9]+[.)])(?: {1,4}(?=[^ ])| ?)")
 # A span that is still open where the text ends counts too, so that its closing moves no cut.
-_INLINE = re.compile(
+# Emphasis ends the search at the next opener like its own. Unlike `re`, `regex` lets other threads run.
+_INLINE = regex.compile(
     r"\\.|&#?\w+;|<[^\s<>]+>|https?://[!-~]+"
     r"|(?<!`)(`+)(?!`).{1,4000}?(?:(?<!`)\1(?!`)|\Z)"
     r"|!?\[(?:[^\[\]]|\[[^\[\]]*\])*(?:\]\((?:[^()]|\([^()]*\))*(?:\)|\Z)|\Z)"
-    r"|(\*{1,3}|~~|(?<!\w)_{1,3})(?![\s*_]).{1,4000}?(?:(?<![\s*_])\2(?![*_])|\Z)",
-    re.DOTALL,
+    r"|(\*{1,3}|~~|(?<!\w)_{1,3})(?![\s*_])(?:(?!\s\2[^\s*_]).){1,4000}?(?:(?<![\s*_])\2(?![*_])|\Z)",
+    regex.DOTALL,
 )
 _FENCE_LIKE = re.compile(r"\s*(?:```|~~~)")
 _BLOCK_LIKE = re.compile(r"\s*(?:(?:[-+*]|#{1,6}|[0-9]{1,9}[.)])(?:\s|$)|>|```|~~~|[-=*_|:\s]+$|$)")
@@ -259,6 +261,6 @@ class Page:
                     if self._is_span(found)
                 )
 
-    def _is_span(self, found: re.Match[str]) -> bool:
+    def _is_span(self, found: "regex.Match[str]") -> bool:
         """Whether the match is real markup. An opener that its paragraph never closes is plain text."""
         return found.end() < found.endpos or found.endpos >= len(self.text)

@@ -17,7 +17,8 @@ _OUTLINE = MarkdownIt("commonmark", {"html": False}).disable("inline")
 
 def stable_prefix(text: str) -> str:
     """Return unfinished text without an ending that may still become a tag or open a code fence."""
-    return _UNDECIDED.sub("", text)
+    last_line = max(text.rfind("\n"), text.rfind("\r")) + 1
+    return text[:last_line] + _UNDECIDED.sub("", text[last_line:])
 
 
 def without_fetches(text: str) -> str:

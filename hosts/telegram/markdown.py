@@ -16,6 +16,8 @@ from markdown_it.rules_block import StateBlock, table
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
+from hosts.formatting.quick_links import with_quick_links
+
 
 class Mark(NamedTuple):
     kind: str  # This is Telegram's entity type.
@@ -67,7 +69,7 @@ def _parser() -> MarkdownIt:
     parser.enable(["table", "strikethrough"]).disable(["autolink", "reference", "lheading"])
     parser.block.ruler.at("table", _whole_table, {"alt": ["paragraph"]})
     parser.inline.ruler.after("text", "url", _bare_url)
-    return parser
+    return with_quick_links(parser)
 
 
 def _bare_url(state: StateInline, silent: bool) -> bool:

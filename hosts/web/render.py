@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from hosts.contract import Card, Traits
 from hosts.formatting import wording
+from hosts.formatting.quick_links import with_quick_links
 from hosts.formatting.safety import NOT_A_PROMPT, resembles_prompt, visible, without_heading
 from runtime.protocol import (
     Activity,
@@ -22,11 +23,12 @@ from runtime.protocol import (
     Text,
     Upload,
 )
+from runtime.util.large_work import SHORT_TEXT, off_loop
 
 Json = dict[str, Any]
 
 # Raw HTML and images are off, because a browser would fetch any address that the model wrote.
-_MARKDOWN = MarkdownIt("js-default").disable("image")
+_MARKDOWN = with_quick_links(MarkdownIt("js-default").disable("image"))
 _PLAIN: TypeAdapter[Any] = TypeAdapter(Any, config={"ser_json_timedelta": "float"})
 
 
@@ -48,8 +50,9 @@ def event_name(event: Event) -> str:
     return type(event).__name__.lower()
 
 
-def draft_data(slot: str, text: str) -> Json:
-    return {"slot": slot, "text": text, "html": html(text)}
+async def draft_data(slot: str, text: str) -> Json:
+    shown = await off_loop(lambda: html(text), if_large=len(text) > SHORT_TEXT)
+    return {"slot": slot, "text": text, "html": shown}
 
 
 def event_data(event: Event, slot: str, place: Place) -> Json:

@@ -13,7 +13,9 @@ MOST_BYTES = 20_480
 _BREAK = "\u200b"
 # This matches pings, images, and tags that hide or fetch. They are broken in code too, because WeCom may
 # disagree about what is code.
-_LIVE = re.compile(r"(?:<|&lt;)(?=\\?@|/?(?:think|img)\b)|!(?=\[[^\]\n]*\]\()", re.IGNORECASE)
+_LIVE = re.compile(
+    r"(?:<|&lt;)(?=\\?@|/?(?:think|img)\b)|!(?=\[(?:[^\]\n]{0,200}\]\(|[^\]\n]{201}))", re.IGNORECASE
+)
 _PROSE = re.compile(
     r"(?P<keep>\\.|(?<!`)(?P<ticks>`+)(?!`)[^\n]+?(?<!`)(?P=ticks)(?!`)|<https?://[^\s<>]+>)"
     r"|<(?=[A-Za-z/!?])"

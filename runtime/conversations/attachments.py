@@ -7,12 +7,15 @@ from runtime.app_context import AppContext
 from runtime.conversations import outbox, quotes
 from runtime.conversations.pdf_text import read_pdf
 from runtime.protocol import DeliveryPort, Failure, Notice, Place, Quote, Unavailable
+from runtime.secrets import Secrets, is_long
 from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
+from runtime.util.large_work import off_loop
 from runtime.util.text import counted, decode_text, shortened, storable
 
 _FILES = 10
 _FILE_CHARS = 40_000
+_SEARCHED_CHARS = 1 << 20  # Secrets are looked for in this much of each end of a file.
 _MOST_MESSAGES = 2000
 _IMAGES = {
     rb"\x89PNG\r\n": "image/png",
@@ -41,8 +44,8 @@ async def fetch(
         except Unavailable as error:
             found.remarks.append(_unread("this thread", error))
         else:
-            new, left_out = quotes.unseen(thread, seen, app.secrets)
-            found.earlier, cut = quotes.for_storage(new, app.secrets)
+            new, left_out = await off_loop(lambda: quotes.unseen(thread, seen, app.secrets))
+            found.earlier, cut = await off_loop(lambda: quotes.for_storage(new, app.secrets))
             found.remarks += [*left_out, *cut]
             # The latest come first, since they matter most if there are too many.
             files += [
@@ -80,16 +83,25 @@ async def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fet
         return
     if data[:1024].lstrip().startswith(b"%PDF-"):
         text = await _read_pdf(file.name, data, found)
-    elif "\0" in (text := decode_text(data)):
+    elif "\0" in (text := await off_loop(lambda: decode_text(data), if_large=is_long(data))):
         raise Unavailable(f"that kind of file is not supported. {TAKES}")
     elif "\ufffd" in text:
         found.remarks.append(Notice(f"Part of {file.name} is not UTF-8, so some characters were lost."))
-    text = app.secrets.mask(text)
-    file.text = shortened(text, _FILE_CHARS) or "(empty)"
-    if len(text) > _FILE_CHARS:
+    file.text = await off_loop(lambda: _excerpt(app.secrets, text), if_large=is_long(text)) or "(empty)"
+    if len(file.text) > _FILE_CHARS:
         found.remarks.append(
             Notice(f"{file.name} is long: I read its start and end, {_FILE_CHARS:,} characters.")
         )
+
+
+def _excerpt(secrets: Secrets, text: str) -> str:
+    """Mask the text and cut it to its start and end. The middle of a huge one is never searched."""
+    if len(text) <= 2 * _SEARCHED_CHARS:
+        return shortened(secrets.mask(text), _FILE_CHARS)
+    start = secrets.mask_draft(text[:_SEARCHED_CHARS])[: _FILE_CHARS // 2]
+    # The first characters are dropped, because they may be the end of a secret.
+    end = secrets.mask(text[-_SEARCHED_CHARS:])[_FILE_CHARS:][-_FILE_CHARS // 2 :]
+    return f"{start}\n[{len(text) - _FILE_CHARS:,} characters are left out here]\n{end}"
 
 
 async def _read_pdf(name: str, data: bytes, found: Fetched) -> str:

@@ -8,7 +8,7 @@ from runtime.audit import chain
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.plan_tool import PlanTool
 from runtime.policy.contract import Subject
-from runtime.secrets import PLACEHOLDER, MissingSecret
+from runtime.secrets import PLACEHOLDER, MissingSecret, is_long
 from runtime.store.tables import Call
 from runtime.tools.actions.tool import Queued
 from runtime.tools.contract import (
@@ -24,6 +24,7 @@ from runtime.tools.contract import (
     Workspace,
 )
 from runtime.tools.waiting import in_thread
+from runtime.util.large_work import off_loop
 
 _TOOL, _REACH = "the tool's definition", "the workspace's settings"
 GENERAL_FINGERPRINTS = {_TOOL, _REACH}  # Every call has these, beside those of the files that it names.
@@ -88,7 +89,7 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
             _refuse_placeholders(repr([arg for key, arg in tool.parse(text).items() if key not in restored]))
         else:
             _refuse_placeholders(text)
-        args = tool.parse(text)
+        args = await off_loop(lambda: tool.parse(text), if_large=is_long(text))
         subject = await in_thread(
             tool.subject, args, workspace
         )  # It may search folders for credential files.
@@ -102,7 +103,7 @@ async def prepare(app: AppContext, channel: str, call: Call) -> PreparedCall | B
         job = replace(job, timeout=min(job.timeout, app.settings.limits.job_time))
         prepared = replace(prepared, executor=Executor.BACKGROUND, job=job)
     try:
-        return _previewed(app, prepared, await tool.preview(args, workspace))
+        return await _previewed(app, prepared, await tool.preview(args, workspace))
     except BadCall as error:
         return replace(prepared, problem=str(error))
 
@@ -113,7 +114,7 @@ async def prepare_subcall(app: AppContext, channel: str, tool: Tool, subcall: Su
     )
     try:
         _refuse_placeholders(repr(subcall.args))
-        return _previewed(app, prepared, await subcall.preview(prepared.workspace))
+        return await _previewed(app, prepared, await subcall.preview(prepared.workspace))
     except BadCall as error:
         return replace(prepared, problem=str(error))
 
@@ -128,14 +129,15 @@ def _refuse_placeholders(arguments: str) -> None:
         )
 
 
-def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> PreparedCall:
+async def _previewed(app: AppContext, prepared: PreparedCall, preview: Preview) -> PreparedCall:
     tool, workspace = prepared.tool, prepared.workspace
     fingerprints = {app.secrets.mask(name): digest for name, digest in preview.witnesses.items()}
     schema = getattr(tool, "fingerprinted_schema", tool.spec.schema)
     fingerprints[_TOOL] = chain.digest([dict(schema), tool.risk])
     reach = (workspace.folder, workspace.read, workspace.write, workspace.sandboxed, workspace.network)
     fingerprints[_REACH] = chain.digest(repr(reach))
-    shown, output = app.secrets.mask_call(preview.text), None if prepared.action else ""
+    shown = await off_loop(lambda: app.secrets.mask_call(preview.text), if_large=is_long(preview.text))
+    output = None if prepared.action else ""
     return replace(
         prepared, shown=shown, fingerprints=fingerprints, dry_run_output=output, might_be=preview.might_be
     )

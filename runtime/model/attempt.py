@@ -1,5 +1,6 @@
 """Sends one streamed request to one provider, and returns a whole answer or raises a `Fault`."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -64,6 +65,7 @@ class Attempt:
                         after_result = any(step.calls for step in history[-1].steps)
                         return self._answer(streamed.get(), messages.digest, after_result)
                     self._take(event)
+                    await asyncio.sleep(0)  # Thousands of events may be waiting, and so may other chats.
             finally:
                 self._report(streamed.get(), instructions + note, history)
 

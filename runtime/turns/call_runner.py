@@ -22,6 +22,7 @@ from runtime.store.tables import Call, Turn, TurnKind
 from runtime.store.transactions import Effects, Tx
 from runtime.tools import disk
 from runtime.tools.contract import BadCall, Result, Workspace
+from runtime.tools.waiting import in_thread
 from runtime.turns.next_step import RunCall, Verify
 from runtime.turns.recording import Record, add_work_time
 from runtime.turns.stopping import Stops
@@ -79,16 +80,16 @@ class CallRunner:
         """If this call and the next ones are reads that run unasked, start them together and return them."""
         app, channel = self._store.app, work.place.channel
 
-        def reads_here(each: PreparedCall) -> bool:
+        async def reads_here(each: PreparedCall) -> bool:
             can_run = each.executor is Executor.PROCESS and not each.problem
-            return can_run and decisions.only_reads(app.settings, channel, each.subject)
+            return can_run and await in_thread(decisions.only_reads, app.settings, channel, each.subject)
 
-        if not (work.following and reads_here(prepared)):
+        if not (work.following and await reads_here(prepared)):
             return []
         reads = [(work, prepared)]
         for later in work.following:
             found = await preparation.prepare(app, channel, later.call)
-            if isinstance(found, BadCall) or not reads_here(found):
+            if isinstance(found, BadCall) or not await reads_here(found):
                 break
             reads.append((later, found))
         return await self._store.run_until_committed(_admit_reads, reads) if len(reads) > 1 else []

@@ -150,7 +150,10 @@ def _accepts(preset: Preset, command: PresetCommand, program: str, args: list[st
 
 
 def _contains(pattern: str, words: Sequence[str]) -> bool:
-    return bool(pattern) and any(is_found(pattern, word, IGNORECASE | VERBOSE) for word in words)
+    try:
+        return bool(pattern) and any(is_found(pattern, word, IGNORECASE | VERBOSE) for word in words)
+    except TimeoutError:
+        return True  # These patterns only refuse.
 
 
 def _flags(arg: str, rest: Iterator[str], known: set[str]) -> dict[str, str] | None:

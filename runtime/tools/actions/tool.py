@@ -102,10 +102,11 @@ class Runbook:
                 timeout=timeout,
                 grace=self._grace(workspace),
                 feed=excerpt.feed,
+                feed_may_use_thread=True,
             )
         except OSError as error:
             return f"[The preview failed. {not_started(error, self._folder, self._secrets).text}]"
-        excerpt.feed(b"", last=True)
+        await in_thread(excerpt.feed, b"", last=True)
         text = excerpt.text("The preview is too long to show whole.").rstrip() or "(no output)"
         hint = ". A diff also exits 1 when it finds changes" if code == 1 else ""
         return text if code == 0 else f"{text}\n[The preview failed: {ending(code, timeout)}{hint}.]"

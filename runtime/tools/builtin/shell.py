@@ -19,6 +19,7 @@ from runtime.tools.waiting import in_thread
 from runtime.tools.workspace import sandbox, scanning
 from runtime.tools.workspace.fingerprints import file_fingerprints
 from runtime.util.durations import format_duration
+from runtime.util.large_work import SHORT_TEXT, off_loop
 
 FOLLOW_FOR = timedelta(seconds=5)  # A read that would never end is given this long.
 _COMMAND = Param("The command line.")
@@ -72,7 +73,10 @@ class Shell:
         return Preview(args["command"], await in_thread(file_fingerprints, args["command"], workspace))
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:
-        if args.get("background") or not follows(args["command"]):
+        line = args["command"]
+        if args.get("background") or not await off_loop(
+            lambda: follows(line), if_large=len(line) > SHORT_TEXT
+        ):
             return await self.run_in_full(args, workspace, call_id, live)
         briefly = replace(workspace, timeout=min(workspace.timeout, FOLLOW_FOR))
         result = await self.run_in_full(args, briefly, call_id, live)

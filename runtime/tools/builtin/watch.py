@@ -11,6 +11,7 @@ from runtime.secrets import Secrets
 from runtime.tools.arguments import Param, Signature, read_object
 from runtime.tools.builtin.shell import Shell
 from runtime.tools.contract import Args, BadCall, JobRequest, Live, Preview, Result, Workspace
+from runtime.tools.waiting import in_thread
 from runtime.util.durations import format_duration, parse_duration
 
 _SHORTEST_PAUSE = timedelta(seconds=1)
@@ -58,7 +59,8 @@ class Watch:
 
     async def preview(self, args: Args, workspace: Workspace) -> Preview:
         # `test -f done` waits for that file to change, so the approval must not rest on it.
-        rest = await self._shell.preview({"command": reads.without_checks(args["command"])}, workspace)
+        line = await in_thread(reads.without_checks, args["command"])
+        rest = await self._shell.preview({"command": line}, workspace)
         return Preview(args["command"], rest.witnesses)
 
     async def run(self, args: Args, workspace: Workspace, call_id: str, live: Live) -> Result:

@@ -71,6 +71,7 @@ class _Search:
     def read(self, line: str) -> None:
         seen = wrappers.see(line)
         commands = [(wrappers.program(command[0].text), command[1:]) for command in seen.commands]
+        programs = {program for program, _ in commands}
         words = {word.text for command in seen.commands for word in command}
         # Names that one command lists may be read by another, as in `find . | xargs cat`.
         passes_names = bool(
@@ -94,12 +95,13 @@ class _Search:
             ):
                 self.found["the kubeconfig"] = None
             elif (passes_names or program not in _SHOW_NO_CONTENT) and not _only_wraps(
-                program, texts, commands
+                program, texts, programs
             ):
                 self._command(program, args)
         if seen.hidden:  # A loop, a variable or a substitution holds words that are in no command.
+            known = words | {word.rpartition("=")[2] for word in words}
             for text in dict.fromkeys(_PATH_LIKE.findall(_USE_VARIABLES.sub("", line))):
-                if not any(word == text or word.endswith(f"={text}") for word in words):
+                if text not in known:
                     self._check_all(self._expand(Word(text, text)))
 
     def _enter(self, names: Sequence[str]) -> None:
@@ -267,9 +269,9 @@ class _Search:
         return False
 
 
-def _only_wraps(program: str, texts: Sequence[str], commands: Sequence[tuple[str, Sequence[Word]]]) -> bool:
+def _only_wraps(program: str, texts: Sequence[str], programs: set[str]) -> bool:
     """Whether this only runs another of the line's commands, as `timeout 5 ls .env` does."""
-    inner = any(name in texts for name, _ in commands)
+    inner = not programs.isdisjoint(texts)
     return inner and program in ("sudo", "timeout", "env", "nice", "nohup", "time", "command", "watch")
 
 

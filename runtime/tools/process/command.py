@@ -1,5 +1,6 @@
 """Runs a program for a tool, and turns its output and its ending into a result."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -30,10 +31,11 @@ async def run_command(
 ) -> tuple[int | None, Result]:
     """Return the exit code (None on a timeout) and the result. Long output is saved as `name`."""
     output, reports = Output(secrets, workspace), Reports(workspace, secrets)
+    loop = asyncio.get_running_loop()
 
     def feed(data: bytes, *, last: bool = False) -> None:
         if (safe := output.feed(data, last=last)) and progress:
-            progress(safe)
+            loop.call_soon_threadsafe(progress, safe)
 
     try:
         code = await run_process(
@@ -43,10 +45,11 @@ async def run_command(
             timeout=timeout,
             grace=grace,
             feed=feed,
+            feed_may_use_thread=True,
             confinement=confinement,
             reports=reports.feed,
         )
-        feed(b"", last=True)
+        await in_thread(feed, b"", last=True)
         text = await in_thread(output.finish, name)
     finally:
         await in_thread(output.close)

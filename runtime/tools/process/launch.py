@@ -2,20 +2,25 @@
 
 import asyncio
 import marshal
+import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from runtime.tools.supervisor.job import Confinement, Job
-from runtime.tools.waiting import wait_for_stop
+from runtime.tools.waiting import to_the_end, wait_for_stop
+from runtime.util.large_work import off_loop
 from runtime.util.tasks import first_of
 
 LINUX = sys.platform == "linux"  # Other systems have no subreaper and no /proc, only the process group.
 _SUPERVISOR = Path(__file__).parents[1] / "supervisor/start.py"
 _CHUNK = 1 << 16
+_CHUNKS_IN_A_PIPE = 16
+_SHORT_OUTPUT = 8000  # This many bytes are masked on the event loop.
 _KILL_SECONDS = 10  # The supervisor gets this long to kill everything before it is killed itself.
 
 
@@ -27,6 +32,7 @@ async def run_process(
     timeout: timedelta,
     grace: timedelta,
     feed: Callable[[bytes], object],
+    feed_may_use_thread: bool = False,
     confinement: Confinement | None = None,
     reports: Callable[[bytes], object] = len,
     stdio: tuple[int, int] | None = None,
@@ -39,9 +45,13 @@ async def run_process(
     A second cancellation sends SIGKILL at once, and so does setting `kill` during a stop.
     """
     kill = kill or asyncio.Event()
-    with ExitStack() as readers:
+    async with AsyncExitStack() as readers:
         with ExitStack() as writers:
-            output, report = (readers.enter_context(pipe_to(take, writers)) for take in (feed, reports))
+            report = readers.enter_context(pipe_to(reports, writers))
+            if feed_may_use_thread:
+                output = await readers.enter_async_context(_pipe_to_thread(feed, writers))
+            else:
+                output = readers.enter_context(pipe_to(feed, writers))
             supervisor = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-I", "-S", _SUPERVISOR),
                 cwd=cwd,
@@ -96,12 +106,52 @@ def pipe_to(take: Callable[[bytes], object], writers: ExitStack) -> Iterator[int
         os.set_blocking(ours, False)
         loop.add_reader(ours, read)
         yield theirs
-        for _ in range(16):  # A pipe holds at most this many chunks.
+        for _ in range(_CHUNKS_IN_A_PIPE):
             if not read():
                 break
     finally:
         loop.remove_reader(ours)
         os.close(ours)
+
+
+@asynccontextmanager
+async def _pipe_to_thread(take: Callable[[bytes], object], writers: ExitStack) -> AsyncIterator[int]:
+    """Do as `pipe_to` does, but call `take` on another thread once the output is long."""
+    loop, wake = asyncio.get_running_loop(), asyncio.Event()
+    ours, theirs = os.pipe()
+    writers.callback(os.close, theirs)
+    os.set_blocking(ours, False)
+    chunks_left = math.inf  # This becomes finite when the program has ended.
+
+    async def read() -> None:
+        nonlocal chunks_left
+        total = 0
+        while chunks_left:
+            try:
+                if not (data := os.read(ours, _CHUNK)):
+                    return
+            except BlockingIOError:
+                if chunks_left < math.inf:
+                    return
+                loop.add_reader(ours, wake.set)
+                await wake.wait()
+                loop.remove_reader(ours)
+                wake.clear()
+                continue
+            total, chunks_left = total + len(data), chunks_left - 1
+            await off_loop(partial(take, data), if_large=total > _SHORT_OUTPUT)
+
+    reading = asyncio.create_task(read())
+    try:
+        yield theirs
+    finally:
+        chunks_left = _CHUNKS_IN_A_PIPE
+        wake.set()
+        try:
+            await to_the_end(reading)
+        finally:
+            loop.remove_reader(ours)
+            os.close(ours)
 
 
 async def _stop(supervisor: asyncio.subprocess.Process, grace: timedelta, kill: asyncio.Event) -> None:

@@ -15,6 +15,7 @@ _PIECE = re.compile(
 )
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]{0,4096}\x1b?|[ -/]{0,4})\Z")
 _TALLEST = 200  # A program can redraw this many lines.
+_FURTHEST = 1000  # Past a line's end, the cursor can move as far as this column.
 _WIDEST = 1 << 16  # A longer line is passed on in parts, which can no longer be redrawn.
 
 
@@ -74,7 +75,7 @@ class Screen:
             self._row = min(len(self._lines) - 1, self._row + steps)
         elif action in "CDG":
             column = {"C": self._column + steps, "D": self._column - steps, "G": steps - 1}[action]
-            self._column = max(0, min(column, len(line) + 200))
+            self._column = max(0, min(column, len(line) + 200, max(len(line), _FURTHEST)))
         elif action == "K":
             rest = " " * self._column + line[self._column :]
             self._lines[self._row] = {0: line[: self._column], 1: rest}.get(number, "")
