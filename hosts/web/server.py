@@ -15,6 +15,7 @@ from hosts.contract import Accept
 from hosts.web.alerts import proof
 from hosts.web.alerts.parse import Hook, parse_alert
 from runtime.protocol import StartupError, StoreUnavailable
+from runtime.util.large_work import off_loop
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ class Server(Listener):
             if not (has_token or (hook.secret and proof.signature_matches(hook.secret, headers, body))):
                 return _challenge(request)
             parse = partial(parse_alert, hook, headers, body)
-            alert = await asyncio.to_thread(parse) if len(body) > _SMALL_BYTES else parse()
+            alert = await off_loop(parse, if_large=len(body) > _SMALL_BYTES)
         except web.HTTPRequestEntityTooLarge:
             return problem(413, "The body is over limits.body_mb.")
         except TimeoutError:

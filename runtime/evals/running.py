@@ -180,7 +180,7 @@ class _NoChat:
     def _ignore(self, *args: object, **keywords: object) -> None:
         pass
 
-    wake = draft = taken = listening_since = tell_privately = _ignore
+    wake = draft = taken = cut_short = listening_since = tell_privately = _ignore
 
     async def download(self, place: Place, file: Attachment, most: int) -> bytes:
         raise Unavailable("a case has no files")

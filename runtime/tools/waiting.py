@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import ParamSpec, TypeVar
 
+from runtime.util.large_work import giving_way
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -35,4 +37,5 @@ async def wait_for_stop(stopping: Awaitable[T], kill: Callable[[], None]) -> T:
 
 
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return await to_the_end(asyncio.to_thread(work, *args, **kwargs))
+    with giving_way():
+        return await to_the_end(asyncio.to_thread(work, *args, **kwargs))

@@ -1,6 +1,5 @@
 """Gives each group of alerts one thread and one investigation, however often it fires."""
 
-import asyncio
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,6 +16,7 @@ from runtime.secrets import Secrets
 from runtime.store.tables import Conversation, Inbox, Incident, Turn, TurnKind
 from runtime.store.transactions import Tx, param
 from runtime.triggers import alert_knowledge
+from runtime.util.large_work import off_loop
 from runtime.util.text import fenced, shortened, storable
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ async def made_safe(secrets: Secrets, alert: Alert) -> Alert:
             body=shortened(secrets.mask(alert.body), _BODY_CHARS),
         )
 
-    return await asyncio.to_thread(safe) if len(alert.body) > _BODY_CHARS else safe()
+    return await off_loop(safe, if_large=len(alert.body) > _BODY_CHARS)
 
 
 def receive(tx: Tx, alert: Alert) -> None:

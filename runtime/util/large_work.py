@@ -6,29 +6,55 @@ that takes long, such as a regular expression that backtracks.
 
 import asyncio
 import contextvars
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar, cast
 
 T = TypeVar("T")
 
-# A thread that wakes waits this many seconds for a busy one, and answering a command takes about a hundred
-# wake-ups. Python's default is ten times as long.
-SWITCH_INTERVAL = 0.0005
-SHORT_TEXT = 500  # The oddest Markdown of this many characters is parsed in a few milliseconds.
+# A thread that wakes waits this many seconds for a busy one, and answering a command takes hundreds of
+# wake-ups. Python's default is 0.005. Quick switches cost time, so they are used only beside long work.
+SWITCH_INTERVAL, _QUICK_SWITCH_INTERVAL = 0.0005, 0.00003
+_LONG_WORK = 0.03  # This is in seconds.
+SHORT_TEXT = 1500  # Markdown of this many characters is parsed in a few milliseconds.
 _MOST_RESTARTS = 200
 
 # With fewer threads, one chat's work would wait for another's. More would crowd out the event loop.
 _THREADS = ThreadPoolExecutor(4, "large-work")
 _this_thread = threading.local()
+_long_work: set[object] = set()
 
 
 async def off_loop(work: Callable[[], T], *, if_large: bool = True) -> T:
     """Do pure work on another thread. Small work is done on the spot, which is quicker."""
     if not if_large:
         return work()
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, contextvars.copy_context().run, work)
+    with giving_way():
+        return await asyncio.get_running_loop().run_in_executor(
+            _THREADS, contextvars.copy_context().run, work
+        )
+
+
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """Wrap the wait for another thread. If its work goes on for long, the other threads get in sooner."""
+    this = object()
+
+    def is_long() -> None:
+        _long_work.add(this)
+        sys.setswitchinterval(_QUICK_SWITCH_INTERVAL)
+
+    timer = asyncio.get_running_loop().call_later(_LONG_WORK, is_long)
+    try:
+        yield
+    finally:
+        timer.cancel()
+        _long_work.discard(this)
+        if not _long_work:
+            sys.setswitchinterval(SWITCH_INTERVAL)
 
 
 def outside_transaction(inputs: object, work: Callable[[], T], *, if_large: bool) -> T:

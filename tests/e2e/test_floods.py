@@ -1,9 +1,11 @@
-"""A very long message does not flood the chat, and none of it is lost."""
+"""A very long message or command neither floods its chat nor holds up another, and none of it is lost."""
 
 import re
+import threading
 
 import pytest
 
+from runtime.policy import judge
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.fakes.wecom import FakeWeCom
@@ -70,3 +72,27 @@ async def test_a_stop_ends_a_prompt_of_many_bubbles(each):
     await each.say("!stop")
     await each.sees("Stopped by")
     assert each.count("word word") <= 7 and len(each.chat.uploads) == 1
+
+
+async def test_a_long_command_is_judged_aside_and_under_the_rules_of_its_start(slack, monkeypatch):
+    s, judging, go_on = slack, threading.Event(), threading.Event()
+
+    def slowly(subject, *rest, judge=judge._judge):
+        if len(subject.command or "") > 1000:
+            judging.set()
+            go_on.wait(60)
+        return judge(subject, *rest)
+
+    monkeypatch.setattr(judge, "_judge", slowly)
+    s.config["policy"] = {"mode": "auto"}
+    s.model.on("go", shell(f"echo ran >> count # {'word ' * 500}"), Reply("That is all."))
+    await s.start()
+    await s.ask("go")
+    try:
+        await until(judging.is_set)
+        await s.ask("!policy deny shell", "dee", s.chat.group())
+        await s.sees("Policy changed", s.chat.group())
+    finally:
+        go_on.set()
+    await s.sees("That is all.")
+    assert s.lines() == [] and s.count("denies this")
