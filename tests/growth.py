@@ -6,14 +6,15 @@ from contextlib import contextmanager
 from sqlalchemy import Engine, event
 from sqlmodel import SQLModel
 
+from tests.fakes import alert_samples
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import shell
 
+_TOKEN = "growth-marker-token-of-the-hook"
 _STEP = 100  # A copy's ids are this far from those of the last, which leaves room for the originals.
 _NUMBER, _NAME = f"{{}} + n * {_STEP}", "{} || '.' || n"
-# Odd copies get conversations of their own in the same channels, and even ones lengthen the originals.
-_PLACE = f"{{}} + n % 2 * n * {_STEP}"
+_PLACE = f"{{}} + {{apart}} * n * {_STEP}"
 _CHANGES = {
     "conversation": {"id": _NUMBER, "thread": _NAME, "last_turn": _NUMBER},
     "turn": {"id": _NUMBER, "conversation_id": _PLACE},
@@ -33,14 +34,25 @@ _ROWS_READ = """select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class
 where relnamespace = 'public'::regnamespace"""
 
 
-def multiply(query, copies, postgres=False):
-    """Add that many copies of every finished turn, with all its rows. No bot may be running."""
-    numbers = f"with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < {copies})"
+def multiply(query, copies, postgres=False, apart="n % 2"):
+    """Add that many copies of every turn, with all its rows. No bot may be running.
+
+    Where `apart` is 1, copy n gets new conversations in the same channels. Others lengthen the originals.
+    """
+    numbers = (
+        f"with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < {copies})"
+    )
+    # These are from an hour ago, because the rate limit would never let so many into one minute.
+    for table, column in (("turn", "created_at"), ("copy", "closed_at")):
+        earlier = (
+            f"{column} - interval '1 hour'" if postgres else f"datetime({column}, '-1 hour') || '.000000'"
+        )
+        query(f"update {table} set {column} = {earlier}")
     for name, changes in _CHANGES.items():
         columns = [column.name for column in SQLModel.metadata.tables[name].columns]
         names = ", ".join(f'"{column}"' for column in columns)
-        values = ", ".join(changes.get(column, "{}").format(f'"{column}"') for column in columns)
-        which = "where n % 2 = 1" if name == "conversation" else ""
+        values = ", ".join(changes.get(column, "{}").format(f'"{column}"', apart=apart) for column in columns)
+        which = f"where {apart} = 1" if name == "conversation" else ""
         query(f'insert into "{name}" ({names}) {numbers} select {values} from numbers, "{name}" {which}')
         if postgres and changes.get("id") == _NUMBER:
             query(f"""select setval(pg_get_serial_sequence('"{name}"', 'id'), max(id)) from "{name}" """)
@@ -92,15 +104,13 @@ async def grown(s, api, calls):
     job = Reply(calls=[("shell", {"command": "true", "background": True})])
     s.model.on("in the background", job, Reply("Started."))
     s.config["channels"]["web:ana"] = {"mode": "auto"}
+    s.config["hooks"] = {"alerts": {"token": _TOKEN, "channel": s.place.channel}}
     await s.start()
     await approved_turn(s, s.place)
     await api("ana", "POST", "/v1/conversations/first/messages", {"text": "in the background"})
     await until(lambda: s.query("select 1 from background_job join turn on turn.id = result_turn"))
     await s.idle()
     await s.stop()
-    # The rate limit counts the last minute's requests, and never lets that many in.
-    s.query(f"update turn set created_at = {s.moment(hours=-1)}")
-    s.query(f"update copy set closed_at = {s.moment(hours=-1)}")
     multiply(s.query, calls // 2, bool(s.url))
     await s.start()
     await s.idle()
@@ -109,9 +119,9 @@ async def grown(s, api, calls):
 def paths(s, api):
     """What people do all day, by name."""
 
-    def command(text, place=None):
+    def command(text, place=None, user="ana"):
         async def run():
-            await s.say(text, place=place)
+            await s.say(text, user, place)
             await s.idle()
 
         return run
@@ -122,6 +132,11 @@ def paths(s, api):
 
         return run
 
+    async def alert():
+        body = alert_samples.alertmanager("DiskFull")
+        assert (await api("", "POST", "/hooks/alerts", body, Authorization=f"Bearer {_TOKEN}")).status == 202
+        await s.idle()
+
     return {
         "An approved turn": lambda: approved_turn(s, s.chat.thread()),
         "`!pending`": command("!pending"),
@@ -129,6 +144,10 @@ def paths(s, api):
         "`!status`": command("!status"),
         "`!usage`": command("!usage"),
         "`!stop`": command("!stop"),
+        "`!stop all`": command("!stop all", user="dee"),
+        "`!why`": command("!why"),
+        "`!schedule`": command("!schedule"),
+        "An alert": alert,
         "A bare number": command("1", s.chat.group()),
         "`GET /v1/conversations`": page("/v1/conversations"),
         "`GET /v1/approvals`": page("/v1/approvals"),

@@ -6,44 +6,14 @@ from contextlib import closing
 
 from benchmarks.speed.bots import Sayso, staged
 from benchmarks.speed.relay import answered, warm
+from tests.growth import multiply
 
 PENDING, STORED, IDLE_SECONDS, TURNS = 10_000, 100_000, 20, 20
-_NUMBERS = ("id", "turn_id", "conversation_id", "approval_id", "seq")
-_NAMES = ("id", "call_id", "code", "slot", "key", "channel", "digest", "message")
 
 
 def clone(bot, times, same_conversation=False):
-    """Every row again, `times` over, under new ids. The copied audit entries fill the table but no chain."""
-    tables = [
-        "conversation",
-        "turn",
-        "step",
-        "call",
-        "approval",
-        "copy",
-        "outgoing",
-        "bubble",
-        "inbox",
-        "spend",
-        "auditentry",
-    ]
     with closing(sqlite3.connect(bot.folder / "sayso.db")) as db, db:
-        for table in tables[same_conversation:]:
-            values = []
-            for _, name, kind, *_ in db.execute(f'pragma table_info("{table}")').fetchall():
-                if same_conversation and name == "conversation_id":
-                    values.append(name)
-                elif name in _NUMBERS and kind == "INTEGER":
-                    values.append(f"{name} + 100 * n")
-                else:
-                    values.append(f"\"{name}\" || '0' || n" if name in _NAMES else f'"{name}"')
-            copies = (
-                f"with recursive copies(n) as (select 1 union all select n + 1 from copies where n < {times})"
-            )
-            db.execute(f'{copies} insert into "{table}" select {", ".join(values)} from copies, "{table}"')
-        db.execute(
-            "update turn set created_at = datetime(created_at, '-1 hour') || '.000000'"
-        )  # the rate limit
+        multiply(db.execute, times, apart=int(not same_conversation))
 
 
 async def _at_rest(bot):

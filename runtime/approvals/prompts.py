@@ -1,7 +1,7 @@
 """Opens, delivers, escalates and closes prompts. An open prompt is only rows, and no task waits for it."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from secrets import choice as pick
 from typing import Any
 
@@ -12,7 +12,7 @@ from runtime.access import HOOK
 from runtime.approvals import reaching
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.conversations import prompt_copies, threads, turn_state
-from runtime.conversations.prompt_copies import BY_CODE, SLOT
+from runtime.conversations.prompt_copies import BY_CODE, IS_OPEN, SLOT
 from runtime.conversations.prompt_copies import as_it_stands as as_it_stands
 from runtime.conversations.prompt_copies import copies as copies
 from runtime.conversations.prompt_copies import slot_of as slot_of
@@ -37,8 +37,6 @@ from runtime.store.transactions import Tx, param
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"
 REASON = " Reason: "  # In a denied call's result, a person's own words follow this.
 
-# SQLite would not use the index for `is not null`.
-IS_OPEN = col(Approval.due_at).between(datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approval.id).desc()).limit(1)
 _OPEN_IN_CHANNEL = select(Approval).join(PromptCopy).filter_by(closed_at=None).order_by(col(Approval.id))
 _OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))

@@ -5,7 +5,7 @@ The stored prompt has only what every reader may see. What a copy adds is read f
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlmodel
@@ -31,6 +31,8 @@ from runtime.store.transactions import Tx, param
 SLOT = "prompt:"
 _REQUEST_CHARS, _LAST_WORDS_CHARS = 200, 400
 
+# SQLite would not use the index for `is not null`.
+IS_OPEN = col(Approval.due_at).between(datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 BY_CODE = select(Approval).filter_by(code=param("code"))
 _COPIES = (
     select(PromptCopy).filter_by(approval_id=param("approval")).order_by(col(PromptCopy.conversation_id))
@@ -48,7 +50,7 @@ _ALERTS_WAITING = (
     .join(Conversation, col(Conversation.id) == Turn.conversation_id)
     .where(Conversation.channel == param("channel"))
 )
-_OPEN_FOR_ALERTS = select(Approval).where(col(Approval.due_at).is_not(None)).join(Call)
+_OPEN_FOR_ALERTS = select(Approval).where(IS_OPEN).join(Call)
 _OPEN_FOR_ALERTS = _OPEN_FOR_ALERTS.filter_by(digest=param("digest")).join(Turn).where(Turn.incident_id > 0)
 
 

@@ -78,6 +78,11 @@ def current(tx: Tx, conversation_id: int) -> Turn | None:
     return tx.first(_CURRENT, conversation=conversation_id)
 
 
+def current_id(tx: Tx, conversation_id: int) -> int | None:
+    """Like `current`, but it works on a row that cannot be read."""
+    return tx.run(_CURRENT.with_only_columns(col(Turn.id)), conversation=conversation_id).scalar()
+
+
 def queued(tx: Tx, conversation: Conversation) -> list[Turn]:
     return tx.all(select(Turn).where(_HERE, _QUEUED).order_by(col(Turn.id)), conversation=conversation.id)
 

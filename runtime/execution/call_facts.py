@@ -2,7 +2,7 @@
 
 import json
 
-from sqlmodel import col, or_, select
+from sqlmodel import col, desc, func, literal, select
 
 from runtime import calls
 from runtime.access import HOOK
@@ -12,20 +12,26 @@ from runtime.execution.decisions import CallFacts
 from runtime.execution.preparation import Executor, PreparedCall, executor_of
 from runtime.policy.contract import Subject
 from runtime.protocol import CallState
-from runtime.store.tables import Call, Conversation, Turn
+from runtime.store.tables import AuditEntry, Call, Conversation, Turn
 from runtime.store.transactions import Tx, param
 from runtime.tools.builtin.watch import Watch
 from runtime.tools.contract import Args, Tool
 
-_LAST_RUN = (
-    select(Call.state)
-    .where(Call.digest == param("digest"), or_(*(col(Call.state) == state for state in sorted(calls.RAN))))
-    .join(Turn)
-    .join(Conversation)
-    .filter_by(channel=param("channel"))
-    .order_by(col(Call.moved_at).desc())
-    .limit(1)
+# The audit log gives the order in which calls ended, because the clock may have been set back between them.
+_END = select(func.max(AuditEntry.seq)).where(AuditEntry.about == Call.id)
+_ENDED_AS = _END.where(
+    col(AuditEntry.event).concat("") == literal("call.").concat(Call.state)
+).scalar_subquery()
+_IS_HERE = (
+    select(Turn.id).where(Turn.id == Call.turn_id).join(Conversation).filter_by(channel=param("channel"))
 )
+_SAME = select(Call.moved_at, func.coalesce(_ENDED_AS, 0).label("entry")).filter_by(digest=param("digest"))
+_SAME = _SAME.where(_IS_HERE.exists()).limit(1)
+_LAST_UNKNOWN = _SAME.where(Call.state == CallState.UNKNOWN).order_by(
+    desc("entry"), col(Call.moved_at).desc()
+)
+_RAN_SINCE = _SAME.where(col(Call.state).in_(sorted(calls.RAN)), Call.moved_at > param("at"))
+_RAN_SINCE = _RAN_SINCE.where(func.coalesce(_ENDED_AS, 0) >= param("after"))
 _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("state"))
 
 
@@ -104,4 +110,6 @@ def digests_in_state(tx: Tx, turn: Turn, state: CallState) -> set[str]:
 
 
 def _unknown_last_time(tx: Tx, channel: str, digest: str) -> bool:
-    return tx.run(_LAST_RUN, digest=digest, channel=channel).scalar() == CallState.UNKNOWN
+    same = {"digest": digest, "channel": channel}
+    unknown = tx.run(_LAST_UNKNOWN, **same).first()
+    return bool(unknown and not tx.run(_RAN_SINCE, **same, at=unknown.moved_at, after=unknown.entry).first())

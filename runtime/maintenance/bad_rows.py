@@ -50,6 +50,11 @@ async def act_on(store: Store, number: int, act: Callable[[Tx, int], None], reme
     return None
 
 
+async def give_up_current_turn(store: Store, conversation: int) -> None:
+    if turn := await store.run_until_committed(turn_queue.current_id, conversation):
+        await act_on(store, turn, _fail_turn, [_close_turn])
+
+
 def delete_unreadable(tx: Tx, key: Any) -> None:
     """Delete the rows that cannot be read from a table that is safe to lose. `key` is its primary key."""
     for value in tx.all(select(key)):
@@ -95,7 +100,9 @@ def _close_turn(tx: Tx, number: int) -> None:
 
 
 def _of_prompt(remedy: Callable[[Tx, int], None]) -> Callable[[Tx, int], None]:
-    return lambda tx, number: remedy(tx, tx.one(select(Call.turn_id).join(Approval).filter_by(id=number)))
+    return lambda tx, number: remedy(
+        tx, tx.one(select(Call.turn_id).join(Approval).where(Approval.id == number))
+    )
 
 
 def _delete_grant(tx: Tx, number: int) -> None:
@@ -112,7 +119,9 @@ def _delete_freeze(tx: Tx, number: int) -> None:
 
 def _close_job(tx: Tx, number: int) -> None:
     tx.run(update(BackgroundJob).filter_by(id=number).values(ended_at=tx.now, due_at=None))
-    where = tx.one(select(Conversation).join(Turn).join(Call).join(BackgroundJob).filter_by(id=number))
+    where = tx.one(
+        select(Conversation).join(Turn).join(Call).join(BackgroundJob).where(BackgroundJob.id == number)
+    )
     _record(tx, "background_job", number, where.channel)
     text = f"I cannot read the records of job {number}, so I have given it up. It may have taken effect."
     outbox.post(tx, where, Notice(text))

@@ -14,6 +14,7 @@ from sqlmodel import and_, col, select, update
 
 from runtime.audit import audit_log
 from runtime.conversations import turn_queue
+from runtime.conversations.prompt_copies import IS_OPEN
 from runtime.protocol import CallState
 from runtime.store.clock_watch import LEAST_JUMP
 from runtime.store.tables import (
@@ -59,7 +60,7 @@ def _move_timers(tx: Tx, by: timedelta) -> None:
     def move(where: ColumnElement[bool], *columns: Any) -> None:
         _rewrite(tx, where, columns, lambda row, at: at - by)
 
-    is_open = ours(Approval.host, col(Approval.due_at).is_not(None))
+    is_open = ours(Approval.host, IS_OPEN)
     move(is_open, Approval.due_at, Approval.deadline, Approval.delivered_at)
     move(col(PromptCopy.approval_id).in_(select(Approval.id).where(is_open)), PromptCopy.delivered_at)
     move(ours(Grant.host), Grant.expires_at)

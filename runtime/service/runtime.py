@@ -147,6 +147,7 @@ class Runtime:
         self.outbox = StoredOutbox(self.store)
         self.models = models
         self.runner = Runner(self.store, models, delivery_port)
+        self.runner.set_aside = partial(bad_rows.give_up_current_turn, self.store)
         self.job_runner = JobRunner(self.store, self.runner.calls.changes)
         self.early_stops = EarlyStops(self.store, self.backlog, self.runner, self.job_runner, self._route)
         self.housekeeper = Housekeeper(self.store, delivery_port)

@@ -25,7 +25,8 @@ _RANGE = "between :first and :last"
 _TURNS = text(
     "select turn.id, turn.kind, turn.tool, turn.text, conversation.channel from turn "
     f"join conversation on conversation.id = turn.conversation_id where turn.id {_RANGE} "
-    "and turn.state = 'done' and turn.kind <> 'new' "
+    # Joining an empty text keeps SQLite from reading every finished turn by the index of states.
+    "and turn.state || '' = 'done' and turn.kind <> 'new' "
     "and turn.asks_about = 0"  # A side question may have been asked in a direct chat.
 )
 _STEERING = text(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any, Literal, TypeVar, TypeVarTuple
 
-from sqlalchemy import CursorResult, Executable, bindparam, insert
+from sqlalchemy import ColumnElement, CursorResult, Executable, bindparam, insert
 from sqlmodel import Session, SQLModel, col, select
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
@@ -64,6 +64,11 @@ param: Callable[[str], Any] = bindparam
 AT_PLACE = (col(Conversation.channel) == param("channel"), col(Conversation.thread) == param("thread"))
 _CONVERSATION = select(Conversation).where(*AT_PLACE)
 _RENAMED = select(Rename.new).filter_by(old=param("old"))
+
+
+def in_channel(conversation_id: int, channel: str) -> ColumnElement[bool]:
+    """Test a row's channel. With a join, SQLite would read every conversation in the channel."""
+    return select(Conversation.id).filter_by(id=conversation_id, channel=channel).exists()
 
 
 @cache

@@ -9,7 +9,7 @@ from runtime.conversations import outbox, turn_queue
 from runtime.history.descriptions import NO_PERMISSION, local_time, what_was_done
 from runtime.protocol import Alert, Notice, Quote, Sender
 from runtime.store.tables import Call, Conversation, Incident, Turn, TurnKind, TurnState
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, in_channel
 from runtime.tools.builtin.registry import SKILL_TOOL
 
 _OVER_AFTER = timedelta(days=1)  # An incident that has been silent for this long is over, resolved or not.
@@ -55,7 +55,7 @@ def _earlier_incident(tx: Tx, thread: Conversation, incident: Incident, alert: A
     earlier = select(Incident).where(
         Incident.id != incident.id, col(Incident.investigated_at).is_not(None), over
     )
-    earlier = earlier.join(Conversation).filter_by(channel=thread.channel)
+    earlier = earlier.where(in_channel(Incident.conversation_id, thread.channel))
     earlier = earlier.order_by(col(Incident.investigated_at).desc()).limit(1)
     same_group = tx.first(earlier.where(Incident.hook == incident.hook, Incident.key == incident.key))
     if same_group or not alert.name:

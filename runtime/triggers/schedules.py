@@ -15,7 +15,7 @@ from runtime.conversations import outbox, turn_queue
 from runtime.protocol import DeliveryPort, Membership, Notice, Sender, Unavailable
 from runtime.store.continuity import last_restore
 from runtime.store.tables import Conversation, Schedule, Turn, TurnKind
-from runtime.store.transactions import Tx
+from runtime.store.transactions import Tx, in_channel
 from runtime.tools.contract import BadCall
 from runtime.triggers.cron import next_firing, parse_when
 
@@ -32,7 +32,7 @@ _LONG_OUTAGE = timedelta(minutes=10)  # A rollback of the whole machine would lo
 
 def listed(tx: Tx, channel: str) -> dict[int, str]:
     """Describe the channel's schedules, by id. One that cannot be read is listed too."""
-    query = select(Schedule.id).join(Conversation).filter_by(channel=channel)
+    query = select(Schedule.id).where(in_channel(Schedule.conversation_id, channel))
     return {
         number: describe(schedule) if (schedule := _readable(tx, number)) else f"{number}: {_UNREADABLE}"
         for number in sorted(tx.all(query))
@@ -87,7 +87,7 @@ def remove(tx: Tx, channel: str, number: int, by: Sender) -> bool:
 def disable(tx: Tx, number: int, why: str = _UNREADABLE) -> None:
     """Keep the schedule from firing, and say so. This works on a row that cannot be read."""
     tx.run(update(Schedule).filter_by(id=number).values(fault=why))
-    where = tx.one(select(Conversation).join(Schedule).filter_by(id=number))
+    where = tx.one(select(Conversation).join(Schedule).where(Schedule.id == number))
     audit_log.record(tx, "schedule.disabled", where.channel, schedule=number, why=why)
     text = f"Schedule {number} has not run, and is disabled, because {why}."
     text += f" To remove it: !schedule remove {number}"

@@ -22,9 +22,7 @@ _HERE, _QUEUED = col(Turn.conversation_id) == param("conversation"), col(Turn.st
 _WAITING = select(func.count()).where(_HERE, _QUEUED)
 _RECENT = select(func.count()).where(Turn.person == param("person"), Turn.created_at > param("since"))
 _RECENT = _RECENT.where(Turn.created_at <= param("now"))  # The clock may have been set back.
-_GATHERING = select(Turn).where(
-    _QUEUED, Turn.person == param("person"), col(Turn.gather_until) > param("now")
-)
+_GATHERING = select(Turn).where(_QUEUED, col(Turn.gather_until) > param("now"))
 
 
 def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str = "") -> bool:
@@ -133,7 +131,9 @@ def _steering_notice(open_prompts: list[Prompt]) -> Notice:
 
 def extend(tx: Tx, message: Message) -> bool:
     """Join a message to its sender's request that is waiting for more parts, if there is one."""
-    for turn in tx.all(_GATHERING, person=tx.app.access.person(message.sender), now=tx.now):
+    # The person is tested here, because SQLite would prefer that index, and read all of their turns.
+    person = tx.app.access.person(message.sender)
+    for turn in (each for each in tx.all(_GATHERING, now=tx.now) if each.person == person):
         conversation = tx.conversation_of(turn)
         if conversation.place == message.place or (
             message.opens_thread and conversation.channel == message.place.channel

@@ -3,8 +3,8 @@
 from sqlalchemy import ColumnElement
 from sqlmodel import and_, col, or_, select, update
 
-from runtime.approvals import prompts
 from runtime.conversations import turn_queue, turn_state
+from runtime.conversations.prompt_copies import IS_OPEN
 from runtime.protocol import Failure
 from runtime.store.tables import Approval, Call, Turn, TurnState
 from runtime.store.transactions import Tx
@@ -13,7 +13,7 @@ from runtime.workers import worker_jobs
 
 _MOST_CRASHES = 3
 # These prompts outlast a process, so their turns need nothing.
-_WAITING = select(Call.turn_id).join(Approval).filter_by(live=False).where(prompts.IS_OPEN)
+_WAITING = select(Call.turn_id).join(Approval).filter_by(live=False).where(IS_OPEN)
 
 
 def _is_unfinished(tx: Tx) -> ColumnElement[bool]:

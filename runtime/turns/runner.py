@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import assert_never
 
@@ -42,6 +43,8 @@ class Runner:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._woken: set[int] = set()
         self._latest_work: dict[int, next_step.Work] = {}  # The key is a conversation's id.
+        # This ends a conversation's turn if its rows cannot be read.
+        self.set_aside: Callable[[int], Awaitable[None]] | None = None
         self._draining = False
         self.workers = JobMonitor(store)
         self.stops = Stops(store)
@@ -81,12 +84,20 @@ class Runner:
                     await self._work(conversation)
                 except Exception:
                     log.exception("A turn hit a bug")
-                    if await self._store.run_until_committed(_abandon, conversation):
-                        self._woken.add(conversation)
+                    await self._abandon(conversation)
         finally:
             del self._tasks[conversation]
             self._latest_work.pop(conversation, None)
             self.stops.close(conversation)
+
+    async def _abandon(self, conversation: int) -> None:
+        try:
+            if await self._store.run_until_committed(_abandon, conversation):
+                self._woken.add(conversation)
+        except Exception:
+            if not self.set_aside:
+                raise
+            await self.set_aside(conversation)
 
     async def _work(self, conversation: int) -> None:
         record: Record = None

@@ -33,8 +33,8 @@ def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
         if started := call.evidence["times"].get("started"):
             end = tx.now if call.state == "started" else call.moved_at
             found.append(Stretch("tool", call.tool, datetime.fromisoformat(started), end))
-    copies = select(PromptCopy).filter_by(conversation_id=turn.conversation_id).join(Approval).join(Call)
-    for copy in tx.all(copies.filter_by(turn_id=turn.id)):
+    copies = tx.all(select(PromptCopy).join(Approval).join(Call).filter_by(turn_id=turn.id))
+    for copy in (each for each in copies if each.conversation_id == turn.conversation_id):
         if copy.delivered_at and copy.delivered_at <= (copy.closed_at or tx.now):
             found.append(Stretch("people", "waiting", copy.delivered_at, copy.closed_at or tx.now))
     events = select(Outgoing.kind, Outgoing.created_at, Outgoing.settled_at).filter_by(turn_id=turn.id)

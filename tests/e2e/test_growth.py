@@ -14,6 +14,10 @@ async def test_no_statement_on_a_common_path_reads_through_the_stored_calls(slac
             with growth.counting() as work:
                 await path()
             assert work, name
-            # Reading the copies in one channel costs over twice this, even from an index.
-            heavy += [(name, count, " ".join(sql.split())[-420:]) for sql, count in work.items() if count > CALLS / 12]
+            # A list of 100 conversations costs less than this, and reading one channel's copies costs more.
+            heavy += [
+                (name, count, " ".join(sql.split())[-420:])
+                for sql, count in work.items()
+                if count > CALLS / 10
+            ]
     assert not heavy, "\n".join(map(str, heavy))

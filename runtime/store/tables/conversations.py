@@ -68,6 +68,7 @@ class Outgoing(SQLModel, table=True):
     __tablename__ = "outgoing"
     __table_args__ = (
         Index("ix_outgoing_queue", "pending", "conversation_id", "id"),
+        Index("ix_outgoing_conversation", "conversation_id", "pending", "id"),
         Index("ix_outgoing_files", "settled_at", sqlite_where=IS_FILE, postgresql_where=IS_FILE),
         NEVER_REUSE_IDS,
     )
