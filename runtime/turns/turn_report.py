@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from runtime.protocol import Place
-from runtime.store.tables import Call, Conversation, Spend, Turn, TurnKind
-from runtime.store.transactions import Tx
+from runtime.store.tables import Call, Spend, Turn, TurnKind
+from runtime.store.transactions import Tx, in_channel
 from runtime.turns import timeline
 
 
@@ -27,9 +27,12 @@ class Report:
 def report(tx: Tx, place: Place, person: str) -> Report | None:
     """Report on this conversation's last turn or, if it has none, on that person's last in the channel."""
     begun = select(Turn).where(col(Turn.began_at).is_not(None), Turn.kind != TurnKind.NEW)
-    begun = begun.order_by(col(Turn.id).desc()).limit(1).join(Conversation).filter_by(channel=place.channel)
-    turn = tx.first(begun.filter_by(thread=place.thread))
-    turn = turn or tx.first(begun.where(Turn.person == person))
+    begun = begun.order_by(col(Turn.id).desc()).limit(1)
+    here = tx.find(place)
+    turn = tx.first(begun.filter_by(conversation_id=here.id)) if here else None
+    turn = turn or tx.first(
+        begun.where(Turn.person == person, in_channel(Turn.conversation_id, place.channel))
+    )
     return explain(tx, turn) if turn else None
 
 
