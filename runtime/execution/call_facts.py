@@ -73,9 +73,11 @@ def _retried(tx: Tx, turn: Turn, call: Call) -> str:
     if not turn.retry or call.parent_id or call.state != CallState.PROPOSED:
         return ""
     text, first = f"{turn.retry.code} expired, and {turn.retry.by} asked again.", turn.retry.call_id
-    expired_at = select(Call.moved_at).filter_by(id=first).correlate(None).scalar_subquery()
-    since = _LAST_RUN.where(Call.moved_at >= expired_at)
-    has_run = tx.run(since, digest=call.digest, channel=tx.conversation_of(turn).channel).first()
+    expired, channel = tx.db.get(Call, first), tx.conversation_of(turn).channel
+    has_run = (
+        expired
+        and tx.run(_RAN_SINCE, digest=call.digest, channel=channel, at=expired.moved_at, after=0).first()
+    )
     return f"{text} The same call has run here since then, so this would run it again." if has_run else text
 
 
