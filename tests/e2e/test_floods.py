@@ -90,8 +90,8 @@ async def test_a_long_command_is_judged_aside_and_under_the_rules_of_its_start(s
     await s.ask("go")
     try:
         await until(judging.is_set)
-        await s.ask("!policy deny shell", "dee", s.chat.group())
-        await s.sees("Policy changed", s.chat.group())
+        await s.ask("!policy deny shell", "dee", other := s.chat.thread())
+        await s.sees("Policy changed", other)
     finally:
         go_on.set()
     await s.sees("That is all.")
