@@ -161,8 +161,12 @@ def _error(call: Call) -> str:
     """Return the line of a failed call's output that most likely says why, unless its note does."""
     if call.state != S.FAILED or (call.note and not call.note.startswith("exit ")):
         return ""
-    lines = [line.strip() for line in call.result[-_ERROR_SEARCHED:].splitlines()]
-    lines = [line for line in lines if line not in ("", "(no output)", f"[{call.note}]")]
+    return error_line(call.result, call.note)
+
+
+def error_line(result: str, note: str) -> str:
+    lines = [line.strip() for line in result[-_ERROR_SEARCHED:].splitlines()]
+    lines = [line for line in lines if line not in ("", "(no output)", f"[{note}]")]
     line = next(filter(_SAYS_ERROR.search, reversed(lines)), lines[-1] if lines else "")
     return line[:_ERROR_CHARS] + "…" * (len(line) > _ERROR_CHARS)
 

@@ -1,6 +1,7 @@
 """Events wait here, in order, from the transaction that caused them until a host has shown them."""
 
 import logging
+from collections.abc import Collection
 from datetime import timedelta
 from secrets import token_hex
 from typing import Any, get_args
@@ -165,6 +166,16 @@ def transcript(tx: Tx, conversation: Conversation) -> list[tuple[str, Event]]:
     rows = select(Outgoing).filter_by(conversation_id=conversation.id, pending=False)
     latest = {row.slot: row for row in tx.all(rows.order_by(col(Outgoing.id)))}
     return [(slot, event_of(row)) for slot, row in latest.items()]
+
+
+def failures(tx: Tx, turn_ids: Collection[int]) -> dict[int, list[Failure]]:
+    """Return the failures that were posted for each of these turns, in order."""
+    found: dict[int, list[Failure]] = {turn: [] for turn in turn_ids}
+    query = select(Outgoing).filter_by(kind=Failure.__name__).order_by(col(Outgoing.id))
+    for row in tx.run(query.where(col(Outgoing.turn_id).in_(turn_ids))):
+        if isinstance(event := event_of(row), Failure):
+            found[row.turn_id].append(event)
+    return found
 
 
 def depth(tx: Tx) -> int:

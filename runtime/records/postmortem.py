@@ -5,16 +5,18 @@ Whatever a person, a model, a tool or an alert wrote is put in a code span, so i
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from functools import cache, partial
 from zoneinfo import ZoneInfo
 
 from sqlmodel import col, func, select
 
 from runtime import calls
 from runtime.audit.reader import Entry
+from runtime.conversations import outbox
 from runtime.records.past_calls import ENDS
-from runtime.store.tables import AuditEntry, Conversation, Step, Turn, TurnKind, TurnState
+from runtime.store.tables import AuditEntry, Conversation, EndReason, Step, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx
 from runtime.turns import provenance
 from runtime.util.durations import format_duration
@@ -22,7 +24,7 @@ from runtime.util.text import printable
 
 # A timeline is built in its command's transaction, so it reads no more than this of the latest records.
 MOST_ENTRIES, MOST_CHARACTERS, MOST_TURNS = 2000, 8_000_000, 300
-_PAGE = 50
+_PAGE = 200
 _TEXT_CHARS, _MASKED_CHARS = 500, 1000
 _MAY_HOLD_SECRETS = ("subject", "args", "result", "note", "answer")
 _EVENTS = [
@@ -47,12 +49,13 @@ def write(tx: Tx, conversation: Conversation, span: timedelta | None = None) -> 
     entries, entries_cut_at = _latest_entries(tx, conversation, since)
     turns = _latest_turns(tx, conversation, since)
     cuts = [at for at in (entries_cut_at, turns[0].created_at if len(turns) == MOST_TURNS else None) if at]
-    entries = [_masked(tx, entry) for entry in entries]
+    mask = cache(partial(_mask, tx))  # The entries of one call repeat its text.
+    entries = [_masked(entry, mask) for entry in entries]
     kept = {turn.id for turn in turns}
     lines = [
         *(line for turn in turns for line in _about_request(tx, turn)),
         *((datetime.fromisoformat(e["at"]), text) for e in entries if (text := _about_entry(e, kept))),
-        *(line for turn in turns for line in _about_ending(tx, turn)),
+        *_about_endings(tx, turns),
     ]
     lines = sorted((line for line in lines if not cuts or line[0] >= max(cuts)), key=lambda line: line[0])
     if not lines:
@@ -100,8 +103,10 @@ def _latest_turns(tx: Tx, conversation: Conversation, since: datetime | None) ->
     return [turn for turn in tx.all(query.limit(MOST_TURNS))[::-1] if not since or turn.created_at >= since]
 
 
-def _masked(tx: Tx, entry: Entry) -> Entry:
-    return entry | {key: _mask(tx, entry[key]) for key in _MAY_HOLD_SECRETS if entry.get(key)}
+def _masked(entry: Entry, mask: Callable[[str], str]) -> Entry:
+    if entry.get("subject"):  # It is shown in place of the arguments.
+        entry = entry | {"args": ""}
+    return entry | {key: mask(entry[key]) for key in _MAY_HOLD_SECRETS if entry.get(key)}
 
 
 def _mask(tx: Tx, text: str) -> str:
@@ -119,12 +124,16 @@ def _about_request(tx: Tx, turn: Turn) -> Iterator[_Line]:
     yield turn.created_at, f"{lead}: {_code(_mask(tx, turn.text))}{dropped}"
 
 
-def _about_ending(tx: Tx, turn: Turn) -> Iterator[_Line]:
-    if turn.ended_at and turn.ending:
-        yield turn.ended_at, f"The turn ended early: {_code(turn.ending)}"
-    elif turn.ended_at and turn.kind == TurnKind.SAY:
-        start = func.substr(Step.text, 1, _MASKED_CHARS)
-        if answer := tx.first(select(start).filter_by(turn_id=turn.id, number=turn.steps)):
+def _about_endings(tx: Tx, turns: list[Turn]) -> Iterator[_Line]:
+    failures = outbox.failures(tx, [turn.id for turn in turns if turn.end_reason == EndReason.FAILED])
+    last_steps = select(Step.turn_id, func.substr(Step.text, 1, _MASKED_CHARS)).join(Turn)
+    last_steps = last_steps.where(Step.number == Turn.steps, col(Turn.id).in_([turn.id for turn in turns]))
+    answers = dict(tx.tuples(last_steps))
+    for turn in turns:
+        if turn.ended_at and turn.ending:
+            cause = failures[turn.id][-1].what if failures.get(turn.id) else turn.ending
+            yield turn.ended_at, f"The turn ended early: {_code(cause)}"
+        elif turn.ended_at and turn.kind == TurnKind.SAY and (answer := answers.get(turn.id)):
             yield turn.ended_at, f"The model answered, in its own unchecked words: {_code(_mask(tx, answer))}"
 
 
@@ -166,6 +175,8 @@ def _about_entry(entry: Entry, kept_turns: set[int]) -> str:
             return f"Started for {_name(entry['requester'])}, {_cleared(entry)}: {_call(entry)}"
         case event if event in ENDS and not _is_run_of_watch(entry):
             result = calls.brief(entry["result"]) if entry["to"] in calls.RAN else ""
+            if entry["to"] == "failed":
+                result = calls.error_line(entry["result"], entry["note"])
             said = {"Note": entry["note"], "Result": result}
             details = "".join(f" {label}: {_code(text)}." for label, text in said.items() if text)
             return f"{_OUTCOMES.get(entry['to'], entry['to'].capitalize())}: {_call(entry)}.{details}"

@@ -20,6 +20,8 @@ def storable(text: str) -> str:
 
 def printable(text: str) -> str:
     """Spell out line breaks and invisible characters, as Python does."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

@@ -44,7 +44,7 @@ async def test_a_turn_says_what_came_of_it_and_can_be_filtered(slack, api):
     s.model.on("broken", Reply(status=401))
     s.model.on("list", shell("ls first-missing second-missing"), Reply("It failed.", usage=False))
     s.model.on("lost", Reply("Nobody reads this."))
-    s.model.on("fine", Reply("Fine."))
+    s.model.on("fine", shell("ls -d ."), Reply("Fine."))
     await done(s, "broken")
     await done(s, "list", "ben")
     await done(s, "!sh touch x", answer=2)
@@ -79,7 +79,10 @@ async def test_a_turn_says_what_came_of_it_and_can_be_filtered(slack, api):
     assert (own["channels"], own["people"]) == ([s.place.channel], ["ben"])
 
     # A timeline quotes requests, so nobody gets one of another person's direct chat.
-    assert "`broken`" in (await get(api, "/v1/turns/2/timeline"))["markdown"]
+    timeline = (await get(api, "/v1/turns/2/timeline"))["markdown"]
+    assert "`broken`" in timeline and failure["what"] in timeline and "'second-missing': No" in timeline
+    own, others = [(await get(api, "/v1/turns/4", user))["calls"][0] for user in ("ana", "dee")]
+    assert own["result"] and not others["result"] and others["call"] == "ls -d ."
     assert "`fine`" in (await get(api, "/v1/turns/4/timeline", "ana"))["markdown"]
     for user, turn, status in (("dee", 4, 403), ("ben", 4, 404), ("ben", 2, 403)):
         assert (await api(user, "GET", f"/v1/turns/{turn}/timeline")).status == status

@@ -42,7 +42,9 @@ class Subset(Params):
 
 class Listing(Subset, Page):
     after: int = Field(default=0, ge=0, lt=2**31, description="Only entries with a higher `seq`")
-    quick: bool = Field(default=False, description="Search only a part of the log for `q`, and give `next`")
+    quick: bool = Field(
+        default=False, description="Answer after searching a part of the log, even with nothing"
+    )
 
 
 class Export(Subset):
@@ -59,9 +61,9 @@ class Entries(Named):
 
 async def search_audit(caller: Caller, params: Listing) -> Entries:
     """Audit entries, latest first. `before` is a `seq`."""
-    search, head = await _search(caller, params)
+    search, head = await _search(caller, params, params.after)
     last = min(search.last, params.before - 1) if params.before else search.last
-    rest: Search | None = replace(search, first=max(search.first, params.after + 1), last=last)
+    rest: Search | None = replace(search, last=last)
     entries: list[Entry] = []
     while rest and len(entries) < params.limit:
         found = await caller.use(AuditService).next_part(rest, params.limit - len(entries), backwards=True)
@@ -106,7 +108,7 @@ def _json_line(entry: Mapping[str, Any]) -> str:
     return f"{chain.canonical(entry)}\n"
 
 
-async def _search(caller: Caller, params: Subset) -> tuple[Search, int]:
+async def _search(caller: Caller, params: Subset, after: int = 0) -> tuple[Search, int]:
     caller.require_admin()
     try:
         since = read_time(params.since) if params.since is not None else None
@@ -116,7 +118,7 @@ async def _search(caller: Caller, params: Subset) -> tuple[Search, int]:
     if since and until and since > until:
         raise Refused("The first day is after the last.")
     wanted = Filter(since, until, params.channel, changes=params.changes)
-    return await caller.use(AuditService).search(wanted, params.person, params.q)
+    return await caller.use(AuditService).search(wanted, params.person, params.q, after)
 
 
 ROUTES = [

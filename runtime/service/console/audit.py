@@ -21,6 +21,7 @@ from runtime.store.transactions import Tx
 
 # No index can find words, so one read looks for them in this many entries, and checks this many closely.
 _SEARCHED_AT_ONCE, _CHECKED_AT_ONCE = 10_000, 500
+_FILTERED_AT_ONCE = 100_000  # An index serves only one filter, so with several a read covers this many.
 # Words are not looked for in hashes, times or the ids of places, where they would match by accident.
 _NOT_TEXT = {"hash", "prev", "request_hash", "policy_version", "judged_on", "approved_under", "snapshot"}
 _NOT_TEXT |= {"at", "times", "until", "channel", "thread"}
@@ -45,7 +46,7 @@ class Found:
 
 class AuditService(ConsoleService):
     @reading
-    def search(self, tx: Tx, wanted: Filter, person: str | None, text: str) -> tuple[Search, int]:
+    def search(self, tx: Tx, wanted: Filter, person: str | None, text: str, after: int) -> tuple[Search, int]:
         """Return the search and the number of the log's last entry. A date or a channel's id is a filter."""
         self._require_admin(tx)
         if person:
@@ -68,17 +69,22 @@ class AuditService(ConsoleService):
         # The line is JSON, which spells only these characters as they are.
         fragments = [max(re.findall(r"[a-z0-9_.:/-]*", word), key=len) for word in words]
         wanted = replace(wanted, fragments=list(filter(None, fragments)))
-        return Search(wanted, words, *reader.bounds(tx.db, wanted)), head
+        first, last = (
+            (1, head) if after and head - after < _SEARCHED_AT_ONCE else reader.bounds(tx.db, wanted)
+        )
+        return Search(wanted, words, max(first, after + 1), last), head
 
     @reading
     def next_part(self, tx: Tx, search: Search, most: int, *, backwards: bool) -> Found:
         """Do a bounded amount of the search. It can find nothing and still leave a rest."""
         self._require_admin(tx)
         first, last = search.first, search.last
-        if search.words and backwards:
-            first = max(first, last - _SEARCHED_AT_ONCE + 1)
-        elif search.words:
-            last = min(last, first + _SEARCHED_AT_ONCE - 1)
+        filters = sum(map(bool, (search.wanted.channel, search.wanted.names, search.wanted.changes)))
+        span = _SEARCHED_AT_ONCE if search.words else _FILTERED_AT_ONCE if filters > 1 else 0
+        if span and backwards:
+            first = max(first, last - span + 1)
+        elif span:
+            last = min(last, first + span - 1)
         asked = _CHECKED_AT_ONCE if search.words else most
         rows = reader.between(tx.db, search.wanted, first, last, asked, backwards)
         kept = list(islice((row for row in rows if _holds(row[1], search.words)), most))

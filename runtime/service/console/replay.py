@@ -75,7 +75,7 @@ def _group(group: Group) -> ReplayGroup:
     return ReplayGroup(
         was=group.first.was,
         now=group.first.now,
-        why=group.first.why,
+        why=group.first.why.replace("rule 0 (", "the new rule (", 1),  # It has no id until it is saved.
         count=group.count,
         approved=group.answers["approved"],
         denied=group.answers["denied"],

@@ -4,23 +4,22 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 from sqlmodel import col, select
 
 from runtime import calls
-from runtime.protocol import Failure
+from runtime.conversations import outbox
 from runtime.service.base import NotFound, reading
 from runtime.service.console.base import ConsoleService
 from runtime.service.console.names import Named
 from runtime.service.console.policy import Verdict
 from runtime.service.console.turn_outcomes import OUTCOME, Outcome, has_outcome
 from runtime.store import tables
-from runtime.store.tables import Conversation, Outgoing, TurnKind
+from runtime.store.tables import Conversation, TurnKind
 from runtime.store.transactions import Tx
 from runtime.turns import turn_report
 from runtime.turns.timeline import Stretch
 
-_FAILURE = TypeAdapter(Failure)
 _TURN_ID = col(tables.Turn.id)
 
 
@@ -51,7 +50,7 @@ class Call(BaseModel):
     call: str = Field(description="The whole command, or else the arguments as JSON")
     state: str
     note: str
-    result: str = Field(description="What the model was given, with secrets masked")
+    result: str = Field(description="Its output as the model got it. Empty for someone else's direct chat")
     check: str
     verdict: Verdict | None
     voters: list[str]
@@ -121,13 +120,15 @@ class TurnsService(ConsoleService):
             output_tokens=sum(spend.output_tokens for spend in report.spends),
             estimated=any(spend.estimated for spend in report.spends),
             usd=sum(prices) if len(prices) == len(report.spends) else None,
-            calls=list(map(_call, report.calls)),
+            calls=[_call(call, _is_private(turn, self._person(tx))) for call in report.calls],
             has_timeline=self._may_read_timeline(tx, turn),
         )
 
     def _may_read_timeline(self, tx: Tx, turn: tables.Turn) -> bool:
         """Only the platform knows whether a member is still in a channel, so they use `!timeline` there."""
-        return turn.person == self._person(tx) if turn.direct else self._is_admin(tx)
+        return not turn.asks_about and (
+            turn.person == self._person(tx) if turn.direct else self._is_admin(tx)
+        )
 
     def _visible(self, tx: Tx) -> list[Any]:
         return [] if self._is_admin(tx) else [tables.Turn.person == self._person(tx)]
@@ -138,12 +139,7 @@ class TurnsService(ConsoleService):
         return turn
 
     def _described(self, tx: Tx, ids: Sequence[int]) -> list[Turn]:
-        failures: dict[int | None, list[TurnFailure]] = {number: [] for number in ids}
-        events = select(Outgoing.turn_id, Outgoing.event).filter_by(kind=Failure.__name__)
-        for number, event in tx.tuples(
-            events.where(col(Outgoing.turn_id).in_(ids)).order_by(col(Outgoing.id))
-        ):
-            failures[number].append(TurnFailure(**vars(_FAILURE.validate_json(event))))
+        failures = outbox.failures(tx, ids)
         query = select(tables.Turn, Conversation.channel, OUTCOME).join(Conversation).where(_TURN_ID.in_(ids))
         return [
             Turn(
@@ -152,7 +148,7 @@ class TurnsService(ConsoleService):
                 requester=turn.sender.name,
                 request=request_of(tx, turn, self._person(tx)),
                 outcome=outcome,
-                failures=failures[turn.id] + _delivery_failure(turn),
+                failures=[TurnFailure(**vars(each)) for each in failures[turn.id]] + _delivery_failure(turn),
             )
             for turn, channel, outcome in tx.tuples(query.order_by(_TURN_ID.desc()))
         ]
@@ -164,21 +160,27 @@ def _delivery_failure(turn: tables.Turn) -> list[TurnFailure]:
     return [TurnFailure(layer="host", what=what, fix=fix)] if turn.undelivered else []
 
 
-def _call(call: tables.Call) -> Call:
+def _call(call: tables.Call, is_private: bool) -> Call:
     evidence, verdict = call.evidence, call.evidence.get("verdict")
-    return Call(
+    shown = Call(
         **call.model_dump(include={"tool", "summary", "state", "note", "result", "check"}),
         step=evidence.get("plan_label") or (f"asked for by {evidence['via']}" if "via" in evidence else ""),
         call=(call.tool == "shell" and evidence.get("subject")) or call.args,
         verdict=Verdict(effect=verdict["effect"], why=verdict["why"]) if verdict else None,
         voters=[f"{vote['name']}: {vote['choice']}" for vote in evidence.get("votes", ())],
     )
+    hidden = ("result", *("summary", "call") * (call.tool == "ask_user")) if is_private else ()
+    return shown.model_copy(update=dict.fromkeys(hidden, ""))
+
+
+def _is_private(turn: tables.Turn, reader: str) -> bool:
+    """A side question may have been asked in a direct chat, whatever the channel of its turn."""
+    return bool(turn.direct or turn.asks_about) and turn.person != reader
 
 
 def request_of(tx: Tx, turn: tables.Turn, reader: str) -> str | None:
     """Someone else's direct chat stays private, although admins can see the calls that it led to."""
-    # A side question may have been asked in a direct chat, whatever the channel of its turn.
-    if (turn.direct or turn.asks_about) and turn.person != reader:
+    if _is_private(turn, reader):
         return None
     if turn.tool and turn.text:
         return f"{turn.tool}: {calls.summary(tx, turn.tool, turn.text)}"

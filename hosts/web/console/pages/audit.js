@@ -7,14 +7,14 @@ import { live } from "../lib/live.js";
 import { channelName, personName } from "../lib/names.js";
 import { badge, button, empty, field, page } from "../lib/widgets.js";
 
-const TONES = { ok: "good", counted: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn", unknown: "warn" };
+const TONES = { ok: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn", unknown: "warn" };
 const PAGE = 50;
 const MOST_NEW = 200; // With more new entries than this, the list starts again from the latest.
 
 export function auditPage({ query, signal }) {
   const input = (name, attributes) => h("input", { name, value: query.get(name), ...attributes });
   const [channel, person] = channelAndPerson(query, signal);
-  const words = input("q", { type: "search", maxlength: 200, placeholder: "A command, a tool or an event" });
+  const words = input("q", { type: "search", maxlength: 200, placeholder: "A command or event" });
   const changes = h("input", { type: "checkbox", name: "changes", value: "true", checked: query.get("changes") === "true" });
   const exports = { csv: h("a.button", { download: true }, "Export CSV"), jsonl: h("a.button", { download: true }, "Export JSONL") };
   const [body, scope] = [h("div.stack"), h("small.muted")];

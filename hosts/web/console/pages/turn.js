@@ -34,10 +34,10 @@ export const request = (turn) => turn.request ?? h("em.muted", "A direct chat, w
 export const origin = (turn) => [turn.requester, " in ", channelName(turn.channel), ` · ${moment(turn.created_at)}`];
 export const outcome = (turn) => badge(...OUTCOMES[turn.outcome]);
 
-export function turnPage(id, query, signal) {
+export function turnPage(id, list, signal) {
   const body = h("div.stack");
   live(body, signal, () => get(`/v1/turns/${encodeURIComponent(id)}`), detail);
-  return page(`Turn ${id}`, h("a", { href: "#/turns" }, "← All turns"), body);
+  return page(`Turn ${id}`, h("a", { href: list }, "← Turns"), body);
 }
 
 function detail(turn) {
@@ -90,7 +90,7 @@ const call = ({ tool, step, call, state, note, result, check, verdict, voters },
     "div.call",
     { "data-key": `${position} ${state}` },
     h("header", h("span", h("strong", tool), step && h("span.muted", ` ${step}`)), badge(state)),
-    h("pre", call),
+    call && h("pre", call),
     facts({
       Verdict: verdict && [badge(verdict.effect), " ", verdict.why],
       Votes: voters.join(", "),

@@ -8,12 +8,16 @@ import { empty, field, page } from "../lib/widgets.js";
 import { timelinePage } from "./timeline.js";
 import { LAYERS, origin, outcome, OUTCOMES, request, took, turnPage } from "./turn.js";
 
+let lastList = "#/turns"; // A turn links back to the list with the filters that it had.
+
 export function turnsPage({ me, argument, query, signal }) {
-  if (argument) return (query.has("timeline") ? timelinePage : turnPage)(argument, query, signal);
+  if (argument) return query.has("timeline") ? timelinePage(argument, query, signal) : turnPage(argument, lastList, signal);
+  lastList = location.hash;
   const outcomes = [["", "Any outcome"], ...Object.entries(OUTCOMES).map(([value, [text]]) => [value, text])];
   const [channel, person] = channelAndPerson(query, signal);
   function onchange() {
     keepInAddress(valuesOf(form));
+    lastList = location.hash;
     restart();
   }
   const form = h(
@@ -33,7 +37,7 @@ export function turnsPage({ me, argument, query, signal }) {
 
 const row = (turn) =>
   h(
-    "a.row",
+    "a.row.entry",
     { href: `#/turns/${turn.id}`, "data-key": turn.id },
     h("span.muted.serial", turn.id),
     h(

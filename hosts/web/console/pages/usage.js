@@ -54,7 +54,7 @@ function report({ days, by_channel, by_person, by_model, whole_from, key }) {
   const notes = [
     whole_from && `Days before ${day(whole_from)} may be short: their records were pruned before daily totals were kept.`,
     total.estimated_tokens > 0 && `≈ ${number(total.estimated_tokens)} of the tokens are estimates, because the provider gave no count.`,
-    total.unpriced > 0 && `The cost leaves out ${number(total.unpriced)} of ${number(total.requests)} requests, whose model has no price.`,
+    total.unpriced > 0 && `+ The cost leaves out ${number(total.unpriced)} of ${number(total.requests)} requests, whose model has no price.`,
   ];
   return [
     stats({ Tokens: tokens(total), Cost: cost(total), Prompts: number(total.prompts), "Longest wait": wait(total.prompts ? longest : null) }),
