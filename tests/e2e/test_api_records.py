@@ -142,7 +142,10 @@ async def test_usage_is_broken_down_and_outlasts_pruning(slack, api):
     await s.start()
     s.model.on("counted", shell("true"), Reply("Yes."))
     s.model.on("guessed", Reply("No.", usage=False))
-    await done(s, "counted", answer=1)
+    await done(s, "counted")
+    await s.time_passes(minutes=5)
+    await s.answer(await s.prompt(), 1)
+    await s.idle()
     await done(s, "guessed", "ben", elsewhere)
     spent = "select sum(input_tokens + output_tokens) from spend group by turn_id order by turn_id"
     (counted,), (guessed,) = s.query(spent)
@@ -160,7 +163,7 @@ async def test_usage_is_broken_down_and_outlasts_pruning(slack, api):
     assert shares("model") == {s.config["model"]["name"]: (counted + guessed, guessed)}
     assert sum(day["tokens"] for day in usage["days"]) == counted + guessed and not usage["whole_from"]
     (day,) = (day for day in usage["days"] if day["prompts"])
-    assert day["prompts"] == 1 and 0 < day["median_wait_seconds"] <= day["longest_wait_seconds"]
+    assert day["prompts"] == 1 and 300 <= day["median_wait_seconds"] <= day["longest_wait_seconds"] < 600
     assert (await get(api, "/v1/usage", days=30))["by_model"] == []
 
     await s.app.runtime.outbox.move(elsewhere.channel, s.place.channel)
