@@ -174,7 +174,9 @@ def main():
             folder = (given.keep or Path(stack.enter_context(TemporaryDirectory()))).absolute()
             folder.mkdir(exist_ok=True)
             url = f"sqlite:///{(where := folder / 'sayso.db')}"
-        if not (isinstance(where, Path) and where.exists()):
+        if isinstance(where, Path) and where.exists():
+            large_database.build(where, given.calls, [records.forget_arrivals])
+        else:
             parts = large_database.fill_turns, large_database.fill_audit_log, *records.PARTS
             large_database.build(where, given.calls, parts)
         return 0 if asyncio.run(measure(url, given.page or list(PAGES))) else 1

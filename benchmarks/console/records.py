@@ -134,6 +134,12 @@ def index_history(connection, calls):
     history_index.index_all(connection)
 
 
+def forget_arrivals(connection, calls):
+    """Each run's fake numbers its messages from the start, so they would be taken for redeliveries."""
+    connection.execute(text("delete from inbox"))
+    connection.execute(text("update outgoing set pending = false where pending = true"))
+
+
 def settle_postgresql(connection, calls):
     if connection.dialect.name == "postgresql":
         for table in ("turn", "approval", "outgoing", "spend", "background_job"):

@@ -1,8 +1,10 @@
 """The one thread that runs transactions. It takes them from two lanes in turn."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -18,12 +20,20 @@ class Lanes:
             False: deque(),
         }
         self._last = False
+        self._newest: Future[None] | None = None  # When this is done, no job is left.
 
     def submit(self, job: Callable[[], T], *, urgent: bool) -> Future[T]:
         future: Future[T] = Future()
         self._lanes[urgent].append((future, job))
-        self._thread.submit(self._run_next)
+        self._newest = self._thread.submit(self._run_next)
         return future
+
+    async def until_idle(self, seconds: float) -> None:
+        """Return once no job is running or waiting, or after this long."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._newest and not self._newest.done():
+                    await asyncio.shield(asyncio.wrap_future(self._newest))
 
     def close(self) -> None:
         self._thread.shutdown()

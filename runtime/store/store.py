@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 _HEARTBEAT = 1.0  # This is in seconds.
+# Threads share one interpreter, so a read lets transactions go first, for up to this many seconds.
+_READS_GIVE_WAY = 0.1
 
 
 class _CachingSession(Session):
@@ -136,6 +138,7 @@ class Store:
             with _CachingSession(connection) as db:
                 return query(self._new_tx(db))
 
+        await self._lanes.until_idle(_READS_GIVE_WAY)
         try:
             return await self._readers.run(on_snapshot)
         except DBAPIError as error:
