@@ -1,6 +1,6 @@
 // Pieces that several pages use.
 
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 
 const TONES = {
   good: ["ok", "shared", "done", "allow", "approved", "answered", "verified"],
@@ -74,33 +74,4 @@ export function action(alert, work) {
       busy = false;
     }
   };
-}
-
-const latest = new WeakMap();
-
-// Fills `node` with what `make` gives, or with its failure. A slow answer never replaces a newer one.
-export async function load(node, make) {
-  const mine = Symbol();
-  latest.set(node, mine);
-  if (!node.hasChildNodes()) fill(node, h("p.loading", "Loading…"));
-  const retry = button("Try again", () => load(node, make));
-  const content = await make().catch((error) => h("div.empty", alertLine(error.message), retry));
-  if (latest.get(node) === mine) fill(node, content);
-}
-
-// Builds a list that loads more items with `fetchPage(last item, limit)`.
-export async function paged(fetchPage, draw, whenEmpty) {
-  const limit = 50;
-  const list = h("div.list");
-  const alert = alertLine();
-  let last;
-  async function extend() {
-    const items = await fetchPage(last, limit);
-    last = items.at(-1) ?? last;
-    list.append(...items.map(draw));
-    more.hidden = items.length < limit;
-  }
-  const more = button("Show more", action(alert, extend), "more");
-  await extend();
-  return last ? [list, alert, more] : whenEmpty;
 }
