@@ -1,5 +1,7 @@
 """What the API gives a member: approvals, transcripts, plans and jobs, and nothing of anyone else's."""
 
+import re
+
 import pytest
 from sqlalchemy import event
 
@@ -148,6 +150,9 @@ async def test_nobody_reads_a_direct_chat_or_a_channel_that_is_not_theirs(slack,
 
     lists = ["approvals", "approvals?state=closed", "plans", "jobs", "turns", "conversations"]
     paths = [*lists, "conversations/c1", *(f"approvals/{each}" for each in (code, asked, other))]
+    paths += [
+        f"turns/{turn}{part}" for (turn,) in s.query("select id from turn") for part in ("", "/timeline")
+    ]
     seen = {
         user: " ".join([(await api(user, "GET", f"/v1/{path}")).text for path in paths])
         for user in ("ana", "ben", "dee")
@@ -156,7 +161,7 @@ async def test_nobody_reads_a_direct_chat_or_a_channel_that_is_not_theirs(slack,
         assert words in seen["ana"]
     assert "Move api" in seen["dee"] and "cat file" in seen["dee"]
     # An admin sees calls, as in the audit log, and none of the words around them.
-    assert "hush" not in seen["dee"]
+    assert not re.findall(".{0,150}hush.{0,20}", seen["dee"])
     assert not [each for each in ("hush", "members-only", "slack:", "Move api") if each in seen["ben"]]
     assert (await api("ben", "POST", "/v1/jobs/1/stop")).status == 404
     assert (await api("dee", "POST", f"/v1/approvals/{asked}/answer", {"option": 1})).status == 404
