@@ -8,9 +8,11 @@ import sys
 
 import pytest
 
+from runtime.conversations import attachments
 from runtime.policy import syntax
 from runtime.policy.contract import Subject
 from runtime.policy.judge import judge
+from runtime.secrets import Secrets
 from runtime.settings import Parameter
 from runtime.tools.actions.params import checked
 from runtime.tools.process.screen import Screen
@@ -68,9 +70,21 @@ def test_a_line_that_the_grammar_gives_up_on_still_has_its_files_checked(tmp_pat
     assert "deploy.sh" in file_fingerprints(f"./deploy.sh\n{MALFORMED}", workspace_in(tmp_path))
 
 
+@pytest.mark.parametrize("unit", ["[> ", "![", "*a "])
+def test_markup_that_is_never_closed_is_cut_quickly(unit):
+    run_within(4_000_000, PARSERS["telegram"][0], unit * 2500)
+
+
 def test_a_pattern_that_backtracks_refuses_the_value():
     with pytest.raises(ValueError, match="takes too long"):
         checked(Parameter(pattern="(a|aa)+"), "a" * 200 + "!")
+
+
+def test_both_ends_of_a_huge_attachment_are_masked():
+    line = "DB_PASSWORD=Zq81kfP0a3xY\n"
+    text = attachments._excerpt(Secrets({}), f"first\n{line}" + "plain words\n" * 200_000 + f"{line}last")
+    assert text.startswith("first\n") and text.endswith("last") and "left out here" in text
+    assert text.count("DB_PASSWORD=[secret:") == 2
 
 
 def test_cursor_moves_cannot_blow_up_a_line():

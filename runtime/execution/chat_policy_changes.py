@@ -34,7 +34,16 @@ def check(tx: Tx, channel: str, change: Change) -> None:
         raise ValueError("That pattern holds a secret.")
     if change.exact and not (change.effect == "allow" and change.tool == "shell" and change.match):
         raise ValueError("Only an allow rule for shell can be exact, and it needs the command line.")
-    check_rule(Rule(id="", effect=change.effect, tool=change.tool, match=change.match, exact=change.exact))
+    check_rule(
+        Rule(
+            id="",
+            effect=change.effect,
+            tool=change.tool,
+            match=change.match,
+            exact=change.exact,
+            from_file=False,
+        )
+    )
     if change.effect == "allow" and (why := _overruled(tx, channel, change)):
         raise ValueError(f"Nothing changed. That rule could have no effect, because {why}.")
 

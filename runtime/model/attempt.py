@@ -22,6 +22,7 @@ from runtime.util.text import storable
 
 log = logging.getLogger(__name__)
 
+MOST_CALLS = 100  # One transaction stores all of an answer's calls.
 MOST_CHARS = 500_000  # This counts text, thinking and arguments. No model can write much more.
 
 
@@ -134,6 +135,9 @@ class Attempt:
         self._show(False, rest, last=True)
         text, cut_off = "".join(self.shown), response.finish_reason == "length"
         proposals = tuple(_storable(many_tools.unwrapped(call)) for call in calls or written_calls)
+        if len(proposals) > MOST_CALLS:
+            what = f"made more than {MOST_CALLS} calls in one answer, so none of them ran"
+            raise Fault(what, "Ask it to do the work in smaller steps.", retry=False)
         if not (text or proposals):
             if cut_off:
                 raise Fault("reached its length limit before answering", "Ask an admin to raise max_tokens.")

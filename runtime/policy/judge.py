@@ -16,6 +16,7 @@ from runtime.util.text import list_in_words
 
 # This is in characters times rules, with the presets counted as 100 rules. It takes a few milliseconds.
 _QUICK_WORK = 40_000
+_LONGEST_FROM_CHAT = 4_000
 _FILE_TOOLS = ("read_file", "list_files", "write_file", "edit_file", "send_file")
 
 
@@ -104,6 +105,8 @@ def check_rule(rule: RuleSettings) -> None:
         raise ValueError("the pattern is empty. Leave it out to cover every call of the tool.")
     if isinstance(rule, Rule) and rule.exact:
         return
+    if isinstance(rule, Rule) and not rule.from_file and len(rule.match) > _LONGEST_FROM_CHAT:
+        raise ValueError(f"the pattern is too long. The limit is {_LONGEST_FROM_CHAT:,} characters.")
     if rule.match.strip()[0] in "“”‘’":
         raise ValueError(f"cannot use {rule.match!r}: it starts with a curly quote. Use straight quotes.")
     # A glob may reach tools of several forms, and the pattern has to make sense for one of them.

@@ -10,6 +10,8 @@ from runtime.store.transactions import Tx
 from runtime.tools.arguments import NOT_TEXT, from_text
 from runtime.tools.contract import BadCall
 
+_LONGEST = 4_000  # A test is answered inside its transaction, so it must be quick.
+
 
 def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
     """The verdict that a call would get. `text` is its main argument."""
@@ -17,6 +19,8 @@ def explain(tx: Tx, channel: str, name: str, text: str) -> Verdict:
         raise Refused(f"There is no such tool. The tools are: {', '.join(tx.app.tools)}.")
     if not (tool := tx.app.tools_in(channel).get(name)):
         return Verdict("deny", "it is not offered in this channel.")
+    if len(text) > _LONGEST:
+        raise Refused(f"That is too long to test. The limit is {_LONGEST:,} characters.")
     if NOT_TEXT.search(text):
         return Verdict("deny", "it holds a NUL or a lone surrogate, which is not text.")
     try:

@@ -96,3 +96,18 @@ async def test_a_long_command_is_judged_aside_and_under_the_rules_of_its_start(s
         go_on.set()
     await s.sees("That is all.")
     assert s.lines() == [] and s.count("denies this")
+
+
+async def test_too_many_calls_and_too_long_a_rule_are_refused(slack):
+    s = slack
+    s.config["policy"] = {"mode": "auto"}
+    s.model.on(
+        "go", Reply(calls=[("shell", {"command": f"echo {n} >> count"}) for n in range(101)], chunk=99)
+    )
+    await s.start()
+    await s.ask("go")
+    await s.sees("more than 100 calls")
+    for count, command in enumerate(("test", "deny"), 1):
+        await s.ask(f'!policy {command} shell "echo {"a" * 4000}"', "dee")
+        await s.sees("The limit is 4,000 characters", count=count)
+    assert s.lines() == []
