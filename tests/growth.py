@@ -52,7 +52,10 @@ def multiply(query, copies, postgres=False, apart="n % 2"):
         columns = [column.name for column in SQLModel.metadata.tables[name].columns]
         names = ", ".join(f'"{column}"' for column in columns)
         values = ", ".join(changes.get(column, "{}").format(f'"{column}"', apart=apart) for column in columns)
-        which = f"where {apart} = 1" if name == "conversation" else ""
+        # One audit entry for each call keeps a large database within a gigabyte or two.
+        which = {"conversation": f"where {apart} = 1", "auditentry": "where event = 'call.proposed'"}.get(
+            name, ""
+        )
         query(f'insert into "{name}" ({names}) {numbers} select {values} from numbers, "{name}" {which}')
         if postgres and changes.get("id") == _NUMBER:
             query(f"""select setval(pg_get_serial_sequence('"{name}"', 'id'), max(id)) from "{name}" """)
@@ -109,6 +112,8 @@ async def grown(s, api, calls):
     await approved_turn(s, s.place)
     await api("ana", "POST", "/v1/conversations/first/messages", {"text": "in the background"})
     await until(lambda: s.query("select 1 from background_job join turn on turn.id = result_turn"))
+    await until(lambda: not s.query("select 1 from turn where ended_at is null"))
+    await until(lambda: not s.query("select 1 from outgoing where pending"))
     await s.idle()
     await s.stop()
     multiply(s.query, calls // 2, bool(s.url))

@@ -162,7 +162,7 @@ async def test_why_gives_the_times_the_context_and_each_verdict(slack):
     assert all(
         float(re.search(rf"{part} ([\d.]+) s", text)[1]) >= 0.1 for part in ("model", "tools", "people")
     )
-    assert re.findall(r"(\w+) because (rule \S+|no rule)", text) == [
+    assert re.findall(r"(\w+) because .*?(rule file\S+|no rule)", text) == [
         ("allow", "rule file-1"),
         ("deny", "rule file-2"),
         ("ask", "no rule"),
