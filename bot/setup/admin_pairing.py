@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from hosts.contract import Card, DeliveryError, Host, Span
-from runtime.protocol import AccountChanged, Arrival, GroupChanged, Message, Sender
+from runtime.protocol import AccountChanged, Arrival, GroupChanged, HeldBack, Message, Sender
 from runtime.util.tasks import cancel
 
 DEADLINE = 600.0
@@ -62,7 +62,7 @@ class Pairing:
             self._tell(f"The code arrived, but the bot could not answer in the chat: {error}.")
 
     async def _accept(self, arrival: Arrival) -> None:
-        if isinstance(arrival, GroupChanged | AccountChanged) or arrival.key in self._seen:
+        if isinstance(arrival, GroupChanged | AccountChanged | HeldBack) or arrival.key in self._seen:
             return
         if self._over.is_set():
             raise LeftWaiting

@@ -5,7 +5,7 @@ The library's `Updater` confirms an update before it is handled and deletes any 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 from telegram import Bot
@@ -25,7 +25,7 @@ FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 15.0
 LOOK_AHEAD_EVERY = 2.0  # While the database takes nothing, a `!stop` is seen within this many seconds.
 
-Take = Callable[[Json], Awaitable[None]]
+Take = Callable[[Json], Coroutine[None, None, None]]
 Why = Callable[[Exception], str]  # This returns an error's text with secrets masked.
 
 
