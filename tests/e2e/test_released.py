@@ -163,6 +163,17 @@ async def test_the_grant_the_note_and_the_schedule_work(upgraded):
     assert following > first and f"{following:%a %H:%M}" in ("Fri 09:00", "Sat 09:00", "Sun 09:00")
 
 
+async def test_daily_totals_begin_with_what_the_released_version_stored(upgraded):
+    s = upgraded
+    spent = "sum(input_tokens), sum(output_tokens), count(distinct channel)"
+    assert s.query(f"select sum(requests), {spent} from daily_spend") == s.query(
+        f"select count(*), {spent} from spend"
+    )
+    closed = s.query("select count(*) from approval where due_at is null and delivered_at is not null")
+    assert s.query("select sum(prompts) from daily_wait") == closed != [(0,)]
+    assert not s.query("select * from daily_spend where person = ''") + s.query("select * from totals_start")
+
+
 async def test_what_the_released_version_stored_can_be_searched(upgraded):
     s = upgraded
     await s.start()
