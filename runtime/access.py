@@ -40,7 +40,7 @@ class Access:
     ) -> None:
         """`limit` comes from a newer file that was refused. Nobody has a right that it does not also give."""
         self._settings, self._limit, self.looked_up = settings, limit, looked_up or LookedUp()
-        people = settings.people
+        people, self._admins = settings.people, frozenset(settings.access.admins)
         self._people = {account: name for name, person in people.items() for account in person.ids}
         self._by_name_or_email = {name.casefold(): name for name in people}
         self._by_name_or_email |= {one.email.casefold(): name for name, one in people.items() if one.email}
@@ -111,7 +111,7 @@ class Access:
         return not own.isdisjoint(names) and not self.is_deactivated(sender)
 
     def is_admin(self, sender: Sender) -> bool:
-        named = self._named(sender, self._settings.access.admins)
+        named = self._named(sender, self._admins)
         return named and (not self._limit or self._limit.is_admin(sender))
 
     def knows(self, sender: Sender) -> bool:

@@ -27,10 +27,10 @@ def record(tx: Tx, place: Place, item: OutboxItem | None, why: str) -> None:
     """Audit the loss of one item or, with None, of all that wait here. Each turn gets one entry."""
     if not (conversation := tx.find(place)):
         return
-    waiting = select(Outgoing.turn_id).filter_by(pending=True, conversation_id=conversation.id).distinct()
+    waiting = select(col(Outgoing.turn_id)).filter_by(pending=True, conversation_id=conversation.id)
     why = tx.app.secrets.mask(why)[:_WHY_CHARS]
     outbox.mark_undelivered(tx, conversation, item, why)
-    for turn in [item.turn] if item else tx.all(waiting):
+    for turn in [item.turn] if item else list(tx.run(waiting.distinct()).scalars()):
         audit_log.record(tx, EVENT, place.channel, turn=turn, conversation=conversation.id, why=why)
 
 

@@ -125,7 +125,7 @@ class _ServersWithoutTools:
     """Still says which server a tool came from, since that decides the channels in which it is offered."""
 
     def __init__(self, real: Servers) -> None:
-        self.server_of, self.health = real.server_of, real.health
+        self.server_of, self.health, self.ping = real.server_of, real.health, real.ping
 
     async def settled(self) -> None:
         pass

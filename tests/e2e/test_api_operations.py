@@ -106,7 +106,7 @@ async def test_on_call_follows_the_rota_and_shows_a_member_only_their_channels(s
     await s.start()
     await asks(s, "ana", "hello")
     seen = (await api("ana", "GET", "/v1/on-call")).json
-    assert seen["groups"] == [{"name": "oncall", "known": True, "people": ["ben"], "unmatched": 1}]
+    assert seen["groups"] == [{"name": "oncall", "known": True, "people": ["ben"], "more": 0, "unmatched": 1}]
     assert [each["channel"] for each in seen["rosters"]] == [s.place.channel, "web:ana"]
     assert seen["rosters"][0]["pools"][0]["people"] == seen["rosters"][0]["notified"]["people"] == ["ben"]
 

@@ -1,12 +1,13 @@
 """Who is in each looked-up group now, and who can approve in each channel."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pydantic import BaseModel, Field
 
+from runtime.access import host_of
 from runtime.approvals import freezes
 from runtime.approvals.requirements import requirements_for
-from runtime.approvals.roster import Pool, roster
+from runtime.approvals.roster import Pool, Roster, roster
 from runtime.rotas.lookup import sort_out
 from runtime.service.base import reading
 from runtime.service.console.base import ConsoleService
@@ -15,18 +16,18 @@ from runtime.service.console.open_channels import open_channels
 from runtime.store.transactions import Tx
 from runtime.util.text import describe_approvers
 
-_MOST_CHANNELS = 100
-
-
-class Group(BaseModel):
-    name: str
-    known: bool = Field(description="If false, it cannot be looked up, and gives nobody any rights")
-    people: list[str]
-    unmatched: int = Field(description="It also lists this many whom nobody in the config matches")
+_MOST_CHANNELS, _MOST_PEOPLE = 100, 30
 
 
 class People(BaseModel):
     people: list[str]
+    more: int = Field(description=f"This many are left out, after the first {_MOST_PEOPLE}")
+
+
+class Group(People):
+    name: str
+    known: bool = Field(description="If false, it cannot be looked up, and gives nobody any rights")
+    unmatched: int = Field(description="It also lists this many whom nobody in the config matches")
 
 
 class ApproverPool(People):
@@ -54,9 +55,7 @@ class OnCallService(ConsoleService):
     def on_call(self, tx: Tx) -> OnCall:
         channels = list(open_channels(tx, self._sender))[:_MOST_CHANNELS]
         groups = tx.app.settings.groups if self._is_admin(tx) else self._groups_that_matter(tx, channels)
-        return OnCall(
-            groups=[_group(tx, name) for name in groups], rosters=[_roster(tx, each) for each in channels]
-        )
+        return OnCall(groups=[_group(tx, name) for name in groups], rosters=list(_rosters(tx, channels)))
 
     def _groups_that_matter(self, tx: Tx, channels: Collection[str]) -> list[str]:
         """Return the person's own groups, and those that approve or are notified in these channels."""
@@ -72,17 +71,30 @@ class OnCallService(ConsoleService):
 def _group(tx: Tx, name: str) -> Group:
     entries = tx.app.access.looked_up.groups.get(name)
     people, unmatched = sort_out(tx.app.access, entries or (), tx.app.hosts)
-    return Group(name=name, known=entries is not None, people=people, unmatched=len(unmatched))
+    return Group(name=name, known=entries is not None, unmatched=len(unmatched), **dict(_some(people)))
 
 
-def _roster(tx: Tx, channel: str) -> ChannelRoster:
-    now = roster(tx.app.settings, tx.app.access, channel)
+def _rosters(tx: Tx, channels: Collection[str]) -> Iterator[ChannelRoster]:
+    """A platform's channels that have no table of their own share one roster."""
+    settings, known = tx.app.settings, dict[str, Roster]()
+    for channel in channels:
+        key = channel if channel in settings.channels else host_of(channel)
+        if key not in known:
+            known[key] = roster(settings, tx.app.access, channel)
+        yield _roster(tx, channel, known[key])
+
+
+def _some(people: list[str]) -> People:
+    return People(people=people[:_MOST_PEOPLE], more=len(people[_MOST_PEOPLE:]))
+
+
+def _roster(tx: Tx, channel: str, now: Roster) -> ChannelRoster:
     by_rule = [_pool(" ".join(filter(None, [rule.tool, rule.match])), pool) for rule, pool in now.by_rule]
     return ChannelRoster(
         channel=channel,
         pools=[_pool("", now.usual), *by_rule],
-        notified=People(people=now.notified),
-        shut_out=People(people=now.shut_out),
+        notified=_some(now.notified),
+        shut_out=_some(now.shut_out),
         freeze=freezes.sentence_for(tx, channel),
     )
 
@@ -90,5 +102,9 @@ def _roster(tx: Tx, channel: str) -> ChannelRoster:
 def _pool(rule: str, pool: Pool) -> ApproverPool:
     others = [describe_approvers([name], "whoever asked") for name in pool.open_ended]
     return ApproverPool(
-        rule=rule, needed=pool.needed, people=pool.people, others=others, self_approval=pool.self_approval
+        rule=rule,
+        needed=pool.needed,
+        others=others,
+        self_approval=pool.self_approval,
+        **dict(_some(pool.people)),
     )

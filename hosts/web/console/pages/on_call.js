@@ -16,7 +16,7 @@ export function onCallPage({ signal }) {
 }
 
 const listed = (items) => items.map((item, n) => [n > 0 && ", ", item]);
-const names = ({ people }) => listed(people.map(personName));
+const names = ({ people, more, others = [] }) => listed([...others, ...people.map(personName), ...(more ? [`and ${more} more`] : [])]);
 
 function groupRow(group) {
   const nobody = group.known ? "Nobody" : "It cannot be looked up, so it gives nobody any rights.";
@@ -34,7 +34,7 @@ function groupRow(group) {
 
 function rosterCard({ channel, pools: [usual, ...byRule], notified, shut_out, freeze }) {
   const approvers = (pool) => {
-    const who = listed([...pool.others, ...pool.people.map(personName)]);
+    const who = names(pool);
     const wanted = pool.needed === 1 ? "One approval" : `${pool.needed} approvals`;
     const own = !pool.self_approval || freeze ? " Nobody can approve their own request." : "";
     return who.length ? [`${wanted} from: `, who, `.${own}`] : `${wanted}, and nobody can give one now.`;
