@@ -118,6 +118,7 @@ async def grown(s, api, calls):
     await s.stop()
     multiply(s.query, calls // 2, bool(s.url))
     await s.start()
+    await s.app.runtime.housekeeper.tidy()  # The start's own pruning must not be counted with a path.
     await s.idle()
 
 

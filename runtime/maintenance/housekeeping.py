@@ -5,6 +5,7 @@ holds up no other.
 """
 
 import asyncio
+import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # These are in seconds. A sweep comes at least that often, because the clock may be set forward meanwhile.
 _LONGEST_SLEEP, _TIDY_EVERY = 60.0, 3600.0
+_WITHOUT_PAUSE = 4
 
 
 class Housekeeper:
@@ -84,13 +86,15 @@ class Housekeeper:
         self, timer: timers.Timer, prepare: Callable[[list[int]], Awaitable[None]] | None = None
     ) -> None:
         async with self._sweeping[timer.table]:
-            after = 0
+            after, handled = 0, itertools.count(1)
             try:
                 while due := await self._store.run_until_committed(timer.due, after):
                     if prepare:
                         await prepare(due)
                     for after in due:
                         await bad_rows.act_on(self._store, after, timer.act, timer.set_aside)
+                        if next(handled) > _WITHOUT_PAUSE:
+                            await asyncio.sleep(timer.pause)
             except Exception:
                 log.exception("The timers of the table %s hit a bug", timer.table.__tablename__)
 

@@ -26,6 +26,7 @@ class Timer:
     # These take a row's id. The row may have changed, or gone, since it was found to be due.
     act: Callable[[Tx, int], None]
     set_aside: bad_rows.Remedies
+    pause: float = 0  # When many rows are due, this many seconds lie between two of them.
 
     def due(self, tx: Tx, after: int) -> list[int]:
         """Return the ids of some rows that are due, in order. Ask to be woken for the next that is not."""
@@ -57,6 +58,7 @@ def of_schedules(lookups: dict[int, schedules.Lookup]) -> Timer:
         lambda tx: and_(col(Schedule.host).in_(tx.app.hosts), col(Schedule.fault) == ""),
         lambda tx, number: schedules.come_due(tx, number, lookups.get(number, "failed")),
         bad_rows.SCHEDULE,
+        pause=0.25,  # Each run posts a few messages, and all chats share the platform's rate limit.
     )
 
 

@@ -108,7 +108,10 @@ class AdminControls:
         ours = turn_queue.is_served(tx)
         query = select(Turn.id, Turn.state, Turn.conversation_id).where(turn_queue.LIVE)
         live = sorted(tx.tuples(query.where(ours)))
-        begun = [number for number, state, _ in live if state != TurnState.QUEUED]
+        # Running turns come first, because a worker may have their commands.
+        begun = [
+            n for wanted in (TurnState.RUNNING, TurnState.PARKED) for n, state, _ in live if state == wanted
+        ]
         waiting = Counter(conversation for _, state, conversation in live if state == TurnState.QUEUED)
         ended.turns, ended.dropped = len(begun), waiting.total()
         ended.lines[:0] = [self._line(f"Turn {n}", tx.db.get_one(Turn, n)) for n in begun[:MOST_LISTED]]
