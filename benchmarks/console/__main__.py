@@ -125,7 +125,7 @@ async def time_pages(bot, client, chosen):
 async def measure(url, chosen):
     async with staged(Sayso) as bot:
         address, people = f"127.0.0.1:{free_port()}", ("ana", "person7")
-        bot.config["access"] = {"admins": ["ana"], "members": ["person7", "*"]}
+        bot.config["access"] = {"admins": ["ana"], "members": ["person7", *bot.config["access"]["admins"]]}
         bot.config |= {
             "people": {person: {} for person in people},
             "storage": {"url": url, "keep": "3650d"},

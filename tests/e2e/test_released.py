@@ -165,6 +165,7 @@ async def test_the_grant_the_note_and_the_schedule_work(upgraded):
 
 async def test_daily_totals_begin_with_what_the_released_version_stored(upgraded):
     s = upgraded
+    await s.start()
     spent = "sum(input_tokens), sum(output_tokens), count(distinct channel)"
     assert s.query(f"select sum(requests), {spent} from daily_spend") == s.query(
         f"select count(*), {spent} from spend"
@@ -172,6 +173,15 @@ async def test_daily_totals_begin_with_what_the_released_version_stored(upgraded
     closed = s.query("select count(*) from approval where due_at is null and delivered_at is not null")
     assert s.query("select sum(prompts) from daily_wait") == closed != [(0,)]
     assert not s.query("select * from daily_spend where person = ''") + s.query("select * from totals_start")
+
+
+async def test_usage_says_which_days_were_pruned_before_the_upgrade(upgraded):
+    s = upgraded
+    s.query("delete from turn where id = 1")
+    async with served(s) as api:
+        await s.start()
+        usage = (await api("dee", "GET", "/v1/usage")).json
+    assert usage["whole_from"] > usage["days"][-2]["day"]
 
 
 async def test_what_the_released_version_stored_can_be_searched(upgraded):

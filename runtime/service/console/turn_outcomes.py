@@ -54,4 +54,4 @@ OUTCOME = case(*((condition, name) for name, condition in _CONDITIONS.items()), 
 
 def has_outcome(outcome: Outcome) -> list[ColumnElement[bool]]:
     """The outcome's own condition comes first, because it rules out most turns cheaply."""
-    return [*([_CONDITIONS[outcome]] if outcome in _CONDITIONS else []), outcome == OUTCOME]
+    return [*([_CONDITIONS[outcome]] if outcome in _CONDITIONS else []), OUTCOME.in_([outcome])]

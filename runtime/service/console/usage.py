@@ -73,7 +73,7 @@ class UsageService(ConsoleService):
             {
                 "days": [{"day": d, **spent.get(d, _NOTHING_SPENT), **waits.get(d, _NO_WAITS)} for d in days],
                 **{f"by_{key}": _spent(tx, days, key) for key in ("channel", "person", "model")},
-                "whole_from": tx.first(select(TotalsStart.day).where(TotalsStart.day > days[0])),
+                "whole_from": tx.first(select(col(TotalsStart.day)).where(TotalsStart.day > days[0])),
             }
         )
 
@@ -89,7 +89,8 @@ def _waits(tx: Tx, first: date) -> dict[date, dict[str, Any]]:
     day, seconds = col(DailyWait.day), col(DailyWait.seconds)
     totals = select_columns(day, func.sum(DailyWait.prompts), func.max(DailyWait.longest))
     waits = {}
-    for each, count, longest in tx.run(totals.where(day >= first).group_by(day)).all():
+    rows: Sequence[Any] = tx.run(totals.where(day >= first).group_by(day)).all()
+    for each, count, longest in rows:
         lengths = select_columns(seconds, col(DailyWait.prompts)).where(day == each).order_by(seconds)
         median = min(_median(tx.run(lengths).all(), count), longest)
         waits[each] = {"prompts": count, "median_wait_seconds": median, "longest_wait_seconds": longest}
