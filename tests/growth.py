@@ -63,30 +63,32 @@ def multiply(query, copies, postgres=False, apart="n % 2"):
         query("vacuum analyze")  # Autovacuum does this in a database that is in use.
 
 
+_counters = []
+
+
+def _before(connection, cursor, statement, *rest):
+    link = cursor.connection
+    for work in list(_counters):
+        if connection.dialect.name == "sqlite":
+            link.set_progress_handler(lambda work=work: work.update([statement]), 10)
+        elif not statement.startswith("begin"):
+            connection.info["rows read"] = int(link.execute(_ROWS_READ).fetchone()[0])
+
+
+def _after(connection, cursor, statement, *rest):
+    if (before := connection.info.pop("rows read", None)) is not None:
+        for work in list(_counters):
+            work[statement] += int(cursor.connection.execute(_ROWS_READ).fetchone()[0]) - before
+
+
 @contextmanager
 def counting():
     """Give the work of each statement: SQLite's steps in tens, or the rows that PostgreSQL reads."""
-    work = Counter()
-
-    def before(connection, cursor, statement, *rest):
-        link = cursor.connection
-        if connection.dialect.name == "sqlite":
-            link.set_progress_handler(lambda: work.update([statement]), 10)
-        elif not statement.startswith("begin"):
-            work[statement] -= int(link.execute(_ROWS_READ).fetchone()[0])
-
-    def after(connection, cursor, statement, *rest):
-        if connection.dialect.name != "sqlite" and not statement.startswith("begin"):
-            work[statement] += int(cursor.connection.execute(_ROWS_READ).fetchone()[0])
-
-    hooks = {"before_cursor_execute": before, "after_cursor_execute": after}
-    for name, hook in hooks.items():
-        event.listen(Engine, name, hook)
+    _counters.append(work := Counter())
     try:
         yield work
     finally:
-        for name, hook in hooks.items():
-            event.remove(Engine, name, hook)
+        _counters.pop()
 
 
 async def approved_turn(s, place):
@@ -102,6 +104,10 @@ async def approved_turn(s, place):
 
 async def grown(s, api, calls):
     """Start a stage whose database holds about this many calls. All are the same call, in one channel."""
+    # Listeners cannot change while a statement runs, so they are added before the start, and stay.
+    for name, hook in (("before_cursor_execute", _before), ("after_cursor_execute", _after)):
+        if not event.contains(Engine, name, hook):
+            event.listen(Engine, name, hook)
     s.config["limits"] |= {"daily_tokens": 10**12, "requests_per_minute": 10**6}
     s.model.on("restart it", shell("true"), Reply("Restarted."))
     job = Reply(calls=[("shell", {"command": "true", "background": True})])

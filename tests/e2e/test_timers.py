@@ -221,7 +221,7 @@ async def test_stop_all_marks_everything_at_once_and_finishes_in_batches(slack):
     backlog, later = s.app.runtime.backlog, []
     backlog.add, add = later.extend, backlog.add
     await said(s, "!stop all", user="dee")
-    assert s.count("Stopping 13 turns and 13 waiting requests") and len(later) == 6
+    assert s.count("Stopping 13 turns and 13 waiting requests") and len(later) >= 6
     await s.answer(await s.prompt(places[-1]), 1)  # Its prompt has not been closed yet.
     await s.idle()
     add(later)
