@@ -19,16 +19,16 @@ FOR_ALL = (relay.latency, relay.fifty, relay.five_hundred, relay.start_and_rest)
 FOR_SAYSO = (calls.start_and_stop, size.pending, size.growth)
 # Its title and unit, and its target: at most so many times the floor's figure in that row.
 RATIOS = {
-    "request": ("Message offered to model request", "ms", 5, "request"),
-    "first text": ("First delta to visible text", "ms", 3, "first text"),
+    "request": ("Message offered to model request", "ms", 4, "request"),
+    "first text": ("First delta to visible text", "ms", 1.6, "first text"),
     "final text": ("Last delta to final text", "ms", 3, "final text"),
-    "cpu": ("CPU for a turn, 50 chats at once", "ms", 4, "cpu"),
-    "crowd": ("500 chats at once", "s", 4, "crowd"),
-    "memory": ("Idle memory", "MB", 2.5, "memory"),
-    "start": ("Start to first answer", "s", 3, "start"),
+    "cpu": ("CPU for a turn, 50 chats at once", "ms", 2.5, "cpu"),
+    "crowd": ("500 chats at once", "s", 3, "crowd"),
+    "memory": ("Idle memory", "MB", 2.7, "memory"),
+    "start": ("Start to first answer", "s", 4, "start"),
     "stop": ("`!stop` to every process gone", "ms", 8, "request"),
-    "approve": ("`1` to the tool starting", "ms", 8, "request"),
 }
+APPROVE_MS = 60  # This is the target from `1` to the tool starting, with the sandbox.
 GROWTH = {
     "stored": "CPU for a turn, with 10,000 and 100,000 turns stored",
     "history": "CPU for a turn, in a conversation of 50 and 500 turns",
@@ -57,6 +57,9 @@ def report(kinds, found):
                 cells = [f"{cell}, {found[k]['intact']} intact" for cell, k in zip(cells, kinds, strict=True)]
             ratio = ours[row] / found[Floor].get(base, float("nan"))
             print(f"| {title} | {' | '.join(cells)} | {ratio:.1f} | {most}{', missed' * (ratio > most)} |")
+    if took := ours.get("approve"):
+        target = f"{APPROVE_MS} ms{', missed' * (took > APPROVE_MS)}"
+        print(f"| `1` to the tool starting |{' |' * (len(kinds) - 1)} {took:.1f} ms | | {target} |")
     if "idle cpu" in ours:
         more = f"{ours['more tasks']} more tasks and {ours['more memory']:.1f} MB more than with one"
         print(f"\n{size.PENDING:,} pending approvals: {more}; idle CPU {ours['idle cpu']:.2f}%")

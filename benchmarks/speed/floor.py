@@ -8,7 +8,7 @@ import json
 import sys
 import time
 
-import httpx
+import aiohttp
 from telegram import Bot
 from telegram.request import HTTPXRequest
 
@@ -18,9 +18,9 @@ CALLS = asyncio.Semaphore(8)  # httpx's pool is slow to serve many that wait
 async def answer(bot, model, message):
     body = {"model": "fake-model", "stream": True, "messages": [{"role": "user", "content": message.text}]}
     text, shown, shown_at, sent = "", "", 0.0, None
-    async with model.stream("POST", "chat/completions", json=body) as response:
-        async for line in response.aiter_lines():
-            if line.startswith("data: {"):
+    async with model.post("chat/completions", json=body) as response:
+        async for line in response.content:
+            if line.startswith(b"data: {"):
                 text += json.loads(line[6:])["choices"][0]["delta"].get("content") or ""
             if text != shown and time.monotonic() - shown_at >= 1:
                 shown, shown_at = text, time.monotonic()
@@ -33,10 +33,10 @@ async def answer(bot, model, message):
 
 async def main(telegram_url, token, model_url, key):
     calls = HTTPXRequest(8, read_timeout=None, write_timeout=None, connect_timeout=None, pool_timeout=None)
-    headers, unbounded = {"Authorization": f"Bearer {key}"}, httpx.Limits(max_keepalive_connections=4)
+    headers, unbounded = {"Authorization": f"Bearer {key}"}, aiohttp.TCPConnector(limit=0)
     async with (
         Bot(token, f"{telegram_url}/bot", request=calls) as bot,
-        httpx.AsyncClient(base_url=model_url, headers=headers, timeout=None, limits=unbounded) as model,
+        aiohttp.ClientSession(f"{model_url}/", headers=headers, connector=unbounded) as model,
         asyncio.TaskGroup() as answers,
     ):
         offset = None
