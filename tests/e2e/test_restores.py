@@ -202,8 +202,9 @@ async def test_after_a_rollback_of_the_whole_machine_allowed_writes_ask(telegram
     )
     s.query(f"update schedule set due_at = {s.moment(minutes=-20)}")
     await s.start()
-    for count in (1, 2):
-        await s.answer(await s.sees("may already have run", count=count), 2)
+    for count in (2, 3):
+        assert "may already have run" in (prompt := await s.prompt(count=count)).text
+        await s.answer(prompt, 2)
     await s.idle()
     assert not ran(s) and s.count(ASKS) == 3 and not s.audit("database.restored")
 
