@@ -203,7 +203,8 @@ async def test_after_a_rollback_of_the_whole_machine_allowed_writes_ask(telegram
     s.query(f"update schedule set due_at = {s.moment(minutes=-20)}")
     await s.start()
     for count in (2, 3):
-        assert "may already have run" in (prompt := await s.prompt(count=count)).text
+        prompt = await s.prompt(count=count)
+        assert "may already have run" in prompt.text
         await s.answer(prompt, 2)
     await s.idle()
     assert not ran(s) and s.count(ASKS) == 3 and not s.audit("database.restored")
