@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from pydantic import TypeAdapter
-from sqlalchemy import insert, text, update
+from sqlalchemy import func, insert, text, update
 
 from benchmarks.large_database import BATCH, CALLS_A_TURN
 from runtime.protocol import Prompt, Quorum, Text
@@ -47,8 +47,9 @@ def spread_turns(connection, calls):
 def move_audit_log(connection, calls):
     """Put the entries in the turns' channels, and the latest of one channel in the busiest thread."""
     for number, new in [*enumerate(CHANNELS), (99, RARE)]:
-        move = "update auditentry set channel = :new, line = replace(line, :old, :new) where channel = :old"
-        connection.execute(text(move), {"old": f"slack:C{number:08}", "new": new})
+        old = f"slack:C{number:08}"
+        moved = {"channel": new, "line": func.replace(tables.AuditEntry.line, old, new)}
+        connection.execute(update(tables.AuditEntry).filter_by(channel=old).values(moved))
     latest = "select seq from auditentry where channel = :channel order by seq desc limit 5000"
     connection.execute(
         text(f"update auditentry set conversation_id = 1 where seq in ({latest})"), {"channel": CHANNELS[0]}
