@@ -128,6 +128,7 @@ async def measure(url, chosen):
         bot.config["access"] = {"admins": ["ana"], "members": ["person7", *bot.config["access"]["admins"]]}
         bot.config |= {
             "people": {person: {} for person in people},
+            "channels": {channel: {"label": f"team{number}"} for number, channel in enumerate(CHANNELS)},
             "storage": {"url": url, "keep": "3650d"},
             "http": {"listen": address, "tokens": {person: token_of(person) for person in people}},
         }

@@ -14,7 +14,7 @@ from runtime.store import history_index, tables
 CHANNELS = [f"telegram:-100{number}" for number in range(10)]
 RARE = "telegram:-10099"  # It has only the oldest turn, and the oldest call in the audit log.
 THREADS, LONG_CHAT, DAYS = 5000, 2000, 90
-WEB = THREADS + 1  # This conversation is in the console, and has `LONG_CHAT` turns.
+WEB = THREADS + 1  # This conversation is in the console, and has up to `LONG_CHAT` turns.
 
 
 def add(connection, table, rows):
@@ -27,6 +27,7 @@ def add(connection, table, rows):
 def spread_turns(connection, calls):
     """One turn in 100 failed, and 3 in 100 have a call that failed. One thread has a tenth of the turns."""
     turns = calls // CALLS_A_TURN
+    before_chat = max(turns - LONG_CHAT, turns // 2)
     places = [("telegram", CHANNELS[number % 10], str(number)) for number in range(3, WEB)]
     rows = [dict(zip(("host", "channel", "thread"), place, strict=True)) for place in places]
     connection.execute(
@@ -37,7 +38,7 @@ def spread_turns(connection, calls):
         f"update conversation set host = 'telegram', channel = '{RARE}' where id = 2",
         f"""update turn set person = 'person' || (id % 50), conversation_id = 3 + id % {THREADS - 2}
             where id > 1 and id % 10 > 0""",
-        f"update turn set person = 'ana', conversation_id = {WEB} where id > {turns - LONG_CHAT} and id > 1",
+        f"update turn set person = 'ana', conversation_id = {WEB} where id > {before_chat}",
         "update turn set end_reason = 'failed', ending = 'it failed' where id % 100 = 7",
         "update call set state = 'failed' where step = 2 and turn_id % 100 < 3",
     ):
