@@ -43,3 +43,9 @@ def test_links_lead_somewhere(page):
         text = target.read_text() if anchor else ""
         headings = [re.sub(r"[^\w -]", "", line).strip() for line in re.findall(r"(?m)^#+ (.*)", text)]
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_tests_behind_the_guarantees_exist():
+    names = re.findall(r"`([\w/]*test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    files = [ROOT / (name if "/" in name else f"tests/e2e/{name}") for name in names]
+    assert files and not [file for file in files if not file.with_suffix(".py").exists()]
