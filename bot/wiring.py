@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from bot.config import BotSettings, Config
 from bot.config.tables import PLATFORMS
+from bot.imports import importing
 from hosts.contract import Accept, Host
 from runtime.access import names_people
 from runtime.app_context import AppContext, Servers
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 ROLES = ("run", "chat")
 
 
+@importing()
 def platform_hosts(settings: BotSettings) -> list[Host]:
     hosts: list[Host] = []
     if slack := settings.slack:
@@ -188,6 +190,7 @@ def agents_of(config: Config, older: "Agents | None" = None) -> "Agents | None":
     return Agents(config.settings.agents, config.secrets, older)
 
 
+@importing()
 def models_of(config: Config) -> ModelPool:
     models = ModelPool(config.environ)
     models.open_all(config.settings)

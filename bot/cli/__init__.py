@@ -9,20 +9,23 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from bot.imports import importing, skip_httpx_command
 from runtime.protocol import StartupError
 from runtime.util.large_work import SWITCH_INTERVAL
 
 
 def main() -> int:
-    # At the default of 700, garbage collection takes a sixth of the SDKs' import time.
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000)  # At the default of 700, the collector runs many times in each turn.
+    skip_httpx_command()
     sys.setswitchinterval(SWITCH_INTERVAL)
     args = _parser().parse_args()
     if args.does == "serve:run":  # A reload signal that comes during the imports must not end the process.
         signal.signal(signal.SIGHUP, lambda *_: None)
     module, function = args.does.split(":")
     try:
-        code: int = getattr(import_module(f"bot.cli.{module}"), function)(args)
+        with importing():
+            command = getattr(import_module(f"bot.cli.{module}"), function)
+        code: int = command(args)
         sys.stdout.flush()
     except StartupError as error:
         print(f"sayso: {error}", file=sys.stderr)

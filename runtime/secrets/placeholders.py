@@ -3,9 +3,11 @@
 import base64
 import hmac
 import re
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 PLACEHOLDER = re.compile(r"\[secret:[a-z0-9-]{1,30}:(?P<id>\w{1,32})\]")
 _ID_DIGITS = 10
@@ -20,7 +22,14 @@ class Key:
 
     def __init__(self, key: bytes) -> None:
         self._for_ids = hmac.digest(key, b"ids", "sha256")
-        self._cipher = AESSIV(hmac.digest(key, b"values", "sha512"))
+        self._for_values = hmac.digest(key, b"values", "sha512")
+
+    @cached_property
+    def _cipher(self) -> "AESSIV":
+        """The library takes 7 MB, and only a call that holds a secret needs it."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        return AESSIV(self._for_values)
 
     def id_of(self, value: str) -> str:
         return hmac.digest(self._for_ids, _bytes(value), "sha256").hex()[:_ID_DIGITS]
@@ -34,6 +43,8 @@ class Key:
 
     def decrypt(self, stored: str) -> str | None:
         """Returns None if it was encrypted with another key."""
+        from cryptography.exceptions import InvalidTag
+
         try:
             return self._cipher.decrypt(base64.b64decode(stored), None).decode(errors="surrogatepass")
         except InvalidTag:

@@ -69,7 +69,8 @@ class Outgoing(SQLModel, table=True):
     __table_args__ = (
         Index("ix_outgoing_queue", "pending", "conversation_id", "id"),
         Index("ix_outgoing_conversation", "conversation_id", "pending", "id"),
-        Index("ix_outgoing_files", "settled_at", sqlite_where=IS_FILE, postgresql_where=IS_FILE),
+        # Its migration makes it partial on PostgreSQL too. Saying so here would import that whole dialect.
+        Index("ix_outgoing_files", "settled_at", sqlite_where=IS_FILE),
         NEVER_REUSE_IDS,
     )
 
