@@ -62,7 +62,7 @@ class Hidden(NamedTuple):
 class Secrets:
     def __init__(self, named: Mapping[str, str]) -> None:
         self.own = OwnSecrets(named)
-        self.key = Key(os.urandom(32))  # The database's lasting key replaces this at start-up.
+        self.key = Key(os.urandom(32))  # A new database keeps this, and any other replaces it at start-up.
         self._patterns: list[Any] = []
         self._allowed: list[Any] = []
         self._more: tuple[Finder, ...] = ()

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import re
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,19 +18,22 @@ def _bytes(value: str) -> bytes:
     return value.encode(errors="surrogatepass")
 
 
+@dataclass(frozen=True)
 class Key:
     """Derives a value's ID. Without the key, an ID cannot be checked against a guess at the value."""
 
-    def __init__(self, key: bytes) -> None:
-        self._for_ids = hmac.digest(key, b"ids", "sha256")
-        self._for_values = hmac.digest(key, b"values", "sha512")
+    secret: bytes = field(repr=False)
+
+    @cached_property
+    def _for_ids(self) -> bytes:
+        return hmac.digest(self.secret, b"ids", "sha256")
 
     @cached_property
     def _cipher(self) -> "AESSIV":
-        """The library takes 7 MB, and only a call that holds a secret needs it."""
+        """The library is large, and only a call that holds a secret needs it."""
         from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-        return AESSIV(self._for_values)
+        return AESSIV(hmac.digest(self.secret, b"values", "sha512"))
 
     def id_of(self, value: str) -> str:
         return hmac.digest(self._for_ids, _bytes(value), "sha256").hex()[:_ID_DIGITS]

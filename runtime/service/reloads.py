@@ -35,7 +35,7 @@ def rules_of(settings: Settings, secrets: Secrets) -> str:
 def adopt(tx: Tx, app: AppContext, answers: Sequence[Answer] = ()) -> None:
     """`answers` are the first lookups of the groups that have no usable list."""
     tx.app, tx.effects.adopted = group_lists.with_stored(tx, replace(app, started_at=tx.app.started_at)), True
-    app.secrets.key = masking_key.load(tx)
+    app.secrets.key = masking_key.load(tx, if_new=app.secrets.key)
     app.secrets.configure(app.settings.redact.patterns, app.settings.redact.allow)
     if audit_log.latest(tx, "policy.loaded").get("policy_version") != app.version:
         rules = rules_of(app.settings, app.secrets)
