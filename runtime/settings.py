@@ -150,7 +150,9 @@ class PresetCommand(Table):
     values: dict[str, Regex] = {}
     never: Regex = ""
     never_wrapped: Regex = ""
-    wraps: Literal["--", "operand", "flags"] | None = None  # The command that it runs starts after this.
+    unknown: str = ""  # These flags, and operands of these kinds, may be unknown until the line runs.
+    sends_input: bool = False  # It is covered only when nothing is piped into it.
+    wraps: Literal["--", "operand", "flags", "itself"] | None = None  # This says where the inner command is.
 
 
 class Preset(Table):

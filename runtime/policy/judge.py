@@ -8,7 +8,18 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import dropwhile
 
-from runtime.policy import broad, commands, outputs, pairs, paths, presets, shell, spellings, wrappers
+from runtime.policy import (
+    broad,
+    commands,
+    expansions,
+    outputs,
+    pairs,
+    paths,
+    presets,
+    shell,
+    spellings,
+    wrappers,
+)
 from runtime.policy.contract import Policy, Rule, Subject, Verdict
 from runtime.settings import RuleSettings
 from runtime.util.large_work import outside_transaction
@@ -204,6 +215,21 @@ class _Call:
         rules = sorted(rules, key=lambda rule: (not rule.exact, not rule.from_file))
         if whole := next((rule for rule in rules if self._whole(rule)), None):
             return _Cover((whole,))
+        return self._cover_as_written(rules, names) or self._cover_expanded(names)
+
+    def _cover_expanded(self, names: Sequence[str]) -> _Cover | None:
+        """Only presets cover a line that bash expands, since only they say where unknown text is safe."""
+        found = expansions.commands_of(self.subject.command) if names and self.subject.command else []
+        used: dict[str, None] = {}
+        for words, has_input in found:
+            words = spellings.without_limiter(words)
+            name = presets.covering(words, names, self.policy.preset_files, has_input=has_input)
+            if not name or words[0].find("/") > 0:  # After a `cd`, `./status` is another program.
+                return None
+            used[name] = None
+        return _Cover(presets=tuple(used)) if used else None
+
+    def _cover_as_written(self, rules: Sequence[Rule], names: Sequence[str]) -> _Cover | None:
         used: list[Rule] = []
         shipped: list[str] = []
         for words in self.literal:

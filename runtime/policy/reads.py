@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from runtime.policy import presets, shell, spellings, syntax
+from runtime.policy import expansions, presets, shell, spellings, syntax
 
 _CONDITIONS = ("test", "false")
 _NO_RISKY_OPTIONS = ("cat", "grep", "head", "ls", "stat", "tail")
@@ -31,11 +31,16 @@ _FOLLOWS = {
     ("crictl", "logs"): r"-[pt]*f.*|--follow",
     ("flux", "logs"): r"-f|--follow",
     ("supervisorctl", "tail"): r"-f",
+    ("az", "logs"): r"--follow",
+    ("aws", "logs", "tail"): r"--follow",
+    ("dmesg",): r"-[HTkx]*w.*|--follow",
     ("ceph",): r"-[wW].*|--watch",
 }
 # These go on for ever unless they are given such a word.
 _ENDS = {
     ("docker", "stats"): r"--no-stream",
+    ("stern",): r"--no-follow",
+    ("tcpdump",): r"-[a-z]*c.*",
     ("top",): r"-[bcH]*n.*",
     ("ping",): _PING_ENDS,
     ("ping6",): _PING_ENDS,
@@ -75,6 +80,8 @@ def _only_looks(line: str) -> bool:
 def follows(line: str) -> bool:
     """Whether the line only reads, and would go on printing until it was stopped."""
     commands = [_bare([word.text for word in command]) for command in shell.plain(line) or ()]
+    if not commands or any(words[0] == "watch" for words in commands):
+        commands = [_bare(command.words) for command in expansions.commands_of(line)]
     return any(map(_never_ends, commands)) and all(map(_reads, commands))
 
 
@@ -102,6 +109,8 @@ def _never_ends(words: Sequence[str]) -> bool:
     def has(pattern: str) -> bool:
         return any(re.fullmatch(pattern, word) for word in words[1:])
 
+    if words[0] == "watch":
+        return True
     if words[0] in (
         "vmstat",
         "iostat",

@@ -12,6 +12,13 @@ WORD = rf"(?>(?: {_PIECE.pattern} )+)"
 _WORDS = re.compile(rf"(?>(?: [ \t]*+ {WORD} )*) [ \t]*+", re.VERBOSE)
 _QUOTED = "\0"
 
+# Each of these private characters marks text that is not known until the line runs.
+ANY_TEXT = "\ue000"  # It stays within its word.
+NAME = "\ue001"  # It is the name of a Kubernetes object.
+PATHS = "\ue002"  # It is a wildcard or `~`, so its word may become several paths. None starts with a dash.
+ANY_WORDS = "\ue003"
+MARKS = frozenset((ANY_TEXT, NAME, PATHS, ANY_WORDS))
+
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.DOTALL)
 
 

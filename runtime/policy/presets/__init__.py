@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from itertools import chain, product
+from itertools import chain, product, takewhile
 from typing import NamedTuple
 
-from runtime.policy import flags, shell, spellings
+from runtime.policy import expansions, flags, spellings
+from runtime.policy.words import ANY_TEXT, MARKS, NAME, PATHS
 from runtime.settings import Preset, PresetCommand
 from runtime.util.user_patterns import IGNORECASE, VERBOSE, is_found, matches_whole
+
+_UNKNOWN_OPERANDS = {"names": {NAME}, "paths": {PATHS}, "anything": set(MARKS)}
 
 
 class _Parsed(NamedTuple):
@@ -37,27 +40,37 @@ def _shipped_programs(name: str) -> frozenset[str]:
     return frozenset(program for command in shipped(name).command for program in _by_program(command.name))
 
 
-def covering(words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset]) -> str | None:
-    """Return the preset that allows this one command, given as literal words. `own` has the team's."""
+def covering(
+    words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset], *, has_input: bool = True
+) -> str | None:
+    """Return the preset that allows this one command, given as expanded words. `own` has the team's."""
     programs = {words[0], spellings.usual(words, spellings.ALIKE)[0]}
     for name in among:
         if name not in own and _shipped_programs(name).isdisjoint(programs):
             continue
-        if covers(own.get(name) or shipped(name), words, (own.get(n) or shipped(n) for n in among)):
+        others = (own.get(other) or shipped(other) for other in among)
+        if covers(own.get(name) or shipped(name), words, others, has_input=has_input):
             return name
     return None
 
 
-def covers(preset: Preset, words: Sequence[str], others: Iterable[Preset] = ()) -> bool:
+def covers(
+    preset: Preset, words: Sequence[str], others: Iterable[Preset] = (), *, has_input: bool = True
+) -> bool:
     """If the command runs another, as `kubectl exec` does, one of `others` must allow that one wrapped."""
-    inner = next((inner for _, inner in _matches(preset, words)), None)
-    return inner is not None and (not inner or any(_covers_wrapped(other, inner) for other in others))
+    for command, inner in _matches(preset, words):
+        if command.wraps == "itself":
+            rest = [other for other in others if other is not preset]
+            return any(covers(other, inner, rest) for other in rest)
+        if not (has_input and command.sends_input):
+            return not inner or any(_covers_wrapped(other, inner) for other in others)
+    return False
 
 
 def _covers_wrapped(preset: Preset, words: Sequence[str]) -> bool:
     """A container and root have files and variables that the sandbox does not hide, so fewer reads pass."""
     return words[0] in preset.wrapped.split() and any(
-        not inner and not _contains(command.never_wrapped, words[1:])
+        not inner and not command.sends_input and not _contains(command.never_wrapped, words[1:])
         for command, inner in _matches(preset, words)
     )
 
@@ -68,7 +81,10 @@ def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetComma
         for command in preset.command:
             for subcommands in _by_program(command.name).get(program, ()):
                 with suppress(TimeoutError):  # A command that takes too long to check is not covered.
-                    parsed = _parse(preset, command, subcommands, args)
+                    if command.wraps == "itself":
+                        parsed = _without_flag(command, program, args)
+                    else:
+                        parsed = _parse(preset, command, subcommands, args)
                     if parsed and _accepts(preset, command, program, args, parsed):
                         yield command, parsed.inner
 
@@ -77,11 +93,10 @@ def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
     """Yield the list and the index of each example that the preset gets wrong."""
     for key, lines in (("allow", preset.allow), ("refuse", preset.refuse)):
         for index, line in enumerate(lines):
-            commands = shell.plain(line) or ()
+            commands = expansions.commands_of(line)
             is_covered = bool(commands) and all(
-                all(word.literal for word in command)
-                and covers(preset, [word.text for word in command], chain([preset], map(shipped, names())))
-                for command in commands
+                covers(preset, words, chain([preset], map(shipped, names())), has_input=has_input)
+                for words, has_input in commands
             )
             if is_covered != (key == "allow"):
                 yield key, index
@@ -120,6 +135,8 @@ def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args:
                 matches_whole(values.get(flag, ".*"), value, VERBOSE) for flag, value in found.items()
             ):
                 return None
+            if not _unknown_values_fit(command, arg, found):
+                return None
             given |= set(found)
         elif verbs:
             if arg not in verbs.pop(0).split("|"):
@@ -133,12 +150,45 @@ def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args:
     return None if verbs else _Parsed(given, operands, [])
 
 
+def _without_flag(command: PresetCommand, program: str, args: list[str]) -> _Parsed | None:
+    """Take one of the command's flags out, where it is surely neither a value nor another program's flag."""
+    for at, arg in enumerate(takewhile("--".__ne__, args)):
+        flag, equals, value = arg.partition("=")
+        if flag + "=" in command.flags.split() and not (at and re.fullmatch("-[^=]*", args[at - 1])):
+            value, rest = (
+                (value, args[at + 1 :]) if equals else ("".join(args[at + 1 : at + 2]), args[at + 2 :])
+            )
+            if re.fullmatch(r"\w[\w.:/@-]*", value):
+                return _Parsed({flag}, [], [program, *args[:at], *rest])
+    return None
+
+
+def _unknown_values_fit(command: PresetCommand, arg: str, found: dict[str, str]) -> bool:
+    """Unknown text may not start a word, because some programs look for a flag in every word."""
+    if not MARKS.isdisjoint(arg) and not re.match(r"--[\w-]+=", arg):  # Empty, `-n"$a"` takes the next word.
+        return False
+    return all(
+        MARKS.isdisjoint(value)
+        or (
+            flag in command.unknown.split()
+            and MARKS & set(value) <= {ANY_TEXT, NAME}
+            and (arg != flag or bool(re.match(rf"\w|{NAME}[^-]*$", value)))
+        )
+        for flag, value in found.items()
+    )
+
+
 def _accepts(preset: Preset, command: PresetCommand, program: str, args: list[str], parsed: _Parsed) -> bool:
     if command.wraps and not parsed.inner:  # It would open a shell.
         return False
     if command.needs and parsed.flags.isdisjoint(command.needs.split()):
         return False
-    if _contains(preset.never, args) or _contains(command.never, args) or any("\n" in arg for arg in args):
+    if _contains(preset.never, args) or _contains(command.never, args):
+        return False
+    written = set("".join(parsed.operands))
+    if "\n" in written and "operands" in command.model_fields_set:  # It would pass for two operands.
+        return False
+    if (written & MARKS).difference(*(_UNKNOWN_OPERANDS.get(kind, ()) for kind in command.unknown.split())):
         return False
     every = {*preset.flags.split(), *command.flags.split()}
     if every & {"*", "--*"}:

@@ -5,13 +5,14 @@ A program can also open a file that the line does not show. `runtime.tools.crede
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
 
-from runtime.policy import wrappers
+from runtime.policy import expansions, wrappers
 from runtime.policy.words import Word
 from runtime.tools.contract import Workspace
 from runtime.tools.credentials.files import has_credential_name, is_credential_file, read_start
@@ -52,10 +53,14 @@ class _TooMany(Exception):
 
 def files_read(line: str, workspace: Workspace) -> tuple[str, ...]:
     known = {**workspace.env, "PWD": str(workspace.folder)}
+    # A name can be put together from the line's own variables.
+    expanded = expansions.commands_of(line) if "$" in line or "`" in line else []
     line = re.sub(r"\$(?:(\w+)|\{(\w+)\})", lambda found: known.get(found[1] or found[2], found[0]), line)
     search = _Search(workspace)
     try:
         search.read(line)
+        if expanded:
+            search.read("\n".join(shlex.join(command.words) for command in expanded))
     except _TooMany:
         search.found[TOO_MANY] = None
     return tuple(search.found)

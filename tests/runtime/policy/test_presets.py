@@ -8,6 +8,9 @@ from runtime.policy import presets
 from runtime.policy.contract import Policy, Rule, Subject
 from runtime.policy.judge import judge
 
+# These two allow, on purpose, what the others' examples refuse.
+CAUTIOUS = tuple(name for name in presets.names() if name not in ("contexts", "configmaps"))
+
 
 def effect(line, names, mode="ask"):
     return judge(Subject("shell", "write", line), Policy(mode, presets=names)).effect
@@ -22,11 +25,11 @@ def test_the_docs_describe_every_shipped_preset():
 @pytest.mark.parametrize("name", presets.names())
 def test_a_preset_agrees_with_its_examples(name):
     data = dict(presets.shipped(name))
-    needed = presets.names() if name == "sudo" else (name,)  # It allows only what other presets do.
+    needed = presets.names() if name in ("sudo", "contexts") else (name,)  # These build on others.
     assert list(presets.failed_examples(presets.shipped(name))) == []
     assert [line for line in data["allow"] if effect(line, needed, "read-only") != "allow"] == []
-    assert [line for line in data["refuse"] if effect(line, presets.names()) != "ask"] == []
-    others = tuple(other for other in presets.names() if other != name)
+    assert [line for line in data["refuse"] if effect(line, (*CAUTIOUS, name)) != "ask"] == []
+    others = tuple(other for other in CAUTIOUS if other != name)
     assert {effect(line, others) for line in data["allow"]} == {"ask"}
 
 
@@ -99,7 +102,7 @@ def test_ops_lines_get_no_wrong_allow_and_most_reads_pass():
     text = Path(__file__).with_name("ops_lines.txt").read_text()
     rows = [row.split(" ", 1) for row in text.splitlines() if not row.startswith("#")]
     labels = Counter(label for label, _ in rows)
-    allowed = {line for _, line in rows if effect(line, presets.names()) == "allow"}
+    allowed = {line for _, line in rows if effect(line, CAUTIOUS) == "allow"}
     wrong = [line for label, line in rows if label != "read" and line in allowed]
     missed = [line for label, line in rows if label == "read" and line not in allowed]
     assert len(rows) >= 150
@@ -129,10 +132,11 @@ def test_each_aws_operation_exists_and_botocore_marks_no_secret_in_its_output():
             for inner, member in (*getattr(shape, "members", {}).items(), *items):
                 yield from sensitive(inner, member, seen)
 
+    renamed = {"s3api": "s3", "deploy": "codedeploy", "configservice": "config"}
     session, found = botocore.session.get_session(), set()
     for line in presets.shipped("aws").command[0].name.splitlines():
         _, service, names = line.split()
-        model = session.get_service_model(service.removesuffix("api"))
+        model = session.get_service_model(renamed.get(service, service))
         known = {botocore.xform_name(name, "-"): name for name in model.operation_names}
         for name in set(names.split("|")) - {"ls", "tail"}:  # Only the command line has these two.
             found.update(sensitive("", model.operation_model(known[name]).output_shape, set()))

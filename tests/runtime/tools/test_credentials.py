@@ -51,7 +51,7 @@ def git(bench, *args):
 
 
 def test_a_line_that_reaches_a_credential_file_is_told_from_one_that_does_not(bench, monkeypatch):
-    asking = [*lines(ASKING), "for f in .*; do cat $f; done"]
+    asking = [*lines(ASKING), "for f in .*; do cat $f; done", "a=no; cat ${a}tes"]
     assert [line for line in asking if not reads(bench, line)] == []
     assert {line: reads(bench, line) for line in lines(QUIET) if reads(bench, line)} == {}
     monkeypatch.setattr(commands, "ENTRIES", 0)

@@ -1,0 +1,249 @@
+"""Works out the commands of a line that has variables, substitutions, `for` loops, globs or `watch`.
+
+Only presets judge the result. Text that is not known until the line runs becomes one of the marks in `words`,
+and a preset must say where it accepts them. Any syntax that is not read here makes the line ask.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, product
+from typing import NamedTuple
+
+from runtime.policy import predictions, shell
+from runtime.policy.predictions import Value
+from runtime.policy.words import ANY_TEXT, ANY_WORDS, MARKS, NAME, PATHS, WORD, Word, quoted, unquote
+
+_MOST_CHARS = 4_000
+_MOST_STEPS = 2_000
+_MOST_COMMANDS = 100
+_DEEPEST = 4
+
+_SPACE = r"(?>(?:[ \t]|\\\n(?=[ \t])|(?<=[ \t])\\\n)*)"
+_WORD_ENDS = r"(?=[ \t\n;&|)]|\Z)"
+_NO_FILE = rf"(?:[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null){_WORD_ENDS}"
+_UNQUOTED = r"""[^ \t\n;&|()<>'"\\$`]+|'[^']*'|\\[^\n]"""
+_IN_QUOTES = r"""(?:[^"\\$`]|\\[^\n]|\$(?="))+"""
+_ONE_CHARACTER_SET = re.compile(r"\[([*\d])\]")
+# The `?` can match only in a folder named `http:`, and then it changes one character of the last name.
+_WEB_ADDRESS = re.compile(r"https?://[\w.:-]+/[\w./-]*\w\?[\w=,]+")
+# Bash obeys some variables, and so do programs if the variable is exported already. These names are neither.
+_NOUN = "PODS?|NODES?|NS|NAMESPACES?|NAMES?|IDS?|RUN|JOB|APP|SERVICE|DEPLOYMENT|CONTAINER|PVC?|START|END"
+_OWN_VARIABLE = re.compile(rf"(?!.*proxy|npm_|histchars|auto_resume)[a-z][a-z\d_]*|({_NOUN})(_({_NOUN}))*")
+# With nothing left to run, only a variable that bash evaluates as it is set can do harm.
+_EVALUATED = re.compile(r"BASH.*|HIST.*|COMP.*|S?RANDOM|SECONDS|OPT.*|LINENO|MAIL.*|E?UID|PPID|EPOCH.*|_")
+
+
+class Command(NamedTuple):
+    words: list[str]
+    has_input: bool  # Something may be piped into it.
+
+
+class _Unread(Exception):
+    pass
+
+
+def commands_of(line: str) -> list[Command]:
+    """Return every form that each of the line's commands can take, or none if that cannot be worked out."""
+    if len(line) > _MOST_CHARS or not MARKS.isdisjoint(line) or "\0" in line:
+        return []
+    found = _Found()
+    try:
+        _Reader(line, {}, found, 0).statements(r"\Z")
+    except _Unread:
+        return []
+    return found.commands
+
+
+@dataclass
+class _Found:
+    commands: list[Command] = field(default_factory=list)
+    steps: int = 0
+
+
+@dataclass
+class _Reader:
+    text: str
+    variables: dict[str, Value]
+    found: _Found
+    depth: int
+    at: int = 0
+
+    def take(self, pattern: str) -> re.Match[str] | None:
+        if match := re.compile(pattern, re.ASCII).match(self.text, self.at):
+            self.at = match.end()
+        return match
+
+    def need(self, pattern: str) -> re.Match[str]:
+        if not (match := self.take(pattern)):
+            raise _Unread
+        return match
+
+    def nested(self, text: str | None = None, **more: Value) -> "_Reader":
+        """What the new reader assigns is forgotten afterwards, so a later use of it is not understood."""
+        if self.depth == _DEEPEST:
+            raise _Unread
+        source, at = (self.text, self.at) if text is None else (text, 0)
+        return _Reader(source, self.variables | more, self.found, self.depth + 1, at)
+
+    def statements(self, end: str) -> Value:
+        """Read up to and past `end`, and return what the statements print."""
+        printed: list[Value] = []
+        comment = "" if self.depth else r"|#[^\n]*"
+        while self.take(rf"(?>(?:[ \t\n]{comment})*)") and not self.take(end):
+            printed.append(self.loop() or self.assignment() or self.pipeline())
+            while self.take(rf"{_SPACE}(?:&&|\|\|)(?:[ \t\n]|\\\n)*"):
+                printed.append(self.pipeline())
+            self.need(rf"{_SPACE}(?:;|\n|(?=\))|\Z{comment})")
+        if not printed:
+            raise _Unread
+        return printed[0] if len(printed) == 1 else predictions.UNKNOWN
+
+    def assignment(self) -> Value | None:
+        if not (match := self.take(r"(?:export +)?([A-Za-z_]\w*)=")):
+            return None
+        name, parts = match[1], list(self.parts())
+        is_last = not self.depth and re.fullmatch(r"(?:[ \t]+#.*)?\s*", self.text[self.at :])
+        if not is_last or _EVALUATED.fullmatch(name):
+            self.check_new(name)
+        if len(parts) == 1 and isinstance(only := parts[0][0], Value):
+            self.variables[name] = only
+        else:
+            word = _joined(parts)
+            is_known = word.literal and "~" not in word.bare and MARKS.isdisjoint(word.text)
+            self.variables[name] = Value(word.text) if is_known else predictions.UNKNOWN
+        return predictions.UNKNOWN
+
+    def check_new(self, name: str) -> None:
+        """A variable is set only once, so its value does not depend on which commands ran."""
+        if name in self.variables or not _OWN_VARIABLE.fullmatch(name):
+            raise _Unread
+
+    def loop(self) -> Value | None:
+        if not (match := self.take(r"for +(\w+) +in(?= )")):
+            return None
+        self.check_new(match[1])
+        items = dict.fromkeys(chain.from_iterable(self.forms()))
+        has_quotes = '"' in self.text[match.end() : self.at]  # A quoted list would be one item.
+        self.need(rf"[;\n][ \t\n]*do{_WORD_ENDS}")
+        if not items:
+            raise _Unread
+        for item in items:
+            is_known = {ANY_TEXT, ANY_WORDS, PATHS}.isdisjoint(item) and not (has_quotes and NAME in item)
+            body = self.nested(None, **{match[1]: Value(item) if is_known else predictions.UNKNOWN})
+            body.statements(f"done{_WORD_ENDS}")
+        self.at = body.at
+        return predictions.UNKNOWN
+
+    def pipeline(self) -> Value:
+        start, stages = self.at, [self.forms()]
+        while self.take(r"\|(?!\|)&?(?:[ \t\n]|\\\n)*"):
+            stages.append(self.forms())
+        for before, forms in zip([[["echo"]], *stages], stages, strict=False):
+            for words in forms:
+                self.add(words, has_input=bool(self.depth) or before != [["echo"]])
+        is_redirected = ">" in self.text[start : self.at].replace(" 2>/dev/null", "")
+        return predictions.UNKNOWN if is_redirected else predictions.printed_by(stages)
+
+    def add(self, words: list[str], *, has_input: bool) -> None:
+        if not words or len(self.found.commands) > _MOST_COMMANDS:
+            raise _Unread
+        if words[0] != "watch":
+            self.found.commands.append(Command(words, has_input))
+            return
+        # It joins its words and gives them to sh, which reads `&>` and `|&` differently from bash.
+        script = re.sub(r"^(?:(?:-n ?|--interval[ =])\d+(?:\.\d+)? |-[dt] )*", "", " ".join(words[1:]))
+        inner = shell.plain(script) if MARKS.isdisjoint(script) and "&" not in script else None
+        if not inner or not all(word.literal for command in inner for word in command):
+            raise _Unread
+        self.found.commands.append(Command(["watch"], has_input))
+        for command in inner:
+            self.add([word.text for word in command], has_input=True)
+
+    def forms(self) -> list[list[str]]:
+        """Read words up to an operator, and return each list of words that they can become."""
+        forms: list[list[str]] = [[]]
+        while self.take(_SPACE) and not self.take(r"(?=[#;|)\n]|&&|\Z)"):
+            if self.take(_NO_FILE):
+                continue
+            parts = list(self.parts())
+            self.need(_WORD_ENDS)
+            if not parts:
+                raise _Unread
+            forms = [start + rest for start, rest in product(forms, _expanded(parts))]
+            if len(forms) > _MOST_COMMANDS:
+                raise _Unread
+        return forms
+
+    def parts(self) -> Iterator[tuple[Word | Value, bool]]:
+        """Yield the parts of one word, each with whether it is in double quotes."""
+        start, in_quotes = self.at, False
+        while True:
+            self.found.steps += 1
+            if self.found.steps > _MOST_STEPS:
+                raise _Unread
+            if self.at == start and (match := self.take(f"(?x:{WORD}){_WORD_ENDS}")):
+                yield unquote(match[0]), False
+            elif self.take('""' if not in_quotes else "(?!)"):
+                yield quoted(""), True
+            elif self.take('"'):
+                in_quotes = not in_quotes
+            elif match := self.take(_IN_QUOTES if in_quotes else _UNQUOTED):
+                yield unquote(f'"{match[0]}"' if in_quotes else match[0]), in_quotes
+            elif value := self.expansion():
+                yield value, in_quotes
+            elif in_quotes:
+                raise _Unread
+            else:
+                return
+
+    def expansion(self) -> Value | None:
+        if self.take(r"\$\((?!\()"):
+            inner = self.nested()
+            value, self.at = inner.statements(r"\)"), inner.at
+            return value
+        if match := self.take(r"`([^`\\]*)`"):
+            return self.nested(match[1]).statements(r"\Z")
+        if match := self.take(r"\$(\w+)(?![^\0-\x7f]|\\\n)|\$\{(\w+)\}"):
+            if (name := match[1] or match[2]) not in self.variables:  # It may hold a secret.
+                raise _Unread
+            return self.variables[name]
+        return None
+
+
+def _joined(parts: list[tuple[Word | Value, bool]]) -> Word:
+    """A list may be empty, so text that is joined to one could become anything."""
+    words = [
+        part if isinstance(part, Word) else quoted(ANY_TEXT if part.is_list else part.text)
+        for part, _ in parts
+    ]
+    return Word("".join(word.text for word in words), "".join(word.bare for word in words))
+
+
+def _expanded(parts: list[tuple[Word | Value, bool]]) -> list[list[str]]:
+    """Return each list of words that one word can become."""
+    only, is_quoted = parts[0]
+    if len(parts) == 1 and isinstance(only, Value) and only.is_list:
+        if not is_quoted:
+            return [[], [only.text], [only.text] * 2]  # Two words stand for any number of them.
+        return [[only.text if NAME in only.text else ANY_TEXT]]
+    word = _joined(parts)
+    split = [part for part, in_quotes in parts if isinstance(part, Value) and not in_quotes]
+    if len(word.text) > _MOST_CHARS or word.braces:
+        raise _Unread
+    if any(value.is_list or not re.fullmatch(rf"[\w./:=@,+%{NAME}-]+", value.text) for value in split):
+        return [[ANY_WORDS]]
+    if word.literal:
+        return [[word.text]]
+    if not MARKS.isdisjoint(word.text):
+        return [[ANY_WORDS]]
+    if _WEB_ADDRESS.fullmatch(word.text):
+        return [[word.text]]
+    # A word such as `.items[*].name` can match only one file, whose name lacks the brackets.
+    rest = Word(word.text, _ONE_CHARACTER_SET.sub("xxx", word.bare))
+    if rest.literal and "[" not in rest.bare and word.text.count("[") == word.bare.count("["):
+        return [[word.text], [_ONE_CHARACTER_SET.sub(r"\1", word.text)]]
+    if "[" in word.bare or not re.match(r"[\w./]|~/", word.bare):  # It could match a name like a flag.
+        return [[ANY_WORDS]]
+    pairs = zip(word.text, word.bare, strict=True)
+    return [["".join(PATHS if bare in "*?~" else char for char, bare in pairs)]]

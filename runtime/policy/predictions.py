@@ -1,0 +1,53 @@
+"""Says what form a command's output must have, for the few commands where that is certain."""
+
+import re
+from dataclasses import dataclass
+
+from runtime.policy.words import ANY_TEXT, MARKS, NAME
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+    is_list: bool = False  # It is any number of words like `text`, and perhaps none.
+
+
+UNKNOWN = Value(ANY_TEXT)
+
+# These patterns see a command's words, each followed by a line break.
+# A date that is not valid prints nothing, so only those that always are valid pass.
+_DATE = re.compile(
+    r"""date\n (-u\n)?
+    ((-d\n|--date[=\n]) (now | yesterday | -?\d{1,4}\ (second|minute|hour|day|week)s? (\ ago)?) \n)?
+    (-u\n)? \+(?P<format> %[sFY] (%[sFTYmdHMS] | [TZ\d:.-])* ) \n""",
+    re.VERBOSE | re.ASCII,
+)
+_SEQUENCE = re.compile(r"seq\n(\d{1,6}\n){1,3}", re.ASCII)
+# Kubernetes gives these kinds only names that DNS accepts, so none has a space or starts with a dash.
+_SCOPE = r"((-n|--namespace|-l|--selector|--field-selector)[=\n].*\n | --no-headers\n)*"
+_NAMES = re.compile(
+    rf"""(kubectl|oc)\n {_SCOPE} get\n {_SCOPE} (?P<kind> pods? | po | nodes? | namespaces? | ns)\n {_SCOPE}
+    (-o[=\n]? | --output[=\n])
+    ((?P<with_kind> name)
+    | jsonpath=\{{\.items\[[\d*]?\]\.(metadata\.name|metadata\.namespace|spec\.nodeName)\}}) \n
+    {_SCOPE}""",
+    re.VERBOSE,
+)
+_KEEPS_LINES = re.compile(r"((head|tail)\n(-\d+\n|-n\n?\d+\n)?|sort\n|grep\n(-[vE]\n)?\w.*\n)")
+
+
+def printed_by(stages: list[list[list[str]]]) -> Value:
+    """`stages` has the commands of a pipeline, each in every form that it can take."""
+    if any(len(forms) > 1 or any("\n" in word for word in forms[0]) for forms in stages):
+        return UNKNOWN
+    first, *filters = ("".join(word + "\n" for word in forms[0]) for forms in stages)
+    if not MARKS.isdisjoint("".join([first, *filters])):
+        return UNKNOWN
+    if not filters and (date := _DATE.fullmatch(first)):  # Presets treat all digits alike.
+        return Value(re.sub("%.", "11", date["format"].replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")))
+    if not filters and _SEQUENCE.fullmatch(first):
+        return Value("11", is_list=True)
+    if (names := _NAMES.fullmatch(first)) and all(map(_KEEPS_LINES.fullmatch, filters)):
+        kind = "pod" if names["kind"][0] == "p" else "node" if names["kind"][1] == "o" else "namespace"
+        return Value(f"{kind}/{NAME}" if names["with_kind"] else NAME, is_list=True)
+    return UNKNOWN

@@ -1,0 +1,124 @@
+"""Real bash runs the lines that presets allow, with stubs that print text which looks like a flag."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runtime.policy import expansions, presets, reads
+from runtime.policy.contract import Policy, Rule, Subject
+from runtime.policy.judge import judge
+from runtime.policy.words import ANY_TEXT, ANY_WORDS, PATHS
+
+BASH = shutil.which("bash")
+EXAMPLES = int(os.environ.get("SAYSO_TEST_EXAMPLES", "250"))
+STUB = '#!/bin/sh\nprintf \'%s\\0\' "${0##*/}" "$@" > "$RECORDS/$$"\necho "--out put; no"\n'
+PIECES = [" a", " 'a b'", ' "a"', ' ""', "a", " $x", ' "$x"', "${x}", " $y", ' "-$y"', " $(ok)", ' "$(ok b)"']
+PIECES += [" `ok`", "; ok", " && ok", " | ok", "\nok", " 2>&1", " \\\n ", "; z=$(ok); ok $z", " a*", " [*]"]
+PIECES += ["; for i in c $x; do ok $i; done", "; w=$x$x; ok $w", "; export v=1; ok $v", ' "`ok "a"`"', " # a"]
+WILD = [
+    *" \n'\"\\`$#;&|(){}<>*~!=",
+    "\\\n",
+    "no",
+    "; no",
+    "$(no)",
+    "$(",
+    "; x=b",
+    "; done",
+    "${x:-a}",
+    "$'a'",
+]
+LINES = st.lists(st.sampled_from(PIECES) | st.sampled_from(PIECES + WILD), min_size=1, max_size=5)
+
+
+def effect(line, names=("unix", "kubectl", "aws"), rules=(), mode="ask"):
+    return judge(Subject("shell", "write", line), Policy(mode, rules, names)).effect
+
+
+def as_pattern(words):
+    marks = {ANY_TEXT: "[^\0]*", ANY_WORDS: ".*", PATHS: ".*"}
+    return "\0".join("".join(marks.get(char) or re.escape(char) for char in word) for word in words)
+
+
+@pytest.mark.skipif(not BASH, reason="needs bash")
+@settings(max_examples=EXAMPLES)
+@given(LINES)
+def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
+    line = "x=1; y='a b'; ok " + "".join(pieces)
+    found = expansions.commands_of(line)
+    if {command.words[0] for command in found} != {"ok"}:
+        return
+    stubs, work, records = map(tmp_path_factory.mktemp, ("stubs", "work", "records"))
+    for name in ("ok", "no"):
+        (stubs / name).write_text(STUB)
+        (stubs / name).chmod(0o755)
+    for name in ("a1", "a2", "*"):
+        (work / name).touch()
+    env = {"PATH": str(stubs), "RECORDS": str(records), "HOME": str(work)}
+    subprocess.run(
+        [BASH, "--norc", "-c", line], cwd=work, env=env, stdin=subprocess.DEVNULL, capture_output=True
+    )
+    ran = [file.read_text()[:-1] for file in records.iterdir()]
+    foreseen = "|".join(as_pattern(command.words) for command in found)
+    assert ran
+    assert [words for words in ran if not re.fullmatch(foreseen, words, re.DOTALL)] == []
+    assert len(list(work.iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "aws logs tail a --since $(date -u -d '2 hours ago' +%FT%TZ)",
+        "kubectl get pods \\\n  -n prod",
+        "for i in $(seq 1 3); do df -h; sleep 1; done",
+        "for pod in $(kubectl get pods -o name); do echo $pod; kubectl logs $pod --tail 5; done",
+        "POD=$(kubectl get pod -l app=a -o jsonpath='{.items[0].metadata.name}') && kubectl exec $POD -- df",
+        'node=$(kubectl logs a); kubectl get pods --field-selector "spec.nodeName=$node"',
+    ],
+)
+def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
+    assert effect(line) == effect(line, mode="read-only") == "allow"
+    assert effect(line, ("git",)) == "ask"
+    assert effect(line, rules=(Rule(id="1", effect="deny", tool="shell", match="rm *"),)) == "ask"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo $(rm a)",
+        "false && x=pods; kubectl get $x -o yaml",
+        "x=pods; true || x=secrets; kubectl get $x -o yaml",
+        "x=pods | true; kubectl get $x -o yaml",
+        "for i in $(seq 0); do x=pods; done; kubectl get $x -o yaml",
+        'kubectl logs "$(seq 0)--server=other"',
+        "x=$(seq 0)--server=other; kubectl logs $x",
+        "kubectl logs $(date +%s >/dev/null)--server=other",
+        "kubectl logs $(date -d never +%s)--server=other",
+        'kubectl get "$(kubectl get pods -o name)secrets" -o yaml',
+        'for x in "$(kubectl get ns -o name)"; do kubectl get -n $x pods secrets -o yaml; done',
+        "kubectl logs $(kubectl get pods -o name | cut -c 5-)",
+        "aws s3 ls $(cat a)",
+        'aws logs tail a --since "$(cat a)"',
+        "IFS=a; x=podsa-sx; kubectl get $x",
+        "echo $(ls) > a.txt",
+        "echo " + "$(echo " * 50 + ")" * 50,
+        "for a in 1 2 3 4 5 6 7 8 9 10 11; do for b in 1 2 3 4 5 6 7 8 9 10 11; do ls; done; done",
+    ],
+)
+def test_a_line_asks_if_what_it_runs_is_not_certain(line):
+    assert effect(line, presets.names()) == "ask"
+
+
+def test_an_allow_pattern_does_not_cover_an_expanded_line():
+    rules = (Rule(id="1", effect="allow", tool="shell", match="deploy *"),)
+    assert effect("deploy a", rules=rules) == "allow"
+    assert effect("x=a; deploy $x", rules=rules) == "ask"
+
+
+def test_a_repeated_read_is_followed_only_briefly():
+    assert reads.follows("watch -n 2 'kubectl get pods | grep api'")
+    assert not reads.follows("watch make")
