@@ -21,6 +21,7 @@ from runtime.model.catalog import PROVIDERS, split_name
 from runtime.model.contract import Response
 from runtime.model.providers import windows
 from runtime.model.providers.base import Built, Target
+from runtime.model.providers.tool_cache import remembering_tools
 from runtime.model.providers.windows import Window
 from runtime.protocol import StartupError
 from runtime.secrets import Secrets
@@ -38,7 +39,7 @@ class Provider:
 
     def __init__(self, target: Target, built: Built) -> None:
         self._target, self._other_api = target, built.other_api
-        self.settings, self.model = target.settings, built.model
+        self.settings, self.model = target.settings, remembering_tools(built.model)
         address = httpx2.URL(target.url or built.model.base_url or "")
         self.url = str(address.copy_with(query=None, userinfo=b""))
         self.secrets = Secrets({"api_key": target.api_key})
@@ -69,7 +70,7 @@ class Provider:
     def use_other_api(self) -> bool:
         """Switch to the provider's other API, and return whether it has one."""
         if self._other_api:
-            self.model, self._other_api = self._other_api(), None
+            self.model, self._other_api = remembering_tools(self._other_api()), None
             return True
         return False
 

@@ -1,5 +1,7 @@
 """OpenAI's two APIs, and the providers that copy them: Azure, DeepSeek, OpenRouter and Ollama."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, cast
 
 import httpx2
@@ -29,7 +31,7 @@ def build(target: Target) -> Built:
 def _client(target: Target, *, url: str = "", needs_key: bool = True, **more: Any) -> AsyncOpenAI:
     # The SDK appends each path to the address, so a query in the address would swallow the path.
     address = httpx2.URL(url or target.url)
-    return AsyncOpenAI(
+    client = AsyncOpenAI(
         api_key=target.required_key() if needs_key else target.api_key or "none",
         base_url=str(address.copy_with(query=None)),
         default_query=dict(address.params),
@@ -37,6 +39,21 @@ def _client(target: Target, *, url: str = "", needs_key: bool = True, **more: An
         max_retries=0,
         **more,
     )
+    completions = client.chat.completions
+    completions.create = partial(_create, completions.create)  # type: ignore[method-assign, assignment]
+    return client
+
+
+async def _create(
+    create: Callable[..., Awaitable[object]], *, messages: object, tools: object, extra_body: Any, **rest: Any
+) -> object:
+    """Send the messages and tools as they are, through `extra_body`.
+
+    Otherwise the SDK walks through their types for fields to rename, of which they have none. In a long
+    conversation that takes most of a request's CPU time.
+    """
+    as_they_are = {"messages": messages, "tools": tools} if tools else {"messages": messages}
+    return await create(messages=[], extra_body=as_they_are | (extra_body or {}), **rest)
 
 
 def _openai(target: Target) -> Built:
