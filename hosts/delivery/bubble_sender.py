@@ -44,10 +44,23 @@ class BubbleSender:
         self._host, self._place, self._outbox, self._pacer = host, place, outbox, pacer
         self.turn: int | None = None  # The turn's id is added to log lines.
         self._failing_since: dict[str, float] = {}  # This is kept by each bubble's key.
+        self._empty_slot = ""  # This slot is known to have no bubbles, which only this object could add.
 
     @property
     def traits(self) -> Traits:
         return self._host.traits(self._place)
+
+    async def posted(self, slot: str) -> list[Posted]:
+        if slot == self._empty_slot:
+            return []
+        if not (found := await self._outbox.posted(self._place, slot)):
+            self._empty_slot = slot
+        return found
+
+    async def _record(self, slot: str, position: int, posted: Posted | None) -> None:
+        if slot == self._empty_slot:
+            self._empty_slot = ""
+        await self._outbox.record(self._place, slot, position, posted)
 
     def plan(self, bubble: Bubble, known: Posted | None) -> tuple[Bubble, Sequence[Limit]]:
         """Return the bubble as it would be sent now, streamed or not, and the rate limits that apply."""
@@ -86,7 +99,7 @@ class BubbleSender:
     async def record_substitute(self, slot: str, position: int, bubble: Bubble, ref: Ref) -> None:
         """Let another post count as this bubble, so that it is not tried again unless its text changes."""
         posted = Posted(datetime.now(UTC), ref, _digest(replace(bubble, growing=None)))
-        await self._outbox.record(self._place, slot, position, posted)
+        await self._record(slot, position, posted)
 
     def must_close(self, known: Posted) -> bool:
         """Whether the bubble is an open stream on a host that cannot edit it once it is closed."""
@@ -102,13 +115,28 @@ class BubbleSender:
         except (MessageGone, BadContent) as error:
             self.log("could not close a stream", error)
             left = replace(left, ref=None)  # The next send of this text is then marked as resent.
-        await self._outbox.record(self._place, slot, position, left)
+        await self._record(slot, position, left)
         return left
 
     def shows(self, bubble: Bubble, known: Posted | None) -> bool:
         return bool(known and known.ref and known.digest == _digest(self.plan(bubble, known)[0]))
 
-    async def put(self, slot: str, position: int, bubble: Bubble, known: Posted | None) -> Ref:
+    async def put(
+        self,
+        slot: str,
+        position: int,
+        bubble: Bubble,
+        known: Posted | None,
+        unrecorded: dict[int, Posted] | None = None,
+    ) -> Ref:
+        """With `unrecorded`, a success is put there by position, and the caller must record it at once."""
+
+        async def succeeded(posted: Posted) -> None:
+            if unrecorded is None:
+                await self._record(slot, position, posted)
+            else:
+                unrecorded[position] = posted
+
         if known and not known.ref:
             known = await self._settle_doubt(slot, position, known)
         if known and known.ref and self.shows(bubble, known):
@@ -122,8 +150,7 @@ class BubbleSender:
             await self._pacer.take(self._place.channel, limits)
             try:
                 await self._edit(known.ref, resent(going) if known.resent else going, skippable)
-                edited = replace(known, digest=_digest(going), growing=bool(going.growing))
-                await self._outbox.record(self._place, slot, position, edited)
+                await succeeded(replace(known, digest=_digest(going), growing=bool(going.growing)))
                 return known.ref
             except MessageGone as error:
                 self.log("found its message gone, and posts anew", error)
@@ -131,33 +158,33 @@ class BubbleSender:
                 if self.must_close(known):
                     # The old text stays in the chat, so the new message is marked as resent.
                     known = replace(known, ref=None, growing=False)
-                    await self._outbox.record(self._place, slot, position, known)
+                    await self._record(slot, position, known)
                     if bubble.growing and not going.growing:
                         raise
         await self._pacer.take(self._place.channel, limits)
         doubt = bool(known and not known.ref)
         stop = known.stop if known else 0
         tried = Posted(datetime.now(UTC), None, _digest(going), doubt, bool(going.growing), stop)
-        await self._outbox.record(self._place, slot, position, tried)
+        await self._record(slot, position, tried)
         try:
             ref = await self._send(resent(going) if doubt else going, f"{slot}:{position}", skippable)
         except DeliveryError as error:
             if not isinstance(error, Doubtful):
-                await self._outbox.record(self._place, slot, position, known)
+                await self._record(slot, position, known)
             raise
-        await self._outbox.record(self._place, slot, position, replace(tried, ref=ref))
+        await succeeded(replace(tried, ref=ref))
         return ref
 
     async def upload(self, item: OutboxItem, file: Upload, caption: str = "") -> None:
         """Post a file. No platform can look an upload up, so a second attempt is always marked as resent."""
         await self._pacer.take(self._place.channel, self.traits.send_limits)
-        await self._outbox.record(self._place, item.slot, 0, Posted(datetime.now(UTC)))
+        await self._record(item.slot, 0, Posted(datetime.now(UTC)))
         caption = f"{caption} {RESENT}".lstrip() if item.posted else caption
         try:
             await self._host.upload(self._place, file.name, file.data, caption)
         except DeliveryError as error:
             if not (isinstance(error, Doubtful) or item.posted):
-                await self._outbox.record(self._place, item.slot, 0, None)
+                await self._record(item.slot, 0, None)
             raise
 
     async def _settle_doubt(self, slot: str, position: int, tried: Posted) -> Posted | None:
@@ -175,7 +202,7 @@ class BubbleSender:
             self.log("could not be looked up", error)
             return tried
         found = replace(tried, ref=ref) if ref else None
-        await self._outbox.record(self._place, slot, position, found)
+        await self._record(slot, position, found)
         return found
 
     async def _send(self, bubble: Bubble, key: str, skippable: bool) -> Ref:

@@ -94,6 +94,7 @@ class ConversationSender:
             return await self._sleep_or_wake(wait)
         traits, last = self._host.traits(self._place), None
         bubbles: Sequence[Bubble] = []
+        unrecorded: dict[int, Posted] = {}
         if item.can_wait and (wait := self._pacer.delay(self._place.channel, traits.send_limits, _SHARE)):
             return await self._sleep_or_wake(wait)
         try:
@@ -101,7 +102,7 @@ class ConversationSender:
                 await self._upload(item, item.event)
             else:
                 bubbles, rest = await self.flood_guard.lay_out(item)
-                last = await self._reconcile(item, bubbles)
+                last = await self._reconcile(item, bubbles, None if rest else unrecorded)
                 if rest:
                     await self.flood_guard.send_rest(item, rest)
         except StartAgain:
@@ -119,7 +120,7 @@ class ConversationSender:
         if last and traits.has_replies:
             thread = self._place.replies_to(last.id).thread
         self._stored, text = False, "\n".join(map(text_of, bubbles))
-        following = await self._outbox.delivered(self._place, item, last, text, thread)
+        following = await self._outbox.delivered(self._place, item, last, text, thread, unrecorded)
         if not self._stored:  # After a wake-up in the meantime, `following` could be out of date.
             self._stored, self._next_item = following is not None, following
         return None
@@ -138,8 +139,13 @@ class ConversationSender:
                 item.slot, lambda: self._bubble_sender.upload(item, file)
             )
 
-    async def _reconcile(self, item: OutboxItem, bubbles: Sequence[Bubble]) -> Ref | None:
-        """Post and edit until the slot shows these bubbles. Return the last bubble's ref."""
+    async def _reconcile(
+        self, item: OutboxItem, bubbles: Sequence[Bubble], unrecorded: dict[int, Posted] | None
+    ) -> Ref | None:
+        """Post and edit until the slot shows these bubbles. Return the last bubble's ref.
+
+        The last success goes into `unrecorded`, so that one transaction can record it and settle the item.
+        """
         slot, posted, last = item.slot, item.posted, None
         spare = len(posted) - len(bubbles) if self._host.traits(self._place).can_edit else 0
         for position, left in enumerate(posted):
@@ -149,12 +155,14 @@ class ConversationSender:
                 except FAILED:  # Past the deadline, the platform is left to end the stream.
                     if not self._bubble_sender.note_failure(f"{slot}:{position}"):
                         raise
-        for position, bubble in enumerate([*bubbles, *[filler(item.event)] * spare]):
+        wanted = [*bubbles, *[filler(item.event)] * spare]
+        for position, bubble in enumerate(wanted):
             known = posted[position] if position < len(posted) else None
             if position and not known:
                 await self.flood_guard.wait_to_post()
             try:
-                ref = await self._put(item, position, bubble, known)
+                is_last = position == len(wanted) - 1
+                ref = await self._put(item, position, bubble, known, unrecorded if is_last else None)
             except BadContent as error:
                 if _is_open_prompt(item):
                     raise
@@ -164,11 +172,18 @@ class ConversationSender:
             last = ref if position < len(bubbles) else last
         return last
 
-    async def _put(self, item: OutboxItem, position: int, bubble: Bubble, known: Posted | None) -> Ref:
+    async def _put(
+        self,
+        item: OutboxItem,
+        position: int,
+        bubble: Bubble,
+        known: Posted | None,
+        unrecorded: dict[int, Posted] | None = None,
+    ) -> Ref:
         """Post or edit one bubble. Once it is past its deadline, return what stands in its place."""
         slot, key = item.slot, f"{item.slot}:{position}"
         try:
-            shown = await self._bubble_sender.put(slot, position, bubble, known)
+            shown = await self._bubble_sender.put(slot, position, bubble, known, unrecorded)
             self._bubble_sender.note_success(key)
             return shown
         except FAILED:

@@ -56,6 +56,8 @@ class DraftStreamer:
     async def step(self, draft: Draft) -> float:
         """Make at most one request, since a prompt may be waiting. Return the seconds until the next step."""
         self._show_typing()
+        if not draft.size:
+            await self._bubble_sender.posted(draft.slot)  # The first words then need not wait for this.
         if not self.muted and time.monotonic() >= self.next_at and (text := await _text_of(draft)).strip():
             try:
                 pause = await self._catch_up(draft, text)
@@ -73,7 +75,7 @@ class DraftStreamer:
         )
 
     async def _catch_up(self, draft: Draft, text: str) -> float:
-        traits, posted = self._bubble_sender.traits, await self._outbox.posted(self._place, draft.slot)
+        traits, posted = self._bubble_sender.traits, await self._bubble_sender.posted(draft.slot)
         most = BUBBLES_BEFORE_FILE if traits.can_upload else None
         bubbles, _ = await off_loop(
             lambda: self._presenter.text(text, posted, most), if_large=len(text) > SHORT_TEXT

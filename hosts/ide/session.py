@@ -222,7 +222,7 @@ class Session:
         if isinstance(event, Prompt):
             shown = render.as_shown(event)
             self._follow(event)
-        return await self.outbox.delivered(self.place, item, self._refs.next(), shown, self.place.thread)
+        return await self.outbox.delivered(self.place, item, self._refs.next(), shown, self.place.thread, {})
 
     def _follow(self, prompt: Prompt) -> None:
         if prompt.outcome:

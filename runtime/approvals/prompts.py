@@ -41,6 +41,7 @@ _OF_CALL = select(Approval).filter_by(call_id=param("call")).order_by(col(Approv
 _OPEN_IN_CHANNEL = select(Approval).join(PromptCopy).filter_by(closed_at=None).order_by(col(Approval.id))
 _OPEN_IN_CHANNEL = _OPEN_IN_CHANNEL.join(Conversation).filter_by(channel=param("channel"))
 _OPEN_IN_THREAD = _OPEN_IN_CHANNEL.filter_by(thread=param("thread"))
+_OPEN_IN_CHAT = _OPEN_IN_CHANNEL.where(threads.IN_CHAT)
 
 
 def ask(
@@ -135,8 +136,9 @@ def open_in(tx: Tx, channel: str, thread: str | None = None) -> list[Approval]:
 
 def open_in_view(tx: Tx, place: Place) -> list[Approval]:
     """Return the open prompts that a person sees here. A chat with no threads shows its alerts' too."""
-    query = _OPEN_IN_CHANNEL.where(threads.shown_together(place))
-    return list(tx.db.exec(query, params={"channel": place.channel}).unique())
+    if not threads.is_in_chat(place):
+        return open_in(tx, place.channel, place.thread)
+    return list(tx.db.exec(_OPEN_IN_CHAT, params={"channel": place.channel}).unique())
 
 
 def all_open(tx: Tx) -> Sequence[Approval]:

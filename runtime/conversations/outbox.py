@@ -35,7 +35,8 @@ _SETTLE_ALL = _SETTLE_ALL.values(pending=False, settled_at=param("now"))
 _SETTLE = _SETTLE_ALL.filter_by(slot=param("in_slot")).where(col(Outgoing.id) <= param("up_to"))
 _IN_SLOT = (col(Bubble.conversation_id) == _HERE, col(Bubble.slot) == param("slot"))
 _POSTED = select(col(Bubble.posted)).where(*_IN_SLOT).order_by(col(Bubble.position))
-_FORGET = delete(Bubble).where(*_IN_SLOT).filter_by(position=param("position"))
+_ONE_BUBBLE = {"conversation_id": param("conversation"), "slot": param("in_slot"), "position": param("at")}
+_FORGET, _REWRITE = delete(Bubble).filter_by(**_ONE_BUBBLE), update(Bubble).filter_by(**_ONE_BUBBLE)
 _SLOT_OF = select(Bubble.slot).filter_by(message=param("message")).join(Conversation)
 _SLOT_OF = _SLOT_OF.filter_by(channel=param("channel"))
 _CRITICAL = select(Incident.id).filter_by(conversation_id=param("conversation"), critical=True)
@@ -91,18 +92,16 @@ def posted(tx: Tx, place: Place, slot: str) -> list[Posted]:
 
 
 def record(tx: Tx, place: Place, slot: str, position: int, bubble: Posted | None) -> None:
-    tx.run(_FORGET, **vars(place), slot=slot, position=position)
     # With no conversation, the channel has moved, and its messages stayed behind.
-    if bubble and (conversation := tx.run(_CONVERSATION_ID, **vars(place)).scalar()):
-        tx.insert(
-            Bubble,
-            conversation_id=conversation,
-            slot=slot,
-            position=position,
-            message=bubble.ref.id if bubble.ref else "",
-            posted=bubble,
-            written_at=tx.now,
-        )
+    if not (conversation := tx.run(_CONVERSATION_ID, **vars(place)).scalar()):
+        return
+    key = {"conversation": conversation, "in_slot": slot, "at": position}
+    if not bubble:
+        tx.run(_FORGET, **key)
+        return
+    values = {"message": bubble.ref.id if bubble.ref else "", "posted": bubble, "written_at": tx.now}
+    if not tx.run(_REWRITE, **key, **values).rowcount:
+        tx.insert(Bubble, conversation_id=conversation, slot=slot, position=position, **values)
 
 
 def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:

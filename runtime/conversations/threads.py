@@ -29,6 +29,8 @@ _MOST_OVERTAKEN = 50
 _SHOWN_IN = select(Conversation).filter_by(channel=param("channel"))
 _SHOWN_IN = _SHOWN_IN.join(Bubble).filter_by(message=param("message")).order_by(col(Bubble.written_at).desc())
 
+IN_CHAT = or_(col(Conversation.thread) == "", col(Conversation.thread).startswith(REPLIES))
+
 
 def open_with(tx: Tx, channel: str, first: Event) -> Conversation:
     top, slot = tx.conversation(Place(channel)), OPENING + token_hex(8)
@@ -60,11 +62,14 @@ def place_of_reply(tx: Tx, message: Message) -> Place:
     return found.place if found and found.place.is_replies else place
 
 
+def is_in_chat(place: Place) -> bool:
+    """Whether its messages stand in the chat itself, and not in a thread. `IN_CHAT` is the same in SQL."""
+    return place.is_replies or not place.thread
+
+
 def shown_together(place: Place) -> ColumnElement[bool]:
     """Select the conversations whose messages people see mixed with those of this place, and its own."""
-    thread = col(Conversation.thread)
-    in_chat = place.is_replies or not place.thread
-    threads = or_(thread == "", thread.startswith(REPLIES)) if in_chat else thread == place.thread
+    threads = IN_CHAT if is_in_chat(place) else col(Conversation.thread) == place.thread
     return and_(col(Conversation.channel) == place.channel, threads)
 
 

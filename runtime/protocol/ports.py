@@ -1,6 +1,6 @@
 """The interfaces between the runtime and delivery."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
@@ -51,9 +51,18 @@ class Outbox(Protocol):
     async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None: ...
 
     async def delivered(
-        self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
+        self,
+        place: Place,
+        item: OutboxItem,
+        last: Ref | None,
+        text: str,
+        thread: str,
+        unrecorded: Mapping[int, Posted],
     ) -> OutboxItem | None:
-        """Mark the item as shown, and return what `next` would. A follow-up to it belongs in `thread`."""
+        """Mark the item as shown, and return what `next` would. A follow-up to it belongs in `thread`.
+
+        The bubbles in `unrecorded` are recorded first, each at its position.
+        """
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         """Drop one item, or all that wait for this place, and cancel any prompts among them."""

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from runtime.secrets import assignments, blocks, neighbours, tokens
 from runtime.secrets.spans import KEEP_TOGETHER, Span, compile_linear
 
+_SHORT = 2000  # This is in bytes.
 _COLOUR = re.compile(rb"\x1b\[[\d;]{0,30}m")
 _LINE_WITH_ESCAPES = compile_linear(r"[^\n]*\\[nt][^\n]*")
 # The secret access key may be printed on the line after its id.
@@ -18,7 +20,7 @@ def find(text: str, *, is_json: bool = False) -> Iterator[Span]:
     view = text.replace("\ufeff", "\n").replace("\0", "\n").encode("ascii", "replace")
     if b"\x1b" in view:
         view = _COLOUR.sub(lambda found: b" " * len(found[0]), view)
-    yield from _find(view)
+    yield from _find_in_short(view) if len(view) <= _SHORT else _find(view)
     if found := _OPEN_AWS_PAIR.search(view, max(0, len(view) - 100)):
         yield Span(found.start(), len(view) + 1, KEEP_TOGETHER)
     if is_json:
@@ -26,6 +28,12 @@ def find(text: str, *, is_json: bool = False) -> Iterator[Span]:
     elif b"\\" in view:
         for found in _LINE_WITH_ESCAPES.finditer(view):
             yield from _in_strings(found[0], found.start())
+
+
+@lru_cache(maxsize=128)
+def _find_in_short(view: bytes) -> tuple[Span, ...]:
+    """Each turn masks the same instructions and field names, and its own answer several times."""
+    return tuple(_find(view))
 
 
 def _find(view: bytes) -> Iterator[Span]:

@@ -360,9 +360,20 @@ class StoredOutbox:
         await self._run(outbox.record, place, slot, position, posted)
 
     async def delivered(
-        self, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
+        self,
+        place: Place,
+        item: OutboxItem,
+        last: Ref | None,
+        text: str,
+        thread: str,
+        unrecorded: Mapping[int, Posted],
     ) -> OutboxItem | None:
-        return await self._run(_delivered, place, item, last, text, thread)
+        try:
+            return await self._run(_delivered, place, item, last, text, thread, unrecorded)
+        except Exception:  # A bug or a damaged row must not make us send the bubble again.
+            for position, posted in unrecorded.items():
+                await self.record(place, item.slot, position, posted)
+            raise
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
@@ -377,10 +388,18 @@ class StoredOutbox:
 
 
 def _delivered(
-    tx: Tx, place: Place, item: OutboxItem, last: Ref | None, text: str, thread: str
+    tx: Tx,
+    place: Place,
+    item: OutboxItem,
+    last: Ref | None,
+    text: str,
+    thread: str,
+    unrecorded: Mapping[int, Posted],
 ) -> OutboxItem | None:
     if not (conversation := tx.find(place)):
         return None
+    for position, posted in unrecorded.items():
+        outbox.record(tx, place, item.slot, position, posted)
     outbox.settle(tx, conversation, item)
     threads.opened(tx, conversation.channel, item.slot, thread)
     if last and (approval := prompts.by_slot(tx, item.slot)):

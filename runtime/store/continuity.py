@@ -34,6 +34,7 @@ _FS_IOC_GETVERSION = 0x80087601  # This asks Linux for an inode's generation.
 # replica has the same values as its primary.
 _POSTGRES_IDENTITY = text("""select concat_ws(':', d.oid, a.tableoid, a.xmin)
 from auditentry a, pg_database d where a.seq = 1 and d.datname = current_database()""")
+_LAST_RESTORE = select(AuditEntry.at).filter_by(event="database.restored").order_by(text("seq desc")).limit(1)
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,7 @@ class Continuity:
 
 def last_restore(db: Connection) -> datetime | None:
     """Return when a restore of this database was last handled."""
-    query = select(AuditEntry.at).filter_by(event="database.restored").order_by(text("seq desc")).limit(1)
-    return db.scalar(query)
+    return db.scalar(_LAST_RESTORE)
 
 
 def mark_as_backup(db: Connection) -> None:

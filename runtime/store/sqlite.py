@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Engine, create_engine, event
 
 from runtime.protocol import InUse, StartupError
 
@@ -27,11 +27,12 @@ def engine(path: Path) -> Engine:
         raise cannot_open(path, error) from error
     made = create_engine(
         URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+        connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None, "cached_statements": 512},
         hide_parameters=True,
     )
     event.listen(made, "connect", _configure)
-    event.listen(made, "begin", _begin)
+    # A listener for "begin" would do the same, but then SQLAlchemy looks for listeners at every statement.
+    made.dialect.do_begin = _begin  # type: ignore[method-assign]
     return made
 
 
@@ -50,9 +51,9 @@ def _configure(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _begin(connection: Connection) -> None:
+def _begin(dbapi_connection: Any) -> None:
     # Taking the write lock first keeps a second process from slipping in between a read and its write.
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    dbapi_connection.execute("BEGIN IMMEDIATE")
 
 
 def lock_file(database: Path, role: str) -> Path:

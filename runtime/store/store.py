@@ -11,12 +11,13 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
 
-from sqlalchemy import Connection, Engine, event
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlmodel import Session
 
 from runtime.app_context import AppContext
 from runtime.protocol import LeadershipLost, StoreUnavailable
+from runtime.store.caching_session import CachingSession
 from runtime.store.clock_watch import ClockWatch
 from runtime.store.lanes import Lanes
 from runtime.store.location import location_of
@@ -31,16 +32,6 @@ T = TypeVar("T")
 _HEARTBEAT = 1.0  # This is in seconds.
 # Threads share one interpreter, so a read lets transactions go first, for up to this many seconds.
 _READS_GIVE_WAY = 0.1
-
-
-class _CachingSession(Session):
-    """Holds on to the rows that it has seen, where a plain session would load each again and again."""
-
-
-@event.listens_for(_CachingSession, "loaded_as_persistent")
-@event.listens_for(_CachingSession, "pending_to_persistent")
-def _keep(session: Session, row: object) -> None:
-    session.info.setdefault("rows", []).append(row)
 
 
 class Fence(Protocol):
@@ -135,7 +126,7 @@ class Store:
         """Run `query` on a snapshot, beside the transactions. It cannot write. Raises `StoreUnavailable`."""
 
         def on_snapshot(connection: Connection) -> T:
-            with _CachingSession(connection) as db:
+            with CachingSession(connection) as db:
                 return query(self._new_tx(db))
 
         await self._lanes.until_idle(_READS_GIVE_WAY)
@@ -224,7 +215,7 @@ class Store:
         mark, fence = "", self._fence
         try:
             self._connection = self._connection or self._engine.connect()
-            with _CachingSession(self._connection, expire_on_commit=False) as db, db.begin():
+            with CachingSession(self._connection, expire_on_commit=False) as db, db.begin():
                 if fence and (unconfirmed := self._unconfirmed):
                     db.connection()
                     self._unconfirmed, unconfirmed.committed = None, fence.mark == unconfirmed.mark
