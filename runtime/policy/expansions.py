@@ -55,6 +55,14 @@ def commands_of(line: str) -> list[Command]:
     return found.commands
 
 
+def plain_script(script: str) -> list[list[str]]:
+    """Return the commands of a script that any sh reads alike, or none. Shells differ on `&>` and `|&`."""
+    is_portable = MARKS.isdisjoint(script) and "&" not in script.replace(" && ", "").replace(" 2>&1", "")
+    commands = (is_portable and shell.plain(script)) or ()
+    is_literal = all(word.literal for command in commands for word in command)
+    return [[word.text for word in command] for command in commands] if is_literal else []
+
+
 @dataclass
 class _Found:
     commands: list[Command] = field(default_factory=list)
@@ -151,14 +159,13 @@ class _Reader:
         if words[0] != "watch":
             self.found.commands.append(Command(words, has_input))
             return
-        # It joins its words and gives them to sh, which reads `&>` and `|&` differently from bash.
+        # It joins its words and gives them to sh.
         script = re.sub(r"^(?:(?:-n ?|--interval[ =])\d+(?:\.\d+)? |-[dt] )*", "", " ".join(words[1:]))
-        inner = shell.plain(script) if MARKS.isdisjoint(script) and "&" not in script else None
-        if not inner or not all(word.literal for command in inner for word in command):
+        if not (inner := plain_script(script)):
             raise _Unread
         self.found.commands.append(Command(["watch"], has_input))
         for command in inner:
-            self.add([word.text for word in command], has_input=True)
+            self.add(command, has_input=True)
 
     def forms(self) -> list[list[str]]:
         """Read words up to an operator, and return each list of words that they can become."""

@@ -63,8 +63,15 @@ def covers(
             rest = [other for other in others if other is not preset]
             return any(covers(other, inner, rest) for other in rest)
         if not (has_input and command.sends_input):
-            return not inner or any(_covers_wrapped(other, inner) for other in others)
+            among = list(others) if inner else []
+            return not inner or all(any(_covers_wrapped(p, each) for p in among) for each in _run_by(inner))
     return False
+
+
+def _run_by(words: list[str]) -> list[list[str]]:
+    """Return the commands of a plain `sh -c` script, or else the one command."""
+    is_shell = len(words) == 3 and words[0] in ("sh", "bash", "/bin/sh", "/bin/bash") and words[1] == "-c"
+    return (is_shell and expansions.plain_script(words[2])) or [words]
 
 
 def _covers_wrapped(preset: Preset, words: Sequence[str]) -> bool:

@@ -46,13 +46,18 @@ WRAPPED_READS = """df -h
 cat /etc/resolv.conf
 tail -n 50 /var/log/app/error.log
 nslookup db
+sh -c 'df -h | grep data | head -3'
 curl -sS http://localhost:9187/metrics
 psql -c 'select * from pg_stat_replication'
 ceph status"""
 WRAPPED_OTHERS = """env
 printenv
 sh
-sh -c ls
+sh -c 'ls; env'
+sh -c 'ls &>/dev/null rm a'
+sh -c 'ls $A'
+sh -c 'df | grep a config.yaml'
+bash -lc ls
 ./df
 rm -rf /data
 cat config.yaml
@@ -93,7 +98,7 @@ def test_deny_rules_see_a_wrapped_command(wrapper):
         policy = Policy("auto", (rule,), presets.names())
         return judge(Subject("shell", "write", f"{wrapper} {line}"), policy).effect
 
-    assert under("df *", "df -h") == under("rm *", "sh -c 'rm a'") == "deny"
+    assert under("df *", "df -h") == under("rm *", "sh -c 'rm a'") == under("df *", "sh -c df") == "deny"
     assert under("rm *", "ls rm") == ("allow" if wrapper in WRAPPERS else "ask")
     assert under("rm *", "./cleanup") == "ask"
 
