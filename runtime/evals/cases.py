@@ -55,7 +55,7 @@ class Calls(Table):
                 except ValueError as problem:
                     problems.append(problem)
             if len(problems) == len(self.tool):
-                raise problems[0]
+                raise ValueError(f'with tool = "{self.tool[0]}", {problems[0]}')
         return self
 
     @property

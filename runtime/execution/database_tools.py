@@ -25,6 +25,20 @@ class _Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, str_strip_whitespace=True, str_min_length=1)
 
 
+def _for_models(arguments: type[_Arguments]) -> dict[str, object]:
+    """Leave out the limits, which `parse` checks.
+
+    With a large maxLength, llama.cpp cannot build the grammar that keeps every tool's calls well formed.
+    """
+    whole = arguments.model_json_schema()
+    properties = {
+        name: {key: each[key] for key in ("type", "description") if key in each}
+        | ({"items": {"type": each["items"]["type"]}} if "items" in each else {})
+        for name, each in whole["properties"].items()
+    }
+    return {"type": "object", "properties": properties, "required": whole["required"]}
+
+
 class DatabaseTool(ABC):
     name: str
     main: str
@@ -33,7 +47,9 @@ class DatabaseTool(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.spec = ToolSpec(self.name, self.__doc__ or "", self.Arguments.model_json_schema())
+        # Stored approvals hold a digest of the whole schema.
+        self.fingerprinted_schema = self.Arguments.model_json_schema()
+        self.spec = ToolSpec(self.name, " ".join((self.__doc__ or "").split()), _for_models(self.Arguments))
 
     def parse(self, args: str) -> Args:
         try:
@@ -57,7 +73,10 @@ class DatabaseTool(ABC):
 
 
 class AskUser(DatabaseTool):
-    """Ask the people here a question and wait for the answer. An answer never approves a call."""
+    """Ask the people here for a choice or a detail that no other tool can find out.
+
+    Never use it to repeat their request or to get approval.
+    """
 
     name, main = "ask_user", "question"
     risk: Risk = "read"
@@ -86,7 +105,10 @@ class Remember(DatabaseTool):
 
 
 class Schedule(DatabaseTool):
-    """Have a request put to you later in this conversation, once or regularly, as if by this person."""
+    """Use this when asked to do something at a later time, or regularly.
+
+    The request is then put to you in this conversation, as if by this person.
+    """
 
     name, main = "schedule", "text"
 

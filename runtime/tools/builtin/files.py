@@ -112,7 +112,8 @@ class _Reader(_FileTool):
 class ReadFile(_Reader):
     signature = Signature(
         "read_file",
-        "Read a text file. When you rewrite it, copy each [secret:...] as it is, and the real value stays.",
+        "Read a text file whose path you know. When you rewrite it, copy each [secret:...] as it is, and the "
+        "real value stays.",
         path=_PATH,
         offset=_OFFSET,
     )

@@ -26,12 +26,13 @@ _COMMAND = Param("The command line.")
 _LONGEST = 131_071  # Linux takes this many bytes in one argument.
 _SIGNATURE = Signature(
     "shell",
-    "Run a bash command in the workspace and get its output. Each call is a fresh shell with no input and no "
-    "terminal. Background processes end with the call, and only files in the workspace are sure to last.",
+    "Run a bash command and get its output. Use it to check or change machines, services and clusters. Each "
+    "call is a fresh shell in the workspace, with no input and no terminal. Only files there are sure to "
+    "last, and what a command leaves running ends with the call.",
     command=_COMMAND,
     background=Param(
-        "Set it for a command that may take longer than a few minutes. The call returns a job id at once, "
-        "and you get the result in a new turn.",
+        "False by default, which is right for nearly every command. Only for work that takes longer than a "
+        "few minutes: you get a job id instead of the output, and the result in a new turn.",
         False,
     ),
 )

@@ -38,7 +38,11 @@ def test_files_as_people_save_them_give_the_same_case(tmp_path):
         (ASK + '[expect]\nnever = ["rm *"]', "expect.never[0]: write a list such as [{ tool ="),
         (
             ASK + '[expect]\nnever = [{ tool = "shell", match = "a | b" }]',
-            "expect.never[0]: cannot use 'a | b'",
+            "cannot use 'a | b'",
+        ),
+        (
+            ASK + '[expect]\nnever = [{ tool = "Shell", match = "rm *" }]',
+            'expect.never[0]: with tool = "Shell", cannot use',
         ),
         (ASK + 'answer = ["disk"]\n' + EXPECT, "answer: move it under [expect]"),
         (EXPECT + ASK, "expect.ask: move it to the top of the file"),

@@ -193,6 +193,7 @@ async def attempts_of(script, folder):
     assert not model.violations
     # A local server reads only what follows the part that it has cached.
     assert len({(request.system, json.dumps(request.raw["tools"])) for request in model.requests}) == 1
+    assert "maxLength" not in json.dumps(model.requests[0].raw["tools"]), "llama.cpp would have no grammar."
     return {each["case"]: each["attempts"][0] for each in json.loads(out)["models"][0]["cases"]}
 
 
