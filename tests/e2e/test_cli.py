@@ -54,15 +54,25 @@ async def test_policy_test_sees_the_file_and_changes_made_in_chat(slack):
     assert (await s.cli("policy", "test", "shell", "ls -l"))[1].split()[0] == "ask"
 
 
+def with_wrong_tokens(s):
+    """With one right token, the bot would serve that platform."""
+    s.config["slack"]["bot_token"], s.config["telegram"]["token"] = "xoxb-wrong-token", "1:wrong-token"
+
+
+def with_only_a_wrong_telegram_token(s):
+    del s.config["slack"]
+    s.config["channels"], s.config["telegram"]["token"] = {}, "1:wrong-token"
+
+
 @pytest.mark.parametrize(
     ("change", "names"),
     [
         (lambda s: s.channel.update(aprovers=["ana"]), "aprovers"),
         (lambda s: s.config["slack"].update(bot_token="${NO_SUCH}"), "NO_SUCH"),
-        (lambda s: s.config["slack"].update(bot_token="xoxb-wrong-token"), "slack.bot_token"),
-        (lambda s: s.config["telegram"].update(token="1:wrong-token"), "telegram.token"),
+        (with_wrong_tokens, "slack.bot_token"),
+        (with_only_a_wrong_telegram_token, "telegram.token"),
     ],
-    ids=["typo", "variable", "slack-token", "telegram-token"],
+    ids=["typo", "variable", "both-tokens", "telegram-token"],
 )
 async def test_bad_config_stops_start_up_with_the_file_and_the_key(both, change, names):
     change(both)
