@@ -135,7 +135,7 @@ async def staged(kind):
     """Not started yet. Only sayso is held to the platform's rate limits."""
     with TemporaryDirectory() as folder:
         async with kind.telegram() as chat, Model(chat) as model:
-            bot, chat.enforce_rates = kind(Path(folder), chat, model), kind is Sayso
+            bot, chat.enforce_rates = kind(Path(folder), chat, model), issubclass(kind, Sayso)
             try:
                 yield bot
             except Exception as error:
@@ -143,4 +143,6 @@ async def staged(kind):
                 raise
             finally:
                 await bot.stop()
-            assert kind is not Sayso or not (chat.violations or model.violations), chat.violations[:5]
+            assert not issubclass(kind, Sayso) or not (chat.violations or model.violations), chat.violations[
+                :5
+            ]

@@ -17,11 +17,16 @@ _COMMAND = "echo $EPOCHREALTIME > began; sleep {0} & setsid sleep {0} & sleep {0
 async def start_and_stop():
     async with staged(Sayso) as bot:
         await warm(bot)
-        starts, stops = zip(*[await _one_call(bot) for _ in range(SAMPLES)], strict=True)
-        return {"approve": 1000 * statistics.median(starts), "stop": 1000 * statistics.median(stops)}
+        starts, stops = zip(*[await one_call(bot) for _ in range(SAMPLES)], strict=True)
+        return {"approve": _median_ms(starts), "stop": _median_ms(stops)}
 
 
-async def _one_call(bot):
+def _median_ms(spans):
+    return 1000 * statistics.median(ended - began for began, ended in spans)
+
+
+async def one_call(bot):
+    """Return when the wait for its start began and ended, and the same for its stop."""
     chat, person, marker = bot.chat, bot.chat.newcomer(), f"300.{bot.process.pid}"
     chat.type(person, f"!sh {_COMMAND.format(marker)}")
     await chat.wait(chat.place_of(person), "Approval needed")
@@ -38,4 +43,4 @@ async def _one_call(bot):
             await asyncio.sleep(0.001)
     stopped = time.monotonic()
     await chat.wait(chat.place_of(person), "Stopped by")
-    return started - chat.offered[approval], stopped - chat.offered[stop]
+    return (chat.offered[approval], started), (chat.offered[stop], stopped)

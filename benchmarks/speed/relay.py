@@ -8,6 +8,11 @@ from contextlib import suppress
 from benchmarks.speed.bots import Sayso, staged
 
 SAMPLES, STARTS, LONGEST = 30, 5, 150
+SPANS = {
+    "request": ("offered", "requested"),
+    "first text": ("first delta", "visible"),
+    "final text": ("last delta", "final"),
+}
 
 
 async def answered(bot, person=None, deltas=20, pause=0.01):
@@ -36,31 +41,35 @@ async def start_and_rest(kind):
         return {"start": statistics.median(starts), "memory": bot.megabytes}
 
 
+async def one_by_one(bot):
+    exchanges = []
+    for _ in range(SAMPLES):
+        await asyncio.sleep(0.15)
+        exchanges.append(await answered(bot))
+    return exchanges
+
+
 async def latency(kind):
     async with staged(kind) as bot:
         await warm(bot)
-        exchanges = []
-        for _ in range(SAMPLES):
-            await asyncio.sleep(0.15)
-            exchanges.append(await answered(bot))
-        spans = {
-            "request": ("offered", "requested"),
-            "first text": ("first delta", "visible"),
-            "final text": ("last delta", "final"),
-        }
+        exchanges = await one_by_one(bot)
         return {
             name: 1000 * statistics.median(exchange.between(*span) for exchange in exchanges)
-            for name, span in spans.items()
+            for name, span in SPANS.items()
         }
+
+
+async def warm_for_load(bot):
+    if isinstance(bot, Sayso):
+        bot.config["telegram"]["sends_per_second"], bot.chat.overall_rates = 1000, ((1000, 1),)
+    await warm(bot)
+    await asyncio.sleep(1)
 
 
 async def load(kind, chats):
     """CPU for each turn in ms, the seconds that all took, and how many arrived intact."""
     async with staged(kind) as bot:
-        if kind is Sayso:
-            bot.config["telegram"]["sends_per_second"], bot.chat.overall_rates = 1000, ((1000, 1),)
-        await warm(bot)
-        await asyncio.sleep(1)
+        await warm_for_load(bot)
         cpu, began = bot.cpu, time.monotonic()
         exchanges = [bot.chat.ask(bot.chat.newcomer(), 200, 0.01) for _ in range(chats)]
         with suppress(TimeoutError):
