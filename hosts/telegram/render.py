@@ -55,8 +55,12 @@ def render_draft(bubble: Markdown) -> Rendered:
     """Link previews cannot be turned off for a draft, so it has no links, and addresses are code."""
     runs = _runs(bubble)
     text = plain(runs)
-    marks = [tuple(mark for mark in run.marks if mark.kind != "text_link") for run in runs for _ in run.text]
+    marks: list[tuple[Mark, ...]] = []
+    for run in runs:
+        marks += [tuple(mark for mark in run.marks if mark.kind != "text_link")] * len(run.text)
     for word in _WORD.finditer(text):
+        if word[0].isalpha():  # Most words are only letters, and those are never an address.
+            continue
         seen = "".join(char for char in word[0] if unicodedata.category(char)[0] not in "CMZ")
         if _ADDRESS.search(seen) or LIVE.search(word[0]):
             for at in range(*word.span()):
@@ -142,8 +146,10 @@ def _defused(runs: Sequence[Run]) -> Iterator[Run]:
 
 
 def _joined(text: str, marks: Sequence[tuple[Mark, ...]]) -> Iterator[Run]:
-    for same, chars in groupby(zip(text, marks, strict=True), key=lambda pair: pair[1]):
-        yield Run("".join(char for char, _ in chars), same)
+    end = 0
+    for same, stretch in groupby(marks):
+        start, end = end, end + len(list(stretch))
+        yield Run(text[start:end], same)
 
 
 def _entities(runs: Sequence[Run]) -> tuple[Entity, ...]:

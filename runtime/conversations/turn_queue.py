@@ -26,7 +26,6 @@ def enqueue(
     tx: Tx, conversation: Conversation, sender: Sender, kind: TurnKind, text: str, tool: str = "", **more: Any
 ) -> Turn:
     """Add a turn to the queue. For any kind but SAY, `text` holds the call's arguments as JSON."""
-    conversation.joined = True
     if sender.account.startswith(HOOK):
         sender = replace(sender, name=f"an alert from {sender.account.removeprefix(HOOK)}")
     turn = Turn(
@@ -40,7 +39,7 @@ def enqueue(
     )
     turn.text, turn.seals = tx.app.secrets.seal(text)
     tx.effects.runnable.add(conversation.id)
-    conversation.last_turn = tx.add(turn).id
+    conversation.last_turn, conversation.joined = tx.add(turn).id, True
     return turn
 
 

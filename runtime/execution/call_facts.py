@@ -32,6 +32,8 @@ _LAST_UNKNOWN = _SAME.where(Call.state == CallState.UNKNOWN).order_by(
 )
 _RAN_SINCE = _SAME.where(col(Call.state).in_(sorted(calls.RAN)), Call.moved_at > param("at"))
 _RAN_SINCE = _RAN_SINCE.where(func.coalesce(_ENDED_AS, 0) >= param("after"))
+_DENIED = select(Call.id).filter_by(turn_id=param("turn"), digest=param("digest"), args=param("args"))
+_DENIED = _DENIED.filter_by(state=CallState.DENIED)
 _IN_STATE = select(Call.digest).filter_by(turn_id=param("turn"), state=param("state"))
 
 
@@ -103,8 +105,7 @@ def _own_subject(tool: Tool, args: Args) -> tuple[Subject, ...]:
 
 def was_denied(tx: Tx, turn: Turn, call: Call) -> bool:
     """Whether people denied exactly this call in this turn. They may still want it in the background."""
-    same = select(Call.id).filter_by(turn_id=turn.id, digest=call.digest, args=call.args)
-    return tx.first(same.filter_by(state=CallState.DENIED)) is not None
+    return tx.first(_DENIED, turn=turn.id, digest=call.digest, args=call.args) is not None
 
 
 def digests_in_state(tx: Tx, turn: Turn, state: CallState) -> set[str]:

@@ -22,6 +22,8 @@ _KINDS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" *
 
 def estimate(text: str) -> int:
     """Count tokens, erring high. Digits, capitals and punctuation are one each, and a CJK character two."""
+    if not text:  # Most of a history's fields are empty.
+        return 0
     data = text.encode(errors="replace")
     not_lower_case = data.translate(None, _LOWER_CASE)
     other_ascii = not_lower_case.translate(None, _NOT_ASCII)

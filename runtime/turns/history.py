@@ -89,7 +89,6 @@ def model_input(tx: Tx, turn: Turn) -> ModelInput:
     if not turn.instructions:
         # A side turn's request begins as the main turn's did, which the provider has cached.
         turn.instructions, turn.facts = (main and main.instructions) or of_channel, of_request
-        tx.db.flush()
     history, own_steps = _load(tx, turn)
     told = turn.instructions | turn.facts
     for step in own_steps:
@@ -145,7 +144,8 @@ def _load(tx: Tx, current: Turn) -> tuple[list[Exchange], list[Row[Any]]]:
             _request(turn, files[turn.id]),
             tuple(steps[turn.id]),
             tuple(Image(file.media_type, file.image) for file in files[turn.id] if file.image),
-            facts=briefing.as_message(turn.facts),
+            # The current turn's facts may be new, and not yet in its row.
+            facts=briefing.as_message(current.facts if turn.id == current.id else turn.facts),
             quoted=_quoted(turn.earlier) if turn.earlier else "",
             ending=turn.ending
             and f"[That request ended early: {turn.ending}. Do not take it up again unless asked.]",

@@ -38,7 +38,7 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     if failure := _over_limit(tx, message, text, conversation):
         outbox.post(tx, conversation, failure)
         return False
-    more: dict[str, Any] = {"direct": message.direct, "echo": message.echo}
+    more = _from_message(message)
     if tx.now - message.ref.at > LATE:
         more["unattended"] = "the request reached me long after it was sent."
     # A platform may deliver a message again, and a restored inbox does not recognise it.
@@ -74,6 +74,10 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     return True
 
 
+def _from_message(message: Message) -> dict[str, Any]:
+    return {"direct": message.direct, "echo": message.echo, "message_ids": [message.ref.id]}
+
+
 def _about_copy(tx: Tx, message: Message, text: str) -> str:
     """Under a prompt's copy, a question or a few words such as "yes" may well be meant for that prompt."""
     is_question = remarks.is_question(text)
@@ -94,7 +98,7 @@ def submit_beside(tx: Tx, message: Message, kind: TurnKind, text: str, tool: str
     if failure := _too_many(tx, own, tx.app.access.person(message.sender)):
         outbox.post(tx, asked_in, failure)
         return False
-    more: dict[str, Any] = {"shown_in": asked_in.id, "direct": message.direct, "echo": message.echo}
+    more = _from_message(message) | {"shown_in": asked_in.id}
     _add_message_part(tx, turn_queue.enqueue(tx, own, message.sender, kind, text, tool, **more), message)
     _acknowledge(tx, message)
     return True
@@ -151,12 +155,12 @@ def extend(tx: Tx, message: Message) -> bool:
         # The turn goes on collecting parts, so that the remaining ones start no turn of their own.
         turn_state.set_end_reason(turn, EndReason.REFUSED)
     turn.text, turn.seals = tx.app.secrets.seal("" if turn.end_reason else text.strip("\n"))
+    turn.message_ids = [*turn.message_ids, message.ref.id]
     _add_message_part(tx, turn, message)
     return True
 
 
 def _add_message_part(tx: Tx, turn: Turn, message: Message) -> None:
-    turn.message_ids = [*turn.message_ids, message.ref.id]
     if turn.kind == TurnKind.SAY:
         shown = [replace(quote, author=quote.author or message.sender.name) for quote in message.embedded]
         files = [*turn.files, *message.files, *(file for quote in shown for file in quote.files)]

@@ -210,6 +210,17 @@ async def test_usage_is_the_providers_count_at_the_set_price_or_else_an_estimate
     assert guess.output_tokens >= written
 
 
+async def test_each_request_has_the_tools_of_that_moment(fake, asker):
+    (shell,) = asker.tools
+    changed = replace(shell, schema={"type": "object", "properties": {"script": {"type": "string"}}})
+    for tools in ([shell], [shell], [changed], [], [shell]):
+        asker.tools = tools
+        await asker.ask()
+    sent = [request.raw.get("tools") for request in fake.requests]
+    assert sent[0] == sent[1] == sent[4] and '"command"' in json.dumps(sent[0])
+    assert '"script"' in json.dumps(sent[2]) and sent[3] is None
+
+
 async def test_max_tokens_reaches_the_provider(fake, connect):
     await connect(fake.config(max_tokens=77)).ask()
     assert fake.requests[0].raw["max_tokens"] == 77
