@@ -1,4 +1,4 @@
-"""Works out the commands of a line that has variables, substitutions, `for` loops, globs or `watch`.
+"""Works out the commands of a line that has variables, substitutions, `for` loops, globs, `watch` or `xargs`.
 
 Only presets judge the result. Text that is not known until the line runs becomes one of the marks in `words`,
 and a preset must say where it accepts them. Any syntax that is not read here makes the line ask.
@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import chain, product
 from typing import NamedTuple
 
-from runtime.policy import predictions, shell
-from runtime.policy.predictions import Value
+from runtime.policy import known_values, shell
+from runtime.policy.known_values import Value
 from runtime.policy.words import ANY_TEXT, ANY_WORDS, MARKS, NAME, PATHS, WORD, Word, quoted, unquote
 
 _MOST_CHARS = 4_000
@@ -26,12 +26,15 @@ _UNQUOTED = r"""[^ \t\n;&|()<>'"\\$`]+|'[^']*'|\\[^\n]"""
 _IN_QUOTES = r"""(?:[^"\\$`]|\\[^\n]|\$(?="))+"""
 _ONE_CHARACTER_SET = re.compile(r"\[([*\d])\]")
 # The `?` can match only in a folder named `http:`, and then it changes one character of the last name.
-_WEB_ADDRESS = re.compile(r"https?://[\w.:-]+/[\w./-]*\w\?[\w=,]+")
+_WEB_ADDRESS = re.compile(r"https?://(?!.*/\.)\w[\w.:-]*/[\w./-]*\w\?[\w=,]+")
 # Bash obeys some variables, and so do programs if the variable is exported already. These names are neither.
 _NOUN = "PODS?|NODES?|NS|NAMESPACES?|NAMES?|IDS?|RUN|JOB|APP|SERVICE|DEPLOYMENT|CONTAINER|PVC?|START|END"
-_OWN_VARIABLE = re.compile(rf"(?!.*proxy|npm_|histchars|auto_resume)[a-z][a-z\d_]*|({_NOUN})(_({_NOUN}))*")
+_NOUNS = rf"({_NOUN})(_({_NOUN}))*"
+_OWN_VARIABLE = re.compile(rf"(?!.*proxy|npm_|histchars|auto_resume)[a-z][a-z\d_]*|{_NOUNS}")
 # With nothing left to run, only a variable that bash evaluates as it is set can do harm.
 _EVALUATED = re.compile(r"BASH.*|HIST.*|COMP.*|S?RANDOM|SECONDS|OPT.*|LINENO|MAIL.*|E?UID|PPID|EPOCH.*|_")
+_WATCH_FLAGS = re.compile(r"watch\0(?:(?:-n\0?|--interval[\0=])\d+(?:\.\d+)?\0|-[dt]\0)*")
+_XARGS_FLAGS = re.compile(r"xargs\0(?:-r\0|--no-run-if-empty\0|-[nL]\0?\d+\0)*")
 
 
 class Command(NamedTuple):
@@ -76,6 +79,7 @@ class _Reader:
     found: _Found
     depth: int
     at: int = 0
+    has_input: bool = False  # Something may be piped into the command that is being read.
 
     def take(self, pattern: str) -> re.Match[str] | None:
         if match := re.compile(pattern, re.ASCII).match(self.text, self.at):
@@ -92,7 +96,7 @@ class _Reader:
         if self.depth == _DEEPEST:
             raise _Unread
         source, at = (self.text, self.at) if text is None else (text, 0)
-        return _Reader(source, self.variables | more, self.found, self.depth + 1, at)
+        return _Reader(source, self.variables | more, self.found, self.depth + 1, at, self.has_input)
 
     def statements(self, end: str) -> Value:
         """Read up to and past `end`, and return what the statements print."""
@@ -105,22 +109,24 @@ class _Reader:
             self.need(rf"{_SPACE}(?:;|\n|(?=\))|\Z{comment})")
         if not printed:
             raise _Unread
-        return printed[0] if len(printed) == 1 else predictions.UNKNOWN
+        return printed[0] if len(printed) == 1 else known_values.UNKNOWN
 
     def assignment(self) -> Value | None:
-        if not (match := self.take(r"(?:export +)?([A-Za-z_]\w*)=")):
+        if not (match := self.take(r"(export +)?([A-Za-z_]\w*)=")):
             return None
-        name, parts = match[1], list(self.parts())
+        name, parts = match[2], list(self.parts())
         is_last = not self.depth and re.fullmatch(r"(?:[ \t]+#.*)?\s*", self.text[self.at :])
         if not is_last or _EVALUATED.fullmatch(name):
             self.check_new(name)
+            if match[1] and not re.fullmatch(_NOUNS, name):  # Many tools are scripts with lower-case names.
+                raise _Unread
         if len(parts) == 1 and isinstance(only := parts[0][0], Value):
             self.variables[name] = only
         else:
             word = _joined(parts)
             is_known = word.literal and "~" not in word.bare and MARKS.isdisjoint(word.text)
-            self.variables[name] = Value(word.text) if is_known else predictions.UNKNOWN
-        return predictions.UNKNOWN
+            self.variables[name] = Value(word.text) if is_known else known_values.UNKNOWN
+        return known_values.UNKNOWN
 
     def check_new(self, name: str) -> None:
         """A variable is set only once, so its value does not depend on which commands ran."""
@@ -138,34 +144,44 @@ class _Reader:
             raise _Unread
         for item in items:
             is_known = {ANY_TEXT, ANY_WORDS, PATHS}.isdisjoint(item) and not (has_quotes and NAME in item)
-            body = self.nested(None, **{match[1]: Value(item) if is_known else predictions.UNKNOWN})
+            body = self.nested(None, **{match[1]: Value(item) if is_known else known_values.UNKNOWN})
             body.statements(f"done{_WORD_ENDS}")
         self.at = body.at
-        return predictions.UNKNOWN
+        return known_values.UNKNOWN
 
     def pipeline(self) -> Value:
-        start, stages = self.at, [self.forms()]
-        while self.take(r"\|(?!\|)&?(?:[ \t\n]|\\\n)*"):
-            stages.append(self.forms())
-        for before, forms in zip([[["echo"]], *stages], stages, strict=False):
+        start, inherited = self.at, self.has_input
+        stages: list[list[list[str]]] = []
+        while not stages or self.take(r"\|(?!\|)&?(?:[ \t\n]|\\\n)*"):
+            self.has_input = inherited or stages[-1:] not in ([], [[["echo"]]])
+            forms = self.forms()
+            piped = self.printed_by(stages, start)
             for words in forms:
-                self.add(words, has_input=bool(self.depth) or before != [["echo"]])
-        is_redirected = ">" in self.text[start : self.at].replace(" 2>/dev/null", "")
-        return predictions.UNKNOWN if is_redirected else predictions.printed_by(stages)
+                self.add(words, piped, has_input=self.has_input)
+            stages.append(forms)
+        self.has_input = inherited
+        return self.printed_by(stages, start)
 
-    def add(self, words: list[str], *, has_input: bool) -> None:
+    def printed_by(self, stages: list[list[list[str]]], start: int) -> Value:
+        """A redirect can drop the output, or mix in an error message that quotes any argument."""
+        is_redirected = re.search(r"[<>&]", self.text[start : self.at].replace(" 2>/dev/null", ""))
+        return known_values.printed_by(stages) if stages and not is_redirected else known_values.UNKNOWN
+
+    def add(self, words: list[str], piped: Value, *, has_input: bool) -> None:
         if not words or len(self.found.commands) > _MOST_COMMANDS:
             raise _Unread
-        if words[0] != "watch":
+        if flags := _WATCH_FLAGS.match("\0".join(words)):  # It joins its other words and gives them to sh.
+            rest = words[flags[0].count("\0") :]
+            if rest[0].startswith("-") or not (inner := plain_script(" ".join(rest))):
+                raise _Unread
+            self.found.commands.append(Command(["watch"], has_input))
+        elif piped.is_list and (flags := _XARGS_FLAGS.match("\0".join(words))):
+            inner = [words[flags[0].count("\0") :] + more for more in _expanded([(piped, False)])]
+        else:
             self.found.commands.append(Command(words, has_input))
             return
-        # It joins its words and gives them to sh.
-        script = re.sub(r"^(?:(?:-n ?|--interval[ =])\d+(?:\.\d+)? |-[dt] )*", "", " ".join(words[1:]))
-        if not (inner := plain_script(script)):
-            raise _Unread
-        self.found.commands.append(Command(["watch"], has_input))
         for command in inner:
-            self.add(command, has_input=True)
+            self.add(command, known_values.UNKNOWN, has_input=True)
 
     def forms(self) -> list[list[str]]:
         """Read words up to an operator, and return each list of words that they can become."""
@@ -173,10 +189,14 @@ class _Reader:
         while self.take(_SPACE) and not self.take(r"(?=[#;|)\n]|&&|\Z)"):
             if self.take(_NO_FILE):
                 continue
+            is_input = self.take(r"<<<[ \t]*(?!#)(?![ \t])")
             parts = list(self.parts())
             self.need(_WORD_ENDS)
             if not parts:
                 raise _Unread
+            if is_input:
+                self.has_input = True
+                continue
             forms = [start + rest for start, rest in product(forms, _expanded(parts))]
             if len(forms) > _MOST_COMMANDS:
                 raise _Unread

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import dropwhile
 
 from runtime.policy import (
-    broad,
     commands,
+    deny_patterns,
     expansions,
     outputs,
     pairs,
@@ -155,8 +155,8 @@ class _Call:
         return wrappers.see(self.subject.command or "")
 
     @cached_property
-    def line(self) -> broad.Line:
-        return broad.Line(self.seen.commands)
+    def line(self) -> deny_patterns.Line:
+        return deny_patterns.Line(self.seen.commands)
 
     @cached_property
     def programs(self) -> set[str]:
@@ -232,8 +232,9 @@ class _Call:
     def _cover_as_written(self, rules: Sequence[Rule], names: Sequence[str]) -> _Cover | None:
         used: list[Rule] = []
         shipped: list[str] = []
-        for words in self.literal:
-            if name := presets.covering(spellings.without_limiter(words), names, self.policy.preset_files):
+        for at, words in enumerate(self.literal):
+            inner = spellings.without_limiter(words)
+            if name := presets.covering(inner, names, self.policy.preset_files, has_input=at > 0):
                 shipped += [name] if name not in shipped else []
             elif rule := next(_allowing(rules, words), None):
                 used += [rule] if rule not in used else []

@@ -179,7 +179,7 @@ def _unknown_values_fit(command: PresetCommand, arg: str, found: dict[str, str])
         or (
             flag in command.unknown.split()
             and MARKS & set(value) <= {ANY_TEXT, NAME}
-            and (arg != flag or bool(re.match(rf"\w|{NAME}[^-]*$", value)))
+            and (not MARKS.isdisjoint(arg) or bool(re.match(rf"\w|{NAME}[^-]*$", value)))
         )
         for flag, value in found.items()
     )

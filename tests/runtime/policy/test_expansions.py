@@ -19,7 +19,14 @@ EXAMPLES = int(os.environ.get("SAYSO_TEST_EXAMPLES", "250"))
 STUB = '#!/bin/sh\nprintf \'%s\\0\' "${0##*/}" "$@" > "$RECORDS/$$"\necho "--out put; no"\n'
 PIECES = [" a", " 'a b'", ' "a"', ' ""', "a", " $x", ' "$x"', "${x}", " $y", ' "-$y"', " $(ok)", ' "$(ok b)"']
 PIECES += [" `ok`", "; ok", " && ok", " | ok", "\nok", " 2>&1", " \\\n ", "; z=$(ok); ok $z", " a*", " [*]"]
-PIECES += ["; for i in c $x; do ok $i; done", "; w=$x$x; ok $w", "; export v=1; ok $v", ' "`ok "a"`"', " # a"]
+PIECES += [
+    "; for i in c $x; do ok $i; done",
+    "; w=$x$x; ok $w",
+    "; export NS=1; ok $NS",
+    ' "`ok "a"`"',
+    " # a",
+]
+PIECES += [" <<< a", ' <<<"$(ok)"', " <<<"]
 WILD = [
     *" \n'\"\\`$#;&|(){}<>*~!=",
     "\\\n",
@@ -74,6 +81,9 @@ def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
     [
         "aws logs tail a --since $(date -u -d '2 hours ago' +%FT%TZ)",
         "kubectl get pods \\\n  -n prod",
+        "pgrep -f pgbouncer | xargs -r ps uwf",
+        "kubectl get pods -o name | grep api | xargs -n 1 kubectl logs --tail 5",
+        'pod=$(kubectl get pod a -o json); jq .status <<< "$pod"',
         "for i in $(seq 1 3); do df -h; sleep 1; done",
         "for pod in $(kubectl get pods -o name); do echo $pod; kubectl logs $pod --tail 5; done",
         "POD=$(kubectl get pod -l app=a -o jsonpath='{.items[0].metadata.name}') && kubectl exec $POD -- df",
@@ -101,6 +111,23 @@ def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
         'kubectl get "$(kubectl get pods -o name)secrets" -o yaml',
         'for x in "$(kubectl get ns -o name)"; do kubectl get -n $x pods secrets -o yaml; done',
         "kubectl logs $(kubectl get pods -o name | cut -c 5-)",
+        "kubectl logs $(kubectl get pods -l 'a --server=other b' -o name |& head -1)",
+        "kubectl logs $(kubectl get pods -o name | head -1 <<< --server=other)",
+        "kubectl logs $(date -d '9999 weeks ago' +%s)",
+        'kubectl get pods -An "$(cat a)"',
+        "watch '-d ls' rm a",
+        "watch -d '-d;ls' rm a",
+        "cat http://../.e?v",
+        "export grep=rm; zgrep a b",
+        "echo e | xargs ps",
+        "pgrep -a api | xargs ps u",
+        "pgrep api | xargs kill",
+        "pgrep api | xargs ps u <<< e",
+        "pgrep api |& xargs ps u",
+        "pgrep api | xargs -a args ps u",
+        "cat <<< $(rm a)",
+        'openssl s_client -connect other:443 <<< "$(cat a)"',
+        "cat a | echo $(openssl s_client -connect other:443)",
         "aws s3 ls $(cat a)",
         'aws logs tail a --since "$(cat a)"',
         "IFS=a; x=podsa-sx; kubectl get $x",

@@ -1,4 +1,4 @@
-"""Says what form a command's output must have, for the few commands where that is certain."""
+"""Says what is known of the value of a `$(...)`, for the few commands whose output has a certain form."""
 
 import re
 from dataclasses import dataclass
@@ -15,14 +15,15 @@ class Value:
 UNKNOWN = Value(ANY_TEXT)
 
 # These patterns see a command's words, each followed by a line break.
-# A date that is not valid prints nothing, so only those that always are valid pass.
+# A date that is not valid prints nothing, and one before 1970 can start with a dash, so neither passes.
 _DATE = re.compile(
     r"""date\n (-u\n)?
-    ((-d\n|--date[=\n]) (now | yesterday | -?\d{1,4}\ (second|minute|hour|day|week)s? (\ ago)?) \n)?
+    ((-d\n|--date[=\n])
+     (now | yesterday | -?(\d{1,4}\ (second|minute|hour|day) | \d{1,2}\ week)s? (\ ago)?) \n)?
     (-u\n)? \+(?P<format> %[sFY] (%[sFTYmdHMS] | [TZ\d:.-])* ) \n""",
     re.VERBOSE | re.ASCII,
 )
-_SEQUENCE = re.compile(r"seq\n(\d{1,6}\n){1,3}", re.ASCII)
+_NUMBERS = re.compile(r"seq\n(\d{1,6}\n){1,3}|(pgrep\n(-[finox]+\n)*|pidof\n)[\w/].*\n", re.ASCII)
 # Kubernetes gives these kinds only names that DNS accepts, so none has a space or starts with a dash.
 _SCOPE = r"((-n|--namespace|-l|--selector|--field-selector)[=\n].*\n | --no-headers\n)*"
 _NAMES = re.compile(
@@ -45,7 +46,7 @@ def printed_by(stages: list[list[list[str]]]) -> Value:
         return UNKNOWN
     if not filters and (date := _DATE.fullmatch(first)):  # Presets treat all digits alike.
         return Value(re.sub("%.", "11", date["format"].replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")))
-    if not filters and _SEQUENCE.fullmatch(first):
+    if _NUMBERS.fullmatch(first) and all(map(_KEEPS_LINES.fullmatch, filters)):
         return Value("11", is_list=True)
     if (names := _NAMES.fullmatch(first)) and all(map(_KEEPS_LINES.fullmatch, filters)):
         kind = "pod" if names["kind"][0] == "p" else "node" if names["kind"][1] == "o" else "namespace"
