@@ -97,8 +97,13 @@ def combined(each: Sequence[ApprovalRequirements]) -> ApprovalRequirements:
 
 
 def _platform(sender: Sender, place: str) -> str:
-    """Someone in the console counts as being on the platform from whose account they signed in."""
-    return host_of(sender.person if is_account(sender.person) else place)
+    """Someone in the console counts as being on the platform from whose account they signed in, if any.
+
+    That holds for what they do to a channel from there too, such as a change to its policy.
+    """
+    if is_account(sender.person):
+        return host_of(sender.person)
+    return "web" if host_of(sender.account) == "web" else host_of(place)
 
 
 class Approvers:
