@@ -120,6 +120,11 @@ def by_code(tx: Tx, code: str) -> Approval | None:
     return approval if approval and approval.host in tx.app.hosts else None
 
 
+def shown_in(tx: Tx, approval: Approval) -> set[str]:
+    """Return the channels that have a copy of the prompt."""
+    return {tx.db.get_one(Conversation, copy.conversation_id).channel for copy in copies(tx, approval)}
+
+
 def by_slot(tx: Tx, slot: str | None) -> Approval | None:
     return tx.db.get(Approval, int(slot.removeprefix(SLOT))) if slot and slot.startswith(SLOT) else None
 

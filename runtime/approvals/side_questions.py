@@ -28,10 +28,19 @@ def open_at(tx: Tx, message: Message) -> list[Approval]:
 
 
 def may_ask(tx: Tx, approval: Approval, sender: Sender, spoke_in: str) -> bool:
-    """The prompt's approvers may ask, and so may the members of the call's channel."""
-    channel = tx.conversation_of(prompts.origin(tx, approval)[1]).channel
-    objection = prompts.approvers_of(tx, approval).objection(sender, spoke_in, Choice.DENY)
-    return objection != "not_approver" or tx.app.access.admits(sender, channel, present=spoke_in == channel)
+    """The prompt's approvers and requester may ask anywhere, and the channel's members where it is shown.
+
+    A member in the config need not be in a private channel, and is never in someone else's direct chat.
+    """
+    if prompts.approvers_of(tx, approval).objection(sender, spoke_in, Choice.DENY) != "not_approver":
+        return True
+    turn, access = prompts.origin(tx, approval)[1], tx.app.access
+    channel = tx.conversation_of(turn).channel
+    knows_of_it = turn.person == access.person(sender) or spoke_in in {
+        channel,
+        *prompts.shown_in(tx, approval),
+    }
+    return knows_of_it and access.admits(sender, channel, present=spoke_in == channel)
 
 
 def is_entitled(tx: Tx, turn: Turn) -> bool:

@@ -52,9 +52,8 @@ def _has_conditions(vote: Vote) -> bool:
 
 def _may_know(tx: Tx, approval: Approval, vote: Vote) -> bool:
     """Whether the voter may learn of this prompt. A guessed code must not reveal another channel's."""
-    shown_in = {tx.db.get_one(Conversation, c.conversation_id).channel for c in prompts.copies(tx, approval)}
     objection = prompts.approvers_of(tx, approval).objection(vote.sender, vote.place.channel)
-    return vote.place.channel in shown_in or objection != "not_approver"
+    return vote.place.channel in prompts.shown_in(tx, approval) or objection != "not_approver"
 
 
 def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:

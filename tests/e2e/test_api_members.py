@@ -1,6 +1,8 @@
 """What the API gives a member: approvals, transcripts, plans and jobs, and nothing of anyone else's."""
 
+import asyncio
 import re
+import threading
 
 import pytest
 from sqlalchemy import event
@@ -274,3 +276,32 @@ async def test_a_members_pages_read_no_more_as_the_database_grows(slack, api):
     small, large = await steps_after_adding(1000, 1500), await steps_after_adding(3000, 4500)
     assert all(small.values())
     assert not {each: (small[each], count) for each, count in large.items() if count > 1.2 * small[each] + 5}
+
+
+async def test_a_code_lets_nobody_ask_about_a_prompt_that_they_cannot_see(slack, api):
+    s = slack
+    await s.start()
+    for place in (s.chat.direct("ana"), s.place):
+        await s.ask("!sh touch hush", place=place)
+        code = code_of(await s.prompt(place))
+        await api("ben", "POST", f"{CHAT}/ask", {"code": code, "text": "what is it?"})
+        await s.say(f"!ask {code} what is it?", "ben", s.chat.direct("ben"))
+        await s.sees(f"No prompt {code}", s.chat.direct("ben"))
+        await s.idle()
+        assert f"No prompt {code}" in (await api("ben", "GET", CHAT)).text
+    assert not s.model.requests
+    await s.ask(f"!ask {code} what is it?", "ben")  # A member can ask where the prompt is shown.
+    await s.sees("is still open")
+
+
+@pytest.mark.parametrize("patience", [60, 0.01])
+async def test_a_read_lets_waiting_transactions_go_first_but_not_for_ever(slack, monkeypatch, patience):
+    await slack.start()
+    store, order, go = slack.app.runtime.store, [], threading.Event()
+    monkeypatch.setattr("runtime.store.store._READS_GIVE_WAY", patience)
+    changes = asyncio.gather(store.run(lambda _: go.wait(30)), store.run(lambda _: order.append("change")))
+    reading = asyncio.create_task(store.read(lambda _: order.append("read")))
+    await asyncio.wait([reading], timeout=0.3 if patience > 1 else 20)
+    go.set()
+    await asyncio.gather(changes, reading)
+    assert order == (["change", "read"] if patience > 1 else ["read", "change"])
