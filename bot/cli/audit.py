@@ -21,7 +21,9 @@ belong to the real log. For that, verify a full export and look for these hashes
 _ABOUT_CHANGES = """\
 NOT A LOG: this file says that it is a list of changes, which sums up the log and proves nothing by itself.
 Verify a full export. Each change names the entry that started it there, by `seq` and `entry_hash`."""
-
+_ABOUT_EMPTY = """\
+EMPTY: this file holds no entries, so it proves nothing. An export is empty if its filters match nothing.
+If you gave no filter, the export failed or the file was emptied."""
 _ABOUT_CSV = "NOT A LOG: this is a CSV export, which cannot be verified. Export again without --format csv."
 
 
@@ -36,6 +38,9 @@ def verify(args: Namespace) -> int:
                 return _NOT_THE_WHOLE_LOG
             lines = itertools.chain([first], file)
             found = chain.verify(lines, head, partial=args.partial, labelled=True)
+    except chain.Empty:
+        print(_ABOUT_EMPTY)
+        return _NOT_THE_WHOLE_LOG
     except chain.Broken as error:
         print(f"FAILED: {error}.")
         return 1

@@ -15,6 +15,10 @@ class Broken(Exception):
     """The chain does not verify. The message names the first bad entry."""
 
 
+class Empty(Broken):
+    """The file holds no entries, as an export does if its filters match nothing."""
+
+
 class ListOfChanges(Exception):
     """The file was made by `audit export --changes`, so it holds no entries of the chain."""
 
@@ -71,7 +75,7 @@ def verify(
         count, seq, last = count + 1, entry["seq"], entry["hash"]
         reached = reached or last == head
     if not count:
-        raise Broken("the file holds no entries")
+        raise (Empty if head is None else Broken)("the file holds no entries")
     if not reached:
         raise Broken(f"no entry up to {seq} has the hash {head}: the chain was cut or rebuilt")
     return Verified(count, seq, last, filters)

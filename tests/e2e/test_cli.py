@@ -112,6 +112,14 @@ async def test_the_export_filters_verifies_and_is_safe_in_a_spreadsheet(slack, t
     (tmp_path / "part").write_text(mine, encoding="utf-8-sig", newline="\r\n")
     code, out, _ = await run_sayso("audit", "verify", tmp_path / "part")
     assert code == 3 and out.startswith("FILTERED") and '"person": "ben"' in out and "cannot show" in out
+    (empty := tmp_path / "empty").touch()
+    for flags, expected in [
+        ([], (3, "EMPTY")),
+        (["--partial"], (3, "EMPTY")),
+        (["--head", "a"], (1, "FAILED")),
+    ]:
+        code, out, _ = await run_sayso("audit", "verify", empty, *flags)
+        assert (code, out.partition(":")[0]) == expected
     whole = (await export()).splitlines(keepends=True)
     for text, says in [
         ("".join(whole[:1] + whole[2:]), "2 is missing"),
