@@ -84,6 +84,8 @@ class Access:
 
         The exception is someone who has another account on that same platform.
         """
+        if not self.looked_up.deactivated:
+            return False
         own, gone = set(self.accounts_of(self.person(sender))), self.looked_up.deactivated
         left = {host_of(account) for account in own & gone} - {host_of(account) for account in own - gone}
         return bool(left) or sender.account in gone
@@ -146,6 +148,10 @@ class Access:
     def members(self, channel: str) -> list[str]:
         own = self._settings.channel(channel).members
         return self._settings.access.members if own is None else own
+
+    def member_lists(self, channel: str) -> tuple[tuple[str, ...], ...]:
+        """Channels for which this is equal admit the same people."""
+        return tuple(self.members(channel)), *(self._limit.member_lists(channel) if self._limit else ())
 
     def admits(self, sender: Sender, channel: str, *, present: bool = True) -> bool:
         """`present` means that the sender spoke in that channel, which is what a `*` member requires."""

@@ -7,7 +7,7 @@ from bot.config import BotSettings, Config
 from bot.doctor import platforms
 from runtime.access import Access, LookedUp
 from runtime.app_context import AppContext
-from runtime.approvals.roster import roster
+from runtime.approvals.roster import Rosters
 from runtime.protocol import Finding
 from runtime.rotas import lookup
 from runtime.settings import GroupSettings
@@ -72,8 +72,9 @@ def _rights(settings: BotSettings, access: Access) -> list[Finding]:
     if settings.access.admins and not Access(settings).accounts(["admins"]) and access.accounts(["admins"]):
         text = "Every admin comes from a group that is looked up, so nobody is an admin while that fails."
         found.append(Finding("warning", text, "Also name one admin directly under [access]."))
+    rosters = Rosters(settings, access)
     for channel in settings.channels or [f"{host}:" for host in settings.hosts[:1]]:
-        if shut_out := roster(settings, access, channel).shut_out:
+        if shut_out := rosters.of(channel).shut_out:
             where = f" in {channel}" if settings.channels else ""
             text = (
                 f"These approvers are not admitted{where}, so their votes would not count: {_some(shut_out)}."

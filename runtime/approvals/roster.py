@@ -1,9 +1,10 @@
 """Works out who could approve a call in a channel at this moment. This module does no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
-from runtime.access import Access, is_account
+from runtime.access import Access, host_of, is_account
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.protocol import Quorum, Sender
 from runtime.settings import RuleSettings, Settings
@@ -36,45 +37,64 @@ class Roster:
         return sorted({person for pool in pools for person in pool.shut_out})
 
 
-def roster(settings: Settings, access: Access, channel: str) -> Roster:
-    usual = requirements_for(settings, channel)
-    entries = usual.entries
-    by_rule = []
-    for rule in (*settings.policy.rules, *settings.channel(channel).rules):
-        stricter = requirements_for(settings, channel, [rule])
-        if (stricter.quorums, stricter.self_approval) != (usual.quorums, usual.self_approval):
-            by_rule.append((rule, _pool(settings, access, channel, stricter, stricter.quorums[-1])))
-            entries += stricter.entries
-    return Roster(
-        _pool(settings, access, channel, usual, usual.quorums[0]),
-        by_rule,
-        access.people(usual.notify),
-        access.unknown_groups([*entries, *usual.notify]),
-    )
+class Rosters:
+    """Gives any channel's roster. What several channels have in common is worked out once."""
 
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self._settings, self._access = settings, access
+        self._named, self._people = cache(self._find_named), cache(access.people)
+        self._pools: dict[object, Pool] = {}
+        self._able_admins: dict[object, set[str]] = {}
 
-def _pool(
-    settings: Settings, access: Access, channel: str, requirements: ApprovalRequirements, quorum: Quorum
-) -> Pool:
-    approvers = Approvers(access, replace(requirements, quorums=(quorum,)), _NOBODY, channel)
-    names = quorum.approvers
-    named = [sender for sender in _everyone(settings, access, names) if _is_named(access, sender, names)]
-    able = {access.person(sender) for sender in named if not approvers.objection(sender, channel)}
-    return Pool(
-        needed=quorum.needed,
-        people=sorted(able),
-        open_ended=[name for name in names if name in ("requester", "members") or name.endswith(":*")],
-        shut_out=sorted({access.person(sender) for sender in named} - able),
-        self_approval=requirements.self_approval,
-    )
+    def of(self, channel: str) -> Roster:
+        settings = self._settings
+        usual = requirements_for(settings, channel)
+        entries = usual.entries
+        by_rule = []
+        for rule in (*settings.policy.rules, *settings.channel(channel).rules):
+            stricter = requirements_for(settings, channel, [rule])
+            if (stricter.quorums, stricter.self_approval) != (usual.quorums, usual.self_approval):
+                by_rule.append((rule, self._pool(channel, stricter, stricter.quorums[-1])))
+                entries += stricter.entries
+        return Roster(
+            self._pool(channel, usual, usual.quorums[0]),
+            by_rule,
+            self._people(usual.notify),
+            self._access.unknown_groups([*entries, *usual.notify]),
+        )
 
+    def _pool(self, channel: str, requirements: ApprovalRequirements, quorum: Quorum) -> Pool:
+        access, names = self._access, quorum.approvers
+        terms = (quorum, requirements.self_approval, host_of(channel))
+        if (key := (terms, access.member_lists(channel))) in self._pools:
+            return self._pools[key]
+        approvers = Approvers(access, replace(requirements, quorums=(quorum,)), _NOBODY, channel)
 
-def _everyone(settings: Settings, access: Access, names: Sequence[str]) -> list[Sender]:
-    accounts = [*access.named_accounts(), *filter(is_account, names)]
-    on_the_web = [Sender(f"web:{name}", "", person=name) for name in settings.people]
-    return [*(Sender(account, "", insider=True) for account in accounts), *on_the_web]
+        def able_of(senders: Sequence[Sender]) -> set[str]:
+            return {access.person(sender) for sender in senders if not approvers.objection(sender, channel)}
 
+        admins, others, everyone = self._named(names)
+        if terms not in self._able_admins:  # Every channel admits the admins, whoever its members are.
+            self._able_admins[terms] = able_of(admins)
+        able = self._able_admins[terms] | able_of(others)
+        self._pools[key] = Pool(
+            needed=quorum.needed,
+            people=sorted(able),
+            open_ended=[name for name in names if name in ("requester", "members") or name.endswith(":*")],
+            shut_out=sorted(everyone - able),
+            self_approval=requirements.self_approval,
+        )
+        return self._pools[key]
 
-def _is_named(access: Access, sender: Sender, names: Sequence[str]) -> bool:
-    by_name = access.among(replace(sender, insider=False), names)
-    return by_name or ("admins" in names and access.is_admin(sender))
+    def _find_named(self, names: Collection[str]) -> tuple[list[Sender], list[Sender], set[str]]:
+        """Return the accounts that these entries name, as admins and others, and then all their people."""
+        access, wanted = self._access, frozenset(names)
+        accounts = dict.fromkeys([*access.named_accounts(), *filter(is_account, names)])
+        senders = [Sender(account, "", insider=True) for account in accounts]
+        senders += [Sender(f"web:{name}", "", person=name) for name in self._settings.people]
+        admins, others = list[Sender](), list[Sender]()
+        for sender in senders:
+            is_admin = access.is_admin(sender)
+            if (is_admin and "admins" in wanted) or access.among(replace(sender, insider=False), wanted):
+                (admins if is_admin else others).append(sender)
+        return admins, others, {access.person(sender) for sender in (*admins, *others)}

@@ -10,7 +10,7 @@ from typing import Literal
 from runtime.approvals import freezes, grants, prompts, retries, votes
 from runtime.approvals.grants import Change
 from runtime.approvals.requirements import requirements_for
-from runtime.approvals.roster import Roster, roster
+from runtime.approvals.roster import Roster, Rosters
 from runtime.audit import audit_log
 from runtime.background import jobs, results
 from runtime.background import messages as job_messages
@@ -330,7 +330,7 @@ class ConversationService:
 
     def roster(self) -> Roster:
         app = self._members_only().app
-        return roster(app.settings, app.access, self.place.channel)
+        return Rosters(app.settings, app.access).of(self.place.channel)
 
     def test(self, tool: str, text: str) -> Verdict:
         return explain(self._members_only(), self.place.channel, tool, text)

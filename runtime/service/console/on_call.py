@@ -1,13 +1,12 @@
 """Who is in each looked-up group now, and who can approve in each channel."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from pydantic import BaseModel, Field
 
-from runtime.access import host_of
 from runtime.approvals import freezes
 from runtime.approvals.requirements import requirements_for
-from runtime.approvals.roster import Pool, Roster, roster
+from runtime.approvals.roster import Pool, Roster, Rosters
 from runtime.rotas.lookup import sort_out
 from runtime.service.base import reading
 from runtime.service.console.base import ConsoleService
@@ -34,7 +33,7 @@ class ApproverPool(People):
     rule: str = Field(description="Calls that match this need these approvals too. Empty for every call")
     needed: int
     others: list[str] = Field(description="Approvers who are no fixed list, such as whoever asked")
-    self_approval: bool
+    self_approval: bool = Field(description="False during a freeze too")
 
 
 class ChannelRoster(BaseModel):
@@ -55,7 +54,11 @@ class OnCallService(ConsoleService):
     def on_call(self, tx: Tx) -> OnCall:
         channels = list(open_channels(tx, self._sender))[:_MOST_CHANNELS]
         groups = tx.app.settings.groups if self._is_admin(tx) else self._groups_that_matter(tx, channels)
-        return OnCall(groups=[_group(tx, name) for name in groups], rosters=list(_rosters(tx, channels)))
+        rosters = Rosters(tx.app.settings, tx.app.access)
+        return OnCall(
+            groups=[_group(tx, name) for name in groups],
+            rosters=[_roster(tx, channel, rosters.of(channel)) for channel in channels],
+        )
 
     def _groups_that_matter(self, tx: Tx, channels: Collection[str]) -> list[str]:
         """Return the person's own groups, and those that approve or are notified in these channels."""
@@ -74,37 +77,29 @@ def _group(tx: Tx, name: str) -> Group:
     return Group(name=name, known=entries is not None, unmatched=len(unmatched), **dict(_some(people)))
 
 
-def _rosters(tx: Tx, channels: Collection[str]) -> Iterator[ChannelRoster]:
-    """A platform's channels that have no table of their own share one roster."""
-    settings, known = tx.app.settings, dict[str, Roster]()
-    for channel in channels:
-        key = channel if channel in settings.channels else host_of(channel)
-        if key not in known:
-            known[key] = roster(settings, tx.app.access, channel)
-        yield _roster(tx, channel, known[key])
-
-
 def _some(people: list[str]) -> People:
     return People(people=people[:_MOST_PEOPLE], more=len(people[_MOST_PEOPLE:]))
 
 
 def _roster(tx: Tx, channel: str, now: Roster) -> ChannelRoster:
-    by_rule = [_pool(" ".join(filter(None, [rule.tool, rule.match])), pool) for rule, pool in now.by_rule]
+    freeze = freezes.sentence_for(tx, channel)
+    by_rule = [(" ".join(filter(None, [rule.tool, rule.match])), pool) for rule, pool in now.by_rule]
     return ChannelRoster(
         channel=channel,
-        pools=[_pool("", now.usual), *by_rule],
+        pools=[_pool(rule, pool, bool(freeze)) for rule, pool in [("", now.usual), *by_rule]],
         notified=_some(now.notified),
         shut_out=_some(now.shut_out),
-        freeze=freezes.sentence_for(tx, channel),
+        freeze=freeze,
     )
 
 
-def _pool(rule: str, pool: Pool) -> ApproverPool:
-    others = [describe_approvers([name], "whoever asked") for name in pool.open_ended]
+def _pool(rule: str, pool: Pool, is_frozen: bool) -> ApproverPool:
+    self_approval = pool.self_approval and not is_frozen
+    names = [name for name in pool.open_ended if self_approval or name != "requester"]
     return ApproverPool(
         rule=rule,
         needed=pool.needed,
-        others=others,
-        self_approval=pool.self_approval,
+        others=[describe_approvers([name], "whoever asked") for name in names],
+        self_approval=self_approval,
         **dict(_some(pool.people)),
     )
