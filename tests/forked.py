@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +13,7 @@ from sqlalchemy import Engine, event
 from sqlalchemy.orm import Session
 
 from bot.cli import main
+from runtime.util import large_work
 from tests.fakes.chat import until
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -46,6 +48,8 @@ class Forked:
 
 def _run(args, files, cwd, env, before):
     gc.freeze()  # or the collector would copy every page that we share
+    # The rehearsal's threads are not forked, and their pool would go on handing work to them.
+    large_work._THREADS = ThreadPoolExecutor(large_work._THREADS._max_workers)
     for number, path in enumerate(files):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT if number else os.O_RDONLY), number)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
