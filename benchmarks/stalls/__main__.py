@@ -32,7 +32,8 @@ async def measure(fault):
     median, worst = statistics.median(stage.waits), max(stage.waits)
     print(
         f"| {fault.__doc__} | {len(stage.waits)} | {1000 * median:.0f} ms "
-        f"| {1000 * worst:.0f} ms{', missed' * (worst > TARGET)} | {stage.cpu:.1f} s | {outcome or ''} |",
+        f"| {1000 * worst:.0f} ms{', missed' * (worst > TARGET)} | {1000 * stage.busiest:.0f} ms "
+        f"| {stage.cpu:.1f} s | {outcome or ''} |",
         flush=True,
     )
     return worst <= TARGET
@@ -46,7 +47,8 @@ def main():
     if unknown := set(chosen) - set(faults):
         parser.error(f"there is no fault called {', '.join(sorted(unknown))}")
     gc.freeze()
-    print("| Fault | Probes | Median | Slowest | The bot's CPU | Outcome |\n" + "|---" * 6 + "|")
+    print("| Fault | Probes | Median | Slowest | Most CPU in one wait | The bot's CPU | Outcome |")
+    print("|---" * 7 + "|")
     met = [asyncio.run(measure(faults[name])) for name in chosen]
     return 0 if all(met) else 1
 

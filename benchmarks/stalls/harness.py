@@ -7,12 +7,13 @@ ended as it should, and may return a few words for the report. Each module lists
 
 import asyncio
 import time
+from bisect import bisect_left
 from contextlib import asynccontextmanager
 
 from benchmarks.speed.relay import warm
 from tests.fakes.chat import until
 
-PROBE_EVERY, LONGEST = 0.1, 120  # seconds
+PROBE_EVERY, SAMPLE_EVERY, LONGEST = 0.1, 0.005, 120  # seconds
 
 
 class Stage:
@@ -20,6 +21,7 @@ class Stage:
         self.bot, self.chat, self.model = bot, bot.chat, bot.model
         self.waits = []  # seconds from typing each `!status` to its answer
         self.cpu = 0.0  # seconds that the bot's own process used meanwhile
+        self.busiest = 0.0  # the most of those seconds that fell within one wait, which load changes little
 
     async def start(self):
         await warm(self.bot)
@@ -34,21 +36,34 @@ class Stage:
     @asynccontextmanager
     async def probing(self):
         """Each probe comes from a new person, on time, whether or not the last one has been answered."""
-        probes, cpu = [], self.bot.cpu
+        probes, samples = [], [(time.monotonic(), self.bot.cpu)]
 
         async def keep_probing():
             while True:
                 probes.append(self._probe())
                 await asyncio.sleep(PROBE_EVERY)
 
-        task = asyncio.create_task(keep_probing())
+        async def keep_sampling():
+            while True:
+                await asyncio.sleep(SAMPLE_EVERY)
+                samples.append((time.monotonic(), self.bot.cpu))
+
+        def cpu_at(moment):
+            return samples[min(bisect_left(samples, (moment,)), len(samples) - 1)][1]
+
+        probing, sampling = asyncio.create_task(keep_probing()), asyncio.create_task(keep_sampling())
         try:
             yield
             await asyncio.sleep(3 * PROBE_EVERY)
+            probing.cancel()
+            waits = await self._answered(probes)
         finally:
-            task.cancel()
-        self.waits += await self._answered(probes)
-        self.cpu += self.bot.cpu - cpu
+            probing.cancel()
+            sampling.cancel()
+        self.waits += waits
+        self.cpu += samples[-1][1] - samples[0][1]
+        for (began, _), wait in zip(probes, waits, strict=True):
+            self.busiest = max(self.busiest, cpu_at(began + wait) - cpu_at(began))
 
     def _probe(self):
         return time.monotonic(), self.say("!status")[1]
