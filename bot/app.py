@@ -16,6 +16,7 @@ from hosts.delivery.dispatcher import Delivery
 from runtime.protocol import (
     Arrival,
     DeliveryPort,
+    HeldBack,
     LeadershipLost,
     Message,
     Outbox,
@@ -236,9 +237,14 @@ class App:
         except StoreUnavailable as error:
             log.error("Refused a message, unacknowledged: the database takes no writes (%s)", error)
             if isinstance(arrival, Message | Press):
-                is_stop = self.runtime.early_stops.is_watched(arrival.key)  # That has a notice of its own.
-                self.delivery.not_stored(arrival.place, tell=_expects_answer(arrival) and not is_stop)
+                self._not_stored(arrival)
             raise
+        if isinstance(arrival, HeldBack) and self.runtime.store.is_failing:
+            self._not_stored(arrival.message)
+
+    def _not_stored(self, arrival: Message | Press) -> None:
+        is_stop = self.runtime.early_stops.is_watched(arrival.key)  # That has a notice of its own.
+        self.delivery.not_stored(arrival.place, tell=_expects_answer(arrival) and not is_stop)
 
 
 def _expects_answer(arrival: Arrival) -> bool:

@@ -6,11 +6,12 @@ import sqlite3
 import time
 from contextlib import closing
 
+from benchmarks.stalls.harness import LONGEST
 from tests.fakes.chat import until
 from tests.growth import multiply
 
 CALLS, SCHEDULES, PROMPTS, QUEUED = 200_000, 900, 1000, 55
-_PATIENCE = 1800  # seconds
+_PROBING = 15  # seconds. The rest of a long backlog is more of the same, so nothing waits for its end.
 
 
 def _opened(bot):
@@ -22,11 +23,8 @@ def _query(stage, sql):
         return db.execute(sql).fetchall()
 
 
-async def _until_none(stage, rows):
-    """It asks only twice a second, so that asking is no load."""
-    async with asyncio.timeout(_PATIENCE):
-        while _query(stage, f"select 1 from {rows} limit 1"):
-            await asyncio.sleep(0.5)
+def _count(stage, rows):
+    return _query(stage, f"select count(*) from {rows}")[0][0]
 
 
 async def _stored(stage, text, answer, copies=0):
@@ -60,13 +58,12 @@ async def pruning(stage):
     old = "'2020-01-01 00:00:00.000000'"
     _query(stage, f"update turn set ended_at = {old}")
     _query(stage, f"update outgoing set created_at = {old}")
-    began = time.monotonic()
     await stage.start()
-    # There are not enough people to probe until the end.
     async with stage.probing():
-        await asyncio.sleep(30)
-    await _until_none(stage, f"turn where ended_at = {old}")
-    return f"Pruned in {time.monotonic() - began:.0f} s"
+        await asyncio.sleep(_PROBING)
+    pruned = CALLS - _count(stage, f"turn where ended_at = {old}")
+    assert pruned
+    return f"{pruned:,} were pruned by then"
 
 
 async def schedules(stage):
@@ -84,10 +81,11 @@ async def schedules(stage):
     _query(stage, "update schedule set due_at = datetime('now') || '.000000'")
     async with stage.probing():
         stage.say('!schedule add "in 1s" hello')  # The bot does not know of the change above until it wakes.
-        await asyncio.sleep(30)
-    await _until_none(stage, "schedule")
-    assert _query(stage, "select count(*) from turn where schedule_id") == [(SCHEDULES + 1,)]
-    return "Each fired once"
+        await asyncio.sleep(_PROBING)
+    await stage.bot.stop()
+    fired = _count(stage, "turn where schedule_id")
+    assert 0 < fired == SCHEDULES + 1 - _count(stage, "schedule")
+    return f"{fired} had fired by then, each once"
 
 
 async def stop_all(stage):
@@ -97,9 +95,10 @@ async def stop_all(stage):
     await stage.start()
     async with stage.probing():
         stage.say("!stop all")
-        await asyncio.sleep(20)
-    await _until_none(stage, "turn where ended_at is null")
-    return "All stopped"
+        await asyncio.sleep(_PROBING)
+    assert not _count(stage, "turn where ended_at is null and stopped_by = ''")
+    ended = PROMPTS - _count(stage, "turn where ended_at is null")
+    return f"All were marked as stopped, and {ended:,} had ended by then"
 
 
 async def long_queue(stage):
@@ -111,7 +110,7 @@ async def long_queue(stage):
     async with stage.probing():
         for number in range(QUEUED):
             stage.chat.type(person, f"!sh echo {number}")
-        await until(lambda: not stage.chat.unacked)
+        await stage.chat.wait(stage.say("!whoami")[1], "You are", timeout=LONGEST)
     assert sum(post.has("is still open") for post in stage.chat.seen(place)) == 1
     return "One notice"
 

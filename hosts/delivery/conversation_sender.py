@@ -24,6 +24,7 @@ from runtime.protocol import (
     Posted,
     Prompt,
     Ref,
+    Stopped,
     Upload,
 )
 from runtime.util.backoff import Backoff
@@ -97,6 +98,8 @@ class ConversationSender:
         unrecorded: dict[int, Posted] = {}
         if item.can_wait and (wait := self._pacer.delay(self._place.channel, traits.send_limits, _SHARE)):
             return await self._sleep_or_wake(wait)
+        if _only_tells_of_an_end(item):
+            await self._pacer.give_way(self._place.channel, traits.send_limits, _SHARE)
         try:
             if isinstance(item.event, Upload) and traits.can_upload:
                 await self._upload(item, item.event)
@@ -215,6 +218,12 @@ class ConversationSender:
 def _is_open_prompt(item: OutboxItem) -> bool:
     """Such an item is shown whole or not at all, because nobody may approve what they could not read."""
     return isinstance(item.event, Prompt) and not item.event.outcome
+
+
+def _only_tells_of_an_end(item: OutboxItem) -> bool:
+    """`!stop all` makes these in every chat at once, and they must not use up what all chats share."""
+    event = item.event
+    return isinstance(event, Stopped) or (isinstance(event, Prompt) and event.outcome == "cancelled")
 
 
 def _time_to_finish(item: OutboxItem) -> float:

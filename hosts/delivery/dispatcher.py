@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from hosts.contract import DeliveryError, Host, Limit
 from hosts.delivery.conversation_sender import ConversationSender
@@ -16,6 +16,7 @@ _CHECK_EVERY = 0.25  # Whether each host is listening is checked this often, in 
 # A longer gap between checks means that this process was frozen, and so was not listening.
 _LONGEST_GAP = 5.0
 _WARN_EVERY = 60.0
+_STOP_KEPT = timedelta(minutes=1)  # A stopped turn posts what it had written within this time.
 _PRIVATE_NOTES = Limit("private notes", 20, 60)  # Any more than this are dropped.
 _NO_STORE = Failure(
     "runtime",
@@ -40,6 +41,7 @@ class Delivery:
         self._since: dict[str, datetime | None] = {}
         self._checked_at = 0.0
         self._warned = Pauses()
+        self._stopped_at: dict[Place, datetime] = {}  # The oldest comes first.
         self._closed = False
         self._held: dict[str, set[Place]] = {}  # These places have messages, but their host never connected.
 
@@ -76,6 +78,10 @@ class Delivery:
             self._spawn(self._acknowledge(place, message))
 
     def cut_short(self, place: Place, at: datetime) -> None:
+        self._stopped_at.pop(place, None)
+        self._stopped_at[place] = at
+        while at - self._stopped_at[oldest := next(iter(self._stopped_at))] > _STOP_KEPT:
+            del self._stopped_at[oldest]
         for each, sender in self._senders.items():
             if each == place or (each.is_replies and place == Place(each.channel)):
                 sender.flood_guard.stop(at)
@@ -147,6 +153,8 @@ class Delivery:
             self._senders[place] = ConversationSender(
                 self._hosts[place.host], place, self.outbox, self._pacers[place.host], self._hosts
             )
+            if (at := self._stopped_at.get(place)) and abs(datetime.now(UTC) - at) <= _STOP_KEPT:
+                self._senders[place].flood_guard.stop(at)
             self._spawn(self._run(place))
         return self._senders.get(place)
 

@@ -10,6 +10,7 @@ from hosts.contract import BadContent, Bubble, Host
 from hosts.delivery.bubble_sender import BubbleSender
 from hosts.delivery.last_resorts import FAILED
 from hosts.delivery.pacing import Pacer
+from hosts.formatting import wording
 from hosts.formatting.presenter import Presenter, is_large
 from runtime.protocol import Outbox, OutboxItem, Place, Prompt, Text, Upload
 from runtime.util.large_work import off_loop
@@ -36,7 +37,7 @@ class FloodGuard:
         self._bubble_sender, self._presenter = bubble_sender, presenter
         self._stopped_at: datetime | None = None
         self._stop_came = asyncio.Event()  # It came after the current item was laid out.
-        self._file_refused = ""  # The platform refused this slot's file, so all of it goes in bubbles.
+        self._file_refused = ""  # The platform refused this slot's file, so it goes in bubbles until a stop.
 
     def stop(self, at: datetime) -> None:
         self._stopped_at = at
@@ -52,12 +53,14 @@ class FloodGuard:
 
     def _most_bubbles(self, item: OutboxItem) -> int | None:
         event = item.event
-        if not self._host.traits(self._place).can_upload or item.slot == self._file_refused:
+        if not self._host.traits(self._place).can_upload:
             return None
         if isinstance(event, Prompt) and not event.outcome:
             return None  # Nobody may approve a call that they could not see in full.
         is_over = isinstance(event, Prompt) or (isinstance(event, Text) and event.interrupted)
-        was_stopped = self._stopped_at and item.created_at <= self._stopped_at
+        was_stopped = self._stopped_at and (is_over or item.created_at <= self._stopped_at)
+        if item.slot == self._file_refused and not was_stopped:
+            return None
         return max(len(item.posted), 1 if is_over or was_stopped else BUBBLES_BEFORE_FILE)
 
     async def wait_to_post(self) -> None:
@@ -72,6 +75,8 @@ class FloodGuard:
 
     async def send_rest(self, item: OutboxItem, rest: str) -> None:
         """Raises `StartAgain` if the platform takes no file."""
+        if item.slot == self._file_refused:
+            return await self._say_left_out(item, rest)
         slot, name = f"{item.slot}:rest", "reply.md" if isinstance(item.event, Text) else "message.txt"
         own = replace(item, slot=slot, posted=await self._outbox.posted(self._place, slot))
         try:
@@ -82,3 +87,10 @@ class FloodGuard:
             self._bubble_sender.log("was refused as a file, and goes in bubbles", error)
             self._file_refused = item.slot
             raise StartAgain from None
+
+    async def _say_left_out(self, item: OutboxItem, rest: str) -> None:
+        slot = f"{item.slot}:left out"
+        text = f"The platform took no file, so after the stop I left out the last {len(rest):,} characters."
+        posted = await self._outbox.posted(self._place, slot)
+        with suppress(BadContent, *FAILED):  # The word that the stop took effect must not wait for this.
+            await self._bubble_sender.put(slot, 0, wording.plain(text), posted[0] if posted else None)

@@ -30,6 +30,7 @@ class Pacer:
     def __init__(self) -> None:
         self._spent: dict[Limit, deque[float]] = {}
         self._paused, self._sweep_at = Pauses(), _FIRST_SWEEP
+        self._giving_way = asyncio.Lock()
 
     def pause(self, channel: str, seconds: float) -> None:
         self._paused.start(channel, seconds)
@@ -61,6 +62,13 @@ class Pacer:
                 if spent[-1] + limit.seconds * _SLACK > now
             }
             self._sweep_at = max(_FIRST_SWEEP, 2 * len(self._spent))
+
+    async def give_way(self, channel: str, limits: Iterable[Limit], share: float) -> None:
+        """Wait in line until a call fits within `share` of the limits that other channels have too."""
+        shared = [limit for limit in limits if channel not in limit.scope]
+        async with self._giving_way:
+            while delay := self.delay("", shared, share):
+                await asyncio.sleep(delay)
 
     async def take(self, channel: str, limits: Iterable[Limit]) -> None:
         while delay := self.delay(channel, limits):

@@ -88,7 +88,10 @@ class Presenter:
         bubbles, rest = self.text(event.text, posted, most)
         if most and rest and not (longer := self.text(event.text, posted, most + 1))[1]:
             bubbles, rest = longer
-        return [*bubbles, INTERRUPTED] if event.interrupted and bubbles else list(bubbles), rest
+        if not (event.interrupted and bubbles):
+            return list(bubbles), rest
+        # The mark stands where the text ends.
+        return (list(bubbles), f"{rest}\n\n{text_of(INTERRUPTED)}") if rest else ([*bubbles, INTERRUPTED], "")
 
     def text(self, markdown: str, posted: Sequence[Posted], most: int | None) -> tuple[list[Markdown], str]:
         stops = [known.stop for known in posted]

@@ -405,5 +405,5 @@ async def _look_ahead(me: parse.Me, accept: Accept, update: parse.Json) -> None:
     arrival = None
     with suppress(Exception):  # An unreadable update is reported when its turn comes.
         arrival = parse.arrival(update, me)
-    if isinstance(arrival, Message) and HeldBack.may_be_stop(arrival):
+    if isinstance(arrival, Message):
         await accept(HeldBack(arrival))

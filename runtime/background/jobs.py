@@ -18,6 +18,7 @@ from runtime.store.history_index import index_turn
 from runtime.store.tables import BackgroundJob, Call, Evidence
 from runtime.store.transactions import Tx
 from runtime.tools.contract import Result
+from runtime.util.text import how_to_raise
 
 S = CallState
 
@@ -62,7 +63,8 @@ def admit(tx: Tx, call_id: str, prepared: PreparedCall) -> Next:
 def _obstacle(tx: Tx, call: Call) -> str:
     most = tx.app.settings.limits.jobs
     if len(records.open_in(tx, records.channel_of(tx, call))) >= most:
-        return f"This channel has too many jobs and watches (limits.jobs is {most}). !jobs lists them."
+        what = f"This channel is at its limit of {most} jobs and watches at once."
+        return f"{what} !jobs lists them. {how_to_raise('jobs')}"
     return ""
 
 

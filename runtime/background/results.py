@@ -11,6 +11,7 @@ from runtime.conversations import outbox, turn_queue
 from runtime.protocol import Notice, Quote
 from runtime.store.tables import BackgroundJob, Conversation, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
+from runtime.util.text import how_to_raise
 
 UNATTENDED = "the end of a background job started this."
 _REQUEST = (
@@ -35,7 +36,8 @@ def deliver(tx: Tx, job: BackgroundJob) -> None:
     elif not tx.app.settings.model_for(conversation.channel):
         outbox.post(tx, conversation, Notice(ending))  # An edit of the job's message notifies nobody.
     elif _result_turns_in_a_row(tx, conversation) >= most:
-        why = f"Jobs have started {most} turns in a row here (limits.job_turns), so ask me if I should go on."
+        why = f"Jobs have started {most} turns in a row here, so ask me if I should go on."
+        why += f" {how_to_raise('job_turns')}"
         outbox.post(tx, conversation, Notice(f"{ending} {why}"))
     else:
         more: dict[str, Any] = {"direct": turn.direct, "earlier": [quote], "unattended": UNATTENDED}

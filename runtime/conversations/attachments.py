@@ -11,7 +11,7 @@ from runtime.secrets import Secrets, is_long
 from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
 from runtime.util.large_work import off_loop
-from runtime.util.text import counted, decode_text, shortened, storable
+from runtime.util.text import counted, decode_text, how_to_raise, shortened, storable
 
 _FILES = 10
 _FILE_CHARS = 40_000
@@ -58,7 +58,7 @@ async def fetch(
         stored = StoredAttachment(turn_id=turn.id, name=name)
         try:
             if file.size > megabytes * 2**20:
-                raise Unavailable(f"it is too big (limits.file_mb is {megabytes:g}).")
+                raise Unavailable(f"it is too big. The limit is {megabytes:g} MB. {how_to_raise('file_mb')}")
             await _read(app, stored, await delivery_port.download(place, file, int(megabytes * 2**20)), found)
             found.files.append(stored)
         except Unavailable as error:
@@ -119,7 +119,8 @@ async def _read_pdf(name: str, data: bytes, found: Fetched) -> str:
 
 def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
     """Store what was fetched, and return whether anything is left to ask the model about."""
-    tx.db.add_all(found.files)
+    # These are copies, because a row keeps the id that it got in a transaction that was rolled back.
+    tx.db.add_all([StoredAttachment(**file.model_dump(exclude={"id"})) for file in found.files])
     worth_asking = bool(turn.text.strip() or found.files or turn.earlier)
     # The model is told what is missing too, so that it does not answer as if it had seen everything.
     missing = [Quote("sayso", f"[{each.what}]") for each in found.remarks if isinstance(each, Failure)]

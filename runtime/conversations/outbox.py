@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Row
 from sqlmodel import col, delete, func, select, update
 
+from runtime.conversations import file_parts
 from runtime.protocol import Event, Failure, Notice, OutboxItem, Place, Posted, Upload
 from runtime.secrets import without_links
 from runtime.store.tables import IS_FILE, OPENING, Bubble, Conversation, Incident, Outgoing, Turn
@@ -78,6 +79,10 @@ def event_of(row: Outgoing | Row[Any]) -> Event:
         return _UNREADABLE
 
 
+def whole_event_of(tx: Tx, row: Outgoing) -> Event:
+    return file_parts.load_at_once(tx, row.slot, event_of(row))
+
+
 def next_item(tx: Tx, place: Place) -> OutboxItem | None:
     if not (row := tx.run(_NEXT, **vars(place)).first()):
         return None
@@ -112,7 +117,7 @@ def settle(tx: Tx, conversation: Conversation, item: OutboxItem | None) -> None:
         return
     tx.measure_since("delivery_lag", item.created_at)
     if isinstance(item.event, Upload) and conversation.host != "web":
-        _forget_file(tx, item.id, item.event.name)
+        _forget_file(tx, item.id, item.slot, item.event.name)
     tx.run(_SETTLE, conversation=conversation.id, now=tx.now, in_slot=item.slot, up_to=item.id)
     if isinstance(item.event, Notice):
         row = tx.db.get_one(Outgoing, item.id)
@@ -137,11 +142,12 @@ def forget_a_file(tx: Tx) -> bool:
     """Drop the bytes of one file that is no longer to be delivered, and return whether there was one."""
     done = select(Outgoing).where(IS_FILE, col(Outgoing.settled_at) < tx.now - _FETCHED_WITHIN)
     if row := tx.run(done.limit(1)).first():
-        _forget_file(tx, row.id, event.name if isinstance(event := event_of(row), Upload) else "")
+        _forget_file(tx, row.id, row.slot, event.name if isinstance(event := event_of(row), Upload) else "")
     return row is not None
 
 
-def _forget_file(tx: Tx, number: int, name: str) -> None:
+def _forget_file(tx: Tx, number: int, slot: str, name: str) -> None:
+    file_parts.forget(tx, slot)
     notice = _KINDS["Notice"].dump_json(Notice("A file was here. I no longer keep a copy:", name)).decode()
     tx.run(update(Outgoing).filter_by(id=number).values(kind="Notice", event=notice))
 
@@ -157,14 +163,14 @@ def shown_since(tx: Tx, place: Place, after: int, most: int) -> list[tuple[int, 
     waiting = tx.first(rows.filter_by(pending=True).order_by(col(Outgoing.id)).limit(1))
     rows = rows.where(Outgoing.id < waiting.id) if waiting else rows
     rows = rows.filter_by(pending=False).order_by(col(Outgoing.id)).limit(most)
-    return [(row.id, row.slot, event_of(row)) for row in tx.all(rows)]
+    return [(row.id, row.slot, whole_event_of(tx, row)) for row in tx.all(rows)]
 
 
 def transcript(tx: Tx, conversation: Conversation) -> list[tuple[str, Event]]:
     """Return each slot that has been shown, in order, with its latest event."""
     rows = select(Outgoing).filter_by(conversation_id=conversation.id, pending=False)
     latest = {row.slot: row for row in tx.all(rows.order_by(col(Outgoing.id)))}
-    return [(slot, event_of(row)) for slot, row in latest.items()]
+    return [(slot, whole_event_of(tx, row)) for slot, row in latest.items()]
 
 
 def failures(tx: Tx, turn_ids: Collection[int]) -> dict[int, list[Failure]]:

@@ -14,6 +14,8 @@ from runtime.util.typed_answers import read_reply
 
 _MOST_QUOTES, _MOST_CHARS = 50, 100_000  # These apply to each request.
 _QUOTE_CHARS = 20_000
+_MOST_TURNS = 100  # An edit to a message that was quoted before these turns goes unnoticed.
+_READING = (TurnKind.SAY, TurnKind.NEW)
 
 
 @dataclass
@@ -34,17 +36,25 @@ def seen_before(tx: Tx, current: Turn) -> Seen:
         .where(Turn.conversation_id == conversation.id)
         .where(col(Turn.id).between(conversation.history_after, current.id))
     )
-    for state, kind, message_ids, earlier in tx.db.exec(turns.order_by(col(Turn.id))):
+    latest = tx.tuples(turns.order_by(col(Turn.id).desc()).limit(_MOST_TURNS))
+    if len(latest) == _MOST_TURNS and not any(_has_read(state, kind) for state, kind, _, _ in latest):
+        has_read = turns.filter_by(state=TurnState.DONE).where(col(Turn.kind).in_(_READING))
+        latest += tx.tuples(has_read.order_by(col(Turn.id).desc()).limit(1))
+    for state, kind, message_ids, earlier in reversed(latest):
         seen.requests.update(message_ids)
         if state == TurnState.DROPPED:
             continue  # A withdrawn request stays out, and the model never got its quotes.
         seen.quoted |= {quote.id: quote.text for quote in earlier if quote.id}
-        if state == TurnState.DONE and kind in (TurnKind.SAY, TurnKind.NEW):
+        if _has_read(state, kind):
             seen.read_up_to.update(message_ids)
             seen.answered = True
     prompts = select(PromptCopy.approval_id).filter_by(conversation_id=conversation.id)
     seen.prompted = tx.first(prompts.limit(1)) is not None
     return seen
+
+
+def _has_read(state: str, kind: str) -> bool:
+    return state == TurnState.DONE and kind in _READING
 
 
 def unseen(thread: Sequence[Quote], seen: Seen, secrets: Secrets) -> tuple[list[Quote], list[Notice]]:

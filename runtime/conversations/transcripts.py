@@ -56,5 +56,5 @@ def _entries(tx: Tx, conversation: Conversation, last: int, slots: list[str]) ->
     spans = spans.where(Outgoing.conversation_id == conversation.id, Outgoing.id <= last)
     positions = dict(tx.tuples(spans.group_by(col(Outgoing.slot))))
     rows = tx.all(select(Outgoing).where(col(Outgoing.id).in_(positions)))
-    entries = [Entry(row.id, positions[row.id], row.slot, outbox.event_of(row)) for row in rows]
+    entries = [Entry(row.id, positions[row.id], row.slot, outbox.whole_event_of(tx, row)) for row in rows]
     return sorted(entries, key=lambda entry: entry.position)

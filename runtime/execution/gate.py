@@ -23,6 +23,7 @@ from runtime.store.tables import Approval, ApprovalRequirements, Call, EndReason
 from runtime.store.transactions import Tx
 from runtime.tools.contract import BadCall
 from runtime.util.durations import format_duration
+from runtime.util.text import how_to_raise
 
 S = CallState
 _INHERITED = ("model", "plan", "plan_step", "plan_label", "undo", "undoes_turn")
@@ -289,7 +290,8 @@ def _cannot_ask(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: s
     """Return why no prompt can be opened for the call, or an empty string."""
     turn, settings = tx.db.get_one(Turn, call.turn_id), tx.app.settings
     if len(shown) > (most := settings.limits.message_chars):
-        return f"It is too long to show for approval (limits.message_chars is {most:,})."
+        what = f"It is too long to show for approval. The limit is {most:,} characters."
+        return f"{what} {how_to_raise('message_chars')}"
     if _can_be_decided(tx, turn, requirements):
         return ""
     unknown = tx.app.access.unknown_groups(requirements.entries)

@@ -6,7 +6,7 @@ from sqlmodel import col, select
 
 from runtime import calls
 from runtime.approvals import prompts
-from runtime.conversations import outbox
+from runtime.conversations import file_parts, outbox
 from runtime.protocol import CallState, Checked, Failure, Text, Upload
 from runtime.store.tables import Bubble, Call, Turn, TurnKind
 from runtime.store.transactions import Tx
@@ -39,7 +39,7 @@ def finished(tx: Tx, call: Call, result: Result) -> None:
     if result.upload:
         name, data = result.upload
         name = tx.app.secrets.mask(PurePath(name).name)
-        outbox.post(tx, tx.db.get_one(Turn, call.turn_id), Upload(name, data))
+        outbox.post(tx, tx.db.get_one(Turn, call.turn_id), Upload(name, data), file_parts.slot_of(call.id))
 
 
 def stopped(tx: Tx, call: Call, output: str, remote: bool) -> None:

@@ -33,6 +33,7 @@ from runtime.turns import next_step
 log = logging.getLogger(__name__)
 Remedies = Sequence[Callable[[Tx, int], None]]  # They take a row's id, and are tried until one works.
 
+_AT_ONCE = 50
 _DAMAGED = Failure(
     "runtime",
     "I cannot read the records of this request, so I have given it up.",
@@ -48,6 +49,24 @@ async def act_on(store: Store, number: int, act: Callable[[Tx, int], None], reme
         except Exception:
             log.exception("Could not handle the stored row %d, so it is set aside", number)
     return None
+
+
+async def act_on_all(
+    store: Store, numbers: Sequence[int], act: Callable[[Tx, int], None], remedies: Remedies
+) -> None:
+    """Act on many rows in each transaction, for when no chat is being served. A bad row fails alone."""
+
+    def on_each(tx: Tx, batch: Sequence[int]) -> None:
+        for number in batch:
+            act(tx, number)
+
+    for start in range(0, len(numbers), _AT_ONCE):
+        batch = numbers[start : start + _AT_ONCE]
+        try:
+            await store.run_until_committed(on_each, batch)
+        except Exception:
+            for number in batch:
+                await act_on(store, number, act, remedies)
 
 
 async def give_up_current_turn(store: Store, conversation: int) -> None:

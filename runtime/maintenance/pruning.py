@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, inspect, tuple_
 from sqlmodel import SQLModel, col, delete, select
 
-from runtime.conversations import outbox
+from runtime.conversations import file_parts, outbox
 from runtime.store import history_index
 from runtime.store.tables import (
     BackgroundJob,
@@ -68,6 +68,7 @@ def _bubbles(tx: Tx) -> bool:
 # Each of these is run until it returns False.
 STEPS: tuple[Callable[[Tx], bool], ...] = (
     outbox.forget_a_file,
+    file_parts.delete_a_stray,
     _turns,
     history_index.start_compacting,
     history_index.go_on_compacting,

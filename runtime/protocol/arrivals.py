@@ -137,7 +137,8 @@ class AccountChanged:
 class HeldBack:
     """This message waits behind one that is not stored yet, and will arrive in its turn.
 
-    A host that stores messages in order should report those that `may_be_stop`, which cannot wait.
+    A host that stores messages in order should report at least those that `may_be_stop`, which cannot wait.
+    While the database takes no writes, the senders of the others are told so.
     """
 
     message: Message

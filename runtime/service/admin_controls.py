@@ -104,7 +104,7 @@ class AdminControls:
     def stop_all(self) -> Ended:
         """Stop every turn and job of this process, and drop every request that is waiting."""
         tx, ended, name = self._tx, Ended(), self._admin.name
-        self._stop_jobs(ended)
+        stopped_jobs = self._stop_jobs(ended)
         ours = turn_queue.is_served(tx)
         query = select(Turn.id, Turn.state, Turn.conversation_id).where(turn_queue.LIVE)
         live = sorted(tx.tuples(query.where(ours)))
@@ -123,21 +123,22 @@ class AdminControls:
         tx.db.exec(of_ours.filter_by(state=TurnState.QUEUED).values(state=TurnState.DROPPED, ended_at=tx.now))
         tx.db.exec(of_ours.where(turn_queue.LIVE).filter_by(stopped_by="").values(stopped_by=name))
         tx.in_batches(lambda tx, number: self._stop_turn(tx, number, number in again), begun)
-        tx.in_batches(self._say_dropped, list(waiting.items()))
+        for conversation, count in waiting.items():  # After a crash, nothing else would tell of these.
+            self._say_dropped(conversation, count)
         by, turns = audit_log.identity(tx, self._admin), [number for number, _, _ in live]
-        audit_log.record(tx, "stop.all", self._place.channel, by=by, turns=turns)
+        audit_log.record(tx, "stop.all", self._place.channel, by=by, turns=turns, jobs=stopped_jobs)
         return ended
 
-    def _stop_jobs(self, ended: Ended) -> None:
+    def _stop_jobs(self, ended: Ended) -> list[int]:
         tx, running = self._tx, job_records.open_here(self._tx)
         ended.jobs = len(running)
         for job in running[:MOST_LISTED]:
             ended.lines.append(self._line(job_messages.name(job), job_records.origin(tx, job)[1]))
         for job in running:
             jobs.mark_stopped(tx, job, self._admin.name)
-        tx.in_batches(
-            lambda tx, number: jobs.report_stop(tx, number, self._admin), [job.id for job in running]
-        )
+        numbers = [job.id for job in running]
+        tx.in_batches(lambda tx, number: jobs.report_stop(tx, number, self._admin), numbers)
+        return numbers
 
     def _stop_turn(self, tx: Tx, number: int, again: bool) -> None:
         turn = tx.db.get_one(Turn, number)
@@ -147,14 +148,11 @@ class AdminControls:
         if not turn.ended_at:
             next_step.wind_up(tx, turn)
 
-    def _say_dropped(self, tx: Tx, dropped: tuple[int, int]) -> None:
-        """`dropped` is a conversation's id, and the number of its requests that were dropped."""
-        query = select(Turn).filter_by(conversation_id=dropped[0], state=TurnState.DROPPED)
-        if turn := tx.first(query.order_by(col(Turn.id).desc()).limit(1)):
-            text = (
-                f"{self._admin.name} stopped all work, so I dropped {counted(dropped[1], 'waiting request')}."
-            )
-            outbox.post(tx, turn, Notice(text))
+    def _say_dropped(self, conversation: int, count: int) -> None:
+        query = select(Turn).filter_by(conversation_id=conversation, state=TurnState.DROPPED)
+        if turn := self._tx.first(query.order_by(col(Turn.id).desc()).limit(1)):
+            text = f"{self._admin.name} stopped all work, so I dropped {counted(count, 'waiting request')}."
+            outbox.post(self._tx, turn, Notice(text))
 
     def _line(self, what: str, turn: Turn) -> str:
         channel = self._tx.conversation_of(turn).channel

@@ -59,23 +59,28 @@ class EarlyStops:
     def is_watched(self, key: str) -> bool:
         return key in self._stops
 
-    def stored(self, tx: Tx, message: Message) -> None:
-        """Run this in the transaction that stores any message."""
+    def stored(self, tx: Tx, message: Message, place: Place | None) -> None:
+        """Run this in the transaction that stores any message. `place` is where it went, if it is new."""
         if stop := self._stops.get(message.key):
             tx.effects.after_commit.append(lambda: setattr(stop, "is_stored", True))
-        elif self._was_overtaken(message) and (conversation := tx.find(message.place)):
+        elif place and (notice := self._why_dropped(message)) and (conversation := tx.find(place)):
             for turn in turn_queue.queued(tx, conversation):
                 if message.ref.id in turn.message_ids:
                     turn_queue.drop(tx, turn)
-                    outbox.post(tx, turn, Notice("Dropped a request that you sent before your !stop."))
+                    outbox.post(tx, turn, Notice(notice))
 
-    def _was_overtaken(self, message: Message) -> bool:
-        ahead = (stop.message for stop in list(self._stops.values()) if stop.went_ahead)
-        return any(
-            (stop.place, stop.sender.account) == (message.place, message.sender.account)
-            and message.ref.order < stop.ref.order
-            for stop in ahead
-        )
+    def _why_dropped(self, message: Message) -> str:
+        """A stop that went ahead of a request also drops it, as it would have done in its turn."""
+        for stop in [stop.message for stop in list(self._stops.values()) if stop.went_ahead]:
+            text, is_here = router.stop_command_in(stop) or "", stop.place == message.place
+            # Only their times can order the messages of two chats. A tie counts as before.
+            is_earlier = message.ref.order < stop.ref.order if is_here else message.ref.at <= stop.ref.at
+            is_own = is_here and stop.sender.account == message.sender.account
+            if is_earlier and means_everything(text):
+                return f"{stop.sender.name} stopped all work, so I dropped a request from before that."
+            if is_earlier and is_own and not jobs_named(text):
+                return "Dropped a request that you sent before your !stop."
+        return ""
 
     def _is_entitled_stop(self, message: Message) -> bool:
         text, is_bare = router.stop_command_in(message), router.is_bare_stop(message)

@@ -19,7 +19,7 @@ from runtime.audit import chain
 from runtime.background import jobs
 from runtime.background import records as job_records
 from runtime.background.runner import JobRunner
-from runtime.conversations import outbox, threads, turn_queue, undelivered
+from runtime.conversations import file_parts, outbox, threads, turn_queue, undelivered
 from runtime.execution.database_tools import database_tools
 from runtime.execution.lookup_tools import lookup_tools
 from runtime.execution.plan_tool import PlanTool
@@ -171,10 +171,11 @@ class Runtime:
         await self.store.run_until_committed(_delete_unreadable)
         answers = await self.groups.first_answers(self.app)
         await self.store.run_until_committed(_resume, self._storage, answers)
-        for turn in await self.store.run_until_committed(recovery.interrupted):
-            await bad_rows.act_on(self.store, turn, partial(recovery.settle, crashed=True), bad_rows.TURN)
-        for job in await self.store.run_until_committed(job_records.open_ids):
-            await bad_rows.act_on(self.store, job, jobs.recover, bad_rows.JOB)
+        # These come before listening, so that no vote or stop meets a call that only seems to be running.
+        turns = await self.store.run_until_committed(recovery.interrupted)
+        await bad_rows.act_on_all(self.store, turns, partial(recovery.settle, crashed=True), bad_rows.TURN)
+        open_jobs = await self.store.run_until_committed(job_records.open_ids)
+        await bad_rows.act_on_all(self.store, open_jobs, jobs.recover, bad_rows.JOB)
         await self.store.run_until_committed(_wake_all)
         await self.groups.follow_settings(answers)
         self.runner.workers.start()
@@ -217,7 +218,7 @@ class Runtime:
     def _route(self, tx: Tx, arrival: Message | Press | Moved | Alert) -> ConversationService | None:
         service = _receive(tx, arrival, route)
         if isinstance(arrival, Message):
-            self.early_stops.stored(tx, arrival)
+            self.early_stops.stored(tx, arrival, service.place if service else None)
         return service
 
     async def apply_reload(self, app: AppContext, changed: Sequence[str], waiting: Sequence[str]) -> None:
@@ -351,7 +352,10 @@ class StoredOutbox:
         return await self._store.retry(lambda tx: change(tx, place, *args), urgent=urgent)
 
     async def next(self, place: Place) -> OutboxItem | None:
-        return await self._run(outbox.next_item, place)
+        return await self._with_file(await self._run(outbox.next_item, place))
+
+    async def _with_file(self, item: OutboxItem | None) -> OutboxItem | None:
+        return item and replace(item, event=await file_parts.load(self._store, item.slot, item.event))
 
     async def posted(self, place: Place, slot: str) -> list[Posted]:
         return await self._run(outbox.posted, place, slot)
@@ -369,11 +373,12 @@ class StoredOutbox:
         unrecorded: Mapping[int, Posted],
     ) -> OutboxItem | None:
         try:
-            return await self._run(_delivered, place, item, last, text, thread, unrecorded)
+            following = await self._run(_delivered, place, item, last, text, thread, unrecorded)
         except Exception:  # A bug or a damaged row must not make us send the bubble again.
             for position, posted in unrecorded.items():
                 await self.record(place, item.slot, position, posted)
             raise
+        return await self._with_file(following)
 
     async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
         log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})

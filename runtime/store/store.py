@@ -71,6 +71,7 @@ class Store:
         self._connection: Connection | None = None
         self._unconfirmed: _CommitUnconfirmed | None = None
         self._led_at = 0.0
+        self.is_failing = False  # The latest transaction met an outage.
 
     @property
     def silence(self) -> float:
@@ -83,7 +84,7 @@ class Store:
     async def run(self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `change` as one transaction, which waits for no backlog. Raises `StoreUnavailable`.
 
-        Once it has begun, the change commits even if the caller is cancelled.
+        If the caller is cancelled, the change either commits before any later one, or never.
         """
         return await self._run(lambda tx: change(tx, *args, **kwargs), urgent=True)
 
@@ -156,22 +157,16 @@ class Store:
         self._engine.dispose()
 
     async def _submit(self, change: Callable[[Tx], T], urgent: bool) -> T:
-        results = Results()
-        try:
-            return await self._attempt(change, results, urgent)
-        except Postponed as postponed:
-            return await asyncio.shield(self._resume(change, results, postponed, urgent))
+        """Large work that the change needs is done while others run, and the change then starts again.
 
-    async def _resume(
-        self, change: Callable[[Tx], T], results: Results, postponed: Postponed, urgent: bool
-    ) -> T:
-        """Do the large work that a transaction needs while others run, and then start it again."""
+        If the caller is cancelled meanwhile, it does not, or it could commit after the caller's next change.
+        """
+        results = Results()
         while True:
-            await results.add(postponed)
             try:
                 return await self._attempt(change, results, urgent)
-            except Postponed as again:
-                postponed = again
+            except Postponed as postponed:
+                await results.add(postponed)
 
     async def _run(self, change: Callable[[Tx], T], urgent: bool) -> T:
         try:
@@ -232,11 +227,12 @@ class Store:
             self._release_connection()
             if not is_outage(error):
                 raise
-            cause = str(error.orig).partition("\n")[0]
+            self.is_failing, cause = True, str(error.orig).partition("\n")[0]
             if mark:
                 self._unconfirmed = _CommitUnconfirmed(cause, mark, tx, result)
                 raise self._unconfirmed from error
             raise StoreUnavailable(cause) from error
+        self.is_failing = False
         if fence:
             fence.committed()
             self._led_at = signed_at

@@ -8,6 +8,7 @@ from typing import cast
 
 from runtime import calls
 from runtime.background import jobs
+from runtime.conversations import file_parts
 from runtime.execution import decisions, gate, outcomes, preparation, subcalls
 from runtime.execution.database_tools import DatabaseTool
 from runtime.execution.gate import Next
@@ -146,6 +147,10 @@ class CallRunner:
             await self._store.run_until_committed(subcalls.say, work.call.id, *words)
         if result and result.whole and work.turn.kind == TurnKind.TOOL:
             result = await asyncio.to_thread(_with_whole_output, result, prepared.workspace)
+        if result and result.upload:
+            name, data = result.upload
+            data = await file_parts.store_if_large(self._store, file_parts.slot_of(work.call.id), data)
+            result = replace(result, upload=(name, data))
         seconds = time.monotonic() - began - progress.waited()
         app, channel = self._store.app, work.place.channel
         afterwards = await preparation.prepare(app, channel, work.call) if work.remembered else None

@@ -13,6 +13,7 @@ from runtime.store.continuity import last_restore
 from runtime.store.tables import Approval, Conversation, EndReason, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx, param
 from runtime.turns.spending import over_budget
+from runtime.util.text import counted, how_to_raise
 
 LATE = timedelta(minutes=10)
 _GATHER = timedelta(seconds=1.5)
@@ -182,23 +183,24 @@ def _over_limit(tx: Tx, message: Message, text: str, queue: Conversation) -> Fai
 def _too_long(tx: Tx, text: str) -> Failure | None:
     limits = tx.app.settings.limits
     if len(text) > limits.message_chars:
-        limit = f"limits.message_chars is {limits.message_chars:,}"
+        key, limit = "message_chars", counted(limits.message_chars, "character")
     elif len(text.encode()) > limits.body_mb * 2**20:
-        limit = f"limits.body_mb is {limits.body_mb:g}"
+        key, limit = "body_mb", f"{limits.body_mb:g} MB"
     else:
         return None
-    return Failure("runtime", f"That message is too long ({limit}).", "Send a shorter one.")
+    what = f"That message is too long. The limit is {limit}."
+    return Failure("runtime", what, f"Send a shorter one. {how_to_raise(key)}")
 
 
 def _too_many(tx: Tx, conversation: Conversation, person: str) -> Failure | None:
     limits = tx.app.settings.limits
     if tx.flush_and_run(_WAITING, conversation=conversation.id).scalar_one() >= limits.queued:
-        what = f"Too many requests are waiting here (limits.queued is {limits.queued})."
-        return Failure("runtime", what, "Send it again later, or use !stop.")
+        what = f"Too many requests are waiting here. The limit is {limits.queued:,}."
+        return Failure("runtime", what, f"Send it again later, or use !stop. {how_to_raise('queued')}")
     recent = tx.flush_and_run(
         _RECENT, person=person, since=tx.now - timedelta(minutes=1), now=tx.now
     ).scalar_one()
     if recent >= limits.requests_per_minute:
-        what = f"That is too many requests (limits.requests_per_minute is {limits.requests_per_minute})."
-        return Failure("runtime", what, "Send it again in a minute.")
+        what = f"That is too many requests. Each person may send {limits.requests_per_minute:,} a minute."
+        return Failure("runtime", what, f"Send it again in a minute. {how_to_raise('requests_per_minute')}")
     return None

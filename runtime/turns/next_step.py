@@ -33,7 +33,7 @@ from runtime.store.transactions import Tx
 from runtime.turns import history, provenance, spending
 from runtime.undo import offer as undo_offer
 from runtime.util.durations import format_duration
-from runtime.util.text import counted
+from runtime.util.text import counted, how_to_raise
 from runtime.workers import worker_jobs
 
 log = logging.getLogger(__name__)
@@ -322,7 +322,7 @@ def _withdraw(tx: Tx, turn: Turn, why: str) -> None:
 
 def _past_limit(tx: Tx, turn: Turn, limit: str, key: Literal["steps", "turn_time"]) -> None:
     what = f"This turn reached its limit of {limit}."
-    fix = f"Ask me to go on if need be. An admin can raise limits.{key} in the config."
+    fix = f"Ask me to go on if need be. {how_to_raise(key)}"
     fail(tx, turn, Failure("runtime", what, fix, "steps" if key == "steps" else None))
 
 

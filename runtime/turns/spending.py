@@ -12,6 +12,7 @@ from runtime.protocol import Failure
 from runtime.store import daily_totals
 from runtime.store.tables import DailySpend, Spend, Turn
 from runtime.store.transactions import Tx, param
+from runtime.util.text import how_to_raise
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,10 @@ def over_budget(tx: Tx, channel: str) -> Failure | None:
         return None
     today = since(tx, channel, midnight(tx.now))
     if limits.daily_tokens and today.input_tokens + today.output_tokens >= limits.daily_tokens:
-        limit = f"limits.daily_tokens is {limits.daily_tokens:,}"
+        key, limit = "daily_tokens", f"{limits.daily_tokens:,} tokens"
     elif limits.daily_usd and today.usd >= limits.daily_usd:
-        limit = f"limits.daily_usd is {limits.daily_usd:g}"
+        key, limit = "daily_usd", f"${limits.daily_usd:g}"
     else:
         return None
-    what = f"This channel has used today's budget ({limit})."
-    return Failure("runtime", what, "It resets at 00:00 UTC. !sh still works.")
+    what = f"This channel has used today's budget of {limit}."
+    return Failure("runtime", what, f"It resets at 00:00 UTC. !sh still works. {how_to_raise(key)}")

@@ -70,5 +70,10 @@ def list_in_words(words: Sequence[str], last: str, most: int | None = None) -> s
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def how_to_raise(key: str) -> str:
+    """End a refusal with this. `key` is one of the config's `[limits]`."""
+    return f"An admin can raise limits.{key} in the config."
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -83,7 +83,7 @@ async def test_stopping_ends_one_job_or_all_of_a_conversation_and_starts_no_turn
     await s.ask("wait")
     await s.sees("Watching.")
     await s.ask("long")
-    await s.sees("limits.jobs is 4")
+    await s.sees("limit of 4 jobs and watches")
     await s.idle()
     asked = len(s.model.requests)
 

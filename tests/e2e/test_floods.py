@@ -1,11 +1,16 @@
 """A very long message or command neither floods its chat nor holds up another, and none of it is lost."""
 
+import asyncio
+import math
 import re
 import threading
 
 import pytest
 
+from runtime.conversations import attachments, outbox
 from runtime.policy import judge
+from runtime.protocol import Notice
+from runtime.util.large_work import outside_transaction
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.fakes.wecom import FakeWeCom
@@ -64,6 +69,30 @@ async def test_a_stop_ends_a_flood(each, still_writing):
     assert numbers(each) == list(range(170))
 
 
+async def test_a_stop_ends_a_flood_whose_file_is_refused(each):
+    each.chat.fail("markup", op="upload", times=math.inf)
+    each.model.on("go", Reply(numbered(170) + "\n\nMore follows. ", chunk=200_000, hang=True))
+    await each.start(paced=True)
+    await each.ask("go")
+    await until(each.texts)
+    await each.say("!stop")
+    await each.sees("Stopped by")
+    assert each.count("line") <= 6 and each.count("I left out the last") == 1
+
+
+async def test_retries_of_the_file_of_a_stopped_reply_post_no_more_bubbles(telegram):
+    s, shown = telegram, []
+    s.chat.fail("500", op="upload", times=2, when=lambda post: not shown.append(len(s.texts())))
+    s.model.on("go", Reply(numbered(170) + "\n\nMore follows. ", chunk=200_000, hang=True))
+    await s.start(paced=True)
+    await s.ask("go")
+    await until(s.texts)
+    await s.say("!stop")
+    await s.sees("Stopped by")
+    assert shown == [len(s.texts()) - 1] * 2 and numbers(s) == list(range(170))
+    assert s.chat.uploads[0].data.endswith(b"(interrupted)")
+
+
 async def test_a_stop_ends_a_prompt_of_many_bubbles(each):
     each.model.on("go", shell(f"touch made # {'word ' * 16_000}"))
     await each.start(paced=True)
@@ -96,6 +125,48 @@ async def test_a_long_command_is_judged_aside_and_under_the_rules_of_its_start(s
         go_on.set()
     await s.sees("That is all.")
     assert s.lines() == [] and s.count("denies this")
+
+
+async def test_a_change_does_not_start_again_after_its_caller_is_cancelled(slack):
+    s, working, go_on, ended = slack, threading.Event(), threading.Event(), threading.Event()
+
+    def change(tx):
+        outside_transaction("x", lambda: (working.set(), go_on.wait(60), ended.set()), if_large=True)
+        outbox.post(tx, tx.conversation(s.place), Notice("Too late."))
+
+    await s.start()
+    caller = asyncio.create_task(s.app.runtime.store.run(change))
+    await until(working.is_set)
+    caller.cancel()
+    await asyncio.wait([caller])
+    go_on.set()
+    await until(ended.is_set)
+    await s.say("!whoami")
+    await s.sees("You are")
+    await s.idle()
+    assert not s.count("Too late.")
+
+
+async def test_an_attachment_is_stored_by_a_transaction_that_starts_again(slack, monkeypatch):
+    s, working, go_on = slack, threading.Event(), threading.Event()
+
+    def store(tx, turn, found, store=attachments.store):
+        stored = store(tx, turn, found)
+        tx.db.flush()
+        if turn.text == "first":
+            outside_transaction("x", lambda: (working.set(), go_on.wait(60)), if_large=True)
+        return stored
+
+    monkeypatch.setattr(attachments, "store", store)
+    await s.start()
+    await s.chat.attach(s.place, "ana", "first", "a.log", b"disk full", mention=True)
+    try:
+        await until(working.is_set)
+        await s.chat.attach(other := s.chat.thread(), "ben", "second", "b.log", b"no route", mention=True)
+        await s.sees("no route", other)
+    finally:
+        go_on.set()
+    await s.sees("disk full")
 
 
 async def test_too_many_calls_and_too_long_a_rule_are_refused(slack):

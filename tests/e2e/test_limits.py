@@ -25,7 +25,7 @@ async def test_a_full_queue_still_takes_answers(slack):
     for text in ("one", "two", "three", "1"):  # A turn with no model cannot be steered, so these wait.
         await s.say(text)
     await s.idle()
-    assert s.count("limits.queued is 2") == 1
+    assert s.count("waiting here. The limit is 2.") == 1
     assert [request.request for request in s.model.requests] == ["Ana: one", "Ana: two"]
 
 

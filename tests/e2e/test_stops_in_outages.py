@@ -122,3 +122,31 @@ async def test_a_shutdown_kills_what_is_still_cleaning_up_and_records_it(slack, 
     await until(lambda: len(alive(s)) == 2)
     await asyncio.wait_for(s.stop(), 30)
     assert not alive(s) and len(s.lines("terms")) == len(s.audit("call.unknown")) == 2
+
+
+@pytest.mark.only_on("sqlite")
+@pytest.mark.parametrize(("stop", "runs"), [("!stop all", False), ("!stop 7", True)])
+async def test_a_stop_that_goes_ahead_drops_just_the_requests_that_it_would_have(telegram, stop, runs):
+    s = telegram
+    s.config["policy"]["mode"] = "auto"
+    await s.start()
+    with locked(s):
+        await s.say("!sh touch here", "dee")
+        await s.say("!sh touch elsewhere", "ana", s.chat.direct("ana"))
+        await s.say(stop, "dee")
+        await s.sees(ANYWAY)
+    await s.idle()
+    assert (s.work / "here").exists() == (s.work / "elsewhere").exists() == runs
+    assert s.count("dropped a request", s.chat.direct("ana")) == (not runs)
+
+
+@pytest.mark.only_on("sqlite")
+async def test_a_message_behind_another_is_told_of_a_locked_database_too(telegram):
+    s, other = telegram, telegram.chat.direct("ben")
+    await s.start()
+    with locked(s):
+        await s.say("!status")
+        await s.say("!whoami", "ben", other)
+        await s.sees("cannot write to my database", other)
+    await s.sees("You are", other)
+    assert s.count("cannot write to my database", other) == 1

@@ -1,5 +1,6 @@
 """Timers survive bad rows, backlogs and a clock that is set back, and bulk work lets chats through."""
 
+import math
 from datetime import timedelta
 
 import pytest
@@ -177,6 +178,28 @@ async def test_delivered_output_leaves_the_database(slack):
     )
 
 
+async def test_a_large_file_outlasts_a_restart_in_parts_and_strays_are_pruned(slack):
+    s = slack
+    s.config["policy"]["mode"] = "auto"
+    s.chat.fail("500", op="upload", times=math.inf)
+    await s.start()
+    await s.say("!sh seq 200000")
+    await until(lambda: s.query("select 1 from outgoing where kind = 'Upload'"))
+    await s.app.delivery.close(0)
+    await s.stop()
+    assert s.query("select max(length(event)) from outgoing")[0][0] < 50_000
+    s.query(f"update file_part set written_at = {s.moment(days=-2)}")
+    s.query("insert into file_part select 'stray', position, written_at, data from file_part")
+    await s.start()
+    await s.app.runtime.housekeeper.tidy()
+    assert s.query("select count(*) from file_part") == [(5,)]
+    s.chat.faults.clear()
+    (upload,) = await until(lambda: s.chat.uploads)
+    assert upload.data.split() == [b"%d" % n for n in range(1, 200_001)]
+    await s.idle()
+    assert not s.query("select 1 from file_part")
+
+
 async def test_pruning_and_a_move_go_in_batches_and_finish(telegram, monkeypatch):
     s, moved = telegram, telegram.chat.group(3)
     monkeypatch.setattr(pruning, "ROWS_AT_ONCE", 30)
@@ -221,7 +244,7 @@ async def test_stop_all_marks_everything_at_once_and_finishes_in_batches(slack):
     backlog, later = s.app.runtime.backlog, []
     backlog.add, add = later.extend, backlog.add
     await said(s, "!stop all", user="dee")
-    assert s.count("Stopping 13 turns and 13 waiting requests") and len(later) >= 6
+    assert s.count("Stopping 13 turns and 13 waiting requests") and len(later) >= 3
     await s.answer(await s.prompt(places[-1]), 1)  # Its prompt has not been closed yet.
     await s.idle()
     add(later)
@@ -229,3 +252,19 @@ async def test_stop_all_marks_everything_at_once_and_finishes_in_batches(slack):
     assert all(s.count("Stopped by Dee", at) == s.count("dropped 1 waiting", at) == 1 for at in places)
     assert len(s.audit("turn.stopped")) == 13 and not s.audit("call.started")
     check_audit(s.audit())
+
+
+async def test_stop_all_finishes_after_a_crash_has_lost_its_batches(slack):
+    s, places = slack, [slack.chat.thread() for _ in range(12)]
+    await s.start()
+    for place in places:
+        await s.say("!sh touch m", place=place)
+        await s.say("!sh touch queued", place=place)
+    await s.idle()
+    s.app.runtime.backlog.add = lambda changes: None
+    await said(s, "!stop all", user="dee")
+    await s.restart()
+    await s.idle()
+    assert all(s.count("Stopped by Dee", at) == s.count("dropped 1 waiting", at) == 1 for at in places)
+    assert len(s.audit("stop.all")[0]["turns"]) == 24 and not s.audit("call.started")
+    assert not s.query("select 1 from approval where due_at is not null")

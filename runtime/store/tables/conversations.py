@@ -85,6 +85,17 @@ class Outgoing(SQLModel, table=True):
     settled_at: datetime | None = None
 
 
+class FilePart(SQLModel, table=True):
+    """A piece of a large file in the outbox."""
+
+    __tablename__ = "file_part"
+
+    slot: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    written_at: datetime
+    data: bytes
+
+
 class Bubble(SQLModel, table=True):
     __tablename__ = "bubble"
 
