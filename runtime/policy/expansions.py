@@ -112,6 +112,9 @@ class _Reader:
         return printed[0] if len(printed) == 1 else known_values.UNKNOWN
 
     def assignment(self) -> Value | None:
+        if not self.depth and self.take(r"unset(?: +\w+)+\s*\Z"):  # Nothing is left for it to affect.
+            self.found.commands.append(Command(["true"], has_input=False))
+            return known_values.UNKNOWN
         if not (match := self.take(r"(export +)?([A-Za-z_]\w*)=")):
             return None
         name, parts = match[2], list(self.parts())

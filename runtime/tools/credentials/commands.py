@@ -237,11 +237,8 @@ class _Search:
             tops = self._folders
         waiting, done = list(map(str, tops)), set()
         while waiting:
-            if (real := os.path.realpath(folder := waiting.pop())) in done or real in (
-                "/proc",
-                "/sys",
-                "/dev",
-            ):
+            real = _followed(folder := waiting.pop())
+            if real is None or real in done or real in ("/proc", "/sys", "/dev"):
                 continue
             done.add(real)
             for entry in self._list(folder):
@@ -261,7 +258,9 @@ class _Search:
             self._checked.add(path)
             self._opened -= 1
             worth_a_look = self._opened >= 0 or path.is_symlink() or has_credential_name(path)
-            if worth_a_look and self._in_reach(path) and is_credential_file(self._workspace, path):
+            if not (worth_a_look and _followed(path)):
+                continue
+            if self._in_reach(path) and is_credential_file(self._workspace, path):
                 self.found[shown(self._workspace, Path(os.path.normpath(path)))] = None
 
     def _in_reach(self, path: Path) -> bool:
@@ -311,3 +310,11 @@ def _in_pathspec(name: str, path: str) -> bool:
     """The line may run below the repository's top, so a path may match at any depth."""
     path = os.path.normpath(path)
     return path.startswith((":", "/", "..")) or path == "." or _fits(f"/{name}", [f"*/{path}", f"*/{path}/*"])
+
+
+def _followed(path: str | Path) -> str | None:
+    """Return None for a link that may not be read, such as /proc/1/cwd. No command can follow it either."""
+    try:
+        return os.path.realpath(path)
+    except OSError:
+        return None

@@ -58,6 +58,15 @@ def test_a_line_that_reaches_a_credential_file_is_told_from_one_that_does_not(be
     assert reads(bench, "grep -r DB src") == (commands.TOO_MANY,)
 
 
+def test_a_link_that_may_not_be_read_is_passed_over(bench, monkeypatch):
+    def refuse(path):
+        raise PermissionError(path)
+
+    monkeypatch.setattr("os.readlink", refuse)
+    assert reads(bench, "grep -r DB notes") == ()
+    assert ".env" in reads(bench, "grep -R DB .")
+
+
 def test_the_file_tools_and_other_tools_name_the_files_too(bench):
     for tool in ("read_file", "send_file", "edit_file", "write_file"):
         more = {"edit_file": {"old": "a", "new": "b"}, "write_file": {"content": ""}}.get(tool, {})
