@@ -3,6 +3,7 @@
 import pytest
 
 from hosts.delivery import bubble_sender
+from runtime.conversations import threads
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
 from tests.stage import ASKS, rule
@@ -129,3 +130,17 @@ async def test_a_reply_to_a_closed_chat_is_recorded(each):
     await each.start()
     await each.ask("hello")
     assert (await until(lambda: each.audit("delivery.failed")))[0]["turn"] == 1
+
+
+async def test_a_message_that_was_sent_is_not_repeated_if_settling_it_hits_a_bug(telegram, monkeypatch):
+    s = telegram
+    s.model.on("first", Reply("The first answer."))
+    s.place = s.chat.direct("ana")
+    await s.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(threads, "opened", lambda *_: 1 / 0)
+        await s.ask("first")
+        await until(lambda: s.query("select 1 from bubble") and not s.app.delivery.busy)
+    await s.ask("second")
+    await s.sees("You said")
+    assert s.count("The first answer.") == 1
