@@ -45,6 +45,15 @@ async def visit(page, name):
     await page.get_by_role("navigation").get_by_role("link", name=name).click()
 
 
+async def go(page, address):
+    await page.evaluate("address => { location.hash = address }", f"#/{address}")
+
+
+async def fits(page):
+    too_wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+    assert not await page.locator("html, main, .scroller, dialog").evaluate_all(too_wide)
+
+
 async def say(page, text):
     box = page.get_by_label("Message", exact=True)
     await box.fill(text)

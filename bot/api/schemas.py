@@ -22,6 +22,10 @@ class InConversation(Params):
     id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")
 
 
+class OfId(Params):
+    id: Id
+
+
 class InChannel(Params):
     channel: str = Field(max_length=200)
 

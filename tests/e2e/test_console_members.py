@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.browser import MARKUP, button, link_for, say, sign_in, stays_text, visit
+from tests.browser import MARKUP, button, fits, go, link_for, say, sign_in, stays_text, visit
 from tests.browser import page as page
 from tests.e2e.test_background import job
 from tests.e2e.test_plans import WAIT, sh, step
@@ -31,11 +31,6 @@ async def press(control):
             return await control.page.keyboard.press("Enter")
         await control.page.keyboard.press("Tab")
     pytest.fail(f"Tab never reaches {control}")
-
-
-async def fits(page):
-    too_wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
-    assert not await page.locator("html, main, .scroller, dialog").evaluate_all(too_wide)
 
 
 async def test_chat_on_a_phone_by_keyboard(s, page):
@@ -201,3 +196,19 @@ async def test_a_second_sign_in_clears_every_tab_and_a_failed_sign_out_says_so(s
     await button(page, "Sign out").click()
     for each in (page, other):
         await expect(each.get_by_role("heading")).to_have_text("You are signed out")
+
+
+async def test_a_long_approval_keeps_its_buttons_in_view_and_says_that_there_is_more(s, page):
+    await s.start()
+    await page.set_viewport_size(PHONE)
+    await sign_in(s, page, "ana")
+    await say(page, "!sh " + "\n".join(f"echo line {n}." for n in range(60)))
+    for address in ("", "approvals"):
+        if address:
+            await go(page, address)
+        card = page.get_by_role("article")
+        await expect(button(card, "Approve")).to_be_in_viewport(ratio=1)
+        await expect(card.get_by_text("echo line 0.")).to_be_in_viewport()
+        await expect(card.get_by_text("more to read")).to_be_in_viewport()
+        await card.get_by_text("Ask about this first").scroll_into_view_if_needed()
+        await expect(card.get_by_text("more to read")).to_be_hidden()

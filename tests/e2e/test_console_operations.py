@@ -3,16 +3,8 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.browser import MARKUP, button, sign_in, stays_text
+from tests.browser import MARKUP, button, fits, go, sign_in, stays_text
 from tests.browser import page as page
-
-
-async def go_to(page, path):
-    await page.evaluate("path => { location.hash = path }", f"#/{path}")
-
-
-async def fits_the_screen(page):
-    assert await page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth")
 
 
 @pytest.mark.only_on("sqlite")
@@ -25,7 +17,7 @@ async def test_an_admin_checks_health_freezes_reads_the_rota_and_searches(slack,
     await s.start()
     await sign_in(s, page, "dee")
 
-    await go_to(page, "health")
+    await go(page, "health")
     row = page.locator(".part", has_text="Platform").first
     await expect(row).to_contain_text("Listening")
     s.chat.errors["auth.test"] = "token_revoked"
@@ -33,11 +25,11 @@ async def test_an_admin_checks_health_freezes_reads_the_rota_and_searches(slack,
     await keys.press("Enter")
     await expect(row).to_contain_text("token_revoked")
     await expect(row.locator("time")).to_be_visible()
-    await fits_the_screen(page)
+    await fits(page)
     s.chat.errors.clear()
     await expect(page.get_by_role("heading", name="Nothing is failing")).to_be_visible()
 
-    await go_to(page, "freezes")
+    await go(page, "freezes")
     await expect(page.get_by_text("Nothing is frozen")).to_be_visible()
     await keys.press("Tab")
     await keys.type("All prod")
@@ -46,22 +38,22 @@ async def test_an_admin_checks_health_freezes_reads_the_rota_and_searches(slack,
         await keys.insert_text(text)
     await keys.press("Enter")
     await stays_text(page.get_by_role("article", name="Freeze of prod"))
-    await fits_the_screen(page)
+    await fits(page)
     await button(page, "Lift").press("Enter")
     await expect(page.get_by_text("Nothing is frozen")).to_be_visible()
 
-    await go_to(page, "on-call")
+    await go(page, "on-call")
     card = page.locator(".card", has_text="prod")
     await expect(card).to_contain_text("One approval from: ben", ignore_case=True)
     rota.write_text("ana\n")
     await s.app.runtime.groups.refresh("oncall")
     await expect(card).to_contain_text("One approval from: ana", ignore_case=True)
-    await fits_the_screen(page)
+    await fits(page)
 
-    await go_to(page, "history")
+    await go(page, "history")
     await expect(page.get_by_label("Channel")).to_contain_text("prod")
     await keys.type("kiwi\n")
     await expect(page.get_by_text("Nothing earlier")).to_be_visible()
     await s.ask(f"kiwi {MARKUP}")
     await stays_text(page.get_by_role("article"))
-    await fits_the_screen(page)
+    await fits(page)

@@ -6,19 +6,11 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
-from tests.browser import MARKUP, button, sign_in, stays_text
+from tests.browser import MARKUP, button, fits, go, sign_in, stays_text
 from tests.browser import page as page
 from tests.e2e.test_api_records import README_LINE, done
 from tests.fakes.model import Reply
 from tests.stage import shell
-
-
-async def go(page, address):
-    await page.evaluate("address => { location.hash = address }", f"#/{address}")
-
-
-async def fits(page):
-    assert await page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth")
 
 
 async def downloaded(page, control):
@@ -48,7 +40,15 @@ async def read_turns(s, page):
 
 async def read_audit(s, page):
     await go(page, "audit")
-    await page.get_by_label("Channel").select_option(s.place.channel)
+    channel, words = page.get_by_label("Channel"), page.get_by_label("Words")
+    await expect(channel).to_contain_text("prod")
+    await words.fill("prod")
+    await words.press("Enter")
+    await button(page, "Search for the word “prod” instead").press("Enter")
+    await expect(channel).to_have_value("")
+    await words.fill("#Prod")
+    await words.press("Enter")
+    await expect(channel).to_have_value(s.place.channel)
     await page.get_by_label("Only changes").press("Space")
     rows = page.locator("details")
     await expect(rows).to_contain_text(["Approved by Ana"])

@@ -4,12 +4,8 @@ from pydantic import BaseModel, Field
 
 from bot.api.caller import Caller
 from bot.api.routing import Route
-from bot.api.schemas import Given, Id, Params, spelt_out
+from bot.api.schemas import Given, OfId, spelt_out
 from runtime.service.console.freezes import Freezes, FreezesService, Frozen, Lifting
-
-
-class OfFreeze(Params):
-    id: Id
 
 
 class NewFreeze(Given):
@@ -39,7 +35,7 @@ async def freeze(caller: Caller, body: NewFreeze) -> Frozen:
     return await caller.use(FreezesService).freeze(body.label, body.channel, body.ends, body.reason)
 
 
-async def lift(caller: Caller, params: OfFreeze) -> Lifted:
+async def lift(caller: Caller, params: OfId) -> Lifted:
     """The same as !unfreeze, which takes a second admin if there is one."""
     return Lifted(state=await caller.use(FreezesService).lift(params.id))
 
@@ -47,5 +43,5 @@ async def lift(caller: Caller, params: OfFreeze) -> Lifted:
 ROUTES = [
     Route("GET", "/v1/freezes", list_freezes, Freezes),
     Route("POST", "/v1/freezes", freeze, Frozen, body=NewFreeze, who="admin"),
-    Route("DELETE", "/v1/freezes/{id}", lift, Lifted, OfFreeze, who="admin"),
+    Route("DELETE", "/v1/freezes/{id}", lift, Lifted, OfId, who="admin"),
 ]

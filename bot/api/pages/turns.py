@@ -6,18 +6,14 @@ from pydantic import Field
 
 from bot.api.caller import Caller
 from bot.api.routing import Route
-from bot.api.schemas import Id, Page, Params, spelt_out
+from bot.api.schemas import OfId, Page, spelt_out
 from runtime.service.console.names import Named
 from runtime.service.console.timelines import Timeline, TimelinesService
 from runtime.service.console.turn_outcomes import Outcome
 from runtime.service.console.turns import Filters, Turn, TurnDetail, TurnsService
 
 
-class OfTurn(Params):
-    id: Id
-
-
-class OfTimeline(OfTurn):
+class OfTimeline(OfId):
     hours: int | None = Field(default=None, ge=1, le=100_000, description="How far back to go from now")
 
 
@@ -37,7 +33,7 @@ async def list_turns(caller: Caller, params: WhichTurns) -> Turns:
     return Turns(turns=[spelt_out(turn, "request") for turn in turns])
 
 
-async def turn_detail(caller: Caller, params: OfTurn) -> TurnDetail:
+async def turn_detail(caller: Caller, params: OfId) -> TurnDetail:
     """One turn's timeline, context, calls and cost."""
     turn = await caller.use(TurnsService).turn(params.id)
     turn.calls = [spelt_out(call, "summary", "call", "note", "result") for call in turn.calls]
@@ -58,6 +54,6 @@ async def filters(caller: Caller) -> Filters:
 ROUTES = [
     Route("GET", "/v1/turns", list_turns, Turns, WhichTurns),
     Route("GET", "/v1/filters", filters, Filters),
-    Route("GET", "/v1/turns/{id}", turn_detail, TurnDetail, OfTurn),
+    Route("GET", "/v1/turns/{id}", turn_detail, TurnDetail, OfId),
     Route("GET", "/v1/turns/{id}/timeline", timeline, Timeline, OfTimeline),
 ]

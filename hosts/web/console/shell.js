@@ -4,6 +4,7 @@ import { Pending } from "./approvals/pending.js";
 import { api } from "./lib/api.js";
 import { followChanges } from "./lib/changes.js";
 import { fill, h, svg, write } from "./lib/dom.js";
+import { oneAtATime } from "./lib/live.js";
 import { action, alertLine, brand, button, empty } from "./lib/widgets.js";
 import { PAGES } from "./pages.js";
 
@@ -38,7 +39,7 @@ export function showShell(me, session) {
   fill(document.body, h("div.shell", h("header.side", brand(), nav), stage));
 
   let current = pages[0];
-  let visit = new AbortController();
+  const nextVisit = oneAtATime(session);
 
   function update() {
     const waiting = pending.approvals?.length ?? 0;
@@ -48,22 +49,20 @@ export function showShell(me, session) {
   }
 
   function route() {
-    visit.abort();
-    visit = new AbortController();
+    const signal = nextVisit();
     const [address, search] = location.hash.split("?");
     const [, path, argument = ""] = address.split("/");
     current = path ? pages.find((page) => page.path === path) : pages[0];
     links.forEach((link, n) => (link.ariaCurrent = pages[n] === current ? "page" : null));
     const missing = () => h("div.page", empty("No such page", "It may be for admins only."));
     const query = new URLSearchParams(search);
-    fill(main, (current?.draw ?? missing)({ me, pending, argument, query, signal: visit.signal }));
+    fill(main, (current?.draw ?? missing)({ me, pending, argument, query, signal }));
     if (current?.path === "chat") links[0].href = location.hash; // The Chat link returns to this conversation.
     main.scrollTop = 0;
     (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
     update();
   }
 
-  session.addEventListener("abort", () => visit.abort());
   addEventListener("hashchange", route, { signal: session });
   followChanges(session);
   pending.watch(update, session);

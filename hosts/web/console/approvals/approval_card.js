@@ -29,7 +29,7 @@ export function approvalCard(approval, { pending, ask, signal }) {
       }
     });
   const label = isQuestion ? "Your answer" : "Reason for denying";
-  const words = h("input", { maxlength: 2000, placeholder: isQuestion ? label : `${label} (optional)`, "aria-label": label });
+  const words = h("input", { maxlength: 2000, placeholder: label, "aria-label": label });
   const approve = button("Approve", post(path, () => ({ decision: "approve" })), "primary");
   const deny = button("Deny", post(path, () => ({ decision: "deny", reason: words.value })), "danger");
   const options = (approval.options ?? []).map((text, n) => button(text, post(`${path}/answer`, () => ({ option: n + 1 }))));
@@ -43,16 +43,19 @@ export function approvalCard(approval, { pending, ask, signal }) {
     : h("div.actions", words, deny, approve);
   const asking = ask && !isQuestion && askForm(approval.code, ask, alert);
   const title = isQuestion ? "Question" : approval.tool;
+  // The buttons stay in view while a long call scrolls behind them, so they say when part of the card is still below.
+  const goesOn = h("p.goes-on", { hidden: true }, "↓ There is more to read below");
+  // The outcome lies over the buttons, so that a card which closes moves no other card's buttons.
+  const decision = h("div.decision", goesOn, alert, actions, ending, standing);
+  const markUnread = () => (goesOn.hidden = about.getBoundingClientRect().bottom <= decision.getBoundingClientRect().top);
   const node = h(
     "article.approval-card",
     { "aria-label": `${isQuestion ? "Question" : "Approval"} ${approval.code}` },
     h("header", h("h2", title, approval.label && ` on ${approval.label}`, " ", h("span.muted", approval.code)), clock),
     isQuestion ? h("div.reply", markdown(approval.html)) : callBlock(approval.call),
     about,
-    // The outcome lies over the buttons, so that a card which closes moves no other card's buttons.
-    h("div.decision", actions, ending),
-    h("footer", standing, asking),
-    alert,
+    decision,
+    h("footer", asking),
   );
 
   function draw() {
@@ -62,6 +65,7 @@ export function approvalCard(approval, { pending, ask, signal }) {
     fill(clock, approval.outcome ? outcomeBadge(approval) : badge(time, approval.veto || seconds < 60 ? "warn" : "plain"));
     for (const each of [approve, ...options]) each.disabled = guarded || !approval.can_approve;
     deny.disabled = words.disabled = !approval.can_deny;
+    requestAnimationFrame(markUnread);
   }
 
   function update(latest) {
@@ -85,6 +89,7 @@ export function approvalCard(approval, { pending, ask, signal }) {
     }, GUARD);
   }
 
+  addEventListener("scroll", markUnread, { capture: true, signal });
   const ticking = setInterval(() => (approval.outcome || signal.aborted ? clearInterval(ticking) : draw()), 1000);
   update(approval);
   guard();
@@ -105,8 +110,9 @@ const details = (approval) =>
 
 function tally({ quorums, requester, self_approval, approved_by, outcome }) {
   const parts = quorums.map(({ approvers, needed, counted }) => {
-    const names = approvers.map((name) => (name === "requester" ? requester : personText(name)));
-    return `${Math.min(counted, needed)} of ${needed} from ${[...new Set(names)].join(" or ")}`;
+    const able = approvers.filter((name) => self_approval || name !== "requester");
+    const names = able.map((name) => (name === "requester" ? requester : personText(name)));
+    return `${Math.min(counted, needed)} of ${needed} from ${[...new Set(names)].join(" or ") || "someone else"}`;
   });
   const voted = approved_by.length && !outcome ? `. So far: ${approved_by.join(", ")}` : "";
   return parts.join("; ") + (self_approval ? "" : `, not counting ${requester}`) + voted;

@@ -1,7 +1,7 @@
 // One event of a conversation as an element.
 
 import { outcome, outcomeBadge } from "../approvals/outcome.js";
-import { h } from "../lib/dom.js";
+import { download, h } from "../lib/dom.js";
 import { alertLine, badge, button, callBlock, markdown } from "../lib/widgets.js";
 import { stopJobButton } from "../pages/jobs.js";
 import { planCard } from "../pages/plans.js";
@@ -17,7 +17,7 @@ export const DRAW = {
   ended: ({ turn, ending }) =>
     h("div.ended", h("a", { href: `#/turns/${turn}` }, `Turn ${turn}`), ending && ` ended early: ${ending}`),
   failure: (event) => h("div.ours.failure", event.spans.map(span)),
-  upload: (event) => h("div", button(`Download ${event.name}`, () => download(event))),
+  upload: (event) => h("div", button(`Download ${event.name}`, () => download(event.name, bytesOf(event.base64)))),
   activity: (event) => (event.plan ? planCard(event.plan) : ours(event)),
   checked: ours,
   remark: ours,
@@ -25,6 +25,7 @@ export const DRAW = {
   notice,
 };
 
+const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
 const span = ({ text, style }) => h({ code: "code", block: "pre" }[style] ?? "span", text);
 
 function notice(event, chat) {
@@ -64,10 +65,3 @@ const question = (event, chat) =>
     h("div.choices", event.options.map((option, n) => button(option, () => chat.answer(event.code, n + 1)))),
     event.takes_text && h("p.muted", "You can answer in your own words below."),
   );
-
-function download({ name, base64 }) {
-  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}

@@ -22,6 +22,14 @@ export function fill(node, ...children) {
   return node;
 }
 
+export const joined = (parts, between = ", ") => parts.map((part, n) => [n > 0 && between, part]);
+
+export function download(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 // Sets the text only if it changed, so that a selection stays in place.
 export function write(node, text) {
   if (node.textContent !== text) node.textContent = text;

@@ -1,7 +1,7 @@
 // Filters whose values live in the address, so that a reload or a shared link keeps them.
 
 import { get } from "./api.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { whenChanged } from "./live.js";
 import { channelText, personText } from "./names.js";
 
@@ -14,12 +14,10 @@ export function keepInAddress(values) {
 }
 
 // Gives a <select> these [value, text] options. Its value stays, even if they lack it.
-export function offer(picker, options) {
-  const chosen = picker.value;
+export function offer(picker, options, chosen = picker.value) {
   if (!options.some(([value]) => value === chosen)) options = [...options, [chosen, chosen]];
   const shown = [...picker.options].map((option) => [option.value, option.text]);
-  if (JSON.stringify(shown) === JSON.stringify(options)) return;
-  picker.replaceChildren(...options.map(([value, text]) => h("option", { value }, text)));
+  if (JSON.stringify(shown) !== JSON.stringify(options)) fill(picker, options.map(([value, text]) => h("option", { value }, text)));
   picker.value = chosen;
 }
 

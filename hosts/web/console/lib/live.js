@@ -92,6 +92,16 @@ export function liveList(node, signal, fetchPage, draw, whenEmpty) {
   return () => show(PAGE);
 }
 
+// Returns a function that gives a new signal and ends the one that it gave before. All end with `signal`.
+export function oneAtATime(signal) {
+  let latest;
+  return () => {
+    latest?.abort();
+    latest = new AbortController();
+    return AbortSignal.any([signal, latest.signal]);
+  };
+}
+
 // A click is lost if its element is replaced between the press and the release.
 let pointerReleased;
 addEventListener("pointerdown", () => {

@@ -17,14 +17,12 @@ export const button = (label, onclick, kind = "plain") => h(`button.${kind}`, { 
 export const brand = () => h("div.brand", h("img", { src: "/console/icon.svg", alt: "" }), "sayso");
 export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p", ...hint));
 export const alertLine = (text) => h("p.alert", { role: "alert" }, text);
+export const statusLine = () => h("p.news", { role: "status" });
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const card = (title, ...body) => h("section.card", h("h2", title), ...body);
 
 export const page = (title, lead, ...body) =>
   h("div.page", h("header", h("h1", title), h("p.muted", lead)), ...body);
-
-export const select = (options, attributes = {}) =>
-  h("select", attributes, options.map((option) => h("option", { value: option }, option)));
 
 export const stats = (pairs) =>
   h("dl.stats", Object.entries(pairs).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
@@ -41,9 +39,9 @@ export const table = (heads, rows) =>
   );
 
 export function callBlock(text) {
-  if (!/^@@ .* @@/m.test(text)) return h("pre", text);
-  const kinds = { "+": "added", "-": "removed", "@": "hunk" };
   const lines = text.split(/(?<=\n)/);
+  if (!/^@@ .* @@/m.test(text)) return h("pre.lines", lines.map((line) => h("span", line)));
+  const kinds = { "+": "added", "-": "removed", "@": "hunk" };
   const start = lines.findIndex((line) => line.startsWith("@@ "));
   return h("pre.diff", lines.map((line, n) => h(`span.${(n >= start && kinds[line[0]]) || "same"}`, line)));
 }

@@ -1,10 +1,10 @@
 // The audit log: filter, read and export.
 
 import { get } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { channelAndPerson, keepInAddress, valuesOf } from "../lib/filters.js";
-import { live } from "../lib/live.js";
-import { channelName, personName } from "../lib/names.js";
+import { fill, h, joined } from "../lib/dom.js";
+import { channelAndPerson, keepInAddress, offer, valuesOf } from "../lib/filters.js";
+import { live, oneAtATime } from "../lib/live.js";
+import { channelName, channelsCalled, channelText, personName } from "../lib/names.js";
 import { badge, button, empty, field, page } from "../lib/widgets.js";
 
 const TONES = { ok: "good", failed: "bad", refused: "bad", denied: "bad", waiting: "warn", unknown: "warn" };
@@ -17,20 +17,42 @@ export function auditPage({ query, signal }) {
   const words = input("q", { type: "search", maxlength: 200, placeholder: "A command or event" });
   const changes = h("input", { type: "checkbox", name: "changes", value: "true", checked: query.get("changes") === "true" });
   const exports = { csv: h("a.button", { download: true }, "Export CSV"), jsonl: h("a.button", { download: true }, "Export JSONL") };
-  const [body, scope] = [h("div.stack"), h("small.muted")];
-  let shown, visit;
+  const [body, scope, meant] = [h("div.stack"), h("small.muted"), h("div.choices", { role: "status" })];
+  const nextVisit = oneAtATime(signal);
+  let shown;
+  let asWords = words.value; // This text is searched for, even if it is a channel's name.
+
+  function choose(id, text) {
+    offer(channel, [...channel.options].map((option) => [option.value, option.text]), id);
+    words.value = asWords = text;
+  }
+  const instead = (label, id, text) =>
+    button(label, () => {
+      choose(id, text);
+      words.focus();
+      search();
+    });
+
+  // Pages show a channel by its name, so that is what people type. As a word, it would match other channels' entries.
+  function takeChannelFromWords() {
+    const text = words.value;
+    const ids = text.trim() && text !== asWords && !channel.value ? channelsCalled(text) : [];
+    if (ids.length !== 1) return ids.map((id) => instead(`Only ${channelText(id)}`, id, ""));
+    choose(ids[0], "");
+    return instead(`Search for the word “${text}” instead`, "", text);
+  }
 
   function search(event) {
     event?.preventDefault();
+    const otherwise = takeChannelFromWords();
     const filters = valuesOf(form);
     if (JSON.stringify(filters) === shown) return;
     shown = JSON.stringify(filters);
+    fill(meant, otherwise);
     keepInAddress(filters);
     for (const [format, link] of Object.entries(exports)) link.href = `/v1/audit/export?${new URLSearchParams({ ...filters, format })}`;
     fill(scope, Object.keys(filters).length ? "An export has all that matches these filters." : "With no filter, an export has the whole log, with the calls from direct chats.");
-    visit?.abort();
-    visit = new AbortController();
-    list(body, AbortSignal.any([signal, visit.signal]), filters);
+    list(body, nextVisit(), filters);
   }
   const form = h(
     "form.form.filters",
@@ -44,7 +66,7 @@ export function auditPage({ query, signal }) {
   );
   search();
   const lead = "Every call, vote and policy change, latest first. Days and times are in UTC.";
-  return page("Audit", lead, form, h("div.form.exports", Object.values(exports), scope), body);
+  return page("Audit", lead, form, meant, h("div.choices", Object.values(exports), scope), body);
 }
 
 // The log only grows, so after a change this reads only what is new. The server searches a part at a time.
@@ -116,15 +138,13 @@ function command({ tool, args = "" }) {
 // Says who approved or denied the call, or why nobody had to.
 function decision({ event, voter, votes = [], cleared, cleared_by, approved_by = [] }) {
   const name = (vote) => (vote.name ? spelt(vote.name) : personName(vote.account));
-  const by = (lead, some) => some.length > 0 && [lead, joined(some.map(name), ", ")];
+  const by = (lead, some) => some.length > 0 && [lead, joined(some.map(name))];
   if (event === "vote.counted") return by(voter.choice === "deny" ? "Denied by " : "Approved by ", [voter]);
   if (event === "call.denied") return by("Denied by ", votes.filter(({ choice }) => choice === "deny"));
   if (cleared === "silence" || cleared_by === "silence") return "Nobody objected in time";
   if (cleared === "policy" || (event === "call.started" && !cleared_by)) return "Allowed by policy";
   return by("Approved by ", cleared_by?.map((account) => votes.find((vote) => vote.account === account) ?? { account }) ?? approved_by);
 }
-
-const joined = (parts, between) => parts.map((part, n) => [n > 0 && between, part]);
 
 // Entries are raw, and a direction mark in one could make it read as something else.
 const spelt = (text) => text.replace(/\p{Cf}/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);

@@ -1,11 +1,12 @@
 // The freezes that are in force. An admin can set one, and ask to lift one.
 
 import { api, get } from "../lib/api.js";
-import { fill, h, write } from "../lib/dom.js";
+import { h, write } from "../lib/dom.js";
+import { offer, picker } from "../lib/filters.js";
 import { moment } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { channelName, channelText } from "../lib/names.js";
-import { action, alertLine, badge, button, card, empty, facts, field, page } from "../lib/widgets.js";
+import { action, alertLine, badge, button, card, empty, facts, field, page, statusLine } from "../lib/widgets.js";
 
 const LIFTED = {
   lifted: "The freeze is lifted.",
@@ -14,7 +15,7 @@ const LIFTED = {
 };
 
 export function freezesPage({ me, signal }) {
-  const [body, alert, status] = [h("div.stack"), alertLine(), h("p", { role: "status" })];
+  const [body, alert, status] = [h("div.stack"), alertLine(), statusLine()];
   const form = me.admin && freezeForm(() => refresh());
   const lift = (id) =>
     action(alert, async () => {
@@ -23,7 +24,7 @@ export function freezesPage({ me, signal }) {
       await refresh();
     });
   const refresh = live(body, signal, () => get("/v1/freezes"), (answer) => {
-    if (form) form.offer(answer);
+    if (form) form.update(answer);
     if (!answer.freezes.length) return empty("Nothing is frozen", "The usual policy applies.");
     return answer.freezes.map((freeze) => freezeCard(freeze, me.admin && lift(freeze.id)));
   });
@@ -49,13 +50,13 @@ function freezeCard({ id, label, channels, reason, by, ends_at, lifting }, lift)
       Channels: label && label !== "all" && channels.map((channel) => h("div", channelName(channel))),
       Lifting: waiting,
     }),
-    lift && !lifting && h("div.toolbar", button("Lift", lift, "danger")),
+    lift && !lifting && h("div.choices", button("Lift", lift, "danger")),
   );
 }
 
 function freezeForm(refresh) {
-  const [alert, status, hint] = [alertLine(), h("p", { role: "status" }), h("small.muted")];
-  const scope = h("select", { required: true });
+  const [alert, status, hint] = [alertLine(), statusLine(), h("small.muted")];
+  const scope = picker("scope", "", [], { required: true });
   const ends = h("input", { required: true, maxlength: 200, placeholder: "45 min, or Monday 09:00" });
   const reason = h("input", { required: true, maxlength: 300, placeholder: "Everyone will see it" });
   const onsubmit = action(alert, async () => {
@@ -67,20 +68,17 @@ function freezeForm(refresh) {
     await refresh();
   });
   const fields = [field("What to freeze", scope), field("For or until", ends), field("Reason", reason)];
-  const form = h("form.form.freeze", { onsubmit }, fields, h("button.primary", "Freeze"));
+  const form = h("form.form.filters", { onsubmit }, fields, h("button.primary", "Freeze"));
 
-  function offer({ labels, channels, zone }) {
-    const option = (text, value) => h("option", { value: value ? JSON.stringify(value) : "" }, text);
-    const chosen = scope.value;
-    fill(
-      scope,
+  function update({ labels, channels, zone }) {
+    const option = (text, value) => [value ? JSON.stringify(value) : "", text];
+    offer(scope, [
       option("Choose…"),
       option("Every channel", { label: "all" }),
-      labels.map((label) => option(`All ${label} channels`, { label })),
-      channels.map((channel) => option(`Only ${channelText(channel)}`, { channel })),
-    );
-    scope.value = chosen;
+      ...labels.map((label) => option(`All ${label} channels`, { label })),
+      ...channels.map((channel) => option(`Only ${channelText(channel)}`, { channel })),
+    ]);
     write(hint, `A time that you type is read in ${zone}, unless you name a zone. Lifting a freeze early takes a second admin, if there is one.`);
   }
-  return { node: card("Set a freeze", form, hint, alert, status), offer };
+  return { node: card("Set a freeze", form, hint, alert, status), update };
 }

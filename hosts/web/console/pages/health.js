@@ -1,16 +1,16 @@
 // The latest check of each part of the bot, with failing parts first.
 
 import { api, get } from "../lib/api.js";
-import { h, write } from "../lib/dom.js";
+import { h, joined, write } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { channelName } from "../lib/names.js";
-import { action, alertLine, badge, button, page } from "../lib/widgets.js";
+import { action, alertLine, badge, button, page, statusLine } from "../lib/widgets.js";
 
 const KINDS = { platform: "Platform", model: "Model", mcp: "MCP server", workers: "Queue", group: "Group" };
 const NAMES = { database: "Database", config: "Config", delivery: "Delivery" };
 
 export function healthPage({ signal }) {
-  const [body, alert, status] = [h("div.stack"), alertLine(), h("p.muted", { role: "status" })];
+  const [body, alert, status] = [h("div.stack"), alertLine(), statusLine()];
   const refresh = live(body, signal, () => get("/v1/health"), draw);
   const checkNow = action(alert, async () => {
     write(status, "Checking…");
@@ -24,7 +24,7 @@ export function healthPage({ signal }) {
     }
   });
   const lead = "Parts are checked every 30 seconds, and an idle model every 15 minutes. Checking now sends each model one small request.";
-  return page("Health", lead, h("div.toolbar", button("Check now", checkNow, "primary"), status), alert, body);
+  return page("Health", lead, h("div.choices", button("Check now", checkNow, "primary"), status), alert, body);
 }
 
 function draw({ parts }) {
@@ -35,14 +35,13 @@ function draw({ parts }) {
 
 function row({ kind, name, ok, detail, checked_at, setting, channels }) {
   const what = /\.fallbacks\.\d+$/.test(setting) ? "Fallback model" : KINDS[kind];
-  const where = channels.map((channel, n) => [n ? ", " : "In ", channelName(channel)]);
   return h(
     "div.row.part",
     h(
       "span.grow",
       h("span", h("strong", NAMES[kind] ?? name), what && [" ", h("small.muted", what)]),
       h("span", detail),
-      where.length > 0 && h("small.muted", where),
+      channels.length > 0 && h("small.muted", "In ", joined(channels.map(channelName))),
     ),
     h(
       "span.checked",

@@ -1,7 +1,7 @@
 // Who is in each looked-up group now, and who can approve in each channel.
 
 import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { h, joined } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { channelName, personName } from "../lib/names.js";
 import { badge, card, empty, facts, page } from "../lib/widgets.js";
@@ -15,8 +15,7 @@ export function onCallPage({ signal }) {
   return page("On call", "Who is in each rota now, and who can approve and is notified in each of your channels.", body);
 }
 
-const listed = (items) => items.map((item, n) => [n > 0 && ", ", item]);
-const names = ({ people, more, others = [] }) => listed([...others, ...people.map(personName), ...(more ? [`and ${more} more`] : [])]);
+const names = ({ people, more, others = [] }) => joined([...others, ...people.map(personName), ...(more ? [`and ${more} more`] : [])]);
 
 function groupRow(group) {
   const nobody = group.known ? "Nobody" : "It cannot be looked up, so it gives nobody any rights.";
@@ -36,7 +35,7 @@ function rosterCard({ channel, pools: [usual, ...byRule], notified, shut_out, fr
   const approvers = (pool) => {
     const who = names(pool);
     const wanted = pool.needed === 1 ? "One approval" : `${pool.needed} approvals`;
-    const own = !pool.self_approval || freeze ? " Nobody can approve their own request." : "";
+    const own = pool.self_approval ? "" : " Nobody can approve their own request.";
     return who.length ? [`${wanted} from: `, who, `.${own}`] : `${wanted}, and nobody can give one now.`;
   };
   return card(

@@ -1,12 +1,12 @@
 // A channel's policy: what the file says, what was granted since, and what a call would get.
 
 import { api, get } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, joined } from "../lib/dom.js";
 import { byName, keepInAddress, offer, picker } from "../lib/filters.js";
 import { duration, moment } from "../lib/format.js";
-import { live, whenChanged } from "../lib/live.js";
+import { live, oneAtATime, whenChanged } from "../lib/live.js";
 import { channelText, personName } from "../lib/names.js";
-import { action, alertLine, badge, button, card, empty, facts, field, page, table } from "../lib/widgets.js";
+import { action, alertLine, badge, button, card, empty, facts, field, page, statusLine, table } from "../lib/widgets.js";
 import { changeForm, codeInput } from "./policy_change.js";
 
 const CHOOSE = ["", "Choose a channel"];
@@ -15,14 +15,13 @@ export function policyPage({ query, signal }) {
   const [view, trouble] = [h("div.stack"), alertLine()];
   const channel = picker("channel", query.get("channel"), [CHOOSE], { onchange: show });
   const tools = [picker("tool", "shell"), picker("tool", "shell")];
-  let visit;
+  const nextVisit = oneAtATime(signal);
 
   function show() {
-    visit?.abort();
-    visit = new AbortController();
+    const visit = nextVisit();
     keepInAddress(channel.value ? { channel: channel.value } : {});
     if (!channel.value) return fill(view, empty("Choose a channel", "Each channel has a policy of its own."));
-    return fill(view, channelView(channel.value, tools, AbortSignal.any([signal, visit.signal])));
+    return fill(view, channelView(channel.value, tools, visit));
   }
   whenChanged(signal, async () => {
     try {
@@ -41,7 +40,7 @@ export function policyPage({ query, signal }) {
 
 function channelView(channel, [changeTool, testTool], signal) {
   const path = `/v1/channels/${encodeURIComponent(channel)}`;
-  const [terms, alert, news] = [h("div.stack"), alertLine(), h("p.news", { role: "status" })];
+  const [terms, alert, news] = [h("div.stack"), alertLine(), statusLine()];
   const revoke = (id) =>
     action(alert, async () => {
       news.textContent = "";
@@ -64,7 +63,7 @@ const summary = (policy) => [
   policy.freezes.map((freeze) => h("p.alert", `${freeze} Until then every change asks, whatever follows.`)),
   facts({
     Mode: policy.mode,
-    Approvals: [`${policy.quorum} from `, policy.approvers.map((each, n) => [n > 0 && " or ", personName(each)])],
+    Approvals: [`${policy.quorum} from `, joined(policy.approvers.map(personName), " or ")],
     "Own requests": policy.self_approval ? "An approver may approve their own" : "Someone else must approve",
     Timeout: duration(policy.timeout_seconds),
     Presets: policy.presets.join(", "),

@@ -5,7 +5,7 @@ import { fill, h } from "../lib/dom.js";
 import { picker } from "../lib/filters.js";
 import { duration, moment, number } from "../lib/format.js";
 import { channelName } from "../lib/names.js";
-import { action, alertLine, badge, button, field } from "../lib/widgets.js";
+import { action, alertLine, badge, button, field, statusLine } from "../lib/widgets.js";
 
 const CHANGES = ["allow", "ask", "deny", "mode ask", "mode read-only", "mode auto"];
 
@@ -17,7 +17,7 @@ export function changeForm(path, channel, tool, onSaved) {
   const match = codeInput({ required: true, pattern: ".*\\S.*", maxlength: 2000, placeholder: "git log *" });
   const lasts = h("input", { value: "1 h", size: 8, required: true, pattern: ".*\\S.*" });
   const [everyCall, endless] = [h("input", { type: "checkbox" }), h("input", { type: "checkbox" })];
-  const [review, alert, news] = [h("div.stack"), alertLine(), h("p.news", { role: "status" })];
+  const [review, alert, news] = [h("div.stack"), alertLine(), statusLine()];
   const isMode = () => kind.value.startsWith("mode ");
   const read = () => ({
     ...(isMode()

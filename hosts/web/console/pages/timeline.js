@@ -1,7 +1,7 @@
 // A conversation's postmortem timeline, as !timeline gives it.
 
 import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { download, h } from "../lib/dom.js";
 import { keepInAddress, picker } from "../lib/filters.js";
 import { live } from "../lib/live.js";
 import { channelName } from "../lib/names.js";
@@ -25,7 +25,7 @@ export function timelinePage(id, query, signal) {
 
 function draw({ channel, markdown }) {
   if (!markdown) return empty("Nothing is recorded", "Try a longer time.");
-  const header = h("header", h("h2", channelName(channel)), button("Download Markdown", () => save(markdown)));
+  const header = h("header", h("h2", channelName(channel)), button("Download Markdown", () => download("timeline.md", markdown)));
   return h("section.card.postmortem", header, markdown.split("\n").slice(1).filter(Boolean).map(line));
 }
 
@@ -40,9 +40,3 @@ const inline = (text) =>
   [...text.matchAll(/(`+)(.+?)(?<!`)\1(?!`)|\*\*(.+?)\*\*|[^`*]+|./gs)].map(([plain, , code, bold]) =>
     code ? h("code", code.trim()) : bold ? h("strong", bold) : plain,
   );
-
-function save(markdown) {
-  const href = URL.createObjectURL(new Blob([markdown], { type: "text/markdown" }));
-  h("a", { href, download: "timeline.md" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
