@@ -15,7 +15,7 @@ from bot.config import load_config
 from bot.doctor import tools as doctor
 from runtime.mcp.sign_ins import KEY_VARIABLE
 from runtime.protocol import StartupError
-from tests.e2e.test_console import FLAGS
+from tests.browser import FLAGS
 from tests.fakes.authorization import AuthorizationServer
 from tests.fakes.chat import until
 from tests.fakes.mcp_sdk_server import SdkServer

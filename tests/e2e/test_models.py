@@ -35,7 +35,7 @@ async def test_ask_kill_restart_approve_and_go_on(telegram, prefix, monkeypatch)
         s.fork()
         await s.say("1")
         await s.sees("Counted.")
-        await s.ask("thanks")
+        await s.ask("hello")
         await s.sees("You said: ")
         assert s.lines() == ["x"] and len(model.requests) == 3
         assert model.violations + model.losses == []
@@ -94,7 +94,7 @@ async def test_a_summary_is_kept_across_a_restart_and_never_shown(telegram):
         await s.idle()
     before = len(s.model.requests)
     await s.restart()
-    await s.ask("thanks")
+    await s.ask("hello")
     await s.sees("thanks")
     assert len(s.model.requests) == before + 1 and s.model.requests[-1].users[0].endswith(SUMMARY)
     assert not s.count(SUMMARY)
@@ -109,7 +109,7 @@ async def test_an_empty_reply_after_a_result_is_no_failure(telegram):
     await s.idle()
     assert s.texts() == ["✓ Ran shell: echo x >> count"] and s.query("select ending from turn") == [("",)]
     assert len(s.model.requests) == 3
-    await s.ask("thanks")
+    await s.ask("hello")
     await s.sees("You said: ")
 
 
