@@ -10,10 +10,11 @@ from runtime.protocol import Event
 from runtime.store.tables import Conversation, Outgoing
 from runtime.store.transactions import Tx
 
+# Each `+ 0` keeps the planner on the index of slots. The conversation's index would read all of its events.
 _Earlier = aliased(Outgoing)
 _IS_FIRST_IN_SLOT = ~(
     select(_Earlier.id)
-    .where(_Earlier.slot == Outgoing.slot, _Earlier.conversation_id == Outgoing.conversation_id)
+    .where(_Earlier.slot == Outgoing.slot, _Earlier.conversation_id + 0 == Outgoing.conversation_id)
     .where(_Earlier.id < Outgoing.id)
     .exists()
 )
@@ -53,7 +54,7 @@ def changed_after(tx: Tx, conversation: Conversation, last: int, after: int, mos
 
 def _entries(tx: Tx, conversation: Conversation, last: int, slots: list[str]) -> list[Entry]:
     spans = select(func.max(Outgoing.id), func.min(Outgoing.id)).where(col(Outgoing.slot).in_(slots))
-    spans = spans.where(Outgoing.conversation_id == conversation.id, Outgoing.id <= last)
+    spans = spans.where(Outgoing.conversation_id + 0 == conversation.id, Outgoing.id <= last)
     positions = dict(tx.tuples(spans.group_by(col(Outgoing.slot))))
     rows = tx.all(select(Outgoing).where(col(Outgoing.id).in_(positions)))
     entries = [Entry(row.id, positions[row.id], row.slot, outbox.whole_event_of(tx, row)) for row in rows]
