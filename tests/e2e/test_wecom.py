@@ -83,9 +83,15 @@ async def test_streams_are_sealed_for_size_and_age_with_nothing_lost_or_repeated
     await s.ask("go")
     await s.sees("第2199项")
     assert len(s.texts()) == 2 and s.chat.spinning == s.chat.posts[1:] and len(s.chat.posts[0].versions) > 2
-    s.query("update bubble set posted = json_set(posted, '$.tried_at', '2020-01-01T00:00:00Z')")
-    s.app.delivery._senders[s.place]._nudge.set()  # This stands in for its next periodic check.
-    await until(lambda: len(s.texts()) == 3)
+
+    def sealed_once_old():
+        """It is aged each time, because the record of its latest edit may come after that edit is seen."""
+        aged = "json_set(posted, '$.tried_at', '2020-01-01T00:00:00Z')"
+        s.query(f"update bubble set posted = {aged} where position = 1")
+        s.app.delivery._senders[s.place]._nudge.set()  # This stands in for its next periodic check.
+        return len(s.texts()) == 3
+
+    await until(sealed_once_old)
     assert s.chat.spinning == s.chat.posts[2:]
     written.set()
     await s.sees("The end.")
