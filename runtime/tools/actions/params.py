@@ -33,7 +33,8 @@ def checked(param: Parameter, value: object) -> Value:
         value = int(value)
     kinds = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}[param.type]
     if not isinstance(value, str | int | float) or type(value) not in kinds:
-        raise ValueError(f"must be {_KINDS[param.type]}")
+        is_quoted = isinstance(value, str) and re.fullmatch(r"-?[0-9.]+|true|false", value)
+        raise ValueError(f"must be {_KINDS[param.type]}{', written without quotes' if is_quoted else ''}")
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("must be a finite number")
     text = as_text(value)

@@ -58,7 +58,7 @@ def test_rules_see_defaults_and_one_spelling_of_each_value(action, bench):
     [
         ({"service": None}, "'service' is missing"),
         ({"service": "db"}, "one of api, web"),
-        ({"count": "3"}, "whole number"),
+        ({"count": "3"}, "whole number, written without quotes"),
         ({"count": True}, "whole number"),
         ({"count": -9}, "as a flag"),
         ({"tag": "v1\n"}, "pattern"),
