@@ -3,7 +3,6 @@ import json
 import pytest
 
 from bot import wiring
-from bot.config import load_config
 from bot.config.models import AWS_SECRETS, KEY_VARIABLES, all_endpoints
 from runtime.model.catalog import PROVIDERS
 from runtime.protocol import StartupError
@@ -11,15 +10,6 @@ from runtime.protocol import StartupError
 KEYS = {name: f"made-up-{name.lower()}" for name in (*KEY_VARIABLES, *AWS_SECRETS)}
 CHANNEL = 'channels."slack:C1".model'
 ELSEWHERE = "http://127.0.0.1:1/v1"
-
-
-@pytest.fixture
-def load(tmp_path):
-    def load(text, **environ):
-        (tmp_path / "config.toml").write_text(text)
-        return load_config(tmp_path / "config.toml", environ)
-
-    return load
 
 
 def everywhere(keys):

@@ -4,21 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from bot.config import load_config
 from runtime.protocol import StartupError
 
 ACTION = '[actions.go]\ncommand = ["true"]\n'
 SERVER = '[mcp.files]\ncommand = ["server"]\n'
 HOOK = '[hooks.alerts]\nchannel = "Slack: c1"\n'
-
-
-@pytest.fixture
-def load(tmp_path):
-    def load(text, **environ):
-        (tmp_path / "config.toml").write_text(text)
-        return load_config(tmp_path / "config.toml", environ)
-
-    return load
 
 
 def runs(*argv):

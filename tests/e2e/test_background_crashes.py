@@ -8,7 +8,6 @@ import asyncio
 import itertools
 import os
 import signal
-from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -16,10 +15,11 @@ import pytest
 from tests.fakes.model import FakeModel, Reply
 from tests.fakes.slack import FakeSlack
 from tests.faults import die_after_a_change_to_a_call_or_job
+from tests.kill_points import at_each
 from tests.promises import Requester, as_read, check_audit
 from tests.stage import Stage
 
-AT_ONCE, END = 3, "That has ended."
+END = "That has ended."
 # The script names the files, since a change to one that the command itself names would end the watch.
 SCRIPT = "echo x >> count; until [ -e go ]; do sleep 0.05; done; [ $1 = job ] || [ $(wc -l < count) -ge 2 ]"
 CALLS = {
@@ -98,18 +98,8 @@ def check(s, kind, point):
 async def test_a_kill_at_any_boundary_runs_nothing_twice_or_unapproved(
     request, tmp_path, store, kind, at_least
 ):
-    database = request.getfixturevalue("postgres").lent if store == "postgres" else nullcontext
-    points, reached = itertools.count(), []
+    def play(point, url):
+        return scene(tmp_path / str(point), kind, point, url)
 
-    async def try_points():
-        for point in points:
-            with database() as url:
-                if not await scene(tmp_path / str(point), kind, point, url):
-                    return
-            reached.append(point)
-
-    async with asyncio.TaskGroup() as group:
-        for _ in range(AT_ONCE):
-            group.create_task(try_points())
-    print(f"{len(reached)} points")
+    reached = await at_each(itertools.count(), play, request, store)
     assert len(reached) >= at_least

@@ -3,16 +3,15 @@
 import asyncio
 import itertools
 import signal
-from contextlib import nullcontext
 
 import pytest
 
 from tests.fakes.model import FakeModel, Reply
+from tests.kill_points import at_each
 from tests.promises import Requester, as_read, check_audit
 from tests.stage import Stage
 
 INTRO, END = "I will restart the api now.", "The api is back."
-AT_ONCE = 4
 # Calls that leave nothing behind on the platform.
 QUIET = ("getMe", "getWebhookInfo", "setMyCommands", "sendChatAction", "auth.test", "apps.connections.open")
 
@@ -87,18 +86,8 @@ def is_remark(text):
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(("kind", "at_least"), [("commit", 18), ("call", 12)])
 async def test_a_kill_at_any_point_keeps_the_promises(request, tmp_path, platform, store, kind, at_least):
-    database = request.getfixturevalue("postgres").lent if store == "postgres" else nullcontext
-    points, reached = itertools.count(1), []
+    def play(point, url):
+        return scene(tmp_path / str(point), platform, kind, point, url)
 
-    async def try_points():
-        for point in points:
-            with database() as url:
-                if not await scene(tmp_path / str(point), platform, kind, point, url):
-                    return
-            reached.append(point)
-
-    async with asyncio.TaskGroup() as group:
-        for _ in range(AT_ONCE):
-            group.create_task(try_points())
-    print(f"{len(reached)} points")
+    reached = await at_each(itertools.count(1), play, request, store)
     assert len(reached) >= at_least

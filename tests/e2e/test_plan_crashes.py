@@ -3,13 +3,13 @@
 import asyncio
 import itertools
 import signal
-from contextlib import nullcontext
 
 import pytest
 
 from tests.effort import FULL
 from tests.fakes.model import FakeModel, Reply
 from tests.fakes.telegram import FakeTelegram
+from tests.kill_points import at_each
 from tests.promises import Requester, check_audit
 from tests.stage import Stage
 
@@ -65,18 +65,8 @@ async def scene(folder, point, url):
 
 @pytest.mark.timeout(600)
 async def test_a_kill_at_any_commit_runs_nothing_twice_or_out_of_order(request, tmp_path, store):
-    database = request.getfixturevalue("postgres").lent if store == "postgres" else nullcontext
-    points, states = itertools.count(4, 1 if FULL else 4), []
+    def play(point, url):
+        return scene(tmp_path / str(point), point, url)
 
-    async def try_points():
-        for point in points:
-            with database() as url:
-                if not (state := await scene(tmp_path / str(point), point, url)):
-                    return
-            states.append(state)
-
-    async with asyncio.TaskGroup() as group:
-        for _ in range(3):
-            group.create_task(try_points())
-    print(f"{len(states)} points, of which {states.count('unknown')} cut a step short")
+    states = await at_each(itertools.count(4, 1 if FULL else 4), play, request, store)
     assert len(states) >= (25 if FULL else 6) and "failed" in states
