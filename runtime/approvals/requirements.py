@@ -126,7 +126,7 @@ class Approvers:
         let_in = access.admits(voter, spoke_in) or access.admits(voter, self._channel, present=False)
         if not let_in or not any(self._belongs_to(q, voter, spoke_in) for q in self._requirements.quorums):
             return "not_approver"
-        elsewhere = _platform(voter, voter.account) != _platform(self._requester, self._channel)
+        elsewhere = _platform(voter, voter.account) != self._platform_of_request()
         if self._requirements.guarded and elsewhere and not access.is_linked(voter):
             return "unlinked_account"
         return None
@@ -144,6 +144,11 @@ class Approvers:
 
     def satisfied(self, votes: Sequence[Vote]) -> bool:
         return all(quorum.counted >= quorum.needed for quorum in self.tally(votes))
+
+    def _platform_of_request(self) -> str:
+        """Return the one platform on which an account that is in no [people] entry is taken for a person."""
+        own, here = self._access.accounts_of(self._access.person(self._requester)), host_of(self._channel)
+        return here if here in map(host_of, own) else _platform(self._requester, self._channel)
 
     def _is_requester(self, voter: Sender) -> bool:
         return self._access.person(voter) == self._access.person(self._requester)

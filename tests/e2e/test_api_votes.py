@@ -85,3 +85,12 @@ async def test_a_policy_change_from_the_console_does_not_come_from_the_channels_
     await s.answer(prompt, 1, "ben")
     await s.idle()
     assert s.audit("policy.changed")
+
+
+async def test_an_unlinked_account_can_approve_a_change_by_an_admin_who_is_linked_on_that_platform(s, api):
+    await s.start()
+    change = {"effect": "allow", "tool": "shell", "match": "touch *"}
+    await api("dee", "POST", f"/v1/channels/{s.place.channel}/grants", change)
+    await s.answer(await s.prompt(s.chat.group(1)), 1, "eve")
+    await s.idle()
+    assert s.audit("policy.changed")
