@@ -11,6 +11,7 @@ from runtime.approvals.requirements import first_set, requirements_for
 from runtime.audit import audit_log, chain
 from runtime.calls import as_pairs
 from runtime.conversations import outbox
+from runtime.policy import words
 from runtime.policy.contract import Policy, Rule, Subject
 from runtime.protocol import Notice, Place, Sender
 from runtime.settings import Effect, Mode, Settings
@@ -157,8 +158,16 @@ def add(tx: Tx, place: Place, by: Sender, change: Change, **more: Any) -> Grant:
     return grant
 
 
-def is_same_change(one: Grant, other: Grant) -> bool:
-    return describe(one) == describe(other) and one.digest == other.digest
+def is_same_change(one: Change | Grant, other: Change | Grant) -> bool:
+    return _meaning(one) == _meaning(other)
+
+
+def _meaning(change: Change | Grant) -> tuple[object, ...]:
+    """A shell pattern is its words, however many spaces stand between them."""
+    digest = change.digest if isinstance(change, Grant) else WHOLE_LINE * change.exact
+    match = change.match or ""
+    pattern = words.split(match) if change.tool == "shell" and not digest else None
+    return change.mode or change.effect, change.tool, digest, pattern or match
 
 
 def _replace_equals(tx: Tx, new: Grant) -> None:

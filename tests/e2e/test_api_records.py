@@ -202,6 +202,11 @@ async def test_a_change_is_replayed_first_is_stored_once_and_really_ends(slack, 
     assert await revoke(second) == "Removed."
     assert (await post("/test", tool="shell", text=README_LINE))["effect"] == "ask"
 
+    spaced, plain = [await post("/grants", **change | {"match": each}) for each in ("touch  a", "touch a")]
+    assert (await post("/replay", **change | {"match": "touch   a"}))["exists"]
+    assert [grant["id"] for grant in (await get(api, path))["grants"]] == [plain["id"]] != [spaced["id"]]
+    assert await revoke(plain) == "Removed."
+
     wide, narrow = [await post("/grants", **change | {"match": each}) for each in ("git *", "git log *")]
     assert f"still runs unasked, because rule {wide['id']}" in await revoke(narrow)
 

@@ -130,13 +130,12 @@ class PolicyService(ConsoleService):
         except ValueError as error:
             raise Refused(str(error)) from None
         asks = grants.needs_approvers(tx.app.settings, channel, change)
-        described = grants.describe(change)
         return Preview(
-            change=described,
+            change=grants.describe(change),
             exact=change.exact,
             lasts_seconds=change.lasts.total_seconds() if change.lasts else None,
             needs_approvers=asks or grants.overrides_restriction(tx, channel, change),
-            exists=any(grants.describe(grant) == described for grant in grants.in_force(tx, channel)),
+            exists=any(grants.is_same_change(grant, change) for grant in grants.in_force(tx, channel)),
             replay=replay_recent(tx, channel, change),
         )
 
