@@ -68,7 +68,7 @@ function freezeForm(refresh) {
     await refresh();
   });
   const fields = [field("What to freeze", scope), field("For or until", ends), field("Reason", reason)];
-  const form = h("form.form.filters", { onsubmit }, fields, h("button.primary", "Freeze"));
+  const form = h("form.form.filters.long", { onsubmit }, fields, h("button.primary", "Freeze"));
 
   function update({ labels, channels, zone }) {
     const option = (text, value) => [value ? JSON.stringify(value) : "", text];

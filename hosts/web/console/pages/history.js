@@ -31,7 +31,7 @@ export function historyPage({ query, signal }) {
     ];
   }
   const refresh = live(body, signal, () => get("/v1/history", asked), draw);
-  const form = h("form.form.filters", { role: "search", onsubmit: search }, field("Channel", channel), field("Words", words), h("button.primary", "Search"));
+  const form = h("form.form.filters.long", { role: "search", onsubmit: search }, field("Channel", channel), field("Words", words), h("button.primary", "Search"));
   return page("History", "A channel's earlier requests, alerts and calls, with who approved and what came of it.", form, body);
 }
 

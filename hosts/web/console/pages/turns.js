@@ -44,7 +44,7 @@ const row = (turn) =>
       "span.grow",
       h("span.clip", request(turn)),
       h("small.muted.clip", origin(turn)),
-      turn.failures.slice(-1).map(({ layer, what }) => h("small.clip.cause", `${LAYERS[layer]}: ${what}`)),
+      turn.failures.slice(-2).map(({ layer, what }) => h("small.clip.cause", `${LAYERS[layer]}: ${what}`)),
     ),
     turn.ended_at && h("small.muted.wide", took(turn)),
     outcome(turn),
