@@ -50,6 +50,7 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
         more["remark"] = remarks.may_be_remark(message)
     if steered := steering.target(tx, conversation, message) if kind == TurnKind.SAY else None:
         more |= {"steers_turn": steered.id, "ref": message.ref}
+    had_work = conversation.id in tx.effects.runnable
     _add_message_part(
         tx, turn_queue.enqueue(tx, conversation, message.sender, kind, text, tool, **more), message
     )
@@ -58,6 +59,8 @@ def submit(tx: Tx, message: Message, kind: TurnKind, text: str = "", tool: str =
     _acknowledge(tx, message)
     waiting = prompts.open_in(tx, conversation.channel, conversation.thread)
     own = [a.prompt for a in waiting if prompts.origin(tx, a)[1].conversation_id == conversation.id]
+    if own and not (steered or had_work):  # The prompt's end wakes the conversation.
+        tx.effects.runnable.discard(conversation.id)
     if own and not turn_queue.is_new(tx, f"told to wait:{own[0].call_id}:{own[0].code}:{bool(steered)}"):
         return True  # The queue behind a prompt gets one notice.
     if steered:

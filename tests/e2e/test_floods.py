@@ -7,9 +7,10 @@ import threading
 
 import pytest
 
-from runtime.conversations import attachments, outbox
+from runtime.conversations import attachments, outbox, quotes
 from runtime.policy import judge
 from runtime.protocol import Notice
+from runtime.store.tables import Turn
 from runtime.util.large_work import outside_transaction
 from tests.fakes.chat import until
 from tests.fakes.model import Reply
@@ -182,3 +183,17 @@ async def test_too_many_calls_and_too_long_a_rule_are_refused(slack):
         await s.ask(f'!policy {command} shell "echo {"a" * 4000}"', "dee")
         await s.sees("The limit is 4,000 characters", count=count)
     assert s.lines() == []
+
+
+async def test_only_the_latest_turns_are_read_to_choose_what_to_quote(slack, monkeypatch):
+    s = slack
+    monkeypatch.setattr(quotes, "_MOST_TURNS", 2)
+    s.config["policy"] = {"mode": "auto"}
+    await s.start()
+    for text in ("one", "two", "!sh true", "!sh true", "!sh true"):
+        await s.ask(text)
+        await s.idle()
+    seen = await s.app.runtime.store.run(lambda tx: quotes.seen_before(tx, tx.db.get_one(Turn, 5)))
+    (ids,) = s.query("select message_ids from turn where id = 2")
+    assert len(seen.requests) == 3 and seen.answered
+    assert [each in ids[0] for each in seen.read_up_to] == [True]

@@ -43,3 +43,14 @@ async def test_a_running_calls_words_do_not_wait_behind_its_status_line(monkeypa
     assert outbox.delivered.called
     way_out.draft(None)
     task.cancel()
+
+
+async def test_what_gives_way_leaves_room_in_shared_limits_and_is_not_slowed_by_its_own():
+    pacer, own, shared = pacing.Pacer(), Limit("chat 1", 3, 600), Limit("all", 10, 600)
+    for _ in range(2):
+        await asyncio.wait_for(pacer.give_way("chat 1", [own, shared], 0.2), 30)
+        pacer.spend([own, shared])
+    waiting = asyncio.create_task(pacer.give_way("chat 1", [own, shared], 0.2))
+    await asyncio.sleep(0.01)
+    assert not waiting.done() and not pacer.delay("chat 2", [shared])
+    waiting.cancel()
