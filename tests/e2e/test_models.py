@@ -95,7 +95,7 @@ async def test_a_summary_is_kept_across_a_restart_and_never_shown(telegram):
     before = len(s.model.requests)
     await s.restart()
     await s.ask("hello")
-    await s.sees("thanks")
+    await s.sees("hello")
     assert len(s.model.requests) == before + 1 and s.model.requests[-1].users[0].endswith(SUMMARY)
     assert not s.count(SUMMARY)
 
