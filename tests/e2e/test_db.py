@@ -205,7 +205,7 @@ async def test_a_backup_of_a_running_bot_can_be_restored(telegram, sayso):
     prompt = await s.prompt()
     await s.idle()
     with closing(sqlite3.connect(file)) as writer:
-        writer.execute("insert into rename values ('not', 'committed')")
+        writer.execute("insert into rename (old, new) values ('not', 'committed')")
         assert (await sayso("db", "backup", backup))[0] == 0
     assert backup.stat().st_mode & 0o777 == 0o600
     await s.answer(prompt, 2)
@@ -259,7 +259,7 @@ async def test_a_connection_that_drops_midway_is_reported(refusal, postgres, pos
         db.connection().exec_driver_sql("select 1")
 
     monkeypatch.setenv("DATABASE_URL", postgres_url)
-    monkeypatch.setattr("runtime.audit.reader._page", cut)
+    monkeypatch.setattr("runtime.audit.reader.between", cut)
     monkeypatch.setattr("runtime.service.console_tokens.link", cut)
     monkeypatch.setattr("runtime.service.subcommands.explain", cut)
     errors = [await refusal(*command) for command in BESIDE]

@@ -70,7 +70,7 @@ async def test_the_three_modes(slack):
         ('!policy allow shell ""', "empty"),
         ('!policy allow shell "ls | wc"', "cannot use"),
         ("!policy mode auto for ever", "not a duration"),
-        ("!policy mode auto for 45 min or so", "not a form"),
+        ("!policy mode auto for 45 min or so", "not a duration"),
         ("!policy allow shell for 45", "not a duration"),
         ("!policy mode off", "not a form"),
     ],

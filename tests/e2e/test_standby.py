@@ -105,12 +105,12 @@ async def test_the_leader_keeps_its_running_call_through_a_crash_of_the_database
     await asyncio.to_thread(postgres.stop, "immediate")
     try:
         (s.work / "go").touch()
-        said = await s.ask("hello")
+        said = await s.ask("!sh echo later")  # Plain words would steer the turn.
         await s.sees("cannot write to my database")
         assert not said.acked
     finally:
         await asyncio.to_thread(postgres.start)
-    await s.sees("You said: Ana: hello")
+    await s.sees("Ran shell: echo later")
     assert s.count("Done.") == 1 and s.lines() == ["x"] and "Taking over" not in standby.log
     assert set(check_audit(s.audit()).values()) == {"ok"}
 

@@ -171,7 +171,7 @@ async def test_a_process_that_may_no_longer_lead_does_not_reconnect(s, caplog, m
     leads = False
     s.chat.cut()
     await until(lambda: "still leads" in caplog.text)
-    assert s.chat.subscriptions == 1 and not (await s.app._checks())["wecom"]
+    assert s.chat.subscriptions == 1 and not next(h for h in s.app._hosts if h.name == "wecom").listening
     leads = True
     await until(lambda: s.chat.subscriptions == 2)
 
