@@ -7,6 +7,7 @@ and a preset must say where it accepts them. Any syntax that is not read here ma
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
 
@@ -58,12 +59,22 @@ def commands_of(line: str) -> list[Command]:
     return found.commands
 
 
+def is_as_written(commands: list[list[str]]) -> bool:
+    """Whether `commands_of` can only repeat these literal commands, so that it need not be called."""
+    return len(commands) == 1 and commands[0][0] not in ("watch", "unset", "export")
+
+
 def plain_script(script: str) -> list[list[str]]:
     """Return the commands of a script that any sh reads alike, or none. Shells differ on `&>` and `|&`."""
     is_portable = MARKS.isdisjoint(script) and "&" not in script.replace(" && ", "").replace(" 2>&1", "")
     commands = (is_portable and shell.plain(script)) or ()
     is_literal = all(word.literal for command in commands for word in command)
     return [[word.text for word in command] for command in commands] if is_literal else []
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
 
 
 @dataclass
@@ -82,7 +93,7 @@ class _Reader:
     has_input: bool = False  # Something may be piped into the command that is being read.
 
     def take(self, pattern: str) -> re.Match[str] | None:
-        if match := re.compile(pattern, re.ASCII).match(self.text, self.at):
+        if match := _compiled(pattern).match(self.text, self.at):
             self.at = match.end()
         return match
 

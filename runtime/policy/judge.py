@@ -219,9 +219,10 @@ class _Call:
 
     def _cover_expanded(self, names: Sequence[str]) -> _Cover | None:
         """Only presets cover a line that bash expands, since only they say where unknown text is safe."""
-        found = expansions.commands_of(self.subject.command) if names and self.subject.command else []
+        if not (names and self.subject.command) or expansions.is_as_written(self.literal):
+            return None
         used: dict[str, None] = {}
-        for words, has_input in found:
+        for words, has_input in expansions.commands_of(self.subject.command):
             words = spellings.without_limiter(words)
             name = presets.covering(words, names, self.policy.preset_files, has_input=has_input)
             if not name or words[0].find("/") > 0:  # After a `cd`, `./status` is another program.

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+_QUOTING = frozenset("\\'\"")
 _PIECE = re.compile(
     r"""[^ \t\n;&|()<>'"\\$`]++ | '[^']*+' | "(?>(?: [^"\\$`] | \\[^\n] | \$(?=") )*)" | \\[^\n]""",
     re.VERBOSE,
@@ -51,6 +52,8 @@ def quoted(text: str) -> Word:
 
 def unquote(source: str) -> Word:
     """`source` matches WORD."""
+    if _QUOTING.isdisjoint(source):
+        return Word(source, source)
     text, bare = [], []
     for piece in _PIECE.findall(source):
         if piece[0] == "\\":

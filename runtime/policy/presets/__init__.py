@@ -87,6 +87,8 @@ def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetComma
     for program, *args in dict.fromkeys((tuple(words), tuple(spellings.usual(words, spellings.ALIKE)))):
         for command in preset.command:
             for subcommands in _by_program(command.name).get(program, ()):
+                if subcommands and _spellings_of(subcommands[-1]).isdisjoint(args):  # This is only for speed.
+                    continue
                 with suppress(TimeoutError):  # A command that takes too long to check is not covered.
                     if command.wraps == "itself":
                         parsed = _without_flag(command, program, args)
@@ -119,10 +121,13 @@ def _by_program(name: str) -> dict[str, list[list[str]]]:
     return found
 
 
+@cache
+def _spellings_of(subcommand: str) -> frozenset[str]:
+    return frozenset(subcommand.split("|"))
+
+
 def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args: list[str]) -> _Parsed | None:
     """Return None if a subcommand, a flag or a flag's value is not one of the command's."""
-    if any(set(verb.split("|")).isdisjoint(args) for verb in subcommands):  # This is only for speed.
-        return None
     verbs, values = list(subcommands), preset.values | command.values
     shared, every = set(preset.flags.split()), {*preset.flags.split(), *command.flags.split()}
     given: set[str] = set()
