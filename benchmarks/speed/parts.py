@@ -32,8 +32,8 @@ ROWS = {
     },
     "To the final text": {
         "The model's SDK": "runtime.store.store:Store.run_until_committed",
-        "Storing and indexing the answer": "runtime.service.runtime:StoredOutbox.next",
-        "Reading the outbox and formatting": "runtime.service.runtime:StoredOutbox.record",
+        "Storing and indexing the answer": "runtime.service.stored_outbox:StoredOutbox.next",
+        "Reading the outbox and formatting": "runtime.service.stored_outbox:StoredOutbox.record",
         "Recording the bubble as tried": "hosts.telegram.host:TelegramHost.send",
         "Sending": None,
     },

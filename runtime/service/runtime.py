@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 
@@ -19,7 +18,7 @@ from runtime.audit import chain
 from runtime.background import jobs
 from runtime.background import records as job_records
 from runtime.background.runner import JobRunner
-from runtime.conversations import file_parts, outbox, threads, turn_queue, undelivered
+from runtime.conversations import outbox, threads, turn_queue
 from runtime.execution.database_tools import database_tools
 from runtime.execution.lookup_tools import lookup_tools
 from runtime.execution.plan_tool import PlanTool
@@ -36,12 +35,9 @@ from runtime.protocol import (
     HeldBack,
     Message,
     Moved,
-    OutboxItem,
     OverLimit,
     Place,
-    Posted,
     Press,
-    Ref,
     Said,
     StoreUnavailable,
 )
@@ -55,6 +51,7 @@ from runtime.service.early_stops import EarlyStops
 from runtime.service.mcp_sign_in import McpSignIns
 from runtime.service.queries import Queries
 from runtime.service.router import route
+from runtime.service.stored_outbox import StoredOutbox
 from runtime.settings import Settings
 from runtime.skills.library import SkillLibrary
 from runtime.store.backlog import Backlog
@@ -77,8 +74,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-_READY_WITHIN = _REPLY_WITHIN = 5.0  # seconds
+_READY_WITHIN = 5.0  # This is in seconds.
 _Handler = Callable[[ConversationService, Message | Press], None]
 
 
@@ -331,94 +327,3 @@ def _report_bug(service: ConversationService, arrival: Message | Press) -> None:
     service.reply(
         Failure("runtime", "That message hit a bug in sayso, and nothing was done.", "See the log.")
     )
-
-
-class StoredOutbox:
-    """Implements the `Outbox` port on the database."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._spoken_at: dict[Place, float] = {}  # The oldest comes first.
-
-    def expect_reply(self, place: Place) -> None:
-        """For a moment, let this conversation's delivery wait for no backlog, as someone just spoke there."""
-        self._spoken_at.pop(place, None)
-        self._spoken_at[place] = now = time.monotonic()
-        while now - self._spoken_at[oldest := next(iter(self._spoken_at))] > _REPLY_WITHIN:
-            del self._spoken_at[oldest]
-
-    async def _run(self, change: Callable[..., T], place: Place, *args: object) -> T:
-        urgent = place in self._spoken_at and time.monotonic() - self._spoken_at[place] <= _REPLY_WITHIN
-        return await self._store.retry(lambda tx: change(tx, place, *args), urgent=urgent)
-
-    async def next(self, place: Place) -> OutboxItem | None:
-        return await self._with_file(await self._run(outbox.next_item, place))
-
-    async def _with_file(self, item: OutboxItem | None) -> OutboxItem | None:
-        return item and replace(item, event=await file_parts.load(self._store, item.slot, item.event))
-
-    async def posted(self, place: Place, slot: str) -> list[Posted]:
-        return await self._run(outbox.posted, place, slot)
-
-    async def record(self, place: Place, slot: str, position: int, posted: Posted | None) -> None:
-        await self._run(outbox.record, place, slot, position, posted)
-
-    async def delivered(
-        self,
-        place: Place,
-        item: OutboxItem,
-        last: Ref | None,
-        text: str,
-        thread: str,
-        unrecorded: Mapping[int, Posted],
-    ) -> OutboxItem | None:
-        try:
-            following = await self._run(_delivered, place, item, last, text, thread, unrecorded)
-        except Exception:  # A bug or a damaged row must not make us send the bubble again.
-            for position, posted in unrecorded.items():
-                await self.record(place, item.slot, position, posted)
-            raise
-        return await self._with_file(following)
-
-    async def give_up(self, place: Place, why: str, item: OutboxItem | None = None) -> None:
-        log.error("Gave up on delivery to %s: %s", place.channel, why, extra={"layer": "host"})
-        await self._store.run_until_committed(_give_up, place, item, why)
-
-    async def lost_part(self, place: Place, item: OutboxItem, why: str) -> None:
-        log.error("Gave up on part of a message to %s: %s", place.channel, why, extra={"layer": "host"})
-        await self._store.run_until_committed(undelivered.record, place, item, why)
-
-    async def move(self, old: str, new: str) -> None:
-        await self._store.run_until_committed(channel_moves.rename, old, new)
-
-
-def _delivered(
-    tx: Tx,
-    place: Place,
-    item: OutboxItem,
-    last: Ref | None,
-    text: str,
-    thread: str,
-    unrecorded: Mapping[int, Posted],
-) -> OutboxItem | None:
-    if not (conversation := tx.find(place)):
-        return None
-    for position, posted in unrecorded.items():
-        outbox.record(tx, place, item.slot, position, posted)
-    outbox.settle(tx, conversation, item)
-    threads.opened(tx, conversation.channel, item.slot, thread)
-    if last and (approval := prompts.by_slot(tx, item.slot)):
-        for vote in prompts.delivered(tx, approval, conversation, last, text):
-            votes.cast(tx, approval, vote, was_early=True)
-    return outbox.next_item(tx, place)
-
-
-def _give_up(tx: Tx, place: Place, item: OutboxItem | None, why: str) -> None:
-    if not (conversation := tx.find(place)):
-        return
-    undelivered.record(tx, place, item, why)
-    for approval in prompts.open_in(tx, place.channel, place.thread):
-        if not item or approval is prompts.by_slot(tx, item.slot):
-            prompts.undeliverable(tx, approval, conversation)
-    threads.not_opened(tx, conversation, item)
-    outbox.settle(tx, conversation, item)
