@@ -164,6 +164,7 @@ def _tighten_open_prompts(tx: Tx) -> None:
             copy.early = []
         prompts.record(tx, approval, "prompt.frozen", freeze=sentence)
         _set_terms(tx, approval, terms, on_prompt(terms, approval.prompt.why))
+        prompts.escalate_if_unheard(tx, approval)  # The only person who was notified may be its requester.
 
 
 def _release_open_prompts(tx: Tx) -> None:

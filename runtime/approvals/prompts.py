@@ -8,7 +8,7 @@ from typing import Any
 from sqlmodel import col, delete, select
 
 from runtime import calls
-from runtime.access import HOOK
+from runtime.access import HOOK, names_people
 from runtime.approvals import reaching
 from runtime.approvals.requirements import Approvers, requirements_for
 from runtime.conversations import prompt_copies, threads, turn_state
@@ -70,6 +70,9 @@ def ask(
     if turn.retry and turn.retry.place:
         reaching.add_copy(tx, approval, turn.retry.place, turn.retry.account)
     update(tx, approval, alert_resolved=prompt_copies.alerts_resolved(tx, call))
+    if requirements.notify:
+        reaching.report_gaps(tx, approval, turn, requirements.notify)
+    escalate_if_unheard(tx, approval)
 
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
@@ -205,6 +208,7 @@ def undeliverable(tx: Tx, approval: Approval, where: Conversation) -> None:
         record(tx, approval, "prompt.undeliverable", shown_in=where.channel)
         if not copy.delivered_at:
             reaching.report_failure(tx, approval, turn, copy, where)
+            escalate_if_unheard(tx, approval)
 
 
 def close(tx: Tx, approval: Approval, outcome: Outcome, by: Sender | None = None, note: str = "") -> None:
@@ -263,18 +267,34 @@ def come_due(tx: Tx, number: int, listening_since: Callable[[str], datetime | No
         tx.effects.due.append(approval.due_at)
     elif approval.deadline > tx.now:
         _escalate(tx, approval)
+        escalate_if_unheard(tx, approval)
     elif approval.terms.veto and _heard_throughout(tx, approval, listening_since):
         close(tx, approval, "approved", note="nobody objected in time")
     else:
         time_out(tx, approval)
 
 
+def escalate_if_unheard(tx: Tx, approval: Approval) -> None:
+    """Take the next step at once, for as long as the last one has reached nobody who can approve.
+
+    A veto window keeps its times, because it needs nobody's approval.
+    """
+    steps, turn = approval.terms.escalations, origin(tx, approval)[1]
+    while approval.due_at and not approval.terms.veto and approval.escalated < len(steps):
+        if reaching.is_worth_waiting(tx, approval, turn, approvers_of(tx, approval)):
+            return
+        reaching.report_early_step(tx, approval, turn, steps[approval.escalated][1])
+        _escalate(tx, approval)
+
+
 def _escalate(tx: Tx, approval: Approval) -> None:
-    to = approval.terms.escalations[approval.escalated][1]
+    to, turn = approval.terms.escalations[approval.escalated][1], origin(tx, approval)[1]
     approval.escalated += 1
     approval.prompt = as_it_stands(tx, approval)
-    added = reaching.add_copies(tx, approval, origin(tx, approval)[1], to)
+    added = reaching.add_copies(tx, approval, turn, to)
     prompt_copies.post(tx, approval, added)
+    if names_people(to):
+        reaching.report_gaps(tx, approval, turn, [to])
     for copy in added:
         shown_in = tx.db.get_one(Conversation, copy.conversation_id).channel
         record(tx, approval, "prompt.escalated", shown_in=shown_in, escalated_to=to)
@@ -305,7 +325,8 @@ def _heard_throughout(tx: Tx, approval: Approval, listening_since: Callable[[str
     if any(Place(route).host not in tx.app.hosts for route in approval.terms.routes):
         return False
     # Silence means nothing if the people who should have been told were not.
-    if approval.terms.notify and not any(copy.account for copy in copies(tx, approval)):
+    told = {copy.account for copy in copies(tx, approval)}
+    if approval.terms.notify and told.isdisjoint(tx.app.access.accounts(approval.terms.notify)):
         return False
     for copy in copies(tx, approval):
         since = listening_since(tx.db.get_one(Conversation, copy.conversation_id).host)

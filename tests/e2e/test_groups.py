@@ -134,7 +134,7 @@ async def test_a_prompt_says_that_the_rota_is_down_when_it_cannot_notify_or_coun
     s.channel |= {"approvers": ["group:oncall", "dee"], "notify": ["group:oncall"]}
     await s.start()
     await s.ask("!sh echo ran >> count")
-    await s.sees("I cannot look up the group oncall, so I sent them no direct message")
+    await s.sees("I cannot look up the group oncall, so I sent no direct message")
     await s.answer(await s.prompt(), 1, "ben")
     await s.sees("I cannot look up the group oncall now, so being in it does not count.")
     assert not s.lines()
