@@ -12,6 +12,10 @@ from runtime.store.transactions import Tx
 
 SILENCE = "[no reply]"  # The model writes this to say nothing.
 _AROUND_SILENCE = "`*_. \n"
+# Small models put quotes or Markdown around it, and copy the "Sam: " that begins each message they read.
+_SPEAKER = r"[^\s\d:]+(?: [A-Z][^\s\d:]*){0,2}:"
+_WRITTEN_SILENCE = re.compile(rf"(?:```\w+\n)?(?:{_SPEAKER})?[\W_]*\[(?i:no reply)\\?\][\W_]*")
+_LONGEST_SILENCE = 80
 _LONGEST_REMARK = 200
 # Words such as "ok" and "+1" are left out, because they may be meant as an approval.
 _PLEASANTRY = re.compile(
@@ -52,8 +56,11 @@ def is_question(text: str) -> bool:
 
 
 def is_silence(answer: str) -> bool:
-    return answer.strip(_AROUND_SILENCE).lower() == SILENCE
+    return len(answer) <= _LONGEST_SILENCE and bool(_WRITTEN_SILENCE.fullmatch(answer.strip()))
 
 
-def may_become_silence(draft: str) -> bool:
-    return len(draft) < 2 * len(SILENCE) and SILENCE.startswith(draft.strip(_AROUND_SILENCE).lower())
+def may_become_silence(draft: str, answers_remark: bool) -> bool:
+    """Silence is the likely answer to a remark, so that answer is held back until it is too long for one."""
+    if len(draft) > _LONGEST_SILENCE:
+        return False
+    return answers_remark or SILENCE.startswith(draft.strip(_AROUND_SILENCE).lower())

@@ -32,6 +32,7 @@ class Draft(Listener):
     ) -> None:
         self.slot, self.requester = slot, requester
         self.written, self.size = False, 0
+        self.answers_remark = False
         self.first_token, self._began = 0.0, time.monotonic()
         self.usages: list[Usage] = []
         self.summaries: dict[str, Summary] = {}
@@ -61,7 +62,7 @@ class Draft(Listener):
 
     def text(self) -> str:
         text = "".join(self._deltas)
-        return "" if remarks.may_become_silence(text) else self._secrets.mask_draft(text)
+        return "" if remarks.may_become_silence(text, self.answers_remark) else self._secrets.mask_draft(text)
 
     def whole(self) -> str:
         return self._secrets.mask("".join(self._deltas))

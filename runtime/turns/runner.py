@@ -139,6 +139,7 @@ class Runner:
         )
         # A conversation shows one draft at a time, and a side turn runs beside that conversation's own.
         show = _show_nothing if work.turn.asks_about else self._delivery_port.draft
+        draft.answers_remark = work.turn.remark
         draft.accepts_empty_reply = work.turn.remark and remarks.is_pleasantry(work.turn.text)
         specs = [tool.spec for tool in app.tools_in(work.place.channel).values() if work.input.has_tools]
         outcome: Answer | Failure | None = NO_MODEL

@@ -47,6 +47,7 @@ async def test_a_quiet_thread_takes_only_mentions_commands_and_answers(slack, ho
 async def test_the_model_may_say_nothing_to_a_remark_but_never_to_a_request(slack):
     s = slack
     s.model.on("Ben:", Reply(SILENCE))
+    s.model.on("same bug", Reply(f"**Ben:** {SILENCE}", chunk=3, delay=0.1))
     s.model.on("Thanks!", Reply(""))
     s.model.on("restart", shell(WRITE), Reply("Restarted."))
     s.model.on("status", Reply(SILENCE), Reply("All is well."))
