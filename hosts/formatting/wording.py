@@ -56,6 +56,7 @@ _CHECKS = {
     "failed": ", but its check failed",
     "not checked": ", but it could not be checked",
 }
+_ROLES = ("requester", "admins", "members")
 _MOST_MENTIONED = 20
 _MOST_LISTED = 20
 
@@ -142,7 +143,7 @@ def prompt(event: Prompt, place: Place, traits: Traits, link: str = "") -> Card:
         spans += [Span("The agent's last words (unchecked):"), Span(words, "block")]
         spans.append(Span("To question the agent first, send !ask YOUR QUESTION\n"))
     if mentioned := event.mentions[:_MOST_MENTIONED]:
-        spans += [Span(f"{one_line(who.name)} ", "mention", who.account) for who in mentioned]
+        spans += [Span(f"{one_line(_spelt(event, who.name))} ", "mention", who.account) for who in mentioned]
         spans.append(Span("\n"))
     choices = ["1 Approve", "2 Deny"]
     buttons = [
@@ -286,11 +287,7 @@ def remark(event: Remark) -> Card:
 
 def _progress(event: Prompt) -> str:
     def part(quorum: Quorum) -> str:
-        whose = (
-            f" from {describe_approvers(quorum.approvers, one_line(event.requester))}"
-            if len(event.quorums) > 1
-            else ""
-        )
+        whose = f" from {_approvers(event, quorum.approvers)}" if len(event.quorums) > 1 else ""
         return f"{min(quorum.counted, quorum.needed)} of {quorum.needed}{whose}"
 
     so_far = f" ({one_line(', '.join(event.approved_by))})" if event.approved_by else ""
@@ -301,14 +298,23 @@ def _deciders(event: Prompt) -> str:
     requester = one_line(event.requester)
     may_approve_own = event.self_approval and event.requester_votes
     groups = [
-        describe_approvers(
-            [name for name in quorum.approvers if may_approve_own or name != "requester"], requester
-        )
+        _approvers(event, [name for name in quorum.approvers if may_approve_own or name != "requester"])
         or "nobody"
         for quorum in event.quorums
     ]
     text = ", together with ".join(groups)
     return f"{text} other than {requester}" if event.requester_votes and not event.self_approval else text
+
+
+def _approvers(event: Prompt, entries: Sequence[str]) -> str:
+    names = [entry if entry in _ROLES else _spelt(event, entry) for entry in entries]
+    return describe_approvers(names, one_line(event.requester))
+
+
+def _spelt(event: Prompt, person: str) -> str:
+    """Spell a name from [people] as the rest of the card does. People who write bring their own capitals."""
+    shown = (event.requester, *event.approved_by)
+    return next((one_line(name) for name in shown if name.casefold() == person.casefold()), person)
 
 
 def _sentence(text: str) -> str:

@@ -111,7 +111,7 @@ async def test_the_channels_and_each_rules_terms_must_all_be_met(slack):
     prompt = await asked(s, "touch m")
     await s.say("1", "dee")
     await s.idle()
-    assert "0 of 1 from ana or ben, and 1 of 1 from dee" in prompt.text and not (s.work / "m").exists()
+    assert "0 of 1 from Ana or ben, and 1 of 1 from Dee" in prompt.text and not (s.work / "m").exists()
     await s.say("1", "ben")
     await s.sees("Ran shell")
     await s.answer(await asked(s, "rm m"), 1, "dee")

@@ -195,3 +195,14 @@ async def test_a_copy_links_to_a_telegram_group_and_a_host_without_edits_adds_th
         await s.idle()
         assert wecom.texts(chats[1])[-1].startswith(f"{code_of(own)}: Approved by benjamin.")
         assert own.text.startswith("Approved by benjamin.\nResult: it ran.") and s.count(ASKS, chats[1]) == 1
+
+
+async def test_a_card_spells_each_person_in_one_way(slack):
+    s = slack
+    s.channel |= {"approvers": ["ana", "ben", "dee"], "quorum": 2}
+    await s.start()
+    await s.say(f"!sh {COUNT}")
+    prompt = await s.prompt()
+    await s.answer(prompt, 1, "ben")
+    await s.idle()
+    assert "asked by Ana\n" in prompt.text and "1 of 2 (Ben).\nAna, Ben or dee can decide." in prompt.text
