@@ -3,6 +3,8 @@
 import math
 import re
 from datetime import timedelta
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -155,6 +157,9 @@ class PresetCommand(Table):
     wraps: Literal["--", "operand", "flags", "itself"] | None = None  # This says where the inner command is.
 
 
+Subcommands = list[frozenset[str]]  # Each has the words that may stand at its position.
+
+
 class Preset(Table):
     """Holds one preset file. The keys that a command also has apply to all of the file's commands."""
 
@@ -166,6 +171,17 @@ class Preset(Table):
     never: Regex = ""
     never_flags: str = ""
     wrapped: str = ""  # These programs may also run through a command that has `wraps`.
+
+    @cached_property
+    def by_program(self) -> dict[str, list[tuple[PresetCommand, Subcommands]]]:
+        found: dict[str, list[tuple[PresetCommand, Subcommands]]] = {}
+        for command in self.command:
+            for programs, *words in filter(None, map(str.split, command.name.splitlines())):
+                choices = ((word[1:-1], "") if word.startswith("[") else (word,) for word in words)
+                for program, chosen in product(programs.split("|"), product(*choices)):
+                    subcommands = [frozenset(word.split("|")) for word in chosen if word]
+                    found.setdefault(program, []).append((command, subcommands))
+        return found
 
 
 class PolicySettings(ApprovalKeys):

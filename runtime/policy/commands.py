@@ -135,6 +135,7 @@ def is_wild(word: Word) -> bool:
     return "*" in word.bare
 
 
+@lru_cache(4096)
 def as_glob(word: Word) -> str:
     pairs = zip(word.text, word.bare, strict=True)
     return "".join(f"[{char}]" if char in "*?[" and bare != "*" else char for char, bare in pairs)

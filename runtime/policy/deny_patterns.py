@@ -45,10 +45,7 @@ class Line:
 
     def matches(self, pattern: Command, *, globs: bool = False) -> bool:
         """With `globs`, return whether it could match once the shell has expanded the line's wildcards."""
-        usual = usual_form(pattern, spellings.LIKELY)
-        if sum(word.bare != "*" for word in usual) == 1:  # `podman *` is about that program, and not docker.
-            usual = usual_form(pattern)
-        return self._matches(pattern, globs) or (usual != pattern and self._matches(usual, globs))
+        return any(self._matches(form, globs) for form in _pattern_forms(pattern))
 
     def _matches(self, pattern: Command, globs: bool) -> bool:
         first, glob = pattern[0], as_glob(pattern[0])
@@ -157,6 +154,15 @@ class _Pooled(_Arguments):
         return {verb for each in self._commands for verb in each.verbs}
 
 
+@lru_cache(4096)
+def _pattern_forms(pattern: Command) -> list[Command]:
+    usual = usual_form(pattern, spellings.LIKELY)
+    if sum(word.bare != "*" for word in usual) == 1:  # `podman *` is about that program, and not docker.
+        usual = usual_form(pattern)
+    return [pattern] if usual == pattern else [pattern, usual]
+
+
+@lru_cache(4096)
 def _wanted(name: str, pattern: Command) -> list[Word]:
     wanted = [part for word in pattern[1:] if word.bare != "*" for part in _flag_and_value(word)]
     return [part for word in wanted for part in _kind_and_name(word)] if name == "kubectl" else wanted

@@ -99,6 +99,8 @@ def _leading(args: list[str]) -> list[str]:
 
 def positions(program: str, args: list[str], flags: str) -> set[int]:
     """Return the positions in `args` of these flags, however they are abbreviated or clustered."""
+    if not flags:
+        return set()
     dashed = [(at, arg) for at, arg in enumerate(args) if arg.startswith(("-", "_"))]
     return {
         at

@@ -90,7 +90,10 @@ SAME, ALIKE, LIKELY = _by_prefix(_SAME), _by_prefix(_SAME, _ALIKE), _by_prefix(_
 
 def usual_start(words: Sequence[str], table: dict[tuple[str, ...], list[str]]) -> tuple[int, list[str]]:
     """Return how many of the first words have a more usual spelling, and that spelling."""
-    return next(((n, table[tuple(words[:n])]) for n in (3, 2, 1) if tuple(words[:n]) in table), (0, []))
+    start = tuple(words[:3])
+    while start and start not in table:
+        start = start[:-1]
+    return (len(start), table[start]) if start else (0, [])
 
 
 def usual(words: Sequence[str], table: dict[tuple[str, ...], list[str]]) -> list[str]:

@@ -12,6 +12,7 @@ MAX_PIPES = 1_000
 _PIECE = 64
 # A real script needs each piece about four times, so the longest command needs a fifth of this.
 MOST_PIECES = 40_000
+_BASH = Language(tree_sitter_bash.language())
 
 
 def parse(source: bytes) -> Node | None:
@@ -25,5 +26,5 @@ def parse(source: bytes) -> Node | None:
 
     if source.count(b"|") > MAX_PIPES:
         return None
-    root = Parser(Language(tree_sitter_bash.language())).parse(piece).root_node
+    root = Parser(_BASH).parse(piece).root_node
     return root if left > 0 else None

@@ -1,9 +1,10 @@
 """Splits text into bash's words, removes their quoting, and says whether bash would expand them."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _QUOTING = frozenset("\\'\"")
+_EXPANDING = frozenset("*?[{~")
 _PIECE = re.compile(
     r"""[^ \t\n;&|()<>'"\\$`]++ | '[^']*+' | "(?>(?: [^"\\$`] | \\[^\n] | \$(?=") )*)" | \\[^\n]""",
     re.VERBOSE,
@@ -23,8 +24,7 @@ MARKS = frozenset((ANY_TEXT, NAME, PATHS, ANY_WORDS))
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(NamedTuple):
     text: str  # The quoting has been removed.
     bare: str  # This is `text` with NUL in place of each quoted character.
 
@@ -43,7 +43,7 @@ class Word:
 
     @property
     def literal(self) -> bool:
-        return not (self.glob or self.braces or self.tilde)
+        return _EXPANDING.isdisjoint(self.bare) or not (self.glob or self.braces or self.tilde)
 
 
 def quoted(text: str) -> Word:

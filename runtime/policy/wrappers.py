@@ -47,7 +47,7 @@ _EXEC_SWITCH = _any_of("-[ditTq]+ --interactive --stdin --tty --no-tty --no-TTY 
 
 
 def program(word: str) -> str:
-    return posixpath.basename(word)
+    return word.rpartition("/")[2]
 
 
 def see(line: str) -> Reading:

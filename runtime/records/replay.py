@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy import Engine
 
@@ -34,7 +35,7 @@ class Replayed:
 
     @property
     def overrides_denial(self) -> bool:
-        return self.answer == "denied" and self.now == "allow"
+        return _overrides_denial(self.answer, self.now)
 
 
 @dataclass
@@ -46,12 +47,14 @@ class Group:
     answers: Counter[str] = field(default_factory=Counter)
     examples: dict[tuple[str, str], tuple[Replayed, int]] = field(default_factory=dict)  # Each has a count.
 
-    def add(self, call: Replayed) -> None:
+    def add(self, key: tuple[str, str], answer: str, describe: Callable[[], Replayed]) -> None:
+        """Masking is slow, so a call is described only if it is kept as an example."""
         self.count += 1
-        self.answers[call.answer] += 1
-        key = call.tool, call.text
-        if key in self.examples or len(self.examples) < MOST_EXAMPLES:
-            self.examples[key] = call, self.examples.get(key, (call, 0))[1] + 1
+        self.answers[answer] += 1
+        if key in self.examples:
+            self.examples[key] = describe(), self.examples[key][1] + 1
+        elif len(self.examples) < MOST_EXAMPLES:
+            self.examples[key] = describe(), 1
 
 
 @dataclass
@@ -102,35 +105,40 @@ def replay_entries(
     without_proposal = Judge(engine, settings) if proposed else None
     report, groups = Report(), dict[object, Group]()
     for entry in entries:
-        was = entry.get("verdict", {}).get("effect")
+        was, answer = entry.get("verdict", {}).get("effect"), past_calls.answer_of(entry)
         try:
             call = past_calls.past_call(entry)
             was = without_proposal.verdict(call).effect if without_proposal else was
             verdict = judge.verdict(call)
         except CannotJudge as error:
-            found = _replayed(entry, mask(entry.get("subject") or entry["args"]), was, None, str(error))
-            key: object = found.why, found.answer == "denied"
+            text, now, why = entry.get("subject") or entry["args"], None, str(error)
+            key: object = why, answer == "denied"
         else:
             report.judged += 1
             report.with_secrets += recorded_facts.has_mask(entry["args"])
             if verdict.effect == was:
                 continue
-            found = _replayed(entry, mask(call.text), was, verdict.effect, verdict.why)
+            text, now, why = call.text, verdict.effect, verdict.why
             # Only this reason quotes the call, which would make a group of each.
-            cause = found.why.partition("credentials in")[0]
-            key = found.channel, was, found.now, found.overrides_denial, cause
+            cause = why.partition("credentials in")[0]
+            key = entry["channel"], was, now, _overrides_denial(answer, now), cause
+        describe = partial(_replayed, entry, text, mask, was, now, why)
         if key not in groups:
-            groups[key] = Group(found)
-        groups[key].add(found)
+            groups[key] = Group(describe())
+        groups[key].add((entry["tool"], calls.brief(text)), answer, describe)
         if each:
-            each(found)
+            each(describe())
     for group in sorted(groups.values(), key=lambda group: (not group.first.overrides_denial, -group.count)):
         (report.changed if group.first.now else report.not_judged).append(group)
     return report
 
 
-def _replayed(entry: Entry, text: str, was: Effect | None, now: Effect | None, why: str) -> Replayed:
-    answer = past_calls.answer_of(entry)
-    return Replayed(
-        entry["seq"], entry["at"], entry["channel"], entry["tool"], calls.brief(text), answer, was, now, why
-    )
+def _overrides_denial(answer: str, now: Effect | None) -> bool:
+    return answer == "denied" and now == "allow"
+
+
+def _replayed(
+    entry: Entry, text: str, mask: Callable[[str], str], was: Effect | None, now: Effect | None, why: str
+) -> Replayed:
+    shown, answer = calls.brief(mask(text)), past_calls.answer_of(entry)
+    return Replayed(entry["seq"], entry["at"], entry["channel"], entry["tool"], shown, answer, was, now, why)

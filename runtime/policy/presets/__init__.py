@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from itertools import chain, product, takewhile
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from runtime.policy import expansions, flags, spellings
 from runtime.policy.words import ANY_TEXT, MARKS, NAME, PATHS
-from runtime.settings import Preset, PresetCommand
+from runtime.settings import Preset, PresetCommand, Subcommands
 from runtime.util.user_patterns import IGNORECASE, VERBOSE, is_found, matches_whole
 
 _UNKNOWN_OPERANDS = {"names": {NAME}, "paths": {PATHS}, "anything": set(MARKS)}
@@ -35,21 +35,17 @@ def shipped(name: str) -> Preset:
     return Preset.model_validate(tomllib.loads(text))
 
 
-@cache
-def _shipped_programs(name: str) -> frozenset[str]:
-    return frozenset(program for command in shipped(name).command for program in _by_program(command.name))
-
-
 def covering(
     words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset], *, has_input: bool = True
 ) -> str | None:
     """Return the preset that allows this one command, given as expanded words. `own` has the team's."""
     programs = {words[0], spellings.usual(words, spellings.ALIKE)[0]}
     for name in among:
-        if name not in own and _shipped_programs(name).isdisjoint(programs):
+        preset = own.get(name) or shipped(name)
+        if preset.by_program.keys().isdisjoint(programs):
             continue
         others = (own.get(other) or shipped(other) for other in among)
-        if covers(own.get(name) or shipped(name), words, others, has_input=has_input):
+        if covers(preset, words, others, has_input=has_input):
             return name
     return None
 
@@ -85,17 +81,16 @@ def _covers_wrapped(preset: Preset, words: Sequence[str]) -> bool:
 def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetCommand, list[str]]]:
     """Yield each of the preset's commands that accepts the words, with the command that it would run."""
     for program, *args in dict.fromkeys((tuple(words), tuple(spellings.usual(words, spellings.ALIKE)))):
-        for command in preset.command:
-            for subcommands in _by_program(command.name).get(program, ()):
-                if subcommands and _spellings_of(subcommands[-1]).isdisjoint(args):  # This is only for speed.
-                    continue
-                with suppress(TimeoutError):  # A command that takes too long to check is not covered.
-                    if command.wraps == "itself":
-                        parsed = _without_flag(command, program, args)
-                    else:
-                        parsed = _parse(preset, command, subcommands, args)
-                    if parsed and _accepts(preset, command, program, args, parsed):
-                        yield command, parsed.inner
+        for command, subcommands in preset.by_program.get(program, ()):
+            if subcommands and subcommands[-1].isdisjoint(args):  # This is only for speed.
+                continue
+            with suppress(TimeoutError):  # A command that takes too long to check is not covered.
+                if command.wraps == "itself":
+                    parsed = _without_flag(command, program, args)
+                else:
+                    parsed = _parse(preset, command, subcommands, args)
+                if parsed and _accepts(preset, command, program, args, parsed):
+                    yield command, parsed.inner
 
 
 def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
@@ -112,24 +107,16 @@ def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
 
 
 @cache
-def _by_program(name: str) -> dict[str, list[list[str]]]:
-    found: dict[str, list[list[str]]] = {}
-    for programs, *words in filter(None, map(str.split, name.splitlines())):
-        choices = ((word[1:-1], "") if word.startswith("[") else (word,) for word in words)
-        for program, chosen in product(programs.split("|"), product(*choices)):
-            found.setdefault(program, []).append(list(filter(None, chosen)))
-    return found
+def _known_flags(*listed: str) -> frozenset[str]:
+    return frozenset(" ".join(listed).split())
 
 
-@cache
-def _spellings_of(subcommand: str) -> frozenset[str]:
-    return frozenset(subcommand.split("|"))
-
-
-def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args: list[str]) -> _Parsed | None:
+def _parse(
+    preset: Preset, command: PresetCommand, subcommands: Subcommands, args: list[str]
+) -> _Parsed | None:
     """Return None if a subcommand, a flag or a flag's value is not one of the command's."""
     verbs, values = list(subcommands), preset.values | command.values
-    shared, every = set(preset.flags.split()), {*preset.flags.split(), *command.flags.split()}
+    shared, every = _known_flags(preset.flags), _known_flags(preset.flags, command.flags)
     given: set[str] = set()
     operands: list[str] = []
     rest = iter(args)
@@ -151,7 +138,7 @@ def _parse(preset: Preset, command: PresetCommand, subcommands: list[str], args:
                 return None
             given |= set(found)
         elif verbs:
-            if arg not in verbs.pop(0).split("|"):
+            if arg not in verbs.pop(0):
                 return None
         elif command.wraps == "flags":
             return _Parsed(given, [], [arg, *rest])
@@ -202,7 +189,7 @@ def _accepts(preset: Preset, command: PresetCommand, program: str, args: list[st
         return False
     if (written & MARKS).difference(*(_UNKNOWN_OPERANDS.get(kind, ()) for kind in command.unknown.split())):
         return False
-    every = {*preset.flags.split(), *command.flags.split()}
+    every = _known_flags(preset.flags, command.flags)
     if every & {"*", "--*"}:
         listed = {flag.rstrip("=?") for flag in every}
         risky = flags.guarded(program, args) | flags.positions(program, args, preset.never_flags)
@@ -218,7 +205,7 @@ def _contains(pattern: str, words: Sequence[str]) -> bool:
         return True  # These patterns only refuse.
 
 
-def _flags(arg: str, rest: Iterator[str], known: set[str]) -> dict[str, str] | None:
+def _flags(arg: str, rest: Iterator[str], known: frozenset[str]) -> dict[str, str] | None:
     """Return the flags in one word with their values, or None if one of them is not known."""
     if arg[1:].isdecimal() and "-#" in known:
         return {}
