@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from urllib.parse import urlencode
 
 import pytest
@@ -37,6 +38,10 @@ async def done(s, text, user="ana", place=None, answer=None, by=None):
     await s.idle()
 
 
+def model_bars(turn):
+    return [each["name"] for each in turn["timeline"] if each["layer"] == "model"]
+
+
 async def test_a_turn_says_what_came_of_it_and_can_be_filtered(slack, api):
     s, elsewhere = slack, slack.chat.thread(2)
     s.config["policy"]["rules"] = [rule("allow", "ls *")]
@@ -63,7 +68,8 @@ async def test_a_turn_says_what_came_of_it_and_can_be_filtered(slack, api):
     (failure,) = turns[0]["failures"]
     assert failure["layer"] == "model" and s.count(failure["what"]) and s.count(failure["fix"])
     assert turns[4]["failures"][-1]["layer"] == "host"
-    detail = await get(api, "/v1/turns/2")
+    broken, detail = await get(api, "/v1/turns/1"), await get(api, "/v1/turns/2")
+    assert (model_bars(broken), model_bars(detail)) == (["step 1, failed"], ["step 1", "step 2"])
     assert "second-missing" in detail["calls"][0]["result"]
     assert detail["models"] == [s.config["model"]["name"]] and detail["estimated"]
 
@@ -88,6 +94,31 @@ async def test_a_turn_says_what_came_of_it_and_can_be_filtered(slack, api):
         assert (await api(user, "GET", f"/v1/turns/{turn}/timeline")).status == status
 
 
+async def test_a_stopped_request_has_a_bar_and_a_voter_with_no_turn_can_be_filtered_by(slack, api):
+    s, ben, direct = slack, slack.chat.account("ben"), slack.chat.direct("ben")
+    del s.config["people"]["ben"], s.config["http"]["tokens"]["ben"]
+    s.config["access"]["members"] = ["ana", "slack:*"]
+    s.channel["approvers"] = ["slack:*"]
+    s.model.on("think", shell("touch a"), Reply("Let me see.", hang=True))
+    await s.start()
+    await done(s, "!login", "ben", direct)
+    token = re.search(r"/login#([\w-]+)", s.texts(direct)[-1])[1]
+    cookie = (await api(None, "POST", "/login", {"token": token})).headers["Set-Cookie"].partition(";")[0]
+    own = await api(None, "GET", "/v1/on-call", Cookie=cookie)
+    assert own.json["names"]["channels"] == {f"web:{ben}": "Ben's console"}
+    await s.ask("think")
+    await s.answer(await s.prompt(), 1, "ben")
+    await s.sees("Let me see")
+    await done(s, "!stop")
+    assert model_bars(await get(api, "/v1/turns/1")) == ["step 1", "step 2, stopped"]
+
+    filters = await get(api, "/v1/filters")
+    assert (filters["channels"], filters["people"]) == ([s.place.channel], ["ana", "dee", "eve", ben])
+    assert (await get(api, "/v1/channels"))["names"]["channels"][direct.channel] == "A direct chat"
+    policy = await get(api, f"/v1/channels/{s.place.channel}")
+    assert policy["names"]["people"] == {"slack:*": "any full member on Slack"}
+
+
 async def test_an_export_is_exactly_what_the_same_filters_list(slack, api, monkeypatch):
     s, direct = slack, slack.chat.direct("ana")
     s.channel["approvers"] = ["ben"]
@@ -109,6 +140,8 @@ async def test_an_export_is_exactly_what_the_same_filters_list(slack, api, monke
         ({"q": "2020-02-02"}, []),
         ({"q": today}, [entry for entry in log if entry["at"].startswith(today)]),
         ({"q": 'GRÖßE" 100%'}, first),
+        ({"q": '"echo 100%"'}, first),
+        ({"q": f"{today}T"}, []),  # Each vote has a time too.
         ({"q": "policy_version"}, []),
         ({"q": log[-1]["hash"][:12]}, []),
         ({"person": "Ben"}, by_ben),
@@ -209,6 +242,16 @@ async def test_a_change_is_replayed_first_is_stored_once_and_really_ends(slack, 
 
     wide, narrow = [await post("/grants", **change | {"match": each}) for each in ("git *", "git log *")]
     assert f"still runs unasked, because rule {wide['id']}" in await revoke(narrow)
+
+    # People copy a pattern with the quotes that the page and chat show around it.
+    for typed in ('"mv *"', "'mv *'", "“mv *”", "`mv *`"):
+        denial = await post("/grants", effect="deny", tool="shell", match=typed, lasts="For 1 h")
+        assert (await post("/test", tool="shell", text=typed.replace("*", "a b")))["effect"] == "deny"
+        assert (await post("/test", tool="shell", text="mv a b"))["effect"] == "deny"
+        await revoke(denial)
+    assert (await api("dee", "POST", f"{path}/grants", change | {"match": '""'})).status == 422
+    for tool, match, is_all in (("shell", '"*"', True), ("write_file", "**", True), ("shell", "ls *", False)):
+        assert (await post("/replay", effect="allow", tool=tool, match=match))["allows_all"] == is_all
 
     # Adding a restriction again must not be a way to cut it short.
     await done(s, '!policy deny shell "rm *" for 2 days', "dee")

@@ -26,8 +26,10 @@ async def test_an_admin_checks_health_freezes_reads_the_rota_and_searches(slack,
     await expect(row).to_contain_text("token_revoked")
     await expect(row.locator("time")).to_be_visible()
     await fits(page)
+    await expect(page.get_by_text("with 1 failing")).to_be_visible()
     s.chat.errors.clear()
     await expect(page.get_by_role("heading", name="Nothing is failing")).to_be_visible()
+    await expect(page.get_by_text("with 1 failing")).to_be_hidden()
 
     await go(page, "freezes")
     await expect(page.get_by_text("Nothing is frozen")).to_be_visible()

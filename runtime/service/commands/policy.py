@@ -38,7 +38,7 @@ def policy(service: ConversationService, text: str) -> None:
             _show(service, service.policy())
         case "test" if rest:
             tool, call = first_word(rest)
-            verdict = service.test(tool, _unquote(unformat(call)))
+            verdict = service.test(tool, unquote(unformat(call)))
             service.reply(Notice(f"{verdict.effect} because {verdict.why}"))
         case "remove" if len(rest.split()) == 1:
             _removed(service, *service.remove(rest.lstrip("#")))
@@ -65,7 +65,7 @@ def _change(verb: str, rest: str) -> Change:
     raise Refused(_USAGE)
 
 
-def _unquote(text: str) -> str:
+def unquote(text: str) -> str:
     quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text[0] not in text[1:-1]
     return text[1:-1] if quoted else text
 

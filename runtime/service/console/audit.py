@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -24,7 +24,7 @@ _SEARCHED_AT_ONCE, _CHECKED_AT_ONCE = 10_000, 500
 _FILTERED_AT_ONCE = 100_000  # An index serves only one filter, so with several a read covers this many.
 # Words are not looked for in hashes, times or the ids of places, where they would match by accident.
 _NOT_TEXT = {"hash", "prev", "request_hash", "policy_version", "judged_on", "approved_under", "snapshot"}
-_NOT_TEXT |= {"at", "times", "until", "channel", "thread"}
+_NOT_TEXT |= {"at", "times", "until", "channel", "thread", "in"}
 _IDS = {"call", "parent", "plan", "approved_with", "same_as"}  # A word must be the whole of one of these.
 
 
@@ -54,7 +54,7 @@ class AuditService(ConsoleService):
             name = next(known, tx.app.access.person(Sender(person, "")))
             wanted = replace(wanted, names={person, name, *tx.app.access.accounts_of(name)})
         head, words = audit_log.head(tx)[0], []
-        for word in text.split():
+        for word in filter(None, (word.strip('"“”') for word in text.split())):
             if day := _day(word):
                 end = day + timedelta(days=1, microseconds=-1)
                 wanted = replace(
@@ -108,19 +108,20 @@ def _holds(line: str, words: list[str]) -> bool:
     if not words:
         return True
     entry = json.loads(line)
-    with suppress(KeyError, ValueError, RecursionError):
-        entry["args"] = json.loads(entry["args"])
-    text = "\n".join(_texts([value for key, value in entry.items() if key not in _NOT_TEXT | _IDS])).lower()
+    args = entry.pop("args", "")
+    with suppress(TypeError, ValueError, RecursionError):
+        args = json.loads(args)
+    text = "\n".join([*_texts(entry, without=_NOT_TEXT | _IDS), *_texts(args)]).lower()
     return all(word in text or any(word == entry.get(key) for key in _IDS) for word in words)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: Any, without: Container[str] = ()) -> Iterator[str]:
     waiting = [value]
     while waiting:
         match waiting.pop():
             case str(text):
                 yield text
             case dict(fields):
-                waiting += fields.values()
+                waiting += (each for key, each in fields.items() if key not in without)
             case list(items):
                 waiting += items

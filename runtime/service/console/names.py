@@ -7,12 +7,14 @@ from sqlmodel import col, select
 
 from runtime.protocol import Place, Sender
 from runtime.service.base import reading
+from runtime.service.console.audited_people import first_identity
 from runtime.service.console.base import ConsoleService
 from runtime.store.tables import Conversation, Turn
 from runtime.store.transactions import Tx, param
+from runtime.util.text import describe_approvers
 
 _A_THREAD = select(Conversation.id).filter_by(channel=param("channel")).limit(20)
-_A_TURN = select(Turn).where(col(Turn.conversation_id).in_(_A_THREAD)).limit(1)
+_A_TURN = select(Turn).where(col(Turn.conversation_id).in_(_A_THREAD), Turn.asks_about == 0).limit(1)
 _LATEST_TURN_BY = (
     select(Turn).filter_by(person=param("person")).order_by(col(Turn.created_at).desc()).limit(1)
 )
@@ -43,13 +45,17 @@ def _channel_name(tx: Tx, channel: str) -> str | None:
     if label := tx.app.settings.channel(channel).label:
         return label
     if Place(channel).host == "web":
-        return f"{_person_name(tx, channel) or channel.removeprefix('web:')}'s console"
-    turn = tx.first(_A_TURN, channel=channel)
-    return f"{turn.sender.name}'s direct chat" if turn and turn.direct else None
+        owner = channel.removeprefix("web:")
+        return f"{_person_name(tx, owner) or (first_identity(tx, owner) or {}).get('name', owner)}'s console"
+    if (turn := tx.first(_A_TURN, channel=channel)) and turn.direct:
+        return f"{turn.sender.name}'s direct chat"
+    return "A direct chat" if channel.startswith("slack:D") else None  # Slack gives these no name.
 
 
 def _person_name(tx: Tx, account: str) -> str | None:
     """`account` may also be a name under [people]. A person's web account is `web:` and either of those."""
+    if account.endswith(":*"):
+        return describe_approvers([account], requester="")
     person = tx.app.access.person(Sender(account.removeprefix("web:"), ""))
     if (turn := tx.first(_LATEST_TURN_BY, person=person)) and turn.sender.name != person:
         return turn.sender.name

@@ -13,8 +13,10 @@ from runtime.execution import chat_policy_changes
 from runtime.policy import words
 from runtime.protocol import Message, Notice, Place, Ref
 from runtime.service.base import Forbidden, NotFound, Refused, in_transaction, reading
+from runtime.service.commands.policy import unquote
 from runtime.service.commands.typed_text import as_typed
 from runtime.service.commands.typed_times import read_duration
+from runtime.service.commands.work import unformat
 from runtime.service.console.base import ConsoleService
 from runtime.service.console.names import Named
 from runtime.service.console.replay import Replay, replay_recent
@@ -79,6 +81,9 @@ class AskedChange:
 class Preview(BaseModel):
     change: str
     exact: bool = Field(description="`match` is a whole command line, so send `exact` when you save it")
+    allows_all: bool = Field(
+        description="It is an allow rule with no pattern, or with one that matches anything"
+    )
     lasts_seconds: float | None
     needs_approvers: bool
     exists: bool = Field(description="The same change is in force already")
@@ -133,6 +138,7 @@ class PolicyService(ConsoleService):
         return Preview(
             change=grants.describe(change),
             exact=change.exact,
+            allows_all=change.effect == "allow" and change.match in (None, "*", "**", "**/*"),
             lasts_seconds=change.lasts.total_seconds() if change.lasts else None,
             needs_approvers=asks or grants.overrides_restriction(tx, channel, change),
             exists=any(grants.is_same_change(grant, change) for grant in grants.in_force(tx, channel)),
@@ -164,7 +170,7 @@ class PolicyService(ConsoleService):
 
     @reading
     def test(self, tx: Tx, channel: str, tool: str, text: str) -> Verdict:
-        verdict = self._in_channel(tx, channel).test(tool, as_typed(text) if tool == "shell" else text)
+        verdict = self._in_channel(tx, channel).test(tool, _as_meant(tool, text))
         return Verdict(effect=verdict.effect, why=verdict.why)
 
     def _channels(self, tx: Tx, only: str | None = None) -> list[str]:
@@ -192,12 +198,18 @@ def _change(asked: AskedChange) -> Change:
     if bool(mode) == bool(effect) or bool(effect) != bool(tool) or (mode and (match or asked.exact)):
         raise Refused("Give either `mode`, or `effect` and `tool`.")
     try:
-        lasts = None if asked.lasts is None else read_duration(asked.lasts)
+        lasts = None if asked.lasts is None else read_duration(asked.lasts.lower().removeprefix("for "))
     except ValueError as error:
         raise Refused(f"{error}.") from None
-    if match and tool == "shell":
-        match = as_typed(match).strip()
+    if match is not None and not (match := _as_meant(tool, match)):
+        raise Refused("The pattern is empty.")
     return Change(mode, effect, tool, match, lasts, exact=asked.exact)
+
+
+def _as_meant(tool: str, text: str) -> str:
+    """Chat and the page show a pattern in quotes. If they were kept, the rule would match nothing."""
+    text = unformat(text.strip())
+    return unquote((as_typed(text) if tool == "shell" else text).strip()).strip()
 
 
 def _is_whole_line(change: Change) -> bool:

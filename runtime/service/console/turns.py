@@ -1,7 +1,8 @@
 """A person's turns or, for an admin, everyone's."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -10,6 +11,7 @@ from sqlmodel import col, select
 from runtime import calls
 from runtime.conversations import outbox
 from runtime.service.base import NotFound, reading
+from runtime.service.console.audited_people import audited_people
 from runtime.service.console.base import ConsoleService
 from runtime.service.console.names import Named
 from runtime.service.console.policy import Verdict
@@ -103,7 +105,13 @@ class TurnsService(ConsoleService):
             own = tx.all(channels.join(tables.Turn).where(*self._visible(tx)))
             return Filters(channels=sorted(own), people=[self._person(tx)])
         people = {*tx.all(select(tables.Turn.person).distinct()), *tx.app.settings.people}
-        return Filters(channels=sorted(tx.all(channels)), people=sorted(people))
+        people |= audited_people(tx, [*people, *chain(*map(tx.app.access.accounts_of, people))])
+        # A channel that has only seen commands, such as `!login`, has nothing to find.
+        known = channels.subquery().c.channel
+        has_turn = select(Conversation.id).where(Conversation.channel == known, Conversation.last_turn > 0)
+        has_entry = select(tables.AuditEntry.seq).filter_by(channel=known)
+        used = tx.all(select(known).where(has_turn.exists() | has_entry.exists()))
+        return Filters(channels=sorted(used), people=sorted(people))
 
     @reading
     def turn(self, tx: Tx, number: int) -> TurnDetail:
@@ -113,7 +121,7 @@ class TurnsService(ConsoleService):
         return TurnDetail(
             **dict(self._described(tx, [number])[0]),
             seconds=report.seconds,
-            timeline=report.stretches,
+            timeline=_with_unanswered_request(turn, report.stretches),
             context=turn.context,
             models=list(dict.fromkeys(spend.model for spend in report.spends)),
             input_tokens=sum(spend.input_tokens for spend in report.spends),
@@ -152,6 +160,19 @@ class TurnsService(ConsoleService):
             )
             for turn, channel, outcome in tx.tuples(query.order_by(_TURN_ID.desc()))
         ]
+
+
+def _with_unanswered_request(turn: tables.Turn, stretches: list[Stretch]) -> list[Stretch]:
+    """A request to the model that fails or is stopped leaves no step, and it is the last work of its turn."""
+    answered = sum((each.end - each.start for each in stretches if each.layer == "model"), timedelta())
+    rest = timedelta(seconds=turn.thought) - answered
+    if not turn.ended_at or rest < timedelta(milliseconds=1):
+        return stretches
+    name = f"step {turn.steps + 1}, {'stopped' if turn.stopped_by else 'failed'}"
+    start = max(turn.ended_at - rest, turn.began_at or turn.created_at)
+    return sorted(
+        [*stretches, Stretch("model", name, start, turn.ended_at)], key=lambda stretch: stretch.start
+    )
 
 
 def _delivery_failure(turn: tables.Turn) -> list[TurnFailure]:

@@ -36,10 +36,14 @@ export function auditPage({ query, signal }) {
   // Pages show a channel by its name, so that is what people type. As a word, it would match other channels' entries.
   function takeChannelFromWords() {
     const text = words.value;
-    const ids = text.trim() && text !== asWords && !channel.value ? channelsCalled(text) : [];
-    if (ids.length !== 1) return ids.map((id) => instead(`Only ${channelText(id)}`, id, ""));
-    choose(ids[0], "");
-    return instead(`Search for the word “${text}” instead`, "", text);
+    if (!text.trim() || text === asWords || channel.value) return [];
+    const isChannel = (name) => channelsCalled(name).length > 0;
+    const name = [text, ...(text.match(/(?<!\S)#\S+/g) ?? [])].find(isChannel);
+    if (!name) return [];
+    const [ids, rest] = [channelsCalled(name), text.replace(name, "").trim()];
+    if (ids.length > 1) return ids.map((id) => instead(`Only ${channelText(id)}`, id, rest));
+    choose(ids[0], rest);
+    return instead(`Search for the word “${name}” instead`, "", text);
   }
 
   function search(event) {

@@ -11,13 +11,19 @@ const NAMES = { database: "Database", config: "Config", delivery: "Delivery" };
 
 export function healthPage({ signal }) {
   const [body, alert, status] = [h("div.stack"), alertLine(), statusLine()];
-  const refresh = live(body, signal, () => get("/v1/health"), draw);
+  let counted = null; // The status line gives this number of failing parts, so it goes when that changes.
+  const refresh = live(body, signal, () => get("/v1/health"), ({ parts }) => {
+    if (counted !== null && counted !== countFailing(parts)) write(status, "");
+    return draw(parts);
+  });
   const checkNow = action(alert, async () => {
+    counted = null;
     write(status, "Checking…");
     try {
       const { parts } = await api("POST", "/v1/health/check");
       await refresh();
-      write(status, `Checked at ${clock(Date.now())}, with ${parts.filter((part) => !part.ok).length} failing.`);
+      counted = countFailing(parts);
+      write(status, `Checked at ${clock(Date.now())}, with ${counted} failing.`);
     } catch (error) {
       write(status, "");
       throw error;
@@ -27,7 +33,9 @@ export function healthPage({ signal }) {
   return page("Health", lead, h("div.choices", button("Check now", checkNow, "primary"), status), alert, body);
 }
 
-function draw({ parts }) {
+const countFailing = (parts) => parts.filter((part) => !part.ok).length;
+
+function draw(parts) {
   const [failing, others] = [parts.filter((part) => !part.ok), parts.filter((part) => part.ok)];
   const section = (title, some) => some.length > 0 && [h("h2", title), h("div.list", some.map(row))];
   return [section("Failing", failing), section(failing.length ? "Other parts" : "Nothing is failing", others)];

@@ -40,15 +40,15 @@ export function policyPage({ query, signal }) {
 
 function channelView(channel, [changeTool, testTool], signal) {
   const path = `/v1/channels/${encodeURIComponent(channel)}`;
-  const [terms, alert, news] = [h("div.stack"), alertLine(), statusLine()];
+  const [terms, alert, news, saved] = [h("div.stack"), alertLine(), statusLine(), statusLine()];
   const revoke = (id) =>
     action(alert, async () => {
-      news.textContent = "";
+      news.textContent = saved.textContent = "";
       news.textContent = (await api("DELETE", `${path}/grants/${id}`)).detail;
       await refresh();
     });
   const trial = trialForm(path, testTool);
-  const change = changeForm(path, channel, changeTool, () => ((news.textContent = ""), refresh()));
+  const change = changeForm(path, channel, changeTool, saved, () => ((news.textContent = ""), refresh()));
   const [changing, testing] = [card("Change the policy", change), card("Test a call", trial.nodes)];
   changing.hidden = testing.hidden = true;
   const refresh = live(terms, signal, () => get(path), (policy) => {

@@ -5,19 +5,19 @@ import { fill, h } from "../lib/dom.js";
 import { picker } from "../lib/filters.js";
 import { duration, moment, number } from "../lib/format.js";
 import { channelName } from "../lib/names.js";
-import { action, alertLine, badge, button, field, statusLine } from "../lib/widgets.js";
+import { action, alertLine, badge, button, field } from "../lib/widgets.js";
 
 const CHANGES = ["allow", "ask", "deny", "mode ask", "mode read-only", "mode auto"];
 
 export const codeInput = (attributes) => h("input.mono", { spellcheck: "false", autocapitalize: "off", ...attributes });
 const calls = (count) => `${number(count)} ${count === 1 ? "call" : "calls"}`;
 
-export function changeForm(path, channel, tool, onSaved) {
+export function changeForm(path, channel, tool, news, onSaved) {
   const kind = picker("change", "", [["", "Choose"], ...CHANGES.map((each) => [each, each])], { required: true });
   const match = codeInput({ required: true, pattern: ".*\\S.*", maxlength: 2000, placeholder: "git log *" });
   const lasts = h("input", { value: "1 h", size: 8, required: true, pattern: ".*\\S.*" });
   const [everyCall, endless] = [h("input", { type: "checkbox" }), h("input", { type: "checkbox" })];
-  const [review, alert, news] = [h("div.stack"), alertLine(), statusLine()];
+  const [review, alert] = [h("div.stack"), alertLine()];
   const isMode = () => kind.value.startsWith("mode ");
   const read = () => ({
     ...(isMode()
@@ -69,9 +69,9 @@ export function changeForm(path, channel, tool, onSaved) {
   return [form, review, news, alert];
 }
 
-const describe = (channel, { effect, tool, match, mode }, { change, exact, exists, lasts_seconds, needs_approvers }) => [
+const describe = (channel, { tool, mode }, { change, allows_all, exact, exists, lasts_seconds, needs_approvers }) => [
   h("p", h("code", change), " in ", channelName(channel), lasts_seconds ? `, for ${duration(lasts_seconds)}.` : ", with no end."),
-  effect === "allow" && [null, "*"].includes(match) && h("p.alert", `Every ${tool} call would run unasked, unless a stricter rule matches it.`),
+  allows_all && h("p.alert", `Every ${tool} call would run unasked, unless a stricter rule matches it.`),
   mode === "auto" && h("p.alert", "Every call would run unasked, unless a stricter rule matches it."),
   exact && h("p.muted", "No pattern can stand for that line, so this allows it only character for character."),
   exists && h("p.muted", "This is in force already, so saving replaces it. A restriction keeps the later of the two ends."),
