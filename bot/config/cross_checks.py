@@ -5,6 +5,7 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 
 from bot.config.models import check_models, model_secrets
+from bot.config.pasted_text import pasted_fault
 from bot.config.raw_config import Draft, Key, dotted, quoted, suggest
 from bot.config.values import OWN_ENV, SECRET_VARIABLES, TOKENS
 from runtime.policy import pairs, presets
@@ -49,7 +50,10 @@ def _check_rule(draft: Draft, key: Key, rule: RuleSettings, settings: Settings) 
         if rule.effect != "ask" and name in rule.model_fields_set:
             draft.fault((*key, name), 'only a rule that asks takes this; remove it, or set effect = "ask"')
     _check_glob(draft, (*key, "tool"), rule.tool, settings)
-    if not draft.is_faulty((*key, "tool")):
+    # An allow rule that misses a call only leaves it to ask. Any other would let it through unnoticed.
+    if rule.effect != "allow" and (fault := pasted_fault(rule.tool, rule.match or "")):
+        draft.fault((*key, "match"), fault)
+    elif not draft.is_faulty((*key, "tool")):
         try:
             check_rule(rule)
         except ValueError as error:

@@ -156,6 +156,8 @@ def _toml_fix(problem: str, line: str) -> str:
         return "remove the ``` lines that came with the paste"
     if "twice" in problem or "overwrite" in problem:
         return "give each key and table once"
+    if "immutable" in problem:
+        return "an earlier line gives this key with = and brackets, so add the entry there"
     if line.lstrip().startswith("["):
         return 'write a table like [policy] or [channels."slack:C0123"]'
     if "\\" in line:
