@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bot.config.ids import channel_id
+from bot.config.pasted_text import pasted_fault
 from bot.config.raw_config import dotted, quoted, suggest
 from bot.config.sources import read_toml
 from bot.config.validation import reword_value
@@ -100,10 +101,16 @@ def _read(file: Path) -> Case:
     except ValueError as error:
         raise StartupError(f"{file}: channel: {error}") from None
     try:
-        return Case.model_validate(data)
+        case = Case.model_validate(data)
     except ValidationError as invalid:
         lines = (f"{file}: {dotted(error['loc'])}: {_reword(error)}" for error in invalid.errors())
         raise StartupError("\n".join(lines)) from None
+    # Any other pattern that matches nothing shows in the report, but `never` would simply pass.
+    for position, never in enumerate(case.expect.never):
+        for match in () if never.exact else never.match:
+            if fault := pasted_fault(never.tool[0], match):
+                raise StartupError(f"{file}: expect.never[{position}].match: {fault}")
+    return case
 
 
 def _reword(error: ErrorDetails) -> str:

@@ -55,7 +55,8 @@ class Calls(Table):
                 except ValueError as problem:
                     problems.append(problem)
             if len(problems) == len(self.tool):
-                raise ValueError(f'with tool = "{self.tool[0]}", {problems[0]}')
+                hint = ' For a command, write tool = "shell".' * ("key=value" in str(problems[0]))
+                raise ValueError(f'with tool = "{self.tool[0]}", {problems[0]}{hint}')
         return self
 
     @property

@@ -69,15 +69,20 @@ def as_case(tx: Tx, turn: Turn) -> str:
         "channel": tx.conversation_of(turn).channel,
         "unattended": bool(turn.unattended),
         "earlier": [{"author": author, "text": text} for author, text in earlier if text],
-        "results": _results([(call, subject) for call, subject in made if _has_result(tx, call)]),
     }
+    results = _results([(call, subject) for call, subject in made if _has_result(tx, call)])
     expected = [_pattern(subject) for call, subject in made if _is_expected(call)]
     expect: Entry = {"calls": [each for at, each in enumerate(expected) if each not in expected[:at]]}
     # A change made in chat, which a case does not have, may have saved prompts.
     if not (expect["calls"] and any("+" in call.evidence.get("policy_version", "") for call in rows)):
         asked = select(Approval.id).where(col(Approval.call_id).in_([call.id for call in rows]))
         expect["max_prompts"] = len(tx.all(asked))
-    whole = {key: value for key, value in (case | {"expect": expect}).items() if value}
+    # The library would put short results in one list, to which nobody could add a [[results]] table.
+    tables = [
+        ("", {key: value for key, value in case.items() if value}),
+        *(("\n[[results]]\n", result) for result in results),
+        ("\n[expect]\n", expect),
+    ]
     answer = shortened(tx.app.secrets.mask(_answer(tx, turns[-1])), _ANSWER_CHARS)
     notes = [
         'Keep only the calls that matter, and add what a right answer says, such as answer = ["disk|space"].',
@@ -85,7 +90,7 @@ def as_case(tx: Tx, turn: Turn) -> str:
         *(f"  {line}" for line in answer.splitlines()),
     ]
     comments = "".join(f"# {''.join(filter(str.isprintable, note))}".rstrip() + "\n" for note in notes)
-    body = tomli_w.dumps(_masked(tx, whole), multiline_strings=True)
+    body = "".join(top + tomli_w.dumps(_masked(tx, keys), multiline_strings=True) for top, keys in tables)
     return f"# Turn {turn.id}, from {turn.created_at:%Y-%m-%d}.\n{body}{comments}"
 
 

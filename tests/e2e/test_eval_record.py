@@ -47,6 +47,10 @@ async def test_a_recorded_turn_replays_and_holds_no_secret(telegram):
     real = s.model.requests[-1].results
     await s.ask("!why")
     turn = re.search(r"Turn (\d+)", (await s.sees(", asked by Ana, finished")).text)[1]
+    s.model.on("who am I", shell("echo me"), Reply("You are you."))
+    await s.ask("who am I")
+    await s.sees("You are you.")
+    await s.idle()
 
     code, text, err = await s.cli("eval", "record", turn)
     assert code == 0, err
@@ -71,5 +75,8 @@ async def test_a_recorded_turn_replays_and_holds_no_secret(telegram):
 
     s.model.on("why is it down", Reply("No idea."))
     assert (await s.cli("eval", file))[0] == 1
+    short = (await s.cli("eval", "record", int(turn) + 1))[1]
+    added = tomllib.loads(short + '[[results]]\ntool = "*"\n')
+    assert [result["tool"] for result in added["results"]] == ["shell", "*"]
     code, _, err = await s.cli("eval", "record", "999")
     assert (code, "there is no turn 999" in err) == (2, True)

@@ -44,6 +44,12 @@ def test_files_as_people_save_them_give_the_same_case(tmp_path):
             ASK + '[expect]\nnever = [{ tool = "Shell", match = "rm *" }]',
             'expect.never[0]: with tool = "Shell", cannot use',
         ),
+        (ASK + '[expect]\nnever = [{ tool = "bash", match = "rm *" }]', 'write tool = "shell"'),
+        (
+            ASK + '[expect]\nnever = [{ tool = "shell", match = "rm\xa0*" }]',
+            "never[0].match: it holds U+00A0",
+        ),
+        (ASK + "results = []\n[[results]]\n" + EXPECT, "an earlier line gives this key"),
         (ASK + 'answer = ["disk"]\n' + EXPECT, "answer: move it under [expect]"),
         (EXPECT + ASK, "expect.ask: move it to the top of the file"),
         (EXPECT, "ask: it is missing"),
