@@ -2,13 +2,17 @@
 
 import itertools
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from bot import audit_csv
 from runtime.audit import chain
 from runtime.protocol import StartupError
+
+T = TypeVar("T")
 
 # Anyone can label a file as filtered, so a label alone must not earn the exit code of a whole log.
 _NOT_THE_WHOLE_LOG = 3
@@ -29,6 +33,8 @@ _ABOUT_CSV = "NOT A LOG: this is a CSV export, which cannot be verified. Export 
 
 def verify(args: Namespace) -> int:
     head = args.head.strip().lower() if args.head is not None else None
+    if head is not None and not re.fullmatch("[0-9a-f]{64}", head):
+        raise StartupError("--head: give an entry's whole hash, which has 64 hexadecimal digits.")
     try:
         with args.file.open(encoding="utf-8-sig") as file:
             first = file.readline()
@@ -71,10 +77,12 @@ def export(args: Namespace) -> int:
 
     with loaded_config(args) as config:
         since, until = time_flag(args.since, "--since"), time_flag(args.until, "--until")
+        if since and until and since > until:
+            raise StartupError("--since is later than --until.")
         wanted = Filter(since, until, channel_flag(args), person_flag(args, config))
         require(config.database, "Pass the bot's own --config.")
-        changes = subcommands.audit_changes(config.database, wanted)
-        lines = subcommands.audit_lines(config.database, wanted)
+        changes = _noting_if_empty(subcommands.audit_changes(config.database, wanted))
+        lines = _noting_if_empty(subcommands.audit_lines(config.database, wanted))
         if args.format == "csv" and args.changes:
             _write_csv(audit_csv.changes_header(), map(audit_csv.change_row, changes))
         elif args.format == "csv":
@@ -83,6 +91,15 @@ def export(args: Namespace) -> int:
             texts = map(chain.canonical, changes) if args.changes else _labelled(lines, args)
             sys.stdout.writelines(f"{text}\n" for text in texts)
     return 0
+
+
+def _noting_if_empty(records: Iterable[T]) -> Iterator[T]:
+    """A misspelt name or channel would otherwise look like proof that nothing was done."""
+    record = None
+    for record in records:
+        yield record
+    if record is None:
+        print("sayso: nothing matches, so the export is empty. Check any filters.", file=sys.stderr)
 
 
 def _write_csv(header: str, rows: Iterable[str]) -> None:

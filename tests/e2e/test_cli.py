@@ -105,7 +105,10 @@ async def test_the_export_filters_verifies_and_is_safe_in_a_spreadsheet(slack, t
         "started",
         "ok",
     ]
-    assert await export("--until", "2020-01-01") == ""
+    code, out, err = await s.cli("audit", "export", "--until", "2020-01-01")
+    assert (code, out, "nothing matches" in err) == (0, "", True)
+    code, _, err = await s.cli("audit", "export", "--since", "2021-01-01", "--until", "2020-01-01")
+    assert (code, "later than --until" in err) == (2, True)
     rows = list(csv.DictReader(io.StringIO((await export("--format", "csv")).removeprefix("\ufeff"))))
     assert len(rows) == len(s.audit()) and {"'=1+1\n", "é\n"} <= {row["result"] for row in rows}
 
@@ -116,7 +119,8 @@ async def test_the_export_filters_verifies_and_is_safe_in_a_spreadsheet(slack, t
     for flags, expected in [
         ([], (3, "EMPTY")),
         (["--partial"], (3, "EMPTY")),
-        (["--head", "a"], (1, "FAILED")),
+        (["--head", "a" * 64], (1, "FAILED")),
+        (["--head", "a"], (2, "")),
     ]:
         code, out, _ = await run_sayso("audit", "verify", empty, *flags)
         assert (code, out.partition(":")[0]) == expected
