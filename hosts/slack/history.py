@@ -40,6 +40,10 @@ async def earlier(
         Quote("sayso", f"[Slack gave no preview of {link}, so its text is not available to you.]")
         for link in parse.links_without_preview(request)
     ]
+    # The request keeps its ids, because commands need them.
+    if mentioned := parse.others_mentioned(request, us):
+        people = Quote("sayso", f"[The request mentions @{', @'.join(mentioned)}.]")
+        notes += await _with_names([people], users)
     said = list(messages.values())
     del said[1 : max(1, len(said) - (most - len(notes)) + 1)]
     quoted = await asyncio.gather(*(_quotes(message, users, us) for message in said))
@@ -78,7 +82,9 @@ async def _quotes(message: parse.Json, users: UserDirectory, us: parse.Identity)
         author = await users.name(message["user"])
     ours = parse.is_ours(message, us)
     files = () if ours else content.readable_files(message)
-    own = Quote(author, content.whole(message), message["ts"], files, ours)
+    own = Quote(
+        author + " (edited)" * ("edited" in message), content.whole(message), message["ts"], files, ours
+    )
     # Reactions are a quote of their own, so that a new one does not make the message look edited.
     readers = f"People who read the message from {author}"
     reactions = Quote(readers, content.reactions(message, us.user), f"{message['ts']}/reactions")

@@ -108,6 +108,12 @@ def links_without_preview(message: Json) -> list[str]:
     return [link[1] for link in _MESSAGE_LINK.finditer(message.get("text") or "") if link[2] not in shown]
 
 
+def others_mentioned(message: Json, us: Identity) -> list[str]:
+    """Return the ids of the users whom the message's text mentions, apart from the bot."""
+    ids = dict.fromkeys(re.findall(r"<@(\w+)>", message.get("text") or ""))
+    return [id for id in ids if id != us.user]
+
+
 def _by_a_person(event: Json, us: Identity) -> bool:
     return (
         event.get("type") in ("message", "app_mention")
@@ -161,7 +167,7 @@ def _message(event: Json, us: Identity) -> Message:
         attachment=", ".join(dict.fromkeys(filter(None, unreadable))),
         embedded=tuple(embedded),
         origin=origin,
-        has_earlier=bool(parent or links_without_preview(event)),
+        has_earlier=bool(parent or links_without_preview(event) or others_mentioned(event, us)),
     )
 
 

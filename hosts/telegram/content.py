@@ -21,7 +21,8 @@ def quote_of(message: Json) -> Quote | None:
     entities = message.get("entities") or message.get("caption_entities", ())
     kind = media_kind(message)
     media = {} if kind == "photo" else message.get(kind, {})  # A photo is a list of sizes.
-    label = ": ".join(filter(None, (kind, media.get("emoji") or media.get("title"))))
+    file_name = None if files(message) else media.get("file_name")
+    label = ": ".join(filter(None, (kind, media.get("emoji") or media.get("title") or file_name)))
     selected = message.get("quote", {}).get("text")
     text = _lines(
         f"[quoting another chat: {selected}]" if selected and "external_reply" in message else "",
@@ -32,13 +33,57 @@ def quote_of(message: Json) -> Quote | None:
     return Quote(author(message), text, str(message.get("message_id", "")), files(message)) if text else None
 
 
+def notice_of(message: Json) -> Quote | None:
+    """Return a service message that tells of the group's work, or None for any other."""
+    match message:
+        case {"pinned_message": pinned}:
+            shown = quote_of(pinned)
+            text = f"[pinned a message from {shown.author}] {shown.text}" if shown else "[pinned a message]"
+        case {"forum_topic_created": {"name": title}} | {"forum_topic_edited": {"name": title}}:
+            text = f"[named this topic: {title}]"
+        case {"checklist_tasks_added": {"tasks": tasks}}:
+            text = _lines(*(f"[added to a checklist: {task.get('text', '')}]" for task in tasks))
+        case {"checklist_tasks_done": marked}:
+            names = _task_names(marked.get("checklist_message", {}))
+            text = _lines(
+                *(
+                    f"[marked as {state.replace('_', ' ')}: {names.get(id, f'task {id}')}]"
+                    for state in ("done", "not_done")
+                    for id in marked.get(f"marked_as_{state}_task_ids", ())
+                )
+            )
+        case {"poll_option_added": {"option_text": option}}:
+            text = f"[added to a poll: {option}]"
+        case {"poll_option_deleted": {"option_text": option}}:
+            text = f"[removed from a poll: {option}]"
+        case _:
+            return None
+    return Quote(author(message), text, str(message["message_id"]))
+
+
+def selection(message: Json) -> str:
+    """Return the part of another message that this one replies to: some words, a task or a poll's option."""
+    original = message.get("reply_to_message", {})
+    if task := message.get("reply_to_checklist_task_id"):
+        return _task_names(original).get(task, "")
+    if id := message.get("reply_to_poll_option_id"):
+        options = original.get("poll", {}).get("options", ())
+        return next((option["text"] for option in options if option.get("persistent_id") == id), "")
+    return str(message.get("quote", {}).get("text", ""))
+
+
+def _task_names(message: Json) -> dict[int, str]:
+    return {task.get("id"): task.get("text", "") for task in message.get("checklist", {}).get("tasks", ())}
+
+
 def author(message: Json) -> str:
     """Name whoever wrote the words, which for a forward is not whoever sent it."""
     if origin := message.get("forward_origin") or message.get("origin"):
         who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
         return origin.get("sender_user_name") or name(who) or "Someone"
     who = message.get("sender_chat") or message.get("via_bot") or message.get("from", {})
-    return (name(who) or "Someone") + (" (bot)" if who.get("is_bot") else "")
+    remark = "bot" if who.get("is_bot") else message.get("author_signature")
+    return (name(who) or "Someone") + (f" ({remark})" if remark else "")
 
 
 def name(who: Json) -> str:

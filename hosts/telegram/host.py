@@ -208,11 +208,12 @@ class TelegramHost(Host):
             if ignored := parse.ignored(update, me):
                 log.warning("Ignored a message from %s", ignored)
             if in_group := parse.group_message(update):
-                self._recent.add(*in_group, for_bot=isinstance(arrival, Message) and arrival.to == "bot")
+                request = arrival if isinstance(arrival, Message) and arrival.to == "bot" else None
+                self._recent.add(*in_group, request.sender.account if request else "")
         except Exception as error:
             log.warning("Skipped Telegram update %s, which is unreadable: %r", update.get("update_id"), error)
             arrival = None
-        if isinstance(arrival, Message) and self._recent.has_overheard(arrival.place):
+        if isinstance(arrival, Message) and self._recent.has_overheard(arrival.place, arrival.sender.account):
             arrival = replace(arrival, has_earlier=True)
         if arrival:
             await accept(arrival)

@@ -96,11 +96,15 @@ def _moved(message: Json) -> Moved | None:
 def group_message(update: Json) -> tuple[Place, Quote] | None:
     """Return a group's new or edited message as a quote, whoever sent it and whomever it is for."""
     message = update.get("message") or update.get("edited_message")
-    if message and message["chat"]["type"] != "private" and (quote := content.quote_of(message)):
-        if original := _replied_to(message) or message.get("external_reply"):
-            quote = replace(quote, author=f"{quote.author} (in reply to {content.author(original)})")
-        return _place(message), quote
-    return None
+    if not message or message["chat"]["type"] == "private":
+        return None
+    if not (quote := content.quote_of(message) or content.notice_of(message)):
+        return None
+    if original := _replied_to(message) or message.get("external_reply"):
+        quote = replace(quote, author=f"{quote.author} (in reply to {content.author(original)})")
+    if "edited_message" in update:
+        quote = replace(quote, author=f"{quote.author} (edited)")
+    return _place(message), quote
 
 
 def ignored(update: Json, me: Me) -> str:
@@ -139,7 +143,7 @@ def _message(message: Json, me: Me) -> Message | None:
     # Of a message in another chat, Telegram sends only the origin, the media and the selected text.
     original = replied_to or message.get("external_reply", {})
     quoted = content.quote_of(original)
-    if selected := message.get("quote", {}).get("text"):
+    if selected := content.selection(message):
         embedded += [quoted] if quoted else []
         quoted = Quote(content.author(original), selected)
     number = int(message["message_id"])
@@ -196,7 +200,7 @@ def _addressee(message: Json, words: _Words, quoted: Json, me: Me) -> Literal["b
 
 
 def _read(message: Json, me: Me) -> _Words:
-    """Take the bot's name out of the text, and write out the addresses that links hide."""
+    """Take the bot's name out of the text, and write out hidden addresses and what is struck out."""
     between = partial(content.between, message.get("text") or message.get("caption", ""))
     entities = message.get("entities") or message.get("caption_entities", ())
     text, done = "", 0
@@ -223,6 +227,8 @@ def _read(message: Json, me: Me) -> _Words:
                     commands_another_bot = True
             case "text_link" if content.hides_address(entity, body):
                 text, done = f"{text}{between(done, end)} ({entity['url']})", end
+            case "strikethrough":
+                text, done = f"{text}{between(done, end)} [struck out: {body}]", end
     text += between(done)
     if "rich_message" in message:  # It has no text or entities.
         names_us = any(map(me.is_called, re.findall(r"(?<!\w)@(\w+)", content.beside_text(message))))

@@ -10,22 +10,24 @@ _MESSAGES, _PLACES = 100, 200
 
 class RecentMessages:
     def __init__(self) -> None:
-        self._places: dict[
-            Place, dict[int, tuple[Quote, bool]]
-        ] = {}  # The place that was active last comes last.
+        # The place that was active last comes last.
+        self._places: dict[Place, dict[int, tuple[Quote, str]]] = {}
 
-    def add(self, place: Place, quote: Quote, *, for_bot: bool) -> None:
-        """Remember a message. A repeat or an edit replaces the earlier copy."""
+    def add(self, place: Place, quote: Quote, requester: str) -> None:
+        """Remember a message. A repeat or an edit replaces the earlier copy.
+
+        `requester` is the sender's account if the message was addressed to the bot, and otherwise "".
+        """
         quotes = self._places[place] = self._places.pop(place, {})
-        quotes[int(quote.id)] = quote, for_bot
+        quotes[int(quote.id)] = quote, requester
         if len(quotes) > _MESSAGES:
             del quotes[min(quotes)]
         if len(self._places) > _PLACES:
             del self._places[next(iter(self._places))]
 
-    def has_overheard(self, place: Place) -> bool:
-        """Whether any message here was not addressed to the bot, and so is missing from its history."""
-        return not all(for_bot for _, for_bot in self._places.get(place, {}).values())
+    def has_overheard(self, place: Place, account: str) -> bool:
+        """Whether a message here may be missing from the history, as is a request from an outsider."""
+        return any(requester != account for _, requester in self._places.get(place, {}).values())
 
     def before(self, place: Place, message: Ref) -> list[Quote]:
         quotes = self._places.get(place, {})

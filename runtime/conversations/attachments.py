@@ -31,6 +31,7 @@ class Fetched:
     files: list[StoredAttachment] = field(default_factory=list)
     earlier: list[Quote] = field(default_factory=list)
     remarks: list[Failure | Notice] = field(default_factory=list)
+    thread_failure: Failure | None = None  # This is among the remarks too.
 
 
 async def fetch(
@@ -42,7 +43,8 @@ async def fetch(
         try:
             thread = await delivery_port.earlier(place, turn.joins_at, _MOST_MESSAGES)
         except Unavailable as error:
-            found.remarks.append(_unread("this thread", error))
+            found.thread_failure = _unread("this thread", error)
+            found.remarks.append(found.thread_failure)
         else:
             new, left_out = await off_loop(lambda: quotes.unseen(thread, seen, app.secrets))
             found.earlier, cut = await off_loop(lambda: quotes.for_storage(new, app.secrets))
@@ -123,7 +125,11 @@ def store(tx: Tx, turn: Turn, found: Fetched) -> bool:
     tx.db.add_all([StoredAttachment(**file.model_dump(exclude={"id"})) for file in found.files])
     worth_asking = bool(turn.text.strip() or found.files or turn.earlier)
     # The model is told what is missing too, so that it does not answer as if it had seen everything.
-    missing = [Quote("sayso", f"[{each.what}]") for each in found.remarks if isinstance(each, Failure)]
+    missing = [
+        Quote("sayso", f"[{each.what}]", quotes.THREAD_UNREAD if each is found.thread_failure else "")
+        for each in found.remarks
+        if isinstance(each, Failure)
+    ]
     turn.files, turn.joins_at, turn.earlier = [], None, [*found.earlier, *turn.earlier, *missing]
     for remark in found.remarks:
         outbox.post(tx, turn, remark)

@@ -10,8 +10,10 @@ import json
 import os
 import resource
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from typing import Any
 
 SECONDS = 30
 _MEMORY_BYTES = 512 * 2**20
@@ -56,17 +58,27 @@ def _extract(data: bytes) -> PdfText:
         return PdfText(problem="the PDF needs a password")
     text, number, empty = "", 0, 0
     for number, page in enumerate(reader.pages[:_MOST_PAGES], 1):
+        notes = [line for each in page.annotations or () for line in _annotation(each.get_object())]
         words = page.extract_text().strip()
         empty += not words
-        text += f"[Page {number}]\n{words or '[This page has no text.]'}\n"
-        for annotation in page.annotations or ():
-            with suppress(KeyError, TypeError):  # Most annotations are not links.
-                text += f"[link: {annotation.get_object()['/A']['/URI']}]\n"
+        text += "\n".join([f"[Page {number}]", words or "[This page has no text.]", *notes, ""])
         if len(text) > _ENOUGH_CHARS:
             break
     if empty == number:
         return PdfText(problem="the PDF holds no text, as with a scan. Send its pages as images")
     return PdfText(text.rstrip(), len(reader.pages), number, empty)
+
+
+def _annotation(entry: Any) -> Iterator[str]:
+    """Links, comments and what is typed into a form are not part of a page's text."""
+    with suppress(KeyError, TypeError):
+        yield f"[link: {entry['/A']['/URI']}]"
+    with suppress(KeyError, TypeError):
+        if entry["/Subtype"] != "/Link" and entry["/Contents"]:
+            yield f"[comment: {entry['/Contents']}]"
+    with suppress(KeyError, TypeError):
+        field = entry if "/T" in entry else entry["/Parent"]
+        yield f"[form field {field['/T']}: {field['/V']}]"
 
 
 if __name__ == "__main__":

@@ -16,13 +16,15 @@ _MOST_QUOTES, _MOST_CHARS = 50, 100_000  # These apply to each request.
 _QUOTE_CHARS = 20_000
 _MOST_TURNS = 100  # An edit to a message that was quoted before these turns goes unnoticed.
 _READING = (TurnKind.SAY, TurnKind.NEW)
+_EDITED = "(edited)"  # A host puts this after the author of a message that was edited, as chat apps do.
+THREAD_UNREAD = "unread"  # This is the id of the note that says that the thread could not be read.
 
 
 @dataclass
 class Seen:
     """What the model already has of a conversation. Messages are named by the platform's ids."""
 
-    requests: set[str] = field(default_factory=set)  # These became turns, so they are not quoted.
+    requests: set[str] = field(default_factory=set)  # These became turns, so only their edits are quoted.
     read_up_to: set[str] = field(default_factory=set)  # The thread before each of these is dealt with.
     quoted: dict[str, str] = field(default_factory=dict)  # This maps an id to the text that was given.
     answered: bool = False  # The bot's own messages are in the history too.
@@ -32,22 +34,25 @@ class Seen:
 def seen_before(tx: Tx, current: Turn) -> Seen:
     conversation, seen = tx.conversation_of(current), Seen()
     turns = (
-        select(Turn.state, Turn.kind, col(Turn.message_ids), col(Turn.earlier))
-        .where(Turn.conversation_id == conversation.id)
+        select(Turn)
+        .with_only_columns(*map(col, (Turn.state, Turn.kind, Turn.message_ids, Turn.earlier, Turn.joins_at)))
+        .filter_by(conversation_id=conversation.id)
         .where(col(Turn.id).between(conversation.history_after, current.id))
     )
-    latest = tx.tuples(turns.order_by(col(Turn.id).desc()).limit(_MOST_TURNS))
-    if len(latest) == _MOST_TURNS and not any(_has_read(state, kind) for state, kind, _, _ in latest):
+    latest = list(tx.flush_and_run(turns.order_by(col(Turn.id).desc()).limit(_MOST_TURNS)))
+    if len(latest) == _MOST_TURNS and not any(_has_read(row.state, row.kind) for row in latest):
         has_read = turns.filter_by(state=TurnState.DONE).where(col(Turn.kind).in_(_READING))
-        latest += tx.tuples(has_read.order_by(col(Turn.id).desc()).limit(1))
-    for state, kind, message_ids, earlier in reversed(latest):
+        latest += tx.run(has_read.order_by(col(Turn.id).desc()).limit(1))
+    for state, kind, message_ids, earlier, joins_at in reversed(latest):
         seen.requests.update(message_ids)
         if state == TurnState.DROPPED:
             continue  # A withdrawn request stays out, and the model never got its quotes.
         seen.quoted |= {quote.id: quote.text for quote in earlier if quote.id}
         if _has_read(state, kind):
-            seen.read_up_to.update(message_ids)
             seen.answered = True
+            # If the turn ended before it read the thread, or could not read it, the next one does.
+            if not (joins_at or any(quote.id == THREAD_UNREAD for quote in earlier)):
+                seen.read_up_to.update(message_ids)
     prompts = select(PromptCopy.approval_id).filter_by(conversation_id=conversation.id)
     seen.prompted = tx.first(prompts.limit(1)) is not None
     return seen
@@ -63,12 +68,14 @@ def unseen(thread: Sequence[Quote], seen: Seen, secrets: Secrets) -> tuple[list[
     new = []
     for at, quote in enumerate(thread):
         is_vote = seen.prompted and read_reply(quote.text)
-        if quote.id in seen.requests or (quote.ours and seen.answered) or is_vote:
+        is_request, is_edited = quote.id in seen.requests, _EDITED in quote.author
+        if (is_request and not is_edited) or (quote.ours and seen.answered) or is_vote:
             continue
-        if quote.id not in seen.quoted:
+        if quote.id not in seen.quoted and not is_request:
             new += [quote] if at >= start else []
-        elif seen.quoted[quote.id] != _stored_text(quote, secrets):
-            new.append(replace(quote, author=f"{quote.author} (edited)", files=()))
+        elif seen.quoted.get(quote.id) != _stored_text(quote, secrets):
+            author = quote.author if is_edited else f"{quote.author} {_EDITED}"
+            new.append(replace(quote, author=author, files=()))
     # The first message usually says what the thread is about, so it is kept along with the latest.
     latest: list[Quote] = []
     room = _MOST_CHARS - _QUOTE_CHARS

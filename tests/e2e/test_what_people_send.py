@@ -1,5 +1,6 @@
 """What a person can see in a thread reaches the model once, and a typed command means what was typed."""
 
+import asyncio
 import json
 
 from hosts.slack import history
@@ -111,3 +112,51 @@ async def test_commands_from_a_phone_do_what_was_meant_or_are_refused(telegram):
     await s.say("!sh touch __g__", entities=[{"type": "code", "offset": 4, "length": 11}])
     await s.idle()
     assert sorted(path.name for path in s.work.iterdir()) == ["__g__", "a", "two words"]
+
+
+async def test_an_outsiders_request_and_an_edited_request_are_quoted_once(each):
+    s = each
+    s.chat.direct("eve")
+    await s.start()
+    first = await s.ask("restart api")
+    await s.idle()
+    await s.ask("host 5 is the bad one", "eve")
+    await s.idle()
+    ((author, text),) = await quoted_with(s, "see what Eve said")
+    assert (author, text.endswith("host 5 is the bad one")) == ("Eve", True)
+    await s.chat.edit(first, "restart web")
+    ((author, text),) = await quoted_with(s, "I corrected it")
+    assert (author, text.endswith("restart web")) == ("Ana (edited)", True)
+    assert await quoted_with(s, "go on") == []
+
+
+async def test_a_slack_thread_that_was_not_read_comes_with_the_next_request(slack):
+    s = slack
+    s.place = s.chat.thread(text="The db is down")
+    await s.start()
+    s.chat.errors["conversations.replies"] = "internal_error"
+    ((_, note),) = await quoted_with(s, "look")
+    assert "could not read this thread" in note
+    s.chat.errors.clear()
+
+    reading, stopped = asyncio.Event(), asyncio.Event()
+
+    async def hold(method, when):
+        if method == "conversations.replies":
+            reading.set()
+            await stopped.wait()
+
+    s.chat.on_request = hold
+    await s.ask("look again")
+    await reading.wait()
+    await s.say("!stop")
+    await s.idle()
+    stopped.set()
+    assert ("Dee", "The db is down") in await quoted_with(s, "once more")
+    assert await quoted_with(s, "go on") == []
+
+
+async def test_the_people_in_a_slack_request_are_named(slack):
+    await slack.start()
+    quotes = await quoted_with(slack, "ask", place=slack.chat.group(), wire="ask <@U0000BEN>")
+    assert quotes == [("sayso", "[The request mentions @Ben (U0000BEN).]")]

@@ -13,7 +13,7 @@ def _names(**entries):
     )
 
 
-def pdf(*pages, password=None, link=None):
+def pdf(*pages, password=None, link=None, annotations=()):
     writer, font = PdfWriter(), _names(Type="/Font", Subtype="/Type1", BaseFont="/Helvetica")
     for text in pages:
         page, stream = writer.add_blank_page(600, 800), DecodedStreamObject()
@@ -22,6 +22,8 @@ def pdf(*pages, password=None, link=None):
         page.replace_contents(stream)
     if link:
         writer.add_annotation(0, Link(rect=(0, 0, 9, 9), url=link))
+    for annotation in annotations:
+        writer.add_annotation(0, annotation)
     if password is not None:
         writer.encrypt(password, "owner", algorithm="AES-128")
     writer.write(data := io.BytesIO())

@@ -257,3 +257,42 @@ def test_a_direct_message_of_an_unknown_kind_is_logged():
     update = {"message": {"message_id": 1, "chat": {"id": 7, "type": "private"}, "from": sender, "gift": {}}}
     assert arrival(update, ME) is None
     assert "nothing that can be read" in ignored(update, ME) and "gift" in ignored(update, ME)
+
+
+STEPS = {"message_id": 4, "from": BEN, "checklist": {"title": "Steps", "tasks": [{"id": 2, "text": "drain"}]}}
+VOTE = {"message_id": 4, "from": BEN, "poll": {"options": [{"persistent_id": "b", "text": "drain"}]}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"pinned_message": {"from": BEN, "text": "Leave db-1"}}, "[pinned a message from Ben] Leave db-1"),
+        ({"pinned_message": {"message_id": 1, "date": 0}}, "[pinned a message]"),
+        ({"forum_topic_edited": {"name": "INC-42"}}, "[named this topic: INC-42]"),
+        ({"checklist_tasks_added": {"tasks": [{"text": "reboot"}]}}, "[added to a checklist: reboot]"),
+        (
+            {"checklist_tasks_done": {"checklist_message": STEPS, "marked_as_done_task_ids": [2]}},
+            "[marked as done: drain]",
+        ),
+        ({"checklist_tasks_done": {"marked_as_not_done_task_ids": [2]}}, "[marked as not done: task 2]"),
+        ({"poll_option_added": {"option_text": "Wait"}}, "[added to a poll: Wait]"),
+    ],
+)
+def test_a_service_message_about_the_work_is_overheard_but_is_no_request(fields, shown):
+    assert group_message({"message": message(**fields)})[1] == Quote("Ana Lee", shown)
+    assert arrival({"message": message(chat=PRIVATE, **fields)}, ME) is None
+
+
+def test_a_signature_and_the_name_of_a_video_are_overheard():
+    signed = message(sender_chat={"title": "Ops"}, author_signature="Cy", video={"file_name": "crash.mp4"})
+    assert group_message({"message": signed})[1] == Quote("Ops (Cy)", "[video: crash.mp4]")
+
+
+def test_a_reply_to_one_task_or_option_says_which():
+    assert read("do it", reply_to_message=STEPS, reply_to_checklist_task_id=2).quoted == Quote("Ben", "drain")
+    assert read("do it", reply_to_message=VOTE, reply_to_poll_option_id="b").quoted == Quote("Ben", "drain")
+
+
+def test_what_is_struck_out_of_a_request_is_marked():
+    struck = [{"type": "strikethrough", "offset": 8, "length": 4}]
+    assert read("restart prod test", entities=struck).text == "restart prod [struck out: prod] test"

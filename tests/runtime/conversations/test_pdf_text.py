@@ -1,4 +1,5 @@
 import pytest
+from pypdf.annotations import FreeText
 
 from runtime.conversations import pdf_text
 from tests.fakes.pdf import pdf
@@ -24,3 +25,10 @@ async def test_an_unreadable_pdf_has_its_cause_named(data, cause):
 async def test_a_slow_pdf_is_given_up(monkeypatch):
     monkeypatch.setattr(pdf_text, "SECONDS", 0)
     assert "more than 0 s" in (await pdf_text.read_pdf(pdf("a"))).problem
+
+
+async def test_comments_and_form_fields_are_read():
+    comment = FreeText(text="Skip step 2", rect=(0, 0, 9, 9))
+    field = {"/Subtype": "/Widget", "/FT": "/Tx", "/T": "Window", "/V": "02:00", "/Rect": [0, 0, 9, 9]}
+    found = await pdf_text.read_pdf(pdf("Drain it", annotations=[comment, field]))
+    assert found.text == "[Page 1]\nDrain it\n[comment: Skip step 2]\n[form field Window: 02:00]"
