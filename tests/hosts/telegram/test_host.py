@@ -13,7 +13,7 @@ from hosts.contract import Button, Card, Markdown, Span
 from hosts.telegram import host as module
 from hosts.telegram import inbound
 from hosts.telegram.host import TelegramHost
-from runtime.protocol import Moved, Place, Press, Sender, StartupError, StoreUnavailable
+from runtime.protocol import HeldBack, Moved, Place, Press, Sender, StartupError, StoreUnavailable
 from tests.fakes.chat import until
 from tests.fakes.telegram import TOKEN
 
@@ -26,8 +26,9 @@ async def listening(host, check=lambda arrival: None):
     arrivals = []
 
     async def accept(arrival):
-        check(arrival)
-        arrivals.append(arrival)
+        if not isinstance(arrival, HeldBack):  # That message arrives again in its turn.
+            check(arrival)
+            arrivals.append(arrival)
 
     task = asyncio.create_task(host.listen(accept))
     try:
