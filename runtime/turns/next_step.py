@@ -326,7 +326,8 @@ def _past_limit(tx: Tx, turn: Turn, limit: str, key: Literal["steps", "turn_time
     fail(tx, turn, Failure("runtime", what, fix, "steps" if key == "steps" else None))
 
 
-def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
+def fail(tx: Tx, turn: Turn, failure: Failure, slot: str = "") -> None:
+    """With a `slot`, the failure takes the place of what the chat shows there."""
     log.warning("Turn failed: %s", failure.what, extra={"turn": turn.id, "layer": failure.layer})
     mask = tx.app.secrets.mask
     end(
@@ -334,10 +335,13 @@ def fail(tx: Tx, turn: Turn, failure: Failure) -> None:
         turn,
         EndReason.FAILED,
         Failure(failure.layer, mask(failure.what), mask(failure.fix), failure.limit),
+        slot,
     )
 
 
-def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | None = None) -> None:
+def end(
+    tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | None = None, slot: str = ""
+) -> None:
     """End the turn, and give each open call a result. `reason` says why, if there is no answer."""
     ending = ""
     if reason:
@@ -361,7 +365,7 @@ def end(tx: Tx, turn: Turn, reason: EndReason | None = None, failure: Failure | 
         ran += tuple(map(calls.status, job_records.calls_of(tx, turn)))
         outbox.post(tx, turn, Stopped(turn.stopped_by, ran))
     if failure:
-        outbox.post(tx, turn, failure)
+        outbox.post(tx, turn, failure, slot)
     turn.end_reason, turn.ending = reason or "", ending  # Closing a prompt above sets a reason of its own.
     turn_state.move(tx, turn, TurnState.DONE)
     turn.instructions = {}

@@ -190,7 +190,8 @@ def _model_answered(
         model = provenance.answered(tx, turn, draft.usages, main)
         return next_step.answered(tx, turn, outcome, draft.written, seconds, work.input.new_facts, model)
     outbox.post(tx, turn, Text(draft.text(), interrupted=True), draft.slot)
-    return next_step.fail(tx, turn, outcome) if outcome else None
+    was_withdrawn = draft.written and not draft.whole()
+    return next_step.fail(tx, turn, outcome, draft.slot if was_withdrawn else "") if outcome else None
 
 
 def _abandon(tx: Tx, conversation: int) -> bool:

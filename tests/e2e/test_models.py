@@ -1,5 +1,6 @@
 """The main job through each provider, and what real models do in the middle of it."""
 
+import asyncio
 import json
 import re
 from datetime import datetime
@@ -142,6 +143,19 @@ async def test_a_call_that_cannot_be_read_is_asked_for_again_and_then_reported(t
     await s.ask("1")
     await s.idle()
     assert s.lines() == []
+
+
+async def test_the_cause_takes_the_place_of_the_words_before_a_call_that_cannot_be_read(each):
+    s, shown = each, asyncio.Event()
+    s.config["model"]["retries"] = 0
+    s.model.on("count", Reply(f"I have counted it for you. <tool_call>{AS_TEXT[:-5]}", hold=shown))
+    await s.start()
+    await s.ask("count once")
+    await s.sees("I have counted")
+    shown.set()
+    await s.idle()
+    (text,) = s.texts()
+    assert "wrote a tool call as text that I could not read" in text
 
 
 async def test_reasoning_with_no_opening_tag_does_not_stay_in_the_chat(telegram):
