@@ -88,7 +88,8 @@ def tasks(calls: Sequence[CallStatus]) -> tuple[Task, ...]:
 def _call_line(call: CallStatus, lead: str = "") -> tuple[Span, ...]:
     summary, tool = _quoted(call.summary), without_heading(one_line(call.tool)[:64])
     name, done = _OWN_TOOLS.get(tool, (tool, ""))
-    spans = [Span(lead + (done if done and call.state is CallState.OK else _STATES[call.state].format(name)))]
+    words = done if done and call.state is CallState.OK else _STATES[call.state].format(name)
+    spans = [Span(lead + words.replace("✗ the ", "✗ The "))]
     spans += [Span(": "), Span(summary, "code")] if summary else []
     spans += [Span(f" ({_quoted(call.note).rstrip('.')})")] if call.note else []
     spans += [Span("\n"), Span(_quoted(call.error), "code")] if call.error.strip() else []
@@ -126,7 +127,7 @@ def notice(event: Notice) -> Card:
 def prompt(event: Prompt, place: Place, traits: Traits, link: str = "") -> Card:
     """`link` leads to the request's conversation."""
     if event.options is not None:
-        return _question(event, event.options, traits)
+        return _question(event, event.options, traits, link)
     head = f"{_on_label(event)}, asked by {one_line(event.requester)}{_where(event, place)}"
     head += f"\n{event.tool}:" + (event.title and f" {_quoted(event.title)}")
     call = Span(visible(event.call), "block")
@@ -142,9 +143,7 @@ def prompt(event: Prompt, place: Place, traits: Traits, link: str = "") -> Card:
         words = without_heading(visible(event.origin.last_words))
         spans += [Span("The agent's last words (unchecked):"), Span(words, "block")]
         spans.append(Span("To question the agent first, send !ask YOUR QUESTION\n"))
-    if mentioned := event.mentions[:_MOST_MENTIONED]:
-        spans += [Span(f"{one_line(_spelt(event, who.name))} ", "mention", who.account) for who in mentioned]
-        spans.append(Span("\n"))
+    spans += _mentions(event)
     choices = ["1 Approve", "2 Deny"]
     buttons = [
         Button("Approve", button_value(Choice.APPROVE, event.code), "approve"),
@@ -155,6 +154,12 @@ def prompt(event: Prompt, place: Place, traits: Traits, link: str = "") -> Card:
         buttons.append(Button("Allow for an hour", button_value(Choice.REMEMBER, event.code)))
     last = Span("\n".join([*choices, f"{_who_and_how(event, traits)} {time_limit(event)}"]))
     return Card((*spans, last), tuple(buttons) if traits.has_buttons else ())
+
+
+def _mentions(event: Prompt) -> list[Span]:
+    people = event.mentions[:_MOST_MENTIONED]
+    spans = [Span(f"{one_line(_spelt(event, who.name))} ", "mention", who.account) for who in people]
+    return [*spans, Span("\n")] if spans else []
 
 
 def _lines(spans: Sequence[Span]) -> list[Span]:
@@ -189,18 +194,26 @@ def _who_and_how(event: Prompt, traits: Traits) -> str:
     return f"{text} To answer, {by_number}." if needs_saying else text
 
 
-def _question(event: Prompt, options: Sequence[str], traits: Traits) -> Card:
+def _question(event: Prompt, options: Sequence[str], traits: Traits, link: str) -> Card:
     # The words are the model's or a server's, so they go in a block, where they cannot pass for ours.
     numbered = [f"{number} {one_line(option)}" for number, option in enumerate(options, 1)]
     words = Span(without_heading("\n".join([visible(event.call.strip()), *numbered])), "block")
     source = f"{_on_label(event)}, from {'the agent' if event.tool == 'ask_user' else event.tool}"
+    purpose = _lines(_purpose(event, link))
     if event.outcome:
-        return Card((Span(f"{outcome(event)}\n"), Span(f"{event.code}{source}:"), words))
+        return Card((Span(f"{outcome(event)}\n"), Span(f"{event.code}{source}:"), words, *purpose))
     ways = ["a number"] * bool(options) + ["an answer in words"] * event.takes_text
     gesture = f"{traits.gesture or 'reply'} with {' or '.join(ways)}"
     last = f"{_sentence(_deciders(event))} can {gesture}. {time_limit(event)}"
     buttons = [Button(str(n), button_value(n, event.code)) for n in range(1, len(options) + 1)]
-    spans = (Span(f"Question ({event.code}){source}"), words, Span(last))
+    spans = (
+        Span(f"Question ({event.code}){source}"),
+        words,
+        *purpose,
+        *[Span("\n")] * bool(purpose),
+        *_mentions(event),
+        Span(last),
+    )
     return Card(spans, tuple(buttons) if traits.has_buttons else ())
 
 
@@ -262,6 +275,9 @@ def remark(event: Remark) -> Card:
         "the request's, an admin must link this account to you, under [people] in the config.",
         "not_offered": f"{name}, that is not one of your choices for {code}, which is still open.",
         "has_conditions": f"{name}, an approval is for the call as shown, so send only: !approve {code}",
+        "has_words": f"{name}, nothing was decided, because a number counts only by itself. To deny with a "
+        f"reason, send: !deny {code if len(event.prompts) == 1 else 'CODE'} REASON\n"
+        "If that was a new request, begin it with a word. Still open:",
         "unread": f"{name}, that may have been typed before this prompt appeared. Please {again}.",
         "not_the_prompt": f"{name}, that replied to another message than the prompt. Please {again}.",
         "settled": f"{code} is closed. {outcome(first)}",
@@ -271,7 +287,7 @@ def remark(event: Remark) -> Card:
         "other_thread": f"{name}, nothing is open here. Answer in the prompt's own thread, or {by_code}",
         "pending": "Waiting for an answer:",
     }[event.kind]
-    listed = event.prompts if event.kind in ("which_one", "other_thread", "pending") else ()
+    listed = event.prompts if event.kind in ("which_one", "other_thread", "has_words", "pending") else ()
     spans = [Span(text)]
     for each in listed[:_MOST_LISTED]:
         call = without_heading(one_line(each.call))

@@ -1,6 +1,7 @@
 """Opens, delivers, escalates and closes prompts. An open prompt is only rows, and no task waits for it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from secrets import choice as pick
 from typing import Any
@@ -61,15 +62,20 @@ def ask(
     facts = {"needs": needs, "self_approval": requirements.self_approval, "veto": requirements.veto}
     facts["seconds"] = requirements.timeout.total_seconds()
     calls.move(tx, call, CallState.WAITING, code=approval.code, terms=facts)
-    turn = origin(tx, approval)[1]
+    _show(tx, approval, alert_resolved=prompt_copies.alerts_resolved(tx, call))
+
+
+def _show(tx: Tx, approval: Approval, **changes: Any) -> None:
+    """Post a new prompt in its own conversation, and wherever else its requirements say."""
+    turn, requirements = origin(tx, approval)[1], approval.terms
     for channel in requirements.routes:
         reaching.add_copies(tx, approval, turn, channel)
     if requirements.notify:
         sent = reaching.add_direct_copies(tx, approval, turn, requirements.notify)
         record(tx, approval, "prompt.notified", accounts=[copy.account for copy in sent])
-    if turn.retry and turn.retry.place:
+    if turn.retry and turn.retry.place and approval.prompt.options is None:
         reaching.add_copy(tx, approval, turn.retry.place, turn.retry.account)
-    update(tx, approval, alert_resolved=prompt_copies.alerts_resolved(tx, call))
+    update(tx, approval, **changes)
     if requirements.notify:
         reaching.report_gaps(tx, approval, turn, requirements.notify)
     escalate_if_unheard(tx, approval)
@@ -77,13 +83,16 @@ def ask(
 
 def question(tx: Tx, call: Call, text: str, options: Sequence[str], *, live: bool) -> None:
     """Open a question for a call that has started. The requester and the channel's approvers may answer."""
-    usual = requirements_for(tx.app.settings, tx.conversation_of(tx.db.get_one(Turn, call.turn_id)).channel)
+    turn = tx.db.get_one(Turn, call.turn_id)
+    usual = requirements_for(tx.app.settings, tx.conversation_of(turn).channel)
     who = tuple(dict.fromkeys(("requester", *usual.quorums[0].approvers)))
     mask, requirements = tx.app.secrets.mask, ApprovalRequirements((Quorum(who, 1),), True, usual.timeout)
+    if turn.incident_id:  # No person is waiting for an alert's turn, so nobody would see its question.
+        requirements = replace(requirements, notify=usual.notify, escalations=usual.escalations)
     details = {"why": "", "options": tuple(map(mask, options)), "takes_text": not (live and options)}
     approval = _open(tx, call, requirements, mask(text), **details)
     approval.live = live
-    update(tx, approval)
+    _show(tx, approval)
 
 
 def _open(tx: Tx, call: Call, requirements: ApprovalRequirements, shown: str, **details: Any) -> Approval:

@@ -78,7 +78,8 @@ def is_worth_waiting(tx: Tx, approval: Approval, turn: Turn, approvers: Approver
 
 def report_early_step(tx: Tx, approval: Approval, turn: Turn, to: str) -> None:
     whom = _describe([to]) if names_people(to) else f"in {tx.app.settings.channel_name(to)}"
-    text = f"I reached nobody who can approve {approval.code}, so I am asking {whom} now."
+    verb = "approve" if approval.prompt.options is None else "answer"
+    text = f"I reached nobody who can {verb} {approval.code}, so I am asking {whom} now."
     outbox.post(tx, turn, Notice(text))
 
 

@@ -1,22 +1,25 @@
 """Decides what an answer settles. A button, a number and a command all arrive here as a `Vote`."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement
-from sqlmodel import and_, col, select
+from sqlmodel import and_, col, or_, select
 
 from runtime.approvals import grants, prompts, shared_calls
 from runtime.approvals.options import readings
 from runtime.audit import audit_log
-from runtime.conversations import outbox, threads, turn_queue
-from runtime.protocol import Choice, Notice, Place, Remark, RemarkKind, Sender
-from runtime.store.tables import Approval, Conversation, PromptCopy, Vote
+from runtime.conversations import outbox, prompt_copies, threads, turn_queue
+from runtime.protocol import Choice, Notice, Place, Prompt, Remark, RemarkKind, Sender
+from runtime.store.tables import Approval, Conversation, PromptCopy, Turn, Vote
 from runtime.store.transactions import Tx
 
 # A bare number may have to wait this long, so that one meant for the last prompt cannot settle the next.
 READING_TIME = timedelta(seconds=2)
 _CLOSE_BEHIND = timedelta(seconds=10)
+
+_NUMBER_AND_WORDS = re.compile(r"([12])[.,:;)]?\s+(\S+)\s*(.*)", re.DOTALL)
 
 _RIVALS = select(Approval).join(PromptCopy).join(Conversation)
 
@@ -75,6 +78,9 @@ def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:
         elsewhere = prompts.open_in(tx, place.channel) if top_level else shared_calls.awaited_in(tx, thread)
         if elsewhere:
             _unplaced(tx, vote, "other_thread", *elsewhere)
+        elif thread and not quotes and (missed := _last_sent_to(tx, thread)):
+            cast(tx, missed, vote)
+            return True
         return bool(elsewhere)
     if quotes:
         _unplaced(tx, vote, "not_the_prompt", *here)
@@ -85,8 +91,23 @@ def by_number(tx: Tx, vote: Vote, quotes: str, top_level: bool) -> bool:
     return True
 
 
+def _last_sent_to(tx: Tx, chat: Conversation) -> Approval | None:
+    """Return the prompt that was last sent to this direct chat, unless a turn has run there since.
+
+    Someone who wakes late answers a prompt that has closed, and this chat's model knows nothing of it.
+    """
+    sent = select(PromptCopy).filter_by(conversation_id=chat.id).where(PromptCopy.account != "")
+    copy = tx.first(sent.order_by(col(PromptCopy.approval_id).desc()).limit(1))
+    if not (copy and copy.delivered_at):
+        return None
+    since = or_(col(Turn.ended_at).is_(None), col(Turn.ended_at) > copy.delivered_at)
+    if tx.first(select(Turn).filter_by(conversation_id=chat.id).where(since).limit(1)):
+        return None
+    return tx.db.get_one(Approval, copy.approval_id)
+
+
 def in_words(tx: Tx, vote: Vote) -> bool:
-    """Take text as the answer to an open question, and return whether there was one."""
+    """Take text as the answer to an open prompt, and return whether it was meant as one."""
     for approval in prompts.open_in(tx, vote.place.channel, vote.place.thread):
         copy = _copy_for(tx, approval, vote.place)[0]
         entitled = not prompts.approvers_of(tx, approval).objection(vote.sender, vote.place.channel)
@@ -98,7 +119,30 @@ def in_words(tx: Tx, vote: Vote) -> bool:
         if approval.prompt.takes_text and entitled and not before and approval.deadline > tx.now:
             cast(tx, approval, vote)
             return True
-    return False
+    return _number_with_words(tx, vote)
+
+
+def _number_with_words(tx: Tx, vote: Vote) -> bool:
+    """Keep "2 not now" from a model that knows nothing of the prompt, and might say that it has obeyed."""
+    if not (found := _NUMBER_AND_WORDS.fullmatch(vote.reason.strip())):
+        return False
+    choice, code, reason = int(found[1]), found[2].strip(".,:;").upper(), found[3]
+    named = prompts.by_code(tx, code)
+    if named and named.prompt.options is None and _may_know(tx, named, vote):
+        return by_code(tx, replace(vote, choice=choice, reason=reason), code, verdict=True)
+    place, here = vote.place, tx.find(vote.place)
+    opens_thread = vote.ref and vote.ref.id == place.thread
+    if opens_thread or prompts.by_slot(tx, outbox.slot_of(tx, place.channel, place.thread)):
+        place = Place(place.channel)  # On Slack, a copy stands in the channel itself.
+    from_elsewhere = [
+        approval
+        for approval in prompts.open_in_view(tx, place)
+        if approval.prompt.options is None
+        and not (here and here.id == prompts.origin(tx, approval)[1].speaks_in)
+    ]
+    if from_elsewhere:
+        _unplaced(tx, vote, "has_words", *from_elsewhere)
+    return bool(from_elsewhere)
 
 
 def cast(tx: Tx, approval: Approval, vote: Vote, *, was_early: bool = False) -> RemarkKind | None:
@@ -283,8 +327,15 @@ def _unplaced(tx: Tx, vote: Vote, why: RemarkKind, *maybe: Approval) -> None:
 def _remark(tx: Tx, vote: Vote, kind: RemarkKind, *about: Approval) -> None:
     if vote.has_read:
         return  # They voted through the API or the console, which answers them directly.
-    remark = Remark(kind, vote.sender.name, tuple(approval.prompt for approval in about))
+    remark = Remark(kind, vote.sender.name, tuple(_seen_from(tx, approval, vote.place) for approval in about))
     outbox.post(tx, tx.conversation(vote.place), remark)
+
+
+def _seen_from(tx: Tx, approval: Approval, place: Place) -> Prompt:
+    """Words from a direct chat, such as the reason for a denial, stay in that chat."""
+    turn = prompts.origin(tx, approval)[1]
+    is_private = turn.direct and tx.conversation_of(turn).channel != place.channel
+    return prompt_copies.for_elsewhere(tx, approval, approval.prompt) if is_private else approval.prompt
 
 
 def _evidence(tx: Tx, approval: Approval | None, vote: Vote) -> dict[str, str]:

@@ -152,6 +152,7 @@ RemarkKind = Literal[
     "unlinked_account",
     "not_offered",
     "has_conditions",
+    "has_words",
     "unread",
     "not_the_prompt",
     "settled",
