@@ -23,11 +23,11 @@ _DEEPEST = 4
 _SPACE = r"(?>(?:[ \t]|\\\n(?=[ \t])|(?<=[ \t])\\\n)*)"
 _WORD_ENDS = r"(?=[ \t\n;&|)]|\Z)"
 _NO_FILE = rf"(?:[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null){_WORD_ENDS}"
-_UNQUOTED = r"""[^ \t\n;&|()<>'"\\$`]+|'[^']*'|\\[^\n]"""
+_UNQUOTED = r"""[^ \t\n;&|()<>'"\\$`]+|'[^']*'|\\[^\n]|\$(?=[ \t\n;&|)]|\Z)"""
 _IN_QUOTES = r"""(?:[^"\\$`]|\\[^\n]|\$(?="))+"""
 _ONE_CHARACTER_SET = re.compile(r"\[([*\d])\]")
-# The `?` can match only in a folder named `http:`, and then it changes one character of the last name.
-_WEB_ADDRESS = re.compile(r"https?://(?!.*/\.)\w[\w.:-]*/[\w./-]*\w\?[\w=,]+")
+# The `?` can match only in a folder named like `http:` or `db:80`, and then it changes one character.
+_WEB_ADDRESS = re.compile(r"(?!.*/\.)(https?://\w[\w.:-]*|\w[\w.-]*:\d+)/[\w./-]*\w\?[\w=,]+")
 # Bash obeys some variables, and so do programs if the variable is exported already. These names are neither.
 _NOUN = "PODS?|NODES?|NS|NAMESPACES?|NAMES?|IDS?|RUN|JOB|APP|SERVICE|DEPLOYMENT|CONTAINER|PVC?|START|END"
 _NOUNS = rf"({_NOUN})(_({_NOUN}))*"

@@ -31,15 +31,22 @@ _FOLLOWS = {
     ("crictl", "logs"): r"-[pt]*f.*|--follow",
     ("flux", "logs"): r"-f|--follow",
     ("supervisorctl", "tail"): r"-f",
+    ("snap", "logs"): r"-f",
+    ("talosctl", "logs"): r"-k*f|--follow",
+    ("talosctl", "dmesg"): r"-f|--follow",
+    ("juju", "debug-log"): r"--tail",
     ("az", "logs"): r"--follow",
     ("aws", "logs", "tail"): r"--follow",
     ("dmesg",): r"-[HTkx]*w.*|--follow",
+    ("flux", "get"): _WATCHES,
+    ("flux", "events"): _WATCHES,
     ("ceph",): r"-[wW].*|--watch",
 }
 # These go on for ever unless they are given such a word.
 _ENDS = {
     ("docker", "stats"): r"--no-stream",
     ("stern",): r"--no-follow",
+    ("arping",): r"-[bDdfq]*[cw].*",
     ("tcpdump",): r"-[a-z]*c.*",
     ("top",): r"-[bcH]*n.*",
     ("ping",): _PING_ENDS,

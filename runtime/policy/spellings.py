@@ -19,9 +19,10 @@ _SAME = {
 # Each of these takes its key's arguments, but may reach another cluster, daemon or state.
 _ALIKE = {
     "kubectl": "k3s kubectl, k0s kubectl, microk8s kubectl, microk8s.kubectl, minikube kubectl --, "
-    "rancher kubectl, tsh kubectl, k",
-    "helm": "helm3, microk8s helm, microk8s helm3, microk8s.helm3",
+    "k8s kubectl, rancher kubectl, tsh kubectl, k",
+    "helm": "helm3, k8s helm, microk8s helm, microk8s helm3, microk8s.helm3",
     "crictl": "k3s crictl",
+    "ctr": "k3s ctr, k0s ctr, microk8s ctr, microk8s.ctr",
     "ceph": "kubectl rook-ceph ceph",
     "docker": "podman, nerdctl",
     "docker compose": "podman-compose",
@@ -78,6 +79,7 @@ _KIND_NAMES = {name: line.split() for line in _KINDS.splitlines() for name in li
 _RESOURCES_AT = dict.fromkeys(("get", "describe", "delete", "edit", "patch", "scale", "top", "wait"), 1)
 _RESOURCES_AT["rollout"] = 2
 _HELM_VERBS = (("uninstall", "delete", "del", "un"), ("list", "ls"), ("history", "hist"))
+_LIMITERS = re.compile(r"(timeout\0\d+(\.\d+)?[smh]?\0|nice\0(-n\0?\d+\0)?|time\0)+(?=[\w./])")
 
 
 def _by_prefix(*tables: dict[str, str]) -> dict[tuple[str, ...], list[str]]:
@@ -102,8 +104,8 @@ def usual(words: Sequence[str], table: dict[tuple[str, ...], list[str]]) -> list
 
 
 def without_limiter(words: list[str]) -> list[str]:
-    """Remove a leading `timeout` or `nice`, which only limit the command that follows."""
-    found = re.match(r"(timeout\0\d+(\.\d+)?[smh]?\0|nice\0(-n\0?\d+\0)?)+(?=[\w./])", "\0".join(words))
+    """Remove a leading `timeout`, `nice` or `time`, which only limit or measure the command that follows."""
+    found = _LIMITERS.match("\0".join(words))
     return words[found[0].count("\0") :] if found else words
 
 

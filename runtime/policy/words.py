@@ -13,6 +13,7 @@ _PIECE = re.compile(
 WORD = rf"(?>(?: {_PIECE.pattern} )+)"
 _WORDS = re.compile(rf"(?>(?: [ \t]*+ {WORD} )*) [ \t]*+", re.VERBOSE)
 _QUOTED = "\0"
+_SEQUENCE = re.compile(r"\{[^{}.]++\.\.")  # It starts with a number or a letter, so `{.items..name}` is none.
 
 # Each of these private characters marks text that is not known until the line runs.
 ANY_TEXT = "\ue000"  # It stays within its word.
@@ -35,7 +36,7 @@ class Word(NamedTuple):
     @property
     def braces(self) -> bool:
         inside = self.bare.partition("{")[2].rpartition("}")[0]
-        return "," in inside or ".." in inside
+        return "," in inside or (".." in inside and bool(_SEQUENCE.search(self.bare)))
 
     @property
     def tilde(self) -> bool:

@@ -31,10 +31,10 @@ _UNSEEN = _any_of(
     bwrap chroot run-parts coproc hash enable let read mapfile readarray getopts compgen fc shopt
     export declare typeset local readonly"""
 )
-_CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose crictl")
+_CONTAINERS = _any_of("kubectl oc docker podman nerdctl docker-compose crictl juju")
 # These find credentials or a version for one of the tools below, and then run it.
 _LAUNCHER = _any_of(
-    """k3s k0s microk8s minikube rancher tsh aws-vault saml2aws kubie direnv mise asdf doppler op chamber
+    """k3s k0s k8s microk8s minikube rancher tsh aws-vault saml2aws kubie direnv mise asdf doppler op chamber
     cephadm"""
 )
 _LAUNCHED = _any_of("kubectl oc helm crictl terraform tofu aws az gcloud gh docker ceph rbd rados")
@@ -149,6 +149,8 @@ def _inner(command: Command) -> Iterator[str | Command]:
                 yield args[start:]
     if _CONTAINERS.fullmatch(name):
         yield from (args[start:] for start in _starts_in_container(texts))
+    if name == "ip" and "exec" in texts:  # `ip netns exec` and `ip vrf exec` take a name, unless given -all.
+        yield from filter(None, (args[texts.index("exec") + skipped :] for skipped in (1, 2)))
     after_c = False
     for at, text in enumerate(texts):
         before = texts[at - 1] if at else ""

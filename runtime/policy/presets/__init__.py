@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from itertools import chain, takewhile
+from itertools import chain
 from typing import NamedTuple
 
 from runtime.policy import expansions, flags, spellings
@@ -86,7 +86,7 @@ def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetComma
                 continue
             with suppress(TimeoutError):  # A command that takes too long to check is not covered.
                 if command.wraps == "itself":
-                    parsed = _without_flag(command, program, args)
+                    parsed = _without_flags(command, program, args)
                 else:
                     parsed = _parse(preset, command, subcommands, args)
                 if parsed and _accepts(preset, command, program, args, parsed):
@@ -121,7 +121,7 @@ def _parse(
     operands: list[str] = []
     rest = iter(args)
     for arg in rest:
-        if arg == "--" and not verbs:
+        if arg == "--" and not verbs and (command.wraps or "*" not in every):
             if command.wraps:
                 return _Parsed(given, operands, list(rest))
             operands += rest
@@ -149,17 +149,29 @@ def _parse(
     return None if verbs else _Parsed(given, operands, [])
 
 
-def _without_flag(command: PresetCommand, program: str, args: list[str]) -> _Parsed | None:
-    """Take one of the command's flags out, where it is surely neither a value nor another program's flag."""
-    for at, arg in enumerate(takewhile("--".__ne__, args)):
-        flag, equals, value = arg.partition("=")
-        if flag + "=" in command.flags.split() and not (at and re.fullmatch("-[^=]*", args[at - 1])):
-            value, rest = (
-                (value, args[at + 1 :]) if equals else ("".join(args[at + 1 : at + 2]), args[at + 2 :])
-            )
-            if re.fullmatch(r"\w[\w.:/@-]*", value):
-                return _Parsed({flag}, [], [program, *args[:at], *rest])
-    return None
+def _without_flags(command: PresetCommand, program: str, args: list[str]) -> _Parsed | None:
+    """Take the command's flags out, where they are surely neither a value nor another program's flags."""
+    given: set[str] = set()
+    kept: list[str] = []
+    at = 0
+    while at < len(args) and args[at] != "--":
+        flag, equals, value = args[at].partition("=")
+        end = at + (1 if equals else 2)
+        value = value if equals else "".join(args[at + 1 : end])
+        # If the flag before takes a value, it is left with none or with another flag, and is then refused.
+        leaves_no_value = end >= len(args) or re.match(r"-\D", args[end])
+        may_be_value = kept and re.fullmatch("-[^=]*", kept[-1]) and not leaves_no_value
+        if (
+            flag + "=" in _known_flags(command.flags)
+            and not may_be_value
+            and matches_whole(command.values.get(flag, r"\w[\w.:/@-]*"), value, VERBOSE)
+        ):
+            given.add(flag)
+            at = end
+        else:
+            kept.append(args[at])
+            at += 1
+    return _Parsed(given, [], [program, *kept, *args[at:]]) if given else None
 
 
 def _unknown_values_fit(command: PresetCommand, arg: str, found: dict[str, str]) -> bool:

@@ -26,7 +26,7 @@ PIECES += [
     ' "`ok "a"`"',
     " # a",
 ]
-PIECES += [" <<< a", ' <<<"$(ok)"', " <<<"]
+PIECES += [" <<< a", ' <<<"$(ok)"', " <<<", " a$", " {.a..b}", " {..a}", " {.a{1..2}}"]
 WILD = [
     *" \n'\"\\`$#;&|(){}<>*~!=",
     "\\\n",
@@ -87,6 +87,10 @@ def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
         "for i in $(seq 1 3); do df -h; sleep 1; done",
         "for pod in $(kubectl get pods -o name); do echo $pod; kubectl logs $pod --tail 5; done",
         "POD=$(kubectl get pod -l app=a -o jsonpath='{.items[0].metadata.name}') && kubectl exec $POD -- df",
+        "kubectl logs $(kubectl get pods -n prod | grep api | awk '{print $1}' | head -1)",
+        "kubectl logs $(kubectl get pods -o jsonpath={.items[0].metadata.name})",
+        "kubectl logs $(kubectl get pods -o jsonpath={.items..metadata.name})",
+        "kubectl get pods | grep -v Running$ | wc -l",
         'node=$(kubectl logs a); kubectl get pods --field-selector "spec.nodeName=$node"',
     ],
 )
@@ -113,6 +117,14 @@ def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
         "kubectl logs $(kubectl get pods -o name | cut -c 5-)",
         "kubectl logs $(kubectl get pods -l 'a --server=other b' -o name |& head -1)",
         "kubectl logs $(kubectl get pods -o name | head -1 <<< --server=other)",
+        "kubectl logs $(kubectl get pods | awk '{print $2}')",
+        "kubectl logs $(kubectl get pods | grep api)",
+        "kubectl logs $(kubectl get pods -o yaml | awk '{print $1}')",
+        "kubectl logs $(kubectl get events | awk '{print $1}')",
+        "kubectl get $(kubectl get pods | awk '{print $1}') -o yaml",
+        "kubectl logs $(kubectl get pods -o jsonpath={.items..name})",
+        "time rm a",
+        "time -o a ls",
         "kubectl logs $(date -d '9999 weeks ago' +%s)",
         'kubectl get pods -An "$(cat a)"',
         "watch '-d ls' rm a",
@@ -144,6 +156,11 @@ def test_an_allow_pattern_does_not_cover_an_expanded_line():
     rules = (Rule(id="1", effect="allow", tool="shell", match="deploy *"),)
     assert effect("deploy a", rules=rules) == "allow"
     assert effect("x=a; deploy $x", rules=rules) == "ask"
+
+
+def test_a_timed_read_runs_unasked():
+    assert effect("time ls | wc -l") == "allow"
+    assert effect("time ls", rules=(Rule(id="1", effect="deny", tool="shell", match="ls *"),)) == "deny"
 
 
 def test_a_repeated_read_is_followed_only_briefly():

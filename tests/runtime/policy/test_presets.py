@@ -103,6 +103,14 @@ def test_deny_rules_see_a_wrapped_command(wrapper):
     assert under("rm *", "./cleanup") == "ask"
 
 
+@pytest.mark.parametrize("wrapper", ["juju exec --unit api/0 --", "ip netns exec router-a"])
+def test_juju_and_ip_run_only_wrapped_reads_and_deny_rules_see_them(wrapper):
+    assert effect(f"{wrapper} df -h", presets.names()) == "allow"
+    assert {effect(f"{wrapper} {line}", presets.names()) for line in WRAPPED_OTHERS.splitlines()} == {"ask"}
+    policy = Policy("auto", (Rule(id="1", effect="deny", tool="shell", match="df *"),), presets.names())
+    assert judge(Subject("shell", "write", f"{wrapper} df -h"), policy).effect == "deny"
+
+
 def test_ops_lines_get_no_wrong_allow_and_most_reads_pass():
     text = Path(__file__).with_name("ops_lines.txt").read_text()
     rows = [row.split(" ", 1) for row in text.splitlines() if not row.startswith("#")]
