@@ -10,6 +10,7 @@ from runtime.protocol import DeliveryPort, Failure, Notice, Place, Quote, Unavai
 from runtime.secrets import Secrets, is_long
 from runtime.store.tables import StoredAttachment, Turn
 from runtime.store.transactions import Tx
+from runtime.tools.process.screen import as_shown
 from runtime.util.large_work import off_loop
 from runtime.util.text import counted, decode_text, how_to_raise, shortened, storable
 
@@ -98,6 +99,8 @@ async def _read(app: AppContext, file: StoredAttachment, data: bytes, found: Fet
 
 def _excerpt(secrets: Secrets, text: str) -> str:
     """Mask the text and cut it to its start and end. The middle of a huge one is never searched."""
+    if "\x1b" in text:  # It was saved from a terminal, and a colour code could hide a secret from the mask.
+        text = as_shown(text)
     if len(text) <= 2 * _SEARCHED_CHARS:
         return shortened(secrets.mask(text), _FILE_CHARS)
     start = secrets.mask_draft(text[:_SEARCHED_CHARS])[: _FILE_CHARS // 2]

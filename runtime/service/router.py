@@ -19,6 +19,8 @@ from runtime.util.typed_answers import read_reply
 log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"([!/])([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+# Slack keeps the code formatting of a command that is copied from a runbook.
+_COPIED_AS_CODE = re.compile(r"(```|`)\s*(![^`]*)\1")
 _BARE_STOP = re.compile(r"stop[.!。！]*", re.IGNORECASE)
 _HOLDS_A_CALL = re.compile(r"(?<!\S)[!/](sh|run|policy)\s", re.IGNORECASE)
 _LOST_MARKUP = (
@@ -85,8 +87,11 @@ def _route_message(service: ConversationService, message: Message) -> None:
 
 
 def _command_in(message: Message) -> re.Match[str] | None:
-    """Chinese and Japanese keyboards type a wide exclamation mark."""
-    return _COMMAND.fullmatch(re.sub(r"\A！", "!", without_invisible_edges(message.text)))
+    text = without_invisible_edges(message.text)
+    if copied := _COPIED_AS_CODE.fullmatch(text):
+        text = copied[2].rstrip()
+    # Chinese and Japanese keyboards type a wide exclamation mark.
+    return _COMMAND.fullmatch(re.sub(r"\A！", "!", text))
 
 
 def stop_command_in(message: Message) -> str | None:

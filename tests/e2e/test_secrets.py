@@ -36,12 +36,13 @@ async def test_no_secret_that_is_printed_attached_or_typed_goes_anywhere(telegra
     await s.restart()
     await s.answer(prompt, 1)
     await s.sees("Done.")
-    log = f"\ufeff{PRINTED}".encode("utf-16-be")
+    log = f"\ufeff{PRINTED}{AWS[:6]}\x1b[01;31m{AWS[6:]}\x1b[m \x1b[32mpassed\n".encode("utf-16-be")
     await s.chat.attach(s.place, "ana", "attached", "app.log", log, mention=True)
     await s.sees("Seen.")
     await s.idle()
     assert "DB_PASSWORD=hunter2" in s.lines() and list(s.work.glob(".sayso/output/*"))
     assert HARMLESS in s.model.requests[-1].request and HARMLESS in s.audit("call.ok")[0]["result"]
+    assert "] passed" in s.model.requests[-1].request and AWS[6:] not in s.model.requests[-1].request
     found = everything(s, caplog)
     assert [value for value in VALUES if value in found] == []
     assert len({each[0] for each in PLACEHOLDER.finditer(found) if ":aws:" in each[0]}) == 1

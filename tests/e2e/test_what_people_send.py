@@ -110,8 +110,10 @@ async def test_commands_from_a_phone_do_what_was_meant_or_are_refused(telegram):
     await s.say("!sh touch d  e  f", entities=[{"type": "spoiler", "offset": 12, "length": 3}])
     await s.sees("turned part of that command into formatting")
     await s.say("!sh touch __g__", entities=[{"type": "code", "offset": 4, "length": 11}])
+    await s.say("`!sh touch h`")
+    await s.say("```\n!sh touch i\n```")
     await s.idle()
-    assert sorted(path.name for path in s.work.iterdir()) == ["__g__", "a", "two words"]
+    assert sorted(path.name for path in s.work.iterdir()) == ["__g__", "a", "h", "i", "two words"]
 
 
 async def test_an_outsiders_request_and_an_edited_request_are_quoted_once(each):

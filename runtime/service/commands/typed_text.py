@@ -6,15 +6,18 @@ Text inside straight quotes is never changed, so that is how to give such a char
 import re
 import unicodedata
 
+import regex
+
 from runtime.service.base import Refused
 
 STRAIGHT = str.maketrans("“”„‟‘’‚‛", "\"\"\"\"''''")
+_REPAIRS = str.maketrans({"…": "...", "\u2028": "\n", "\u2029": "\n", "\x85": "\n"})
 # Web pages and sayso's own messages hold invisible characters, which come along in a copy.
-_INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
-_REPAIRS = str.maketrans(
-    {"…": "...", "\u2028": "\n", "\u2029": "\n"}
-    | dict.fromkeys(_INVISIBLE, "")
-    | dict.fromkeys("\u00a0\u2002\u2003\u2005\u2007\u2009\u200a\u202f\u3000", " ")
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_INVISIBLE_START = regex.compile(rf"\A(?:\s|{_INVISIBLE.pattern})++")
+# After a letter of some scripts or an emoji, a joiner, a variation selector or a tag is part of the text.
+_PART_OF_TEXT = regex.compile(
+    r"(?<=[^\p{ASCII}\p{Z}\p{P}])[\p{Join_Control}\p{Variation_Selector}\U000e0020-\U000e007f]"
 )
 # Each of these has more than one possible meaning. For example, Telegram's desktop app turns >> into ».
 _IN_DOUBT = {
@@ -33,7 +36,7 @@ _ADVICE = "To mean that very character, put it inside straight quotes. Nothing r
 
 
 def without_invisible_edges(text: str) -> str:
-    return re.sub(rf"\A[\s{_INVISIBLE}]+", "", text).rstrip()
+    return _INVISIBLE_START.sub("", text).rstrip()
 
 
 def as_typed(command: str) -> str:
@@ -61,10 +64,15 @@ def as_typed(command: str) -> str:
 
 
 def _repair(command: str, at: int, *, in_quotes: bool) -> str:
-    char = command[at]
+    if (char := command[at]).isascii():
+        return char
     if _STARTS_OPTION.match(command, at) or (not in_quotes and _ALONE.match(command, at)):
         return "--"
     if meant := _IN_DOUBT.get(char):
         name = unicodedata.name(char).lower()
         raise Refused(f"That command has {char} ({name}), where you may have typed {meant}. {_ADVICE}")
+    if _INVISIBLE.match(char) and not _PART_OF_TEXT.match(command, at):
+        return ""
+    if unicodedata.category(char) == "Zs":
+        return " "
     return char.translate(STRAIGHT).translate(_REPAIRS)

@@ -9,6 +9,7 @@ _PIECE = re.compile(
     rf"""(?P<text> [^\n{_CONTROLS}]+ )
     | \x1b\[ (?P<number> \d{{0,4}} ) [0-?]{{0,64}} [ -/]{{0,4}} (?P<action> [@-~] )
     | \x1b[\]PX^_] [^\x07\x1b\n]{{0,4096}} (?: \x07 | \x1b\\ )  # A title or a link's address is not shown.
+    | \x1b (?P<cursor> [78] )
     | \x1b [ -/]{{0,4}} [0-~]
     | (?P<control> [\s\S] )""",
     re.VERBOSE,
@@ -27,6 +28,7 @@ class Screen:
         self._row = self._column = 0
         self._height = 0  # The program has moved the cursor up this far, so it may do that again.
         self._unfinished = ""
+        self._saved: tuple[int, int] | None = None  # The program may return to this row and column.
 
     def feed(self, text: str, *, last: bool = False) -> str:
         """Return the lines that can no longer change."""
@@ -46,8 +48,12 @@ class Screen:
     def _release(self, last: bool) -> str:
         if last or len(self._lines[-1]) > _WIDEST:
             shown, self._lines, self._row, self._column = "\n".join(self._lines), [""], 0, 0
+            self._saved = None
             return shown
         count = max(0, min(self._row, len(self._lines) - 1 - self._height))
+        if saved := self._saved:
+            count = min(count, max(saved[0], len(self._lines) - 1 - _TALLEST))
+            self._saved = (saved[0] - count, saved[1]) if saved[0] >= count else None
         done, self._lines, self._row = self._lines[:count], self._lines[count:], self._row - count
         return "\n".join([*done, ""])
 
@@ -56,6 +62,11 @@ class Screen:
             line, at = self._lines[self._row], self._column
             self._lines[self._row] = line[:at].ljust(at) + text + line[at + len(text) :]
             self._column += len(text)
+        elif piece["cursor"] == "7" or piece[0] == "\x1b[s":
+            self._saved = self._row, self._column
+        elif piece["cursor"] == "8" or piece[0] == "\x1b[u":
+            if self._saved and self._row - _TALLEST <= self._saved[0] < len(self._lines):
+                self._row, self._column = self._saved
         elif piece["action"]:
             self._act(piece["action"], int(piece["number"] or 0))
         elif piece["control"] in ("\n", "\v", "\f"):
@@ -83,3 +94,10 @@ class Screen:
             self._lines[self._row :] = [line[: self._column]]
         if action in "EF":
             self._column = 0
+
+
+def as_shown(text: str) -> str:
+    """The text is read in pieces, so that other threads can run between them."""
+    screen = Screen()
+    pieces = [screen.feed(text[at : at + _WIDEST]) for at in range(0, len(text), _WIDEST)]
+    return "".join(pieces) + screen.feed("", last=True)

@@ -17,6 +17,9 @@ from runtime.service.commands.typed_text import as_typed
         ("sh -c “ls —all”", 'sh -c "ls --all"'),
         ("go\u00a0test ./…\u200b\r\nls\u3000-l", "go test ./...\nls -l"),
         ("echo \"“a” — b\" '‘c’\u00a0–' “d”", 'echo "“a” — b" \'‘c’\u00a0–\' "d"'),
+        ("touch a\u2004b\u205fc\u1680d", "touch a b c d"),
+        ("\u202als\u202c \u2066-l\u2069 *\ufe0f a\u200db “\u200cc”", 'ls -l * ab "c"'),
+        ("echo می\u200cخواهم\u200f ❤\ufe0f", "echo می\u200cخواهم ❤\ufe0f"),
         ("echo 你好，世界 é 👩‍💻", "echo 你好，世界 é 👩‍💻"),
     ],
 )

@@ -15,6 +15,9 @@ from runtime.tools.process.screen import Screen
         ("wait |\b/\b-\bok\a\n", "wait ok\n"),
         ("\x1b]0;title\x07\x1b]8;;https://example.com\x1b\\link\x1b]8;;\x1b\\\n", "link\n"),
         ("\x1b[?25lone\n\x1b[2J\x1b[Htwo\ttab\x1b[?25h", "one\ntwo\ttab"),
+        ("copied \x1b7 10%\x1b8 50%\x1b8100%\n", "copied 100%\n"),
+        ("top\n\x1b[sweb 1\ndb 1\n\x1b[uweb 2\ndb 2\n", "top\nweb 2\ndb 2\n"),
+        ("\x1b8\x1b7" + "line\n" * 300 + "\x1b8end", "line\n" * 300 + "end"),
         ("one\x1b[2K\x1b[1Gtwo\n", "two\n"),
     ],
 )
