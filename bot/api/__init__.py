@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from typing import Any
 
 from aiohttp import web
@@ -23,6 +21,7 @@ from bot.api.routing import Route, openapi
 from bot.health.monitor import Monitor
 from bot.telemetry import metrics
 from hosts.contract import Accept, Host
+from hosts.web import console_files
 from hosts.web.host import WebHost
 from hosts.web.server import problem
 from runtime.protocol import OverLimit, Sender, StoreUnavailable, TooLong
@@ -35,13 +34,11 @@ log = logging.getLogger(__name__)
 _STATUS = {Forbidden: 403, NotFound: 404, Conflict: 409, Refused: 422}
 _READ_SECONDS = 30
 _NOBODY = Sender("", "")  # This is the caller of a route that needs no sign-in.
-_MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
 }
 
 
@@ -80,11 +77,7 @@ class Api:
         app.on_shutdown.append(lambda _: self._names.close())
         for route in self.routes:
             app.router.add_route(route.method, route.path, partial(self._serve, route))
-        # These files need no sign-in: they hold no data, and the sign-in page is one of them.
-        for name, file in _files_in(files("hosts.web") / "console", "/console"):
-            serve = partial(_file, file.read_bytes(), _MEDIA[file.name.rpartition(".")[2]])
-            for path in ("/", "/login") if file.name == "index.html" else (name,):
-                app.router.add_get(path, serve)
+        app.add_routes(console_files.routes())
 
     def accept_only(self, tokens: Mapping[str, str]) -> None:
         """Streams that were opened with any other token end too."""
@@ -154,18 +147,9 @@ class Api:
         return web.json_response(openapi(self.routes))
 
 
-def _files_in(folder: Traversable, path: str) -> Iterator[tuple[str, Traversable]]:
-    for each in folder.iterdir():
-        name = f"{path}/{each.name}"
-        yield from _files_in(each, name) if each.is_dir() else [(name, each)]
-
-
-async def _file(content: bytes, media: str, request: web.Request) -> web.Response:
-    return web.Response(body=content, content_type=media, charset="utf-8")
-
-
 async def _secure(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
 
 
 @web.middleware

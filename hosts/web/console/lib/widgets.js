@@ -14,7 +14,7 @@ export function badge(word, tone = Object.keys(TONES).find((each) => TONES[each]
 }
 
 export const button = (label, onclick, kind = "plain") => h(`button.${kind}`, { type: "button", onclick }, label);
-export const brand = () => h("div.brand", h("img", { src: "/console/icon.svg", alt: "" }), "sayso");
+export const brand = () => h("div.brand", h("img", { src: import.meta.resolve("../icon.svg"), alt: "" }), "sayso");
 export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p", ...hint));
 export const alertLine = (text) => h("p.alert", { role: "alert" }, text);
 export const statusLine = () => h("p.news", { role: "status" });
