@@ -1,12 +1,15 @@
-"""How long each of the console's requests takes in a large database, and how long `!status` takes meanwhile.
+"""How long the console's requests and pages take in a large database, and `!status` meanwhile.
 
 ./uvw run python -m benchmarks.console [--calls 200000] [--store sqlite|postgres] [--keep FOLDER]
+
+It needs `chromium` on the PATH.
 """
 
 import argparse
 import asyncio
 import json
 import re
+import shutil
 import statistics
 import sys
 import time
@@ -18,6 +21,7 @@ import aiohttp
 
 from benchmarks import large_database
 from benchmarks.console import records
+from benchmarks.console.browser import time_page_loads
 from benchmarks.console.records import CHANNELS, RARE
 from benchmarks.speed.bots import Sayso, staged
 from benchmarks.stalls.harness import Stage
@@ -138,6 +142,9 @@ async def measure(url, chosen):
             check_coverage(json.loads(await fetch(client, "/openapi.json")))
             slowest = await time_pages(bot, client, chosen)
             print(f"\nThe slowest median is {1000 * slowest:.0f} ms. The target is {1000 * TARGET:.0f} ms.\n")
+            opened, reloaded = await time_page_loads(bot, chosen)
+            took = f"{1000 * opened:.0f} ms to open a page, and {1000 * reloaded:.0f} ms to reload one"
+            print(f"\nThe slowest medians are {took}. The target is {1000 * TARGET:.0f} ms.\n")
 
             async def load_pages():
                 for request in (request for page in chosen for request in PAGES[page]):
@@ -158,7 +165,7 @@ async def measure(url, chosen):
                 median, worst = statistics.median(stage.waits), max(worst, *stage.waits)
                 took = f"median {1000 * median:.0f} ms, slowest {1000 * max(stage.waits):.0f} ms"
                 print(f"`!status` {name}: {took}")
-    return slowest <= TARGET and worst <= CHAT_TARGET
+    return max(slowest, opened, reloaded) <= TARGET and worst <= CHAT_TARGET
 
 
 def main():
@@ -168,6 +175,8 @@ def main():
     parser.add_argument("--keep", type=Path, help="keep the SQLite database in this folder, and reuse it")
     parser.add_argument("--page", action="append", choices=list(PAGES), help="measure only this page")
     given = parser.parse_args()
+    if not shutil.which("chromium"):
+        parser.error("it needs Chromium on PATH (apt-get install chromium)")
     with ExitStack() as stack:
         if given.store == "postgres":
             where = Postgres(url := stack.enter_context(Server()).database(empty=True))
