@@ -14,6 +14,7 @@ _NAME = re.compile(
     | \.?credentials (?:\.(?:json|ya?ml|toml|ini|csv|xml|db|txt|tfrc\.json))?
     | [^/]+[._-]credentials\.(?:json|ya?ml|csv) | (?:client_secret|service[_-]?account)[^/]*\.json
     | secrets?\.(?:json|toml|ini|properties) | secrets\.ya?ml
+    | \.?(?:(?:access|admin|api|auth|db|root)[_-])?(?:token|password)(?:\.txt)? | [\w-]+\.token
     | kubeconfig (?:[._-][\w-]+)?? (?:\.ya?ml)? | [^/]+\.kubeconfig | k3s\.yaml | \.dockercfg | rclone\.conf
     | \.(?:netrc|pgpass|npmrc|pypirc|git-credentials|vault-token|my\.cnf|terraformrc|s3cfg|boto|htpasswd)
     | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)? | ssh_host_\w+_key | [^/]*key\.pem

@@ -41,6 +41,14 @@ def bench(make, home):
     return bench
 
 
+def test_a_file_named_as_a_token_or_a_password_is_a_credential_file(bench):
+    names = ["token", "ci.token", "db_password.txt", ".api-token"]
+    for name in [*names, "token.py", "reset_password.txt"]:
+        bench.put(f"keys/{name}", "q7w8e9r0t1y2\n")
+    assert sorted(reads(bench, "grep -r . keys")) == sorted(f"keys/{name}" for name in names)
+    assert not reads(bench, "grep token src/main.py")
+
+
 def reads(bench, command):
     return bench.subject("shell", command=command).credential_files
 
