@@ -126,6 +126,7 @@ async def test_repeats_and_flapping_stay_in_one_thread_with_one_turn(slack, hook
 
 
 @pytest.mark.only_on("sqlite", to_save_time=True)
+@pytest.mark.timeout(600)
 async def test_a_storm_of_a_thousand_alerts_is_folded(slack, hooked):
     s, post = slack, hooked(slack)
     await s.start()

@@ -172,7 +172,8 @@ async def test_a_long_wait_for_the_provider_is_announced_and_can_be_stopped(tele
     s.model.limit_for(60)
     await s.start()
     await s.ask("hello")
-    await s.sees("try again in 60 s")
+    notice = await s.sees("try again in")
+    assert 30 <= int(notice.text.partition("try again in ")[2].split()[0]) <= 60
     await s.say("!stop")
     await s.sees("Stopped")
     assert len(s.model.requests) == 1

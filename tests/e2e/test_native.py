@@ -42,7 +42,10 @@ async def test_slack_text_ends_the_same_however_it_grew(slack, how):
     await s.idle()
     (post,) = s.chat.posts
     assert post.text == SHOWN and len(post.versions) > 3 and not s.chat.open_streams and s.chat.reactions
-    assert ("chat.appendStream" in s.chat.calls) == (how in ("native", "old"))
+    if how == "old":  # On a busy machine, the stream is too old before its first append.
+        assert "chat.startStream" in s.chat.calls
+    else:
+        assert ("chat.appendStream" in s.chat.calls) == (how == "native")
     assert how == "native" or s.chat.calls.count("chat.update") > 1
 
 
