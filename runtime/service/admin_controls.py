@@ -26,6 +26,7 @@ LONGEST_FREEZE = timedelta(days=90)
 MOST_LISTED = 30
 _MOST_FREEZES = 20
 _REASON_CHARS = 300
+_ENDED_AT_ONCE = 2  # Each takes about ten queries, during which every other chat waits.
 
 
 @dataclass
@@ -122,7 +123,7 @@ class AdminControls:
         job_results.unqueue(tx, ours)
         tx.db.exec(of_ours.filter_by(state=TurnState.QUEUED).values(state=TurnState.DROPPED, ended_at=tx.now))
         tx.db.exec(of_ours.where(turn_queue.LIVE).filter_by(stopped_by="").values(stopped_by=name))
-        tx.in_batches(lambda tx, number: self._stop_turn(tx, number, number in again), begun)
+        tx.in_batches(lambda tx, number: self._stop_turn(tx, number, number in again), begun, _ENDED_AT_ONCE)
         for conversation, count in waiting.items():  # After a crash, nothing else would tell of these.
             self._say_dropped(conversation, count)
         by, turns = audit_log.identity(tx, self._admin), [number for number, _, _ in live]
@@ -137,7 +138,7 @@ class AdminControls:
         for job in running:
             jobs.mark_stopped(tx, job, self._admin.name)
         numbers = [job.id for job in running]
-        tx.in_batches(lambda tx, number: jobs.report_stop(tx, number, self._admin), numbers)
+        tx.in_batches(lambda tx, number: jobs.report_stop(tx, number, self._admin), numbers, _ENDED_AT_ONCE)
         return numbers
 
     def _stop_turn(self, tx: Tx, number: int, again: bool) -> None:

@@ -21,7 +21,6 @@ Measure = Literal[
 ]
 Clock = Callable[[], datetime]
 Change = Callable[["Tx"], object]
-_AT_ONCE = 10
 
 
 def wall_clock() -> datetime:
@@ -115,11 +114,11 @@ class Tx:
         self.db.flush()
         return self.run(statement, **params)
 
-    def in_batches(self, change: Callable[["Tx", T], object], items: Sequence[T]) -> None:
-        """Make the change for a few items now, and for the rest after the commit, unless the process ends."""
-        for item in items[:_AT_ONCE]:
+    def in_batches(self, change: Callable[["Tx", T], object], items: Sequence[T], now: int = 10) -> None:
+        """Make the change for `now` items, and for the rest after the commit, unless the process ends."""
+        for item in items[:now]:
             change(self, item)
-        self.effects.later += [partial(_apply, change, item) for item in items[_AT_ONCE:]]
+        self.effects.later += [partial(_apply, change, item) for item in items[now:]]
 
     def measure_since(self, name: Measure, start: datetime) -> None:
         self.effects.measured.append((name, (self.now - start).total_seconds()))
