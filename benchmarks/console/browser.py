@@ -23,7 +23,7 @@ VIEWS = {
     "Plans": {"plans": ".plan"},
     "Jobs": {"jobs": "article"},
     "Policy": {f"policy?channel={CHANNELS[0]}": ".facts"},
-    "Audit": {"audit": "details", f"audit?changes=true&channel={CHANNELS[0]}": "details"},
+    "Audit": {f"audit?{query}": "details" for query in ("", "since=2026-01-01", "changes=true", "q=kubectl")},
     "Usage": {"usage": ".shares", "usage?days=90": ".shares"},
     "Health": {"health": ".part"},
     "History": {f"history?channel={CHANNELS[0]}&q=kubectl": ".earlier"},

@@ -1,7 +1,17 @@
 // Numbers and times as people read them.
 
-export const number = (value) => value.toLocaleString();
-export const compact = (value) => value.toLocaleString(undefined, { notation: "compact" });
+// A formatter takes far longer to make than to use, so each is made once, when it is first needed.
+function formatter(Kind, options) {
+  let made;
+  return (value) => (made ??= new Kind(undefined, options)).format(value);
+}
+function timeFormatter(options) {
+  const format = formatter(Intl.DateTimeFormat, options);
+  return (iso) => format(new Date(iso));
+}
+
+export const number = formatter(Intl.NumberFormat);
+export const compact = formatter(Intl.NumberFormat, { notation: "compact" });
 export const dollars = (value) => `$${value.toFixed(value > 0 && value < 1 ? 4 : 2)}`;
 
 export function duration(seconds) {
@@ -17,8 +27,5 @@ export function duration(seconds) {
   return parts.slice(0, 2).join(" ");
 }
 
-export const moment = (iso) =>
-  new Date(iso).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
-
-export const day = (iso) =>
-  new Date(iso).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+export const moment = timeFormatter({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+export const day = timeFormatter({ month: "short", day: "numeric", timeZone: "UTC" });
