@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 
+from sqlalchemy import ColumnElement, ScalarSelect
 from sqlalchemy import select as select_columns
 from sqlmodel import col, func, select
 
@@ -20,17 +21,24 @@ _NAMES = _FIRST.union_all(select_columns(_NEXT).where(_FIRST.c.name.is_not(None)
 def audited_people(tx: Tx, known: Collection[str]) -> set[str]:
     """Return everyone who asked, voted or acted, apart from the `known` people and accounts."""
     folded = {name.casefold() for name in known}
-    names = tx.all(select(_NAMES.c.name).where(_NAMES.c.name.is_not(None)))
-    others = (name for name in names if name.removeprefix("web:") not in folded)
-    return {who["person"] for name in others if (who := first_identity(tx, name))}
+    query = select(_NAMES.c.name, _first_line(_NAMES.c.name)).where(_NAMES.c.name.is_not(None))
+    others = (row for row in tx.tuples(query) if row[0].removeprefix("web:") not in folded)
+    return {who["person"] for name, line in others if (who := _identity_in(line, name))}
 
 
 def first_identity(tx: Tx, name: str) -> dict[str, str] | None:
     """Return the `person`, `account` and `name` that the log first gave this person or account."""
-    name = name.casefold()
-    first = select(func.min(AuditPerson.seq)).filter_by(name=name).scalar_subquery()
+    return _identity_in(tx.first(select(_first_line(name.casefold()))), name.casefold())
+
+
+def _first_line(name: ColumnElement[str] | str) -> ScalarSelect[str]:
+    query = select(AuditEntry.line).join(AuditPerson, col(AuditPerson.seq) == AuditEntry.seq)
+    return query.where(name == _NAME).order_by(col(AuditPerson.seq)).limit(1).scalar_subquery()
+
+
+def _identity_in(line: str | None, name: str) -> dict[str, str] | None:
     with suppress(ValueError, TypeError, LookupError):  # `sayso audit verify` names a damaged entry.
-        entry = json.loads(tx.first(select(AuditEntry.line).filter_by(seq=first)) or "{}")
+        entry = json.loads(line or "{}")
         for who in (entry[key] for key in ("requester", "by", "voter") if key in entry):
             if isinstance(who, dict) and name in (who["person"].casefold(), who["account"].casefold()):
                 return who
