@@ -36,7 +36,8 @@ class Word(NamedTuple):
     @property
     def braces(self) -> bool:
         inside = self.bare.partition("{")[2].rpartition("}")[0]
-        return "," in inside or (".." in inside and bool(_SEQUENCE.search(self.bare)))
+        # After `..`, even a quoted comma makes bash remove the braces.
+        return "," in inside or (".." in inside and ("," in self.text or bool(_SEQUENCE.search(self.bare))))
 
     @property
     def tilde(self) -> bool:

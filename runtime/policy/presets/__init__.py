@@ -154,7 +154,10 @@ def _without_flags(command: PresetCommand, program: str, args: list[str]) -> _Pa
     given: set[str] = set()
     kept: list[str] = []
     at = 0
+    usual = spellings.usual([program], spellings.ALIKE)[0]
     while at < len(args) and args[at] != "--":
+        if spellings.usual([program, *kept[:3]], spellings.ALIKE)[0] != usual:  # The rest is for a plugin.
+            break
         flag, equals, value = args[at].partition("=")
         end = at + (1 if equals else 2)
         value = value if equals else "".join(args[at + 1 : end])
