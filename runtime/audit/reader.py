@@ -71,10 +71,14 @@ def about(db: Session, subjects: Collection[str], events: Collection[str]) -> li
 
 def bounds(db: Session, wanted: Filter) -> tuple[int, int]:
     """Return the numbers of the first and the last entry that can match."""
-    if times := _conditions(Filter(wanted.since, wanted.until)):
+    times = _conditions(Filter(wanted.since, wanted.until))
+    if wanted.until:
         first, last = db.exec(select(func.min(_SEQ), func.max(_SEQ)).where(*times)).one()
         return first or 1, last or 0
-    return 1, db.exec(select(func.max(_SEQ))).one() or 0
+    last = db.exec(select(func.max(_SEQ))).one() or 0
+    # The search goes by time, and not by number, because the clock may have been set back.
+    first = db.exec(select(func.min(_SEQ + 0)).where(*times)).one() if times else 1
+    return (first, last) if first else (1, 0)
 
 
 def _conditions(wanted: Filter) -> list[Any]:
