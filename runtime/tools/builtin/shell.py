@@ -129,8 +129,8 @@ def _first_part(result: Result, followed: timedelta) -> Result:
     note = f"followed for {format_duration(followed)}"
     advice = (
         f"[This would never end, so it was {note}. A pipe may have held output back: to search, leave out "
-        "the option that follows. To wait for something, call watch with a command that exits 0 once it has "
-        "happened. To let people follow it in the chat, set background.]"
+        "the option that follows. A watch can wait until a command succeeds, and a background job can keep "
+        "showing output in the chat.]"
     )
     text = result.text.replace(f"[{result.note}]", "").rstrip("\n")
     return Result(True, f"{text}\n{advice}", note, result.changed, whole=result.whole)
