@@ -469,7 +469,7 @@ def test_a_config_that_would_expose_an_agent_is_refused(tmp_path, text, says):
 
 @one_store
 @pytest.mark.skipif(
-    not os.environ.get("SAYSO_TEST_OPENCODE"), reason="set SAYSO_TEST_OPENCODE; see docs/agents.md"
+    not os.environ.get("SAYSO_TEST_OPENCODE"), reason="set SAYSO_TEST_OPENCODE; see docs/architecture.md"
 )
 async def test_opencode_acts_only_after_a_1_and_resumes_after_a_restart(telegram):
     s = telegram

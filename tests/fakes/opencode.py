@@ -12,7 +12,7 @@ def set_up(s, program, model):
     """Adds the agent `opencode`. `model` is a fake of its own, since the bot's key is not for it."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise RuntimeError(
-            "opencode is started only in a loopback-only network namespace; see docs/agents.md"
+            "opencode is started only in a loopback-only network namespace; see docs/architecture.md"
         )
     model.api_key = "sk-marker-for-opencode-alone"
     options = {"baseURL": model.url, "apiKey": "{env:FAKE_KEY}"}
