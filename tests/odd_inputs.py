@@ -153,7 +153,7 @@ def reading_a_message(text):
         router._COMMAND,
         router._BARE_STOP,
         work._JOB_IDS,
-        work._AS_CODE,
+        typed_text._AS_CODE,
         freeze._FREEZE,
         talk._CODE,
     ):

@@ -5,8 +5,7 @@ from functools import partial
 
 from bot.config.raw_config import Draft, quoted, suggest
 from bot.config.tables import PLATFORMS
-
-ROLES = ("requester", "admins", "members")
+from runtime.util.text import ROLES
 
 _ACCOUNTS = {name: table.account_shape for name, table in PLATFORMS.items()}
 _ACCOUNTS |= {"terminal": r"[\w.-]+", "ide": r"[\w.-]+"}

@@ -14,13 +14,14 @@ from pydantic import SecretStr
 
 from bot.config import BotSettings, Config
 from bot.config.groups import SOURCES, clean_sources
-from bot.config.ids import ROLES, channel_ids, normalise_ids
+from bot.config.ids import channel_ids, normalise_ids
 from bot.config.raw_config import Draft, Key, children
 from bot.config.sources import gather
 from hosts.web.host import signed_in
 from runtime.access import HOOK, Access
 from runtime.protocol import Sender, StartupError
 from runtime.settings import AccessSettings, ApprovalKeys, ChannelSettings, Person, PolicySettings, Settings
+from runtime.util.text import ROLES
 
 K = TypeVar("K", bound=ApprovalKeys)
 P = TypeVar("P", bound=PolicySettings)

@@ -21,7 +21,7 @@ from runtime.protocol import (
     Stopped,
 )
 from runtime.util.durations import format_duration
-from runtime.util.text import describe_approvers, describe_channel, list_in_words
+from runtime.util.text import ROLES, describe_approvers, describe_channel, list_in_words
 from runtime.util.typed_answers import button_value
 
 _STATES = {
@@ -56,7 +56,6 @@ _CHECKS = {
     "failed": ", but its check failed",
     "not checked": ", but it could not be checked",
 }
-_ROLES = ("requester", "admins", "members")
 _MOST_MENTIONED = 20
 _MOST_LISTED = 20
 
@@ -323,7 +322,7 @@ def _deciders(event: Prompt) -> str:
 
 
 def _approvers(event: Prompt, entries: Sequence[str]) -> str:
-    names = [entry if entry in _ROLES else _spelt(event, entry) for entry in entries]
+    names = [entry if entry in ROLES else _spelt(event, entry) for entry in entries]
     return describe_approvers(names, one_line(event.requester))
 
 

@@ -9,7 +9,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from hosts.contract import DeliveryError
 from hosts.slack import content, errors, parse
 from hosts.slack.users import UserDirectory
-from runtime.protocol import Quote, Ref, Unavailable
+from runtime.protocol import EDITED, Quote, Ref, Unavailable
 
 DEADLINE = 15.0
 PAGE = 200
@@ -83,7 +83,7 @@ async def _quotes(message: parse.Json, users: UserDirectory, us: parse.Identity)
     ours = parse.is_ours(message, us)
     files = () if ours else content.readable_files(message)
     own = Quote(
-        author + " (edited)" * ("edited" in message), content.whole(message), message["ts"], files, ours
+        author + f" {EDITED}" * ("edited" in message), content.whole(message), message["ts"], files, ours
     )
     # Reactions are a quote of their own, so that a new one does not make the message look edited.
     readers = f"People who read the message from {author}"

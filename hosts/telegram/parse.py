@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from hosts.telegram import content
-from runtime.protocol import Arrival, Message, Moved, Place, Press, Quote, Ref, Sender
+from runtime.protocol import EDITED, Arrival, Message, Moved, Place, Press, Quote, Ref, Sender
 
 Json = Mapping[str, Any]
 
@@ -103,7 +103,7 @@ def group_message(update: Json) -> tuple[Place, Quote] | None:
     if original := _replied_to(message) or message.get("external_reply"):
         quote = replace(quote, author=f"{quote.author} (in reply to {content.author(original)})")
     if "edited_message" in update:
-        quote = replace(quote, author=f"{quote.author} (edited)")
+        quote = replace(quote, author=f"{quote.author} {EDITED}")
     return _place(message), quote
 
 

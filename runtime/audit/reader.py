@@ -76,7 +76,7 @@ def bounds(db: Session, wanted: Filter) -> tuple[int, int]:
         first, last = db.exec(select(func.min(_SEQ), func.max(_SEQ)).where(*times)).one()
         return first or 1, last or 0
     last = db.exec(select(func.max(_SEQ))).one() or 0
-    # The search goes by time, and not by number, because the clock may have been set back.
+    # Adding 0 makes the database use the index of times, where it might read every earlier entry.
     first = db.exec(select(func.min(_SEQ + 0)).where(*times)).one() if times else 1
     return (first, last) if first else (1, 0)
 

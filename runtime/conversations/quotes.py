@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlmodel import col, select
 
-from runtime.protocol import Notice, Quote
+from runtime.protocol import EDITED, Notice, Quote
 from runtime.secrets import Secrets, without_links
 from runtime.store.tables import PromptCopy, Turn, TurnKind, TurnState
 from runtime.store.transactions import Tx
@@ -16,7 +16,6 @@ _MOST_QUOTES, _MOST_CHARS = 50, 100_000  # These apply to each request.
 _QUOTE_CHARS = 20_000
 _MOST_TURNS = 100  # An edit to a message that was quoted before these turns goes unnoticed.
 _READING = (TurnKind.SAY, TurnKind.NEW)
-_EDITED = "(edited)"  # A host puts this after the author of a message that was edited, as chat apps do.
 THREAD_UNREAD = "unread"  # This is the id of the note that says that the thread could not be read.
 
 
@@ -68,13 +67,13 @@ def unseen(thread: Sequence[Quote], seen: Seen, secrets: Secrets) -> tuple[list[
     new = []
     for at, quote in enumerate(thread):
         is_vote = seen.prompted and read_reply(quote.text)
-        is_request, is_edited = quote.id in seen.requests, _EDITED in quote.author
+        is_request, is_edited = quote.id in seen.requests, EDITED in quote.author
         if (is_request and not is_edited) or (quote.ours and seen.answered) or is_vote:
             continue
         if quote.id not in seen.quoted and not is_request:
             new += [quote] if at >= start else []
         elif seen.quoted.get(quote.id) != _stored_text(quote, secrets):
-            author = quote.author if is_edited else f"{quote.author} {_EDITED}"
+            author = quote.author if is_edited else f"{quote.author} {EDITED}"
             new.append(replace(quote, author=author, files=()))
     # The first message usually says what the thread is about, so it is kept along with the latest.
     latest: list[Quote] = []

@@ -47,7 +47,7 @@ _EXEC_SWITCH = _any_of("-[ditTq]+ --interactive --stdin --tty --no-tty --no-TTY 
 
 
 def program(word: str) -> str:
-    return word.rpartition("/")[2]
+    return posixpath.basename(word)
 
 
 def see(line: str) -> Reading:

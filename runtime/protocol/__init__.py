@@ -2,6 +2,7 @@
 
 from runtime.protocol.arrivals import (
     CRITICAL_MEMBER,
+    EDITED,
     AccountChanged,
     Alert,
     Arrival,
@@ -55,6 +56,7 @@ from runtime.protocol.ports import DeliveryPort, Draft, Membership, Outbox, Outb
 
 __all__ = [
     "CRITICAL_MEMBER",
+    "EDITED",
     "REPLIES",
     "AccountChanged",
     "Activity",

@@ -13,6 +13,9 @@ class Attachment:
     size: int = 0  # This is the size in bytes that the platform reports, or 0 if it reports none.
 
 
+EDITED = "(edited)"  # A host puts this after the author of a message that was edited, as chat apps do.
+
+
 @dataclass(frozen=True)
 class Quote:
     """Something that a person can see in the chat. The model gets it as data, never as a request."""

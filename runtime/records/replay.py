@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 from sqlalchemy import Engine
 
@@ -51,10 +51,8 @@ class Group:
         """Masking is slow, so a call is described only if it is kept as an example."""
         self.count += 1
         self.answers[answer] += 1
-        if key in self.examples:
-            self.examples[key] = describe(), self.examples[key][1] + 1
-        elif len(self.examples) < MOST_EXAMPLES:
-            self.examples[key] = describe(), 1
+        if key in self.examples or len(self.examples) < MOST_EXAMPLES:
+            self.examples[key] = describe(), self.examples.get(key, (None, 0))[1] + 1
 
 
 @dataclass
@@ -122,7 +120,7 @@ def replay_entries(
             # Only this reason quotes the call, which would make a group of each.
             cause = why.partition("credentials in")[0]
             key = entry["channel"], was, now, _overrides_denial(answer, now), cause
-        describe = partial(_replayed, entry, text, mask, was, now, why)
+        describe = cache(partial(_replayed, entry, text, mask, was, now, why))
         if key not in groups:
             groups[key] = Group(describe())
         groups[key].add((entry["tool"], calls.brief(text)), answer, describe)

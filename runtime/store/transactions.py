@@ -114,11 +114,11 @@ class Tx:
         self.db.flush()
         return self.run(statement, **params)
 
-    def in_batches(self, change: Callable[["Tx", T], object], items: Sequence[T], now: int = 10) -> None:
-        """Make the change for `now` items, and for the rest after the commit, unless the process ends."""
-        for item in items[:now]:
+    def in_batches(self, change: Callable[["Tx", T], object], items: Sequence[T], at_once: int = 10) -> None:
+        """Change `at_once` items now, and the rest after the commit, unless the process ends."""
+        for item in items[:at_once]:
             change(self, item)
-        self.effects.later += [partial(_apply, change, item) for item in items[now:]]
+        self.effects.later += [partial(_apply, change, item) for item in items[at_once:]]
 
     def measure_since(self, name: Measure, start: datetime) -> None:
         self.effects.measured.append((name, (self.now - start).total_seconds()))

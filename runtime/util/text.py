@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import webencodings
 
+ROLES = ("requester", "admins", "members")  # A list of approvers may hold these words.
 _PLATFORMS = {"wecom": "WeCom", "ide": "editor", "web": "web", "terminal": "terminal"}
 
 

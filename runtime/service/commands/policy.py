@@ -11,9 +11,9 @@ from runtime.approvals.grants import Change
 from runtime.policy.contract import Rule
 from runtime.protocol import Notice
 from runtime.service.base import Refused
-from runtime.service.commands.typed_text import as_typed
+from runtime.service.commands.typed_text import as_typed, unformat, unquote
 from runtime.service.commands.typed_times import read_duration
-from runtime.service.commands.work import first_word, unformat
+from runtime.service.commands.work import first_word
 from runtime.service.conversation import ConversationService, PolicyView
 from runtime.settings import Effect, Mode
 from runtime.store.tables import Grant
@@ -63,11 +63,6 @@ def _change(verb: str, rest: str) -> Change:
     if verb in get_args(Effect) and len(words) in (1, 2):
         return Change(None, cast(Effect, verb), words[0], words[1] if words[1:] else None, lasts)
     raise Refused(_USAGE)
-
-
-def unquote(text: str) -> str:
-    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text[0] not in text[1:-1]
-    return text[1:-1] if quoted else text
 
 
 def _changed(service: ConversationService, grant: Grant) -> None:

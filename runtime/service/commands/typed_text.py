@@ -32,11 +32,23 @@ _IN_DOUBT = {
 # Keyboards turn -- into an em dash. It is put back where it starts an option or stands alone.
 _STARTS_OPTION = re.compile(r"(?<![^\s“‘])—(?=[A-Za-z])")
 _ALONE = re.compile(r"(?<!\S)—(?!\S)")
+# People put commands in code formatting, which bash would read as a substitution.
+_AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
 _ADVICE = "To mean that very character, put it inside straight quotes. Nothing ran."
 
 
 def without_invisible_edges(text: str) -> str:
     return _INVISIBLE_START.sub("", text).rstrip()
+
+
+def unformat(text: str) -> str:
+    found = _AS_CODE.fullmatch(text)
+    return (found[1] or found[2] or "").strip() if found else text
+
+
+def unquote(text: str) -> str:
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" and text[0] not in text[1:-1]
+    return text[1:-1] if quoted else text
 
 
 def as_typed(command: str) -> str:

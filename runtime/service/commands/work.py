@@ -6,18 +6,11 @@ from runtime.model.contract import ToolSpec
 from runtime.protocol import Choice, Notice
 from runtime.service.base import NotMember, Refused
 from runtime.service.commands.freeze import stop_all
-from runtime.service.commands.typed_text import as_typed
+from runtime.service.commands.typed_text import as_typed, unformat
 from runtime.service.conversation import ConversationService
 from runtime.util.text import list_in_words
 
-# People put commands in code formatting, which bash would read as a substitution.
-_AS_CODE = re.compile(r"```(?:(?:sh|bash|shell)\n)?((?:(?!```).)*)```|`([^`]*)`", re.DOTALL)
 _JOB_IDS = re.compile(r"(?:(?>(?:jobs?|watch|id|and|[\s#,])*)\d{1,18}+){1,10}[.!\s]*", re.IGNORECASE)
-
-
-def unformat(text: str) -> str:
-    found = _AS_CODE.fullmatch(text)
-    return (found[1] or found[2] or "").strip() if found else text
 
 
 def shell_call(text: str) -> tuple[str, str]:

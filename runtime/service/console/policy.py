@@ -13,10 +13,8 @@ from runtime.execution import chat_policy_changes
 from runtime.policy import words
 from runtime.protocol import Message, Notice, Place, Ref
 from runtime.service.base import Forbidden, NotFound, Refused, in_transaction, reading
-from runtime.service.commands.policy import unquote
-from runtime.service.commands.typed_text import as_typed
+from runtime.service.commands.typed_text import as_typed, unformat, unquote
 from runtime.service.commands.typed_times import read_duration
-from runtime.service.commands.work import unformat
 from runtime.service.console.base import ConsoleService
 from runtime.service.console.names import Named
 from runtime.service.console.replay import Replay, replay_recent
