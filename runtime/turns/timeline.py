@@ -29,6 +29,7 @@ def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
     for step in tx.all(select(Step).filter_by(turn_id=turn.id).where(Step.seconds > 0)):
         start = step.ended_at - timedelta(seconds=step.seconds)
         found.append(Stretch("model", f"step {step.number}", start, step.ended_at))
+    found += _unanswered_request(turn, found)
     for call in calls_of(tx, turn):
         if started := call.evidence["times"].get("started"):
             end = tx.now if call.state == "started" else call.moved_at
@@ -40,3 +41,14 @@ def stretches(tx: Tx, turn: Turn) -> list[Stretch]:
     events = select(Outgoing.kind, Outgoing.created_at, Outgoing.settled_at).filter_by(turn_id=turn.id)
     found += [Stretch("host", kind.lower(), start, end or tx.now) for kind, start, end in tx.db.exec(events)]
     return sorted(found, key=lambda stretch: stretch.start)
+
+
+def _unanswered_request(turn: Turn, found: list[Stretch]) -> list[Stretch]:
+    """A request to the model that fails or is stopped leaves no step, and it is the last work of its turn."""
+    answered = sum((each.end - each.start for each in found if each.layer == "model"), timedelta())
+    rest = timedelta(seconds=turn.thought) - answered
+    if not turn.ended_at or rest < timedelta(milliseconds=1):
+        return []
+    name = f"step {turn.steps + 1}, {'stopped' if turn.stopped_by else 'failed'}"
+    start = max(turn.ended_at - rest, turn.began_at or turn.created_at)
+    return [Stretch("model", name, start, turn.ended_at)]

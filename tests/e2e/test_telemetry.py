@@ -76,6 +76,15 @@ async def test_a_turn_is_measured_and_traced_by_layer_without_anybodys_words(col
         assert (path, key) == ("/v1/traces", "made-up") and b"marker" not in body and b"swordfish" not in body
 
 
+async def test_a_model_request_that_failed_has_a_span(collector, slack):
+    slack.model.on("broken", Reply(status=401))
+    collector.answers.set()
+    await slack.start()
+    await slack.ask("broken")
+    await until(lambda: [span for span in spans_of(collector) if span.name == "turn"])
+    assert [span.name for span in spans_of(collector) if "model" in span.name] == ["model step 1, failed"]
+
+
 async def test_a_collector_that_never_answers_holds_up_neither_turns_nor_a_stop(collector, slack):
     s = slack
     s.model.on("one", Reply("First."))

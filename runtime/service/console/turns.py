@@ -1,7 +1,7 @@
 """A person's turns or, for an admin, everyone's."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
@@ -121,7 +121,7 @@ class TurnsService(ConsoleService):
         return TurnDetail(
             **dict(self._described(tx, [number])[0]),
             seconds=report.seconds,
-            timeline=_with_unanswered_request(turn, report.stretches),
+            timeline=report.stretches,
             context=turn.context,
             models=list(dict.fromkeys(spend.model for spend in report.spends)),
             input_tokens=sum(spend.input_tokens for spend in report.spends),
@@ -160,19 +160,6 @@ class TurnsService(ConsoleService):
             )
             for turn, channel, outcome in tx.tuples(query.order_by(_TURN_ID.desc()))
         ]
-
-
-def _with_unanswered_request(turn: tables.Turn, stretches: list[Stretch]) -> list[Stretch]:
-    """A request to the model that fails or is stopped leaves no step, and it is the last work of its turn."""
-    answered = sum((each.end - each.start for each in stretches if each.layer == "model"), timedelta())
-    rest = timedelta(seconds=turn.thought) - answered
-    if not turn.ended_at or rest < timedelta(milliseconds=1):
-        return stretches
-    name = f"step {turn.steps + 1}, {'stopped' if turn.stopped_by else 'failed'}"
-    start = max(turn.ended_at - rest, turn.began_at or turn.created_at)
-    return sorted(
-        [*stretches, Stretch("model", name, start, turn.ended_at)], key=lambda stretch: stretch.start
-    )
 
 
 def _delivery_failure(turn: tables.Turn) -> list[TurnFailure]:
