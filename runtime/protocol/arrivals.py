@@ -1,6 +1,7 @@
 """What hosts give to the runtime."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 from runtime.protocol.common import Place, Ref, Sender
@@ -119,6 +120,7 @@ class Alert:
     next_step: str = (
         ""  # This is a command that finishes the sender's set-up. The host has checked each part.
     )
+    happened_at: datetime | None = None  # This is the sender's own time for the event, if it gives one.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, true
 from sqlmodel import col, func, or_, select
 
 from runtime.access import HOOK
@@ -63,6 +63,8 @@ def receive(tx: Tx, alert: Alert) -> None:
     """Act on an alert that `made_safe` returned."""
     if not alert.group:
         return _announce(tx, alert)
+    if _is_overtaken(tx, alert):
+        return log.info("Hook %s: ignored an event that came after a newer one (%r)", alert.hook, alert.title)
     incident = known = _find(tx, alert)
     if _is_newly_critical(incident, alert):
         incident = _give_thread(tx, incident, alert)
@@ -83,6 +85,9 @@ def receive(tx: Tx, alert: Alert) -> None:
     # Critical names are kept after they resolve, so that one that flaps does not count as new each time.
     members = sorted(_critical_names(incident.members) | set(alert.members))[: 2 * _MOST_MEMBERS]
     incident.firing, incident.members, incident.seen_at = not alert.resolved, members, tx.now
+    if alert.happened_at:
+        # A time in the future is not kept, because it would hide every real event until then.
+        incident.happened_at = min(tx.now, max(alert.happened_at, incident.happened_at or alert.happened_at))
     prompt_copies.alert_changed(tx, incident.id)
     _describe(incident, alert)
     if is_news:  # The log is never pruned, so a plain repeat is left out of it.
@@ -128,6 +133,16 @@ def _describe(incident: Incident, alert: Alert) -> None:
         alert.name or incident.name,
         alert.runbook_url or incident.runbook_url,
     )
+
+
+def _is_overtaken(tx: Tx, alert: Alert) -> bool:
+    """Whether the group has resolved, or fired again, since this event. Retries can arrive days late."""
+    if not alert.happened_at:
+        return False
+    incident = _latest(tx, alert, alert.group, true())
+    if not (incident and incident.happened_at):
+        return False
+    return alert.happened_at < incident.happened_at and alert.resolved == incident.firing
 
 
 def _is_newly_critical(incident: Incident | None, alert: Alert) -> bool:

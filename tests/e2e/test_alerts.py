@@ -383,3 +383,26 @@ async def test_an_alert_is_in_the_audit_log_the_timeline_and_a_replay(slack, hoo
     # Nobody was watching, so auto mode would still ask, but a rule in the file would not.
     assert not s.replayed(policy={"mode": "auto"})
     assert s.replayed(policy={"rules": [rule("allow", "touch *")]}) == [("shell", "ask", "allow")] * 2
+
+
+async def test_a_late_delivery_changes_nothing_but_a_real_refire_does(slack, hooked):
+    s, post = slack, hooked(slack)
+    await s.start()
+
+    async def state_after(what, second, year=2020):
+        assert await post(sample.pagerduty(what, at=f"{year}-01-01T10:00:{second:02}.000Z")) == 202
+        await s.idle()
+        return s.audit("alert.received")[-1]["state"]
+
+    assert await state_after("resolved", 10) == "resolved"
+    assert await state_after("triggered", 5) == "resolved"
+    await s.time_passes(hours=25)
+    assert await state_after("triggered", 6) == "resolved"
+    assert len(s.chat.posts) == 1 and not s.model.requests
+    assert await state_after("reopened", 20) == "firing"
+    assert await state_after("resolved", 15) == "firing"
+    assert await state_after("resolved", 30) == "resolved"
+    assert await state_after("reopened", 30) == "firing"
+    assert await state_after("resolved", 0, year=2999) == "resolved"
+    await s.time_passes(minutes=1)
+    assert await state_after("reopened", 0, year=2998) == "firing"

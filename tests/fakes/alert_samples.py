@@ -14,13 +14,14 @@ def grafana_legacy(state, value):
     return rule | {"title": f"[{state}] Queue depth", "state": state, "evalMatches": [{"value": value}]}
 
 
-def pagerduty(what, incident="Q1", title="Checkout is down", priority=None, urgency="low"):
+def pagerduty(what, incident="Q1", title="Checkout is down", priority=None, urgency="low", at=None):
     status = what if what in ("acknowledged", "resolved") else "triggered"
     data = {"id": incident, "type": "incident", "title": title, "status": status, "urgency": urgency}
     data["priority"] = priority and {"id": "PSO1", "summary": priority, "type": "priority_reference"}
     if what == "annotated":
         data = {"incident": {"id": incident, "summary": title}, "id": "N1", "content": "Looking now"}
     event = {"id": f"{what}-{incident}", "event_type": f"incident.{what}", "resource_type": "incident"}
+    event |= {"id": f"{what}-{incident}-{at}", "occurred_at": at} if at else {}
     return {"event": event | {"data": data}}
 
 

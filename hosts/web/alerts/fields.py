@@ -3,11 +3,16 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
+
+from pydantic import AwareDatetime, TypeAdapter
 
 _CRITICAL = re.compile(r"crit(ical)?|fatal|emerg(ency)?|disaster|page|(p|sev)[ _-]?[01]")
 _RESOLVED = ("resolved", "ok", "recovered", "recovery", "closed", "cleared")
+_TIME = TypeAdapter[datetime](AwareDatetime)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Reading:
     runbook_url: str = ""
     members: tuple[str, ...] = ()
     next_step: str = ""
+    happened_at: datetime | None = None
     delivery_header: str = ""  # If the sender has one, this header is the same in each retry.
     delivery_id: str = ""  # So is this id from the body.
 
@@ -49,6 +55,15 @@ def text(data: Any, *paths: str) -> str:
         if isinstance(value, str | int | float) and (found := str(value).strip()):
             return found.lower() if isinstance(value, bool) else found
     return ""
+
+
+def latest_time(data: Any, *paths: str) -> datetime | None:
+    """Return the latest of these fields that holds a Unix time, or a date and time with its zone."""
+    times = []
+    for path in paths:
+        with suppress(ValueError, OverflowError):
+            times.append(_TIME.validate_python(text(data, path)).astimezone(UTC))
+    return max(times, default=None)
 
 
 def table(data: Any, path: str) -> dict[str, Any]:

@@ -52,6 +52,7 @@ def parse_alert(hook: Hook, headers: Mapping[str, str], body: bytes) -> Alert:
         or (not (hook.severity or reading.update) and is_critical(reading.severity)),
         update=reading.update,
         next_step=reading.next_step,
+        happened_at=reading.happened_at,
     )
 
 
@@ -81,7 +82,8 @@ def _with_paths(hook: Hook, data: Any, reading: Reading) -> Reading:
     if reading.key is None:
         return reading
     if any(key := [text(data, path) for path in hook.key]):
-        reading = replace(reading, key=key)
+        # The group may now hold several of the sender's problems, whose times say nothing of one another.
+        reading = replace(reading, key=key, happened_at=None)
     elif hook.key:
         log.warning("An alert has nothing at hooks.%s.key, so it is grouped without that", hook.name)
     reading = replace(reading, title=joined(*(text(data, path) for path in hook.title)) or reading.title)

@@ -6,7 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from hosts.web.alerts.fields import Reading, at, digest, is_critical, is_resolved, joined, table, text
+from hosts.web.alerts.fields import (
+    Reading,
+    at,
+    digest,
+    is_critical,
+    is_resolved,
+    joined,
+    latest_time,
+    table,
+    text,
+)
 from runtime.protocol import CRITICAL_MEMBER
 
 _TITLES = ("title", "summary", "alertname", "name", "message", "text")
@@ -50,7 +60,10 @@ def _unknown(data: Any) -> Reading:
 
 
 def _alertmanager(data: Any) -> Reading | None:
-    """Grafana's unified alerting has this shape too. A group is as severe as its worst firing alert."""
+    """Grafana's unified alerting has this shape too. A group is as severe as its worst firing alert.
+
+    `startsAt` cannot order the posts: an alert whose silence ends fires again with its old start.
+    """
     if not (isinstance(alerts := at(data, "alerts"), list) and alerts):
         return None
 
@@ -113,6 +126,7 @@ def _pagerduty(data: Any) -> Reading | None:
         update="" if what in ("triggered", "reopened", "resolved") else _in_words(what),
         severity="" if is_over else priority or urgency,
         critical=not is_over and (is_critical(priority) if priority else urgency == "high"),
+        happened_at=latest_time(event, "occurred_at"),
     )
 
 
@@ -165,7 +179,8 @@ def _sns(data: Any) -> Reading | None:
         subject = text(data, "Subject")
         reading = read(message if isinstance(message, dict) else {"title": subject, "message": message})
         severity = reading.severity or _severity_in(topic.rpartition(":")[2])
-        reading = replace(reading, title=reading.title or subject, severity=severity)
+        when = reading.happened_at or latest_time(data, "Timestamp")
+        reading = replace(reading, title=reading.title or subject, severity=severity, happened_at=when)
     return replace(reading, delivery_header="", delivery_id=text(data, "MessageId"))
 
 
@@ -197,6 +212,7 @@ def _cloudwatch(data: Any) -> Reading | None:
         severity=_severity_in(name),
         name=name,
         runbook_url=runbook[1] if runbook else "",
+        happened_at=latest_time(data, "StateChangeTime", "detail.state.timestamp"),
     )
 
 
@@ -216,6 +232,7 @@ def _datadog(data: Any) -> Reading | None:
         title=title,
         resolved=is_resolved(transition),
         severity=text(fields, "alert_priority", "priority", "severity"),
+        happened_at=latest_time(fields, "date"),
     )
 
 
@@ -224,7 +241,8 @@ def _google_cloud(data: Any) -> Reading | None:
     if not ((key := text(incident, "incident_id")) and (name := text(incident, "policy_name"))):
         return None
     title, resolved = joined(name, text(incident, "summary")), is_resolved(text(incident, "state"))
-    return Reading(key, title, resolved, severity=text(incident, "severity"), name=name)
+    when = latest_time(incident, "started_at", "ended_at")
+    return Reading(key, title, resolved, severity=text(incident, "severity"), name=name, happened_at=when)
 
 
 def _azure(data: Any) -> Reading | None:
@@ -232,7 +250,8 @@ def _azure(data: Any) -> Reading | None:
     if not ((key := text(alert, "alertId")) and (name := text(alert, "alertRule"))):
         return None
     title, resolved = joined(name, text(alert, "description")), is_resolved(text(alert, "monitorCondition"))
-    return Reading(key, title, resolved, severity=text(alert, "severity"), name=name)
+    when = latest_time(alert, "firedDateTime", "resolvedDateTime")
+    return Reading(key, title, resolved, severity=text(alert, "severity"), name=name, happened_at=when)
 
 
 def _github(data: Any) -> Reading | None:
@@ -255,7 +274,8 @@ def _github_event(data: dict[str, Any]) -> Reading:
             title = f"{name or kind}{branch and f' on {branch}'} ({outcome or action})"
             # Most runs pass, so only a failure may open a thread.
             update = "" if outcome in _GITHUB_FAILURES else _in_words(outcome or action or "updated")
-            return Reading([kind, name, branch], title, outcome == "success", update, name=name)
+            key, when = [kind, name, branch], latest_time(run, "completed_at", "updated_at")
+            return Reading(key, title, outcome == "success", update, name=name, happened_at=when)
     for kind in ("alert", "issue"):
         if item := table(data, kind):
             title = text(item, "title", "security_advisory.summary", "rule.description", "secret_type")
@@ -269,6 +289,7 @@ def _github_event(data: dict[str, Any]) -> Reading:
                 resolved=is_over,
                 update="" if opened and "comment" not in data else _github_update(data, action),
                 severity="" if is_over else severity,
+                happened_at=latest_time(item, "updated_at"),
             )
     subjects = (name for name in data if table(data, name) and name not in ("repository", "sender"))
     subject = "push" if "commits" in data else next(subjects, "event")

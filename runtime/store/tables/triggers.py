@@ -54,5 +54,6 @@ class Incident(SQLModel, table=True):
     repeats: int = 0
     titles: list[str] = json_column(list[str], default=[])  # A storm keeps its latest few.
     investigated_at: datetime | None = None
+    happened_at: datetime | None = None  # The sender says that it last fired or resolved at this time.
     opened_at: datetime
     seen_at: datetime = Field(index=True)

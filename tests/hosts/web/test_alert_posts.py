@@ -5,6 +5,7 @@ import hmac
 import json
 import random
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -61,6 +62,34 @@ def test_one_problem_has_one_group_from_its_start_to_its_end(title, critical, pa
     assert (first.title, first.critical, first.update) == (title, critical, "")
     assert len({alert.group for alert in alerts}) == 1 and len({alert.key for alert in alerts}) == len(alerts)
     assert [alert.resolved for alert in alerts] == [False] * (len(alerts) - 1) + [True]
+
+
+def test_an_events_time_is_read_in_each_senders_form():
+    when, earlier = "2020-01-01T10:00:00Z", "2020-01-01T09:00:00Z"
+    cloud, azure, run = (
+        sample.google_cloud("closed"),
+        sample.azure("Resolved"),
+        sample.github_run("failure", 1),
+    )
+    cloud["incident"] |= {"started_at": 1577869200, "ended_at": 1577872800}
+    azure["data"]["essentials"] |= {
+        "firedDateTime": earlier,
+        "resolvedDateTime": "2020-01-01T10:00:00.0000001Z",
+    }
+    run["workflow_run"]["updated_at"] = when
+    alarm = sample.alarm("OK") | {"StateChangeTime": "2020-01-01T10:00:00.000+0000"}
+    payloads = [
+        sample.pagerduty("resolved", at="2020-01-01T11:00:00+01:00"),
+        sample.sns(alarm, "1", Timestamp="2020-01-01T10:00:09Z"),
+        sample.sns("disk full", "2", Timestamp=when),
+        EVENT_BRIDGE | {"detail": {"alarmName": "lag", "state": {"value": "OK", "timestamp": when}}},
+        sample.datadog("Recovered") | {"date": "1577872800000"},
+        *(cloud, azure, run),
+    ]
+    assert {parse(payload).happened_at for payload in payloads} == {datetime(2020, 1, 1, 10, tzinfo=UTC)}
+    assert parse(payloads[0], key=("event.data.title",)).happened_at is None
+    for unclear in ("soon", "2020-01-01T10:00:00", "0001-01-01T00:00:00+01:00", "nan", 1e99):
+        assert parse(sample.pagerduty("resolved", at=unclear)).happened_at is None
 
 
 def test_different_problems_have_different_groups():
