@@ -154,7 +154,8 @@ class PresetCommand(Table):
     never_wrapped: Regex = ""
     unknown: str = ""  # These flags, and operands of these kinds, may be unknown until the line runs.
     sends_input: bool = False  # It is covered only when nothing is piped into it.
-    wraps: Literal["--", "operand", "flags", "itself"] | None = None  # This says where the inner command is.
+    piped_into: Regex = ""  # It is covered only when all of its output goes into these commands.
+    wraps: Literal["--", "operand", "script", "flags", "itself"] | None = None  # It runs another command.
 
 
 Subcommands = list[frozenset[str]]  # Each has the words that may stand at its position.

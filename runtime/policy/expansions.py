@@ -1,12 +1,13 @@
-"""Works out the commands of a line that has variables, substitutions, `for` loops, globs, `watch` or `xargs`.
+"""Works out the commands of a line that has variables, substitutions, loops, `if`, globs, `watch` or `xargs`.
 
 Only presets judge the result. Text that is not known until the line runs becomes one of the marks in `words`,
 and a preset must say where it accepts them. Any syntax that is not read here makes the line ask.
 """
 
 import re
+import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
@@ -22,6 +23,7 @@ _DEEPEST = 4
 
 _SPACE = r"(?>(?:[ \t]|\\\n(?=[ \t])|(?<=[ \t])\\\n)*)"
 _WORD_ENDS = r"(?=[ \t\n;&|)]|\Z)"
+_DO = rf"[;\n][ \t\n]*do{_WORD_ENDS}"
 _NO_FILE = rf"(?:[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null){_WORD_ENDS}"
 _UNQUOTED = r"""[^ \t\n;&|()<>'"\\$`]+|'[^']*'|\\[^\n]|\$(?=[ \t\n;&|)]|\Z)"""
 _IN_QUOTES = r"""(?:[^"\\$`]|\\[^\n]|\$(?="))+"""
@@ -35,12 +37,18 @@ _OWN_VARIABLE = re.compile(rf"(?!.*proxy|npm_|histchars|auto_resume)[a-z][a-z\d_
 # With nothing left to run, only a variable that bash evaluates as it is set can do harm.
 _EVALUATED = re.compile(r"BASH.*|HIST.*|COMP.*|S?RANDOM|SECONDS|OPT.*|LINENO|MAIL.*|E?UID|PPID|EPOCH.*|_")
 _WATCH_FLAGS = re.compile(r"watch\0(?:(?:-n\0?|--interval[\0=])\d+(?:\.\d+)?\0|-[dt]\0)*")
-_XARGS_FLAGS = re.compile(r"xargs\0(?:-r\0|--no-run-if-empty\0|-[nL]\0?\d+\0)*")
+_XARGS_FLAGS = re.compile(r"xargs\0(?:-r\0|--no-run-if-empty\0|-[nLP]\0?\d+\0)*")
+_XARGS_REPLACING = re.compile(r"xargs\0(?:-r\0)?-I\0?(\{\}|%)\0")
+# These leave their input alone. Any other command in a `while read` loop could take half of a line.
+_IGNORES_INPUT = re.compile(
+    r"(?!.*\0(-[a-z]*i|--stdin|(rsh|ko)\0))(kubectl|oc|echo|printf|sleep|test|\[)\0.*", re.DOTALL
+)
 
 
 class Command(NamedTuple):
     words: list[str]
-    has_input: bool  # Something may be piped into it.
+    has_input: bool = True  # Something may be piped into it.
+    piped_into: str = ""  # This is the rest of its pipeline, if all of its output surely goes there.
 
 
 class _Unread(Exception):
@@ -81,6 +89,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 class _Found:
     commands: list[Command] = field(default_factory=list)
     steps: int = 0
+    redirects: int = 0  # Each can move the output, or mix in an error message that quotes any argument.
 
 
 @dataclass
@@ -91,6 +100,7 @@ class _Reader:
     depth: int
     at: int = 0
     has_input: bool = False  # Something may be piped into the command that is being read.
+    shares_input: bool = False  # That command has the input from which a loop reads its variables.
 
     def take(self, pattern: str) -> re.Match[str] | None:
         if match := _compiled(pattern).match(self.text, self.at):
@@ -107,14 +117,14 @@ class _Reader:
         if self.depth == _DEEPEST:
             raise _Unread
         source, at = (self.text, self.at) if text is None else (text, 0)
-        return _Reader(source, self.variables | more, self.found, self.depth + 1, at, self.has_input)
+        return replace(self, text=source, variables=self.variables | more, depth=self.depth + 1, at=at)
 
     def statements(self, end: str) -> Value:
         """Read up to and past `end`, and return what the statements print."""
         printed: list[Value] = []
         comment = "" if self.depth else r"|#[^\n]*"
         while self.take(rf"(?>(?:[ \t\n]{comment})*)") and not self.take(end):
-            printed.append(self.loop() or self.assignment() or self.pipeline())
+            printed.append(self.assignment() or self.pipeline())
             while self.take(rf"{_SPACE}(?:&&|\|\|)(?:[ \t\n]|\\\n)*"):
                 printed.append(self.pipeline())
             self.need(rf"{_SPACE}(?:;|\n|(?=\))|\Z{comment})")
@@ -147,61 +157,106 @@ class _Reader:
         if name in self.variables or not _OWN_VARIABLE.fullmatch(name):
             raise _Unread
 
-    def loop(self) -> Value | None:
+    def block(self, end: str, **more: Value) -> None:
+        body = self.nested(None, **more)
+        body.statements(end)
+        self.at = body.at
+
+    def for_loop(self) -> bool:
         if not (match := self.take(r"for +(\w+) +in(?= )")):
-            return None
+            return False
         self.check_new(match[1])
         items = dict.fromkeys(chain.from_iterable(self.forms()))
         has_quotes = '"' in self.text[match.end() : self.at]  # A quoted list would be one item.
-        self.need(rf"[;\n][ \t\n]*do{_WORD_ENDS}")
+        start = self.need(_DO).end()
         if not items:
             raise _Unread
         for item in items:
             is_known = {ANY_TEXT, ANY_WORDS, PATHS}.isdisjoint(item) and not (has_quotes and NAME in item)
-            body = self.nested(None, **{match[1]: Value(item) if is_known else known_values.UNKNOWN})
-            body.statements(f"done{_WORD_ENDS}")
-        self.at = body.at
-        return known_values.UNKNOWN
+            self.at = start
+            self.block(f"done{_WORD_ENDS}", **{match[1]: Value(item) if is_known else known_values.UNKNOWN})
+        return True
+
+    def read_loop(self, piped: Value) -> bool:
+        if not (match := self.take(rf"while +read(?: +-r)?((?: +[A-Za-z]\w*)+) *{_DO}")):
+            return False
+        names = match[1].split()
+        for name in names:
+            self.check_new(name)
+        self.shares_input = True
+        self.block(f"done{_WORD_ENDS}", **dict(zip(names, piped.fields(len(names)), strict=True)))
+        return True
+
+    def condition(self) -> bool:
+        if not self.take(r"if +(?:! +)?"):
+            return False
+        while True:
+            self.block(f"then{_WORD_ENDS}")
+            self.block(f"(?=(?:elif|else|fi){_WORD_ENDS})")
+            if not self.take(r"elif +(?:! +)?"):
+                break
+        if self.take(f"else{_WORD_ENDS}"):
+            self.block(f"(?=fi{_WORD_ENDS})")
+        self.need(f"fi{_WORD_ENDS}")
+        return True
 
     def pipeline(self) -> Value:
-        start, inherited = self.at, self.has_input
+        redirects, inherited = self.found.redirects, (self.has_input, self.shares_input)
         stages: list[list[list[str]]] = []
-        while not stages or self.take(r"\|(?!\|)&?(?:[ \t\n]|\\\n)*"):
-            self.has_input = inherited or stages[-1:] not in ([], [[["echo"]]])
-            forms = self.forms()
-            piped = self.printed_by(stages, start)
-            for words in forms:
-                self.add(words, piped, has_input=self.has_input)
+        inputs: dict[int, tuple[bool, Value]] = {}
+
+        def printed() -> Value:
+            is_known = stages and self.found.redirects == redirects
+            return known_values.printed_by(stages) if is_known else known_values.UNKNOWN
+
+        while not stages or self.take(rf"{_SPACE}\|(?!\|)"):
+            self.found.redirects += bool(stages and self.take("&"))
+            self.take(r"(?:[ \t\n]|\\\n)*")
+            self.has_input = inherited[0] or stages[-1:] not in ([], [[["echo"]]])
+            self.shares_input = inherited[1] and not stages
+            if self.for_loop() or (stages and self.read_loop(printed())) or self.condition():
+                stages.append([[ANY_WORDS]])
+                continue
+            before, forms = len(self.found.commands), self.forms()
+            if self.shares_input and not all(_IGNORES_INPUT.fullmatch("\0".join([*f, ""])) for f in forms):
+                raise _Unread
+            has_substitution = len(self.found.commands) > before  # It could take a part of the input.
+            inputs[len(stages)] = (self.has_input, known_values.UNKNOWN if has_substitution else printed())
             stages.append(forms)
-        self.has_input = inherited
-        return self.printed_by(stages, start)
+        self.has_input, self.shares_input = inherited
+        for at, (has_input, piped) in inputs.items():
+            rest = _as_text(stages[at + 1 :]) if self.found.redirects == redirects else ""
+            for words in stages[at]:
+                self.add(Command(words, has_input, rest), piped)
+        return printed()
 
-    def printed_by(self, stages: list[list[list[str]]], start: int) -> Value:
-        """A redirect can drop the output, or mix in an error message that quotes any argument."""
-        is_redirected = re.search(r"[<>&]", self.text[start : self.at].replace(" 2>/dev/null", ""))
-        return known_values.printed_by(stages) if stages and not is_redirected else known_values.UNKNOWN
-
-    def add(self, words: list[str], piped: Value, *, has_input: bool) -> None:
+    def add(self, command: Command, piped: Value) -> None:
+        words = command.words
         if not words or len(self.found.commands) > _MOST_COMMANDS:
             raise _Unread
         if flags := _WATCH_FLAGS.match("\0".join(words)):  # It joins its other words and gives them to sh.
             rest = words[flags[0].count("\0") :]
             if rest[0].startswith("-") or not (inner := plain_script(" ".join(rest))):
                 raise _Unread
-            self.found.commands.append(Command(["watch"], has_input))
+            self.found.commands.append(Command(["watch"], command.has_input))
+        elif (
+            piped.is_list and len(piped.columns) == 1 and (flags := _XARGS_REPLACING.match("\0".join(words)))
+        ):
+            inner = [[word.replace(flags[1], piped.text) for word in words[flags[0].count("\0") :]]]
         elif piped.is_list and (flags := _XARGS_FLAGS.match("\0".join(words))):
             inner = [words[flags[0].count("\0") :] + more for more in _expanded([(piped, False)])]
         else:
-            self.found.commands.append(Command(words, has_input))
+            self.found.commands.append(command)
             return
-        for command in inner:
-            self.add(command, known_values.UNKNOWN, has_input=True)
+        for each in inner:
+            self.add(Command(each), known_values.UNKNOWN)
 
     def forms(self) -> list[list[str]]:
         """Read words up to an operator, and return each list of words that they can become."""
         forms: list[list[str]] = [[]]
         while self.take(_SPACE) and not self.take(r"(?=[#;|)\n]|&&|\Z)"):
-            if self.take(_NO_FILE):
+            if redirect := self.take(_NO_FILE):
+                self.found.redirects += redirect[0] != "2>/dev/null"
                 continue
             is_input = self.take(r"<<<[ \t]*(?!#)(?![ \t])")
             parts = list(self.parts())
@@ -210,6 +265,7 @@ class _Reader:
                 raise _Unread
             if is_input:
                 self.has_input = True
+                self.found.redirects += 1
                 continue
             forms = [start + rest for start, rest in product(forms, _expanded(parts))]
             if len(forms) > _MOST_COMMANDS:
@@ -250,6 +306,12 @@ class _Reader:
                 raise _Unread
             return self.variables[name]
         return None
+
+
+def _as_text(stages: list[list[list[str]]]) -> str:
+    """Return the pipeline as it would be typed, or nothing if a part of it is not certain."""
+    text = " | ".join(shlex.join(forms[0]) for forms in stages)
+    return text if MARKS.isdisjoint(text) and all(len(forms) == 1 for forms in stages) else ""
 
 
 def _joined(parts: list[tuple[Word | Value, bool]]) -> Word:

@@ -222,9 +222,9 @@ class _Call:
         if not (names and self.subject.command) or expansions.is_as_written(self.literal):
             return None
         used: dict[str, None] = {}
-        for words, has_input in expansions.commands_of(self.subject.command):
-            words = spellings.without_limiter(words)
-            name = presets.covering(words, names, self.policy.preset_files, has_input=has_input)
+        for call in expansions.commands_of(self.subject.command):
+            words = spellings.without_limiter(call.words)
+            name = presets.covering(call._replace(words=words), names, self.policy.preset_files)
             if not name or words[0].find("/") > 0:  # After a `cd`, `./status` is another program.
                 return None
             used[name] = None
@@ -234,8 +234,8 @@ class _Call:
         used: list[Rule] = []
         shipped: list[str] = []
         for at, words in enumerate(self.literal):
-            inner = spellings.without_limiter(words)
-            if name := presets.covering(inner, names, self.policy.preset_files, has_input=at > 0):
+            call = expansions.Command(spellings.without_limiter(words), has_input=at > 0)
+            if name := presets.covering(call, names, self.policy.preset_files):
                 shipped += [name] if name not in shipped else []
             elif rule := next(_allowing(rules, words), None):
                 used += [rule] if rule not in used else []

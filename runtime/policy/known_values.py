@@ -1,8 +1,9 @@
-"""Says what is known of the value of a `$(...)`, for the few commands whose output has a certain form."""
+"""Says what is known of a command's output, for the few commands whose output has a certain form."""
 
 import re
 from dataclasses import dataclass
 
+from runtime.policy import spellings
 from runtime.policy.words import ANY_TEXT, MARKS, NAME
 
 
@@ -10,6 +11,12 @@ from runtime.policy.words import ANY_TEXT, MARKS, NAME
 class Value:
     text: str
     is_list: bool = False  # It is any number of words like `text`, and perhaps none.
+    columns: tuple[str, ...] = ()  # Every line has these words. A last ANY_TEXT stands for any number.
+
+    def fields(self, count: int) -> list["Value"]:
+        """Return what `read` puts in this many variables. The last one gets the rest of the line."""
+        known = self.columns[: count if len(self.columns) == count else count - 1]
+        return [*map(Value, known), *[UNKNOWN] * (count - len(known))]
 
 
 UNKNOWN = Value(ANY_TEXT)
@@ -19,24 +26,26 @@ UNKNOWN = Value(ANY_TEXT)
 _DATE = re.compile(
     r"""date\n (-u\n)?
     ((-d\n|--date[=\n])
-     (now | yesterday | -?(\d{1,4}\ (second|minute|hour|day) | \d{1,2}\ week)s? (\ ago)?) \n)?
+     (now | yesterday | -?(\d{1,4}\ (second|minute|min|hour|day) | \d{1,2}\ week)s? (\ ago)?) \n)?
     (-u\n)? \+(?P<format> %[sFY] (%[sFTYmdHMS] | [TZ\d:.-])* ) \n""",
     re.VERBOSE | re.ASCII,
 )
 _NUMBERS = re.compile(r"seq\n(\d{1,6}\n){1,3}|(pgrep\n(-[finox]+\n)*|pidof\n)[\w/].*\n", re.ASCII)
 # Kubernetes gives these kinds only names that DNS accepts, so none has a space or starts with a dash.
-_SCOPE = r"((-n|--namespace|-l|--selector|--field-selector|--context|--as)[=\n].*\n | --no-headers\n)*"
-_GET = rf"(kubectl|oc)\n {_SCOPE} get\n {_SCOPE} (?P<kind> pods? | po | nodes? | namespaces? | ns)\n {_SCOPE}"
-_NAMES = re.compile(
-    rf"""{_GET} (-o[=\n]? | --output[=\n])
-    ((?P<with_kind> name) | custom-columns=\w*:\.?metadata\.name
-    | jsonpath=\{{\.items(\[[\d*]?\] | [\d*.])\.(metadata\.name|metadata\.namespace|spec\.nodeName)\}}) \n
-    {_SCOPE}""",
+_CLUSTER_KINDS = ("nodes", "namespaces", "persistentvolumes")
+_KINDS = ("pods", "services", "deployments", "statefulsets", "daemonsets", "jobs", "persistentvolumeclaims")
+_VALUE_FLAG = re.compile(r"-[nlo]|--(namespace|selector|field-selector|context|as|output|sort-by)")
+_NAME_FIELD = r"\.?(metadata\.name|metadata\.namespace|spec\.nodeName)"
+_NAME_PATH = re.compile(rf"jsonpath=\{{(\.items(\[[\d*]?\]|[\d*.]))?(?=\.){_NAME_FIELD}\}}")
+_AWK_TEST = r"""/[\w|.-]+/ | NR\ ?>\ ?\d | \$\d\ ?([=!]=|[<>])\ ?("\w*"|\d+)"""
+_PICKS_COLUMNS = re.compile(
+    rf"""awk\n ({_AWK_TEST})? \ ? \{{\ ?print\ (?P<picked> \$[1-9] (,\ ?\$[1-9])* )\ ?\}}\n
+    | cut\n -d\n?\ \n -f\n?1\n""",
     re.VERBOSE,
 )
-_TABLE = re.compile(_GET, re.VERBOSE)
-_FIRST_COLUMN = re.compile(r"awk\n\{ ?print \$1 ?\}\n|cut\n-d\n? \n-f\n?1\n")
-_KEEPS_LINES = re.compile(r"((head|tail)\n(-\d+\n|-n\n?\d+\n)?|sort\n|grep\n(-[vE]\n)?\w.*\n)")
+_KEEPS_LINES = re.compile(
+    r"(head|tail)\n(-\d+\n|-n\n?\+?\d+\n)?|sort\n(-u\n)?|uniq\n|grep\n(-[viE]+\n)*[^-\n].*\n"
+)
 
 
 def printed_by(stages: list[list[list[str]]]) -> Value:
@@ -55,12 +64,53 @@ def _printed_by(commands: list[list[str]]) -> Value:
         return UNKNOWN
     if not filters and (date := _DATE.fullmatch(first)):  # Presets treat all digits alike.
         return Value(re.sub("%.", "11", date["format"].replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")))
-    if _NUMBERS.fullmatch(first) and all(map(_KEEPS_LINES.fullmatch, filters)):
-        return Value("11", is_list=True)
-    if (names := _NAMES.fullmatch(first)) and all(map(_KEEPS_LINES.fullmatch, filters)):
-        kind = "pod" if names["kind"][0] == "p" else "node" if names["kind"][1] == "o" else "namespace"
-        return Value(f"{kind}/{NAME}" if names["with_kind"] else NAME, is_list=True)
-    columns = [each for each in filters if not _KEEPS_LINES.fullmatch(each)]
-    if _TABLE.fullmatch(first) and len(columns) == 1 and _FIRST_COLUMN.fullmatch(columns[0]):
-        return Value(NAME, is_list=True)
-    return UNKNOWN
+    if _NUMBERS.fullmatch(first):
+        value = Value("11", is_list=True) if first.startswith("pidof") else _table(["11"])
+    else:
+        value = _listed_by_kubectl(commands[0])
+    for each in filters:
+        if picks := _PICKS_COLUMNS.fullmatch(each):
+            numbers = map(int, re.findall(r"\d", picks["picked"] or "1"))
+            value = _table([value.columns[n - 1] if n <= len(value.columns) else ANY_TEXT for n in numbers])
+        elif not _KEEPS_LINES.fullmatch(each):
+            return UNKNOWN
+    return value
+
+
+def _table(columns: list[str]) -> Value:
+    """An unknown column may be empty or have spaces, so nothing is known of those that follow it."""
+    if ANY_TEXT in columns:
+        return Value(ANY_TEXT, columns=tuple(columns[: columns.index(ANY_TEXT) + 1]))
+    return Value(columns[0], True, tuple(columns)) if len(set(columns)) == 1 else UNKNOWN
+
+
+def _listed_by_kubectl(words: list[str]) -> Value:
+    operands: list[str] = []
+    flags: set[str] = set()
+    output, rest = "", iter(words)
+    for word in rest:
+        flag, equals, value = re.sub(r"^(-[nlo])(?=[^=])", r"\1=", word).partition("=")
+        if _VALUE_FLAG.fullmatch(flag):
+            value = value if equals else next(rest, "")
+            output = value if flag in ("-o", "--output") else output
+        elif word in ("-A", "--all-namespaces", "--no-headers"):
+            flags.add(word)
+        else:
+            operands.append(word)
+    if not (found := re.fullmatch(r"(?:kubectl|oc)\nget\n(\w+)(?:\n\w[\w.-]*)?", "\n".join(operands))):
+        return UNKNOWN
+    kinds = spellings.kind_names(found[1])
+    if kinds[0] not in _CLUSTER_KINDS + _KINDS:
+        return UNKNOWN
+    if output in ("", "wide"):
+        has_namespace = kinds[0] in _KINDS and bool(flags - {"--no-headers"})
+        return _table([NAME] * (1 + has_namespace) + [ANY_TEXT])
+    if output == "name":
+        return _table([f"{kinds[1]}/{NAME}"])
+    if re.fullmatch(r"custom-columns=\w*:[\w.]+(,\w*:[\w.]+)*", output, re.ASCII):
+        columns = re.findall(r"(\w*):([\w.]+)", output)
+        table = _table([NAME if re.fullmatch(_NAME_FIELD, path) else ANY_TEXT for _, path in columns])
+        # With an empty heading, the first line has too few words.
+        is_aligned = "--no-headers" in flags or all(heading for heading, _ in columns)
+        return table if is_aligned else Value(table.text, table.is_list)
+    return Value(NAME, is_list=True) if _NAME_PATH.fullmatch(output) else UNKNOWN

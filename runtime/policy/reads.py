@@ -95,7 +95,8 @@ def follows(line: str) -> bool:
 def _reads(words: Sequence[str]) -> bool:
     # `test -v` evaluates its operand, which can run a command.
     is_condition = words[0] in _CONDITIONS and "-v" not in words
-    return is_condition or presets.covering(words, presets.names(), {}, has_input=False) is not None
+    call = expansions.Command(list(words), has_input=False)
+    return is_condition or presets.covering(call, presets.names(), {}) is not None
 
 
 def _bare(words: list[str]) -> list[str]:

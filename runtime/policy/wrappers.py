@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from runtime.policy import flags, presets, shell, spellings
+from runtime.policy import expansions, flags, presets, shell, spellings
 from runtime.policy.shell import HARMLESS_VARIABLE, Reading
 from runtime.policy.words import ASSIGNMENT, Word, quoted
 
@@ -118,7 +118,7 @@ def _hidden(command: Command) -> Iterator[str]:
         or (name in ("sudo", "doas") and any(re.match(r"-[a-zA-Z]*[ie]|--(lo|ed)", a) for a in args))
         or (
             re.fullmatch("[gmn]?awk|g?sed", name)
-            and not presets.covers(presets.shipped("unix"), [name, *args])
+            and not presets.covers(presets.shipped("unix"), expansions.Command([name, *args]))
         )
     ):
         yield f"{name} can run other commands"
@@ -133,7 +133,8 @@ def _runs_unknown_in_container(name: str, args: Command) -> bool:
     texts = [word.text for word in args]
     if {"exec", "run", "debug"}.isdisjoint(texts) and not (name == "oc" and "rsh" in texts):
         return False
-    return not (all(word.literal for word in args) and presets.covering([name, *texts], presets.names(), {}))
+    call = expansions.Command([name, *texts])
+    return not (all(word.literal for word in args) and presets.covering(call, presets.names(), {}))
 
 
 def _inner(command: Command) -> Iterator[str | Command]:

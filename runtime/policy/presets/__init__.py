@@ -2,18 +2,19 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from itertools import chain
 from typing import NamedTuple
 
 from runtime.policy import expansions, flags, spellings
+from runtime.policy.expansions import Command
 from runtime.policy.words import ANY_TEXT, MARKS, NAME, PATHS
 from runtime.settings import Preset, PresetCommand, Subcommands
 from runtime.util.user_patterns import IGNORECASE, VERBOSE, is_found, matches_whole
 
+_MOST_WRAPPERS = 2
 _UNKNOWN_OPERANDS = {"names": {NAME}, "paths": {PATHS}, "anything": set(MARKS)}
 
 
@@ -35,47 +36,54 @@ def shipped(name: str) -> Preset:
     return Preset.model_validate(tomllib.loads(text))
 
 
-def covering(
-    words: Sequence[str], among: Sequence[str], own: Mapping[str, Preset], *, has_input: bool = True
-) -> str | None:
-    """Return the preset that allows this one command, given as expanded words. `own` has the team's."""
-    programs = {words[0], spellings.usual(words, spellings.ALIKE)[0]}
+def covering(call: Command, among: Sequence[str], own: Mapping[str, Preset]) -> str | None:
+    """Return the preset that allows this one command. `own` has the team's presets."""
+    programs = {call.words[0], spellings.usual(call.words, spellings.ALIKE)[0]}
     for name in among:
         preset = own.get(name) or shipped(name)
         if preset.by_program.keys().isdisjoint(programs):
             continue
-        others = (own.get(other) or shipped(other) for other in among)
-        if covers(preset, words, others, has_input=has_input):
+        if covers(preset, call, [own.get(other) or shipped(other) for other in among]):
             return name
     return None
 
 
-def covers(
-    preset: Preset, words: Sequence[str], others: Iterable[Preset] = (), *, has_input: bool = True
-) -> bool:
-    """If the command runs another, as `kubectl exec` does, one of `others` must allow that one wrapped."""
-    for command, inner in _matches(preset, words):
+def covers(preset: Preset, call: Command, others: Sequence[Preset] = (), wrappers: int = 0) -> bool:
+    """If the command runs another, as `kubectl exec` does, one of `others` must allow that one too.
+
+    `wrappers` counts the commands that run this one. A container, another machine and root have files and
+    variables that the sandbox does not hide, so fewer reads pass there.
+    """
+    if wrappers > _MOST_WRAPPERS or (wrappers and call.words[0] not in preset.wrapped.split()):
+        return False
+    for command, inner in _matches(preset, call.words):
+        if (call.has_input and command.sends_input) or not _output_fits(command, call):
+            continue
+        if wrappers and _contains(command.never_wrapped, call.words[1:]):
+            continue
         if command.wraps == "itself":
             rest = [other for other in others if other is not preset]
-            return any(covers(other, inner, rest) for other in rest)
-        if not (has_input and command.sends_input):
-            among = list(others) if inner else []
-            return not inner or all(any(_covers_wrapped(p, each) for p in among) for each in _run_by(inner))
+            return any(covers(other, call._replace(words=inner), rest, wrappers) for other in rest)
+        return all(
+            any(covers(other, Command(words), others, wrappers + 1) for other in others)
+            for words in _run_by(command, inner)
+        )
     return False
 
 
-def _run_by(words: list[str]) -> list[list[str]]:
-    """Return the commands of a plain `sh -c` script, or else the one command."""
+def _output_fits(command: PresetCommand, call: Command) -> bool:
+    try:
+        return not command.piped_into or matches_whole(command.piped_into, call.piped_into, VERBOSE)
+    except TimeoutError:
+        return False
+
+
+def _run_by(command: PresetCommand, words: list[str]) -> list[list[str]]:
+    """Return the commands of a plain script, or else the one command, if there is one."""
+    if command.wraps == "script":
+        return expansions.plain_script(" ".join(words)) or [[""]]
     is_shell = len(words) == 3 and words[0] in ("sh", "bash", "/bin/sh", "/bin/bash") and words[1] == "-c"
-    return (is_shell and expansions.plain_script(words[2])) or [words]
-
-
-def _covers_wrapped(preset: Preset, words: Sequence[str]) -> bool:
-    """A container and root have files and variables that the sandbox does not hide, so fewer reads pass."""
-    return words[0] in preset.wrapped.split() and any(
-        not inner and not command.sends_input and not _contains(command.never_wrapped, words[1:])
-        for command, inner in _matches(preset, words)
-    )
+    return (is_shell and expansions.plain_script(words[2])) or ([words] if words else [])
 
 
 def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetCommand, list[str]]]:
@@ -95,13 +103,11 @@ def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetComma
 
 def failed_examples(preset: Preset) -> Iterator[tuple[str, int]]:
     """Yield the list and the index of each example that the preset gets wrong."""
+    others = [preset, *map(shipped, names())]
     for key, lines in (("allow", preset.allow), ("refuse", preset.refuse)):
         for index, line in enumerate(lines):
-            commands = expansions.commands_of(line)
-            is_covered = bool(commands) and all(
-                covers(preset, words, chain([preset], map(shipped, names())), has_input=has_input)
-                for words, has_input in commands
-            )
+            calls = expansions.commands_of(line)
+            is_covered = bool(calls) and all(covers(preset, call, others) for call in calls)
             if is_covered != (key == "allow"):
                 yield key, index
 
@@ -142,7 +148,7 @@ def _parse(
                 return None
         elif command.wraps == "flags":
             return _Parsed(given, [], [arg, *rest])
-        elif command.wraps == "operand":
+        elif command.wraps in ("operand", "script"):
             return _Parsed(given, [arg], list(rest))
         else:
             operands.append(arg)

@@ -27,7 +27,18 @@ PIECES += [
     " # a",
 ]
 PIECES += [" <<< a", ' <<<"$(ok)"', " <<<", " a$", " {.a..b}", " {..a}", " {.a{1..2}}", " {..a','}"]
+PIECES += [
+    "; if ok; then ok a; else ok $x; fi",
+    ' | while read r s; do echo $r "$s"; done',
+    " | if ok; then ok; fi",
+]
 WILD = [
+    "; if ok",
+    "; then ok",
+    "; elif no",
+    "; else",
+    "; fi",
+    " | while read r; do echo",
     *" \n'\"\\`$#;&|(){}<>*~!=",
     "\\\n",
     "no",
@@ -57,7 +68,7 @@ def as_pattern(words):
 def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
     line = "x=1; y='a b'; ok " + "".join(pieces)
     found = expansions.commands_of(line)
-    if {command.words[0] for command in found} != {"ok"}:
+    if {command.words[0] for command in found} - {"echo"} != {"ok"}:
         return
     stubs, work, records = map(tmp_path_factory.mktemp, ("stubs", "work", "records"))
     for name in ("ok", "no"):
@@ -92,6 +103,14 @@ def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
         "kubectl logs $(kubectl get pods -o jsonpath={.items..metadata.name})",
         "kubectl get pods | grep -v Running$ | wc -l",
         'node=$(kubectl logs a); kubectl get pods --field-selector "spec.nodeName=$node"',
+        "kubectl get nodes -o name | while read -r node; do echo $node; kubectl describe $node; done",
+        "kubectl get pods -A | grep -i crash | while read ns po rest; do kubectl logs -n $ns $po; done",
+        "kubectl get po -A | awk '/Error/ {print $1, $2}' | while read n p; do kubectl logs $p -n $n; done",
+        "kubectl get pvc -o custom-columns=A:.metadata.name,B:.kind | while read a b; do echo $b; done",
+        "kubectl get deploy -o name | xargs -I{} kubectl logs {} --tail 5",
+        "kubectl describe node $(kubectl get pod api -o jsonpath='{.spec.nodeName}')",
+        "if ! kubectl get ns a; then echo $(date); elif ls; then df; else echo found; fi",
+        "for a in b c; do kubectl get pods -n $a; done | sort",
     ],
 )
 def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
@@ -123,6 +142,24 @@ def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
         "kubectl logs $(kubectl get events | awk '{print $1}')",
         "kubectl get $(kubectl get pods | awk '{print $1}') -o yaml",
         "kubectl logs $(kubectl get pods -o jsonpath={.items..name})",
+        "kubectl get pods | while read pod; do kubectl logs $pod; done",
+        "kubectl get pods | while read pod ready rest; do kubectl logs $ready; done",
+        "kubectl get nodes -A | while read a b rest; do kubectl describe node $b; done",
+        "kubectl get pods -o name | while read pod; do head -c 5; kubectl logs $pod; done",
+        "kubectl get pods -o name | while read pod; do kubectl exec -i $pod -- head; done",
+        "kubectl get pods -o name | while read pod; do x=$(head -c 5); kubectl logs $pod; done",
+        'kubectl get pods -o name | xargs kubectl logs -n "a$(head -c 5)"',
+        "kubectl get pods -o name | while read PATH; do echo; done",
+        "kubectl get pods -o name | while read a; do kubectl delete $a; done",
+        "kubectl get pods -o custom-columns=:metadata.name | while read a; do kubectl logs -n $a b; done",
+        """kubectl get pods | awk '$1="-sother" {print $1}' | xargs kubectl logs""",
+        "kubectl get clusterroles -o name | xargs -I{} kubectl describe {}",
+        "kubectl get pods -o name | xargs -I{} sh -c 'kubectl logs {}'",
+        "cat a | while read pod; do kubectl logs $pod; done",
+        "while true; do ls; done",
+        "if ls; then rm a; fi",
+        "if ls; then ls; else rm a; fi",
+        "if ls; then x=pods; fi; kubectl get $x -o yaml",
         "time rm a",
         "time -o a ls",
         "kubectl logs $(date -d '9999 weeks ago' +%s)",

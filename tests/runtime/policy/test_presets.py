@@ -72,7 +72,8 @@ find / -exec id ';'
 curl -sv http://localhost/metrics
 docker top api
 docker compose ps
-docker exec api df
+docker exec api env
+docker exec api docker exec db df
 kubectl get pods
 psql -c 'show primary_conninfo'
 ls *"""
