@@ -17,8 +17,9 @@ _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 _SHOWN = (
     *("label", "name", "title", "rich_text_title", "subtitle", "hero_image", "text", "body", "description"),
     *("alt_text", "fields", "accessory", "element", "elements", "child_blocks", "rows", "items", "block"),
-    *("status", "details", "output", "sources", "tasks", "actions", "hint"),
+    *("status", "details", "output", "sources", "tasks", "actions", "hint", "subtext"),
     *("initial_option", "initial_value", "initial_date", "initial_time", "initial_options"),
+    *("initial_channel", "initial_channels", "initial_conversation", "initial_conversations"),
 )
 _ADDRESSES = ("url", "title_url", "video_url", "image_url")
 _PREVIEW_MARKS = ("is_share", "is_msg_unfurl", "is_app_unfurl", "from_url", "original_url", "app_unfurl_url")
@@ -55,12 +56,13 @@ def whole(message: Json) -> str:
 
 
 def reactions(message: Json, bot_user: str) -> str:
-    """Count the reactions to a message, apart from the bot's own."""
-    counts = [
-        f":{each.get('name')}: {count}"
-        for each in message.get("reactions") or ()
-        if (count := each.get("count", 1) - (bot_user in each.get("users", ())))
-    ]
+    """Count the reactions to a message, apart from the bot's own. Slack may list only some of the people."""
+    counts = []
+    for each in message.get("reactions") or ():
+        users = each.get("users", ())
+        if count := each.get("count", 1) - (bot_user in users):
+            people = "".join(f" @{user}" for user in users if user != bot_user)
+            counts.append(f":{each.get('name')}: {count}{people and f' from{people}'}")
     return f"[reactions: {', '.join(counts)}]" if counts else ""
 
 
@@ -157,6 +159,12 @@ def _blocks(node: Any) -> Iterator[str]:
             groups = (node, *(node.get("option_groups") or ()))
             choices = _blocks([group.get("options") for group in groups])
             yield f"[menu: {', '.join(filter(None, (*_blocks(node.get('placeholder')), *choices)))}]"
+        case {"initial_user": str(user)}:
+            yield f"@{user}"
+        case {"initial_users": list(users)}:
+            yield from (f"@{user}" for user in users)
+        case {"initial_date_time": int(seconds)}:
+            yield f"[Unix time: {seconds}]"
         case {"type": "call"}:
             call = (node.get("call") or {}).get("v1") or {}
             yield f"[call: {_link(call.get('name') or '', call.get('join_url'))}]"

@@ -85,9 +85,7 @@ async def _quotes(message: parse.Json, users: UserDirectory, us: parse.Identity)
     own = Quote(
         author + f" {EDITED}" * ("edited" in message), content.whole(message), message["ts"], files, ours
     )
-    # Reactions are a quote of their own, so that a new one does not make the message look edited.
-    readers = f"People who read the message from {author}"
-    reactions = Quote(readers, content.reactions(message, us.user), f"{message['ts']}/reactions")
+    reactions = own.reactions(content.reactions(message, us.user))
     return [quote for quote in (own, *content.previews(message), reactions) if quote.text]
 
 

@@ -41,6 +41,8 @@ def notice_of(message: Json) -> Quote | None:
             text = f"[pinned a message from {shown.author}] {shown.text}" if shown else "[pinned a message]"
         case {"forum_topic_created": {"name": title}} | {"forum_topic_edited": {"name": title}}:
             text = f"[named this topic: {title}]"
+        case {"new_chat_title": title}:
+            text = f"[named this group: {title}]"
         case {"checklist_tasks_added": {"tasks": tasks}}:
             text = _lines(*(f"[added to a checklist: {task.get('text', '')}]" for task in tasks))
         case {"checklist_tasks_done": marked}:

@@ -15,6 +15,7 @@ Json = Mapping[str, Any]
 UPDATES = (
     "message",
     "edited_message",
+    "message_reaction",
     "callback_query",
     "stopped_message_generation",
 )  # We ask Telegram for these kinds.
@@ -23,6 +24,7 @@ UPDATES = (
 _PASTE_PART = 3800
 # Telegram's apps remove the typed marks of these styles, such as the bars of `a || b || c`.
 _STYLES = ("bold", "italic", "underline", "strikethrough", "spoiler", "code", "pre")
+_QUOTE_BLOCKS = ("blockquote", "expandable_blockquote")
 _BEFORE_CODE = re.compile(
     r"(?:\A\s*(?:@\w+[,:]?)?|[!/](?:sh|run|policy test \S+)(?:@\w+)?)\s*\Z", re.IGNORECASE
 )
@@ -35,6 +37,16 @@ class Me:
 
     def is_called(self, name: str) -> bool:
         return name.lower() == self.username.lower()
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """All of one person's reactions to a message. It is no arrival, so it cannot answer a prompt."""
+
+    channel: str
+    message: int
+    account: str
+    shown: str  # This is empty if the person took their reactions back.
 
 
 @dataclass(frozen=True)
@@ -93,12 +105,19 @@ def _moved(message: Json) -> Moved | None:
     return None if old == new else Moved(f"telegram:moved:{old}:{new}", channel(old), channel(new))
 
 
-def group_message(update: Json) -> tuple[Place, Quote] | None:
-    """Return a group's new or edited message as a quote, whoever sent it and whomever it is for."""
-    message = update.get("message") or update.get("edited_message")
-    if not message or message["chat"]["type"] == "private":
+def reaction(update: Json) -> Reaction | None:
+    if not (change := update.get("message_reaction")):
         return None
-    if not (quote := content.quote_of(message) or content.notice_of(message)):
+    who = change.get("actor_chat") or change["user"]
+    emoji = " ".join(each.get("emoji") or f"({each['type']})" for each in change["new_reaction"])
+    shown = emoji and f"{emoji} from {content.name(who)}"
+    return Reaction(channel(change["chat"]["id"]), change["message_id"], f"telegram:{who['id']}", shown)
+
+
+def overheard(update: Json) -> tuple[Place, Quote] | None:
+    """Return a new or edited message as a quote, whoever sent it and whomever it is for."""
+    message = update.get("message") or update.get("edited_message")
+    if not message or not (quote := content.quote_of(message) or content.notice_of(message)):
         return None
     if original := _replied_to(message) or message.get("external_reply"):
         quote = replace(quote, author=f"{quote.author} (in reply to {content.author(original)})")
@@ -155,7 +174,8 @@ def _message(message: Json, me: Me) -> Message | None:
         ref=Ref(str(number), number, datetime.fromtimestamp(message["date"], UTC)),
         direct=message["chat"]["type"] == "private",
         to=_addressee(message, words, replied_to, me),
-        quotes=str(replied_to.get("message_id", "")),
+        # A number in reply to another chat's message must not answer the prompt that is open here.
+        quotes=str(replied_to.get("message_id", "elsewhere" if "external_reply" in message else "")),
         forwarded=forwarded,
         continues=bool(content.between(message.get("text", ""), _PASTE_PART - 1))
         or "media_group_id" in message,
@@ -178,7 +198,7 @@ def _lost_markup(message: Json) -> bool:
     """Whether the text is styled. Code formatting around a whole command keeps every character."""
     text = message.get("text") or message.get("caption", "")
     for entity in message.get("entities") or message.get("caption_entities", ()):
-        if entity["type"] in _STYLES and not (
+        if entity["type"] in _STYLES + _QUOTE_BLOCKS and not (
             entity["type"] in ("code", "pre")
             and _BEFORE_CODE.search(content.between(text, 0, entity["offset"]))
             and re.fullmatch(r"\s*(@\w+\s*)?", content.between(text, entity["offset"] + entity["length"]))

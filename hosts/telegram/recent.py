@@ -1,34 +1,70 @@
-"""Remembers each group's latest messages, because Telegram gives a bot no way to read a chat's history.
+"""Remembers each chat's latest messages, because Telegram gives a bot no way to read a chat's history.
 
 They are kept only in memory, so a conversation that never involves the bot is never stored.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from hosts.telegram.parse import Reaction
 from runtime.protocol import Place, Quote, Ref
 
 _MESSAGES, _PLACES = 100, 200
 
 
+@dataclass
+class _Remembered:
+    quote: Quote
+    requester: str = ""
+    reactions: dict[str, str] = field(default_factory=dict)  # These are by account.
+
+    def quotes(self) -> Iterator[Quote]:
+        # The bot's own messages are kept only to say what a reaction is about.
+        if self.reactions or not self.quote.ours:
+            yield self.quote
+        if self.reactions:
+            yield self.quote.reactions(f"[reactions: {', '.join(self.reactions.values())}]")
+
+
 class RecentMessages:
     def __init__(self) -> None:
         # The place that was active last comes last.
-        self._places: dict[Place, dict[int, tuple[Quote, str]]] = {}
+        self._places: dict[Place, dict[int, _Remembered]] = {}
 
-    def add(self, place: Place, quote: Quote, requester: str) -> None:
-        """Remember a message. A repeat or an edit replaces the earlier copy.
+    def add(self, place: Place, quote: Quote, requester: str = "") -> None:
+        """Remember a message. An edit replaces the earlier copy, and keeps its reactions.
 
         `requester` is the sender's account if the message was addressed to the bot, and otherwise "".
         """
-        quotes = self._places[place] = self._places.pop(place, {})
-        quotes[int(quote.id)] = quote, requester
-        if len(quotes) > _MESSAGES:
-            del quotes[min(quotes)]
+        messages = self._places[place] = self._places.pop(place, {})
+        known = messages.setdefault(int(quote.id), _Remembered(quote, requester))
+        # Telegram also reports an edit when nothing that we read has changed, as after a reaction.
+        if (known.quote.text, known.quote.files) != (quote.text, quote.files):
+            known.quote, known.requester = quote, requester
+        # The bot's own messages count apart, so that a long turn does not push out what people said.
+        alike = [order for order, each in messages.items() if each.quote.ours == quote.ours]
+        if len(alike) > _MESSAGES:
+            del messages[min(alike)]
         if len(self._places) > _PLACES:
             del self._places[next(iter(self._places))]
 
+    def react(self, reaction: Reaction) -> Quote | None:
+        """Note a reaction, and return its message if that is remembered. Telegram does not name the topic."""
+        for place, messages in self._places.items():
+            if place.channel == reaction.channel and (known := messages.get(reaction.message)):
+                known.reactions[reaction.account] = reaction.shown
+                if not reaction.shown:
+                    del known.reactions[reaction.account]
+                return known.quote
+        return None
+
     def has_overheard(self, place: Place, account: str) -> bool:
-        """Whether a message here may be missing from the history, as is a request from an outsider."""
-        return any(requester != account for _, requester in self._places.get(place, {}).values())
+        """Whether something here may be missing from the history, as is a request from an outsider."""
+        return any(
+            each.reactions or not (each.quote.ours or each.requester == account)
+            for each in self._places.get(place, {}).values()
+        )
 
     def before(self, place: Place, message: Ref) -> list[Quote]:
-        quotes = self._places.get(place, {})
-        return [quotes[order][0] for order in sorted(quotes) if order < message.order]
+        messages = self._places.get(place, {})
+        return [quote for at in sorted(messages) if at < message.order for quote in messages[at].quotes()]

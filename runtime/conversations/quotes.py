@@ -1,6 +1,6 @@
 """Chooses which of a thread's messages go to the model with a request, so that it gets each one once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlmodel import col, select
@@ -14,6 +14,7 @@ from runtime.util.typed_answers import read_reply
 
 _MOST_QUOTES, _MOST_CHARS = 50, 100_000  # These apply to each request.
 _QUOTE_CHARS = 20_000
+_START_CHARS = 80
 _MOST_TURNS = 100  # An edit to a message that was quoted before these turns goes unnoticed.
 _READING = (TurnKind.SAY, TurnKind.NEW)
 THREAD_UNREAD = "unread"  # This is the id of the note that says that the thread could not be read.
@@ -64,17 +65,21 @@ def _has_read(state: str, kind: str) -> bool:
 def unseen(thread: Sequence[Quote], seen: Seen, secrets: Secrets) -> tuple[list[Quote], list[Notice]]:
     """Return the messages that are new or edited, within the limits, and notices of what was left out."""
     start = max((at + 1 for at, quote in enumerate(thread) if quote.id in seen.read_up_to), default=0)
-    new = []
+    first = min((at for at, quote in enumerate(thread) if quote.id in seen.requests), default=len(thread))
+    by_id, new = {quote.id: quote for quote in thread}, []
     for at, quote in enumerate(thread):
         is_vote = seen.prompted and read_reply(quote.text)
         is_request, is_edited = quote.id in seen.requests, EDITED in quote.author
         if (is_request and not is_edited) or (quote.ours and seen.answered) or is_vote:
             continue
         if quote.id not in seen.quoted and not is_request:
-            new += [quote] if at >= start else []
+            # People also react to messages that the model has had since long before.
+            is_late_reaction = quote.reacts_to and (at > first or quote.reacts_to in seen.quoted)
+            new += [quote] if at >= start or is_late_reaction else []
         elif seen.quoted.get(quote.id) != _stored_text(quote, secrets):
             author = quote.author if is_edited else f"{quote.author} {EDITED}"
             new.append(replace(quote, author=author, files=()))
+    new = [_naming_its_message(quote, by_id, secrets) for quote in new]
     # The first message usually says what the thread is about, so it is kept along with the latest.
     latest: list[Quote] = []
     room = _MOST_CHARS - _QUOTE_CHARS
@@ -86,6 +91,15 @@ def unseen(thread: Sequence[Quote], seen: Seen, secrets: Secrets) -> tuple[list[
         return new, []
     note = f"This thread is long, so I left out {counted(skipped, 'older message')}."
     return [new[0], Quote("sayso", f"[{note}]"), *latest], [Notice(note)]
+
+
+def _naming_its_message(quote: Quote, by_id: Mapping[str, Quote], secrets: Secrets) -> Quote:
+    """Say which message reactions are about. Its text is masked before it is cut."""
+    if not (message := by_id.get(quote.reacts_to) if quote.reacts_to else None):
+        return quote
+    return replace(
+        quote, author=f"{quote.author} that starts: {_stored_text(message, secrets)[:_START_CHARS]}"
+    )
 
 
 def for_storage(quotes: Sequence[Quote], secrets: Secrets) -> tuple[list[Quote], list[Notice]]:

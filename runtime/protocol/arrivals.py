@@ -15,6 +15,7 @@ class Attachment:
 
 
 EDITED = "(edited)"  # A host puts this after the author of a message that was edited, as chat apps do.
+_REACTIONS = "/reactions"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class Quote:
     id: str = field(default="", compare=False)
     files: tuple[Attachment, ...] = field(default=(), compare=False)
     ours: bool = field(default=False, compare=False)  # The bot itself posted it.
+
+    def reactions(self, text: str) -> "Quote":
+        """Quote the reactions to this message apart from it, so that a new one does not look like an edit."""
+        author = self.author.removesuffix(f" {EDITED}")
+        return Quote(f"People who read the message from {author}", text, self.id + _REACTIONS)
+
+    @property
+    def reacts_to(self) -> str:
+        """If this quotes the reactions to a message, return that message's id."""
+        return self.id.removesuffix(_REACTIONS) if self.id.endswith(_REACTIONS) else ""
 
 
 class Unavailable(Exception):

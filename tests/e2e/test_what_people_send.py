@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import logging
 
 from hosts.slack import history
 from tests.fakes.model import Reply
 from tests.fakes.pdf import pdf
+from tests.stage import shell
 
 LINK = "https://acme.slack.com/archives/C0000OPS/p1700000000000100"
 
@@ -16,7 +18,7 @@ async def quoted_with(s, text, **fields):
     await s.ask(text, **fields)
     await s.idle()
     *_, before, request = ["", *s.model.requests[count].users]
-    assert request.startswith(f"Ana: {text}".strip())
+    assert request.removeprefix("Ana:").strip().startswith(text)
     lines = [json.loads(line) for line in before.splitlines() if line.startswith('{"from"')]
     return [(line["from"], line["text"]) for line in lines]
 
@@ -162,3 +164,61 @@ async def test_the_people_in_a_slack_request_are_named(slack):
     await slack.start()
     quotes = await quoted_with(slack, "ask", place=slack.chat.group(), wire="ask <@U0000BEN>")
     assert quotes == [("sayso", "[The request mentions @Ben (U0000BEN).]")]
+
+
+async def test_reactions_reach_the_model_once_and_approve_nothing(each, caplog):
+    s, on_telegram = each, each.chat.name == "telegram"
+    caplog.set_level(logging.INFO)
+    s.place = s.chat.thread()
+    if on_telegram:
+        s.chat.set_standing(s.place, "administrator")
+    s.model.on("restart", shell("touch restarted"), Reply("Not done."))
+    await s.start()
+    first = await s.ask(f"Is {s.model.api_key} the old key?")
+    await s.idle()
+    await s.ask("restart")
+    prompt = await s.prompt()
+    await s.chat.react(prompt, "ana", "👍")
+    await s.chat.react(first, "ben", "👎")
+    await s.say("!status")
+    await s.idle()
+    assert prompt.buttons and not s.audit("call.started")
+    assert ("A reaction approves nothing" in caplog.text) == on_telegram
+    await s.answer(prompt, 2)
+    await s.sees("Not done.")
+    old, own = [quote for quote in await quoted_with(s, "and now?") if "[reactions" in quote[1]]
+    assert "Is [secret] the old key?" in old[0] and "👎" in old[1] and "Ben" in old[1]
+    assert "Denied" in own[0] and "👍" in own[1] and "Ana" in own[1]
+    assert await quoted_with(s, "go on") == []
+    await s.say("!new")
+    assert await quoted_with(s, "hello") == []
+
+
+async def test_edits_and_reactions_in_a_direct_telegram_chat_reach_the_model(telegram):
+    s = telegram
+    s.place = s.chat.direct("ana")
+    await s.start()
+    first = await s.say("look at api")
+    await s.idle()
+    await s.chat.edit(first, "look at api")  # Telegram may report a reaction as an edit too.
+    await s.chat.react(first, "ana", "👍")
+    await s.chat.react(first, "ana", "")
+    assert await quoted_with(s, "go on") == []
+    await s.chat.edit(first, "look at web")
+    await s.chat.react(first, "ana", "🔥")
+    edit, reaction = await quoted_with(s, "I corrected it")
+    assert (edit, reaction[1]) == (("Ana (edited)", "look at web"), "[reactions: 🔥 from Ana]")
+
+
+async def test_a_quoted_command_and_a_number_for_another_telegram_chat_run_nothing(telegram):
+    s = telegram
+    s.place = s.chat.direct("ana")
+    await s.start()
+    await s.say("!sh touch a\nis this safe?", entities=[{"type": "blockquote", "offset": 0, "length": 11}])
+    await s.idle()
+    assert s.count("turned part of that command into formatting")
+    await s.say("!sh touch b")
+    prompt = await s.prompt()
+    await s.say("1", external_reply={"origin": {"type": "hidden_user", "sender_user_name": "Cy", "date": 1}})
+    await s.idle()
+    assert prompt.buttons and not s.audit("call.started")

@@ -168,6 +168,11 @@ class FakeSlack(SlackApi, SlackEvents, SlackFiles, SlackStreams, FakeChat):
         if mention:
             await self.send_event(after | {"type": "app_mention", "channel": channel})
 
+    async def react(self, message, user, emoji):
+        """Make this the message's one reaction. The app subscribes to no event for it."""
+        reaction = {"name": emoji, "count": 1, "users": [user_id(user)]}
+        self._messages[channel_id(message.place), message.id]["reactions"] = [reaction] if emoji else []
+
     async def press(self, post, user, label, *, value=None):
         channel, ts = channel_id(post.place), self._ts()
         value = post.buttons[label] if value is None else value

@@ -217,6 +217,21 @@ class FakeTelegram(BotApi, Webhooks, FakeChat):
         # Sent whatever `allowed_updates` says, as are updates that were queued before it was set.
         return self.push(said.place, edited_message=said.raw["message"] | changes)
 
+    async def react(self, message, user, emoji):
+        """Set the user's one reaction. The update names neither the topic nor the message's text."""
+        chat = self._chat(message.place)
+        if "message_reaction" in self.allowed_updates and (
+            chat.id > 0 or chat.member["status"] == "administrator"
+        ):
+            change = {
+                "chat": chat.json(),
+                "message_id": int(message.id),
+                "user": _user(user),
+                "date": int(time.time()),
+            }
+            new = [{"type": "emoji", "emoji": emoji}] if emoji else []
+            self.push(message.place, message_reaction=change | {"old_reaction": [], "new_reaction": new})
+
     def delete(self, post):
         self._deleted.add((post.place.channel, post.id))
 

@@ -7,7 +7,16 @@ import json
 
 from tests.fakes.telegram_text import Refused
 
-_UPDATES = [{"message", "edited_message", "callback_query", "my_chat_member", "stopped_message_generation"}]
+_UPDATES = [
+    {
+        "message",
+        "edited_message",
+        "message_reaction",
+        "callback_query",
+        "my_chat_member",
+        "stopped_message_generation",
+    }
+]
 _ENTITIES = [{"type": str, "offset": int, "length": int, "url?": str, "language?": str}]
 _TARGET = {"chat_id": int, "message_thread_id?": int}
 _CONTENT = {

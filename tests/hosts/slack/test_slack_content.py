@@ -94,6 +94,17 @@ def test_a_preview_has_its_own_author_and_files():
     assert content.whole(message) == "see"
 
 
+def test_a_cards_subtext_and_what_is_chosen_in_a_picker_are_shown():
+    pickers = [
+        {"type": "users_select", "initial_user": "U1"},
+        {"type": "multi_users_select", "initial_users": ["U2"]},
+        {"type": "multi_channels_select", "initial_channels": ["C1"]},
+        {"type": "datetimepicker", "initial_date_time": 1700000000},
+    ]
+    card = {"type": "card", "title": plain("INC-4"), "subtext": plain("Open"), "actions": pickers}
+    assert content.whole({"blocks": [card]}) == "INC-4\n@U1\n@U2\nC1\n[Unix time: 1700000000]\nOpen"
+
+
 def test_struck_text_menus_calls_transcripts_and_reactions_are_shown():
     struck = {"type": "text", "text": "firing", "style": {"strike": True}}
     menu = {"type": "static_select", "placeholder": plain("Silence"), "options": [{"text": plain("1h")}]}
@@ -117,4 +128,4 @@ def test_struck_text_menus_calls_transcripts_and_reactions_are_shown():
     ours = {"name": "eyes", "count": 1, "users": ["UBOT"]}
     theirs = {"name": "+1", "count": 2, "users": ["U1", "U2"]}
     assert content.reactions({"reactions": [ours]}, "UBOT") == ""
-    assert content.reactions({"reactions": [ours, theirs]}, "UBOT") == "[reactions: :+1: 2]"
+    assert content.reactions({"reactions": [ours, theirs]}, "UBOT") == "[reactions: :+1: 2 from @U1 @U2]"

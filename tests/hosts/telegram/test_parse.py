@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hosts.telegram.parse import Me, arrival, group_message, ignored
+from hosts.telegram.parse import Me, arrival, ignored, overheard
 from runtime.protocol import Attachment, Message, Place, Quote, Ref, Sender
 from tests.fakes.telegram_text import detect, units
 
@@ -242,13 +242,11 @@ def test_an_overheard_message_keeps_what_it_answers_and_what_is_struck_out():
     original = {"message_id": 1, "from": {"first_name": "Cy"}, "text": "Which one?"}
     struck = [{"type": "strikethrough", "offset": 0, "length": 4}]
     said = {"message_id": 2, "chat": group, "text": "prod test", "entities": struck}
-    _, quote = group_message({"message": said | {"reply_to_message": original}})
+    _, quote = overheard({"message": said | {"reply_to_message": original}})
     assert (quote.author, quote.text) == ("Someone (in reply to Cy)", "prod [struck out: prod] test")
     elsewhere = {"external_reply": {"origin": {"sender_user_name": "Bo"}}, "quote": {"text": "Disk full"}}
-    assert group_message({"message": said | elsewhere})[1].text.startswith(
-        "[quoting another chat: Disk full]"
-    )
-    _, quote = group_message({"message": {"message_id": 3, "chat": group, "sticker": {"emoji": "👍"}}})
+    assert overheard({"message": said | elsewhere})[1].text.startswith("[quoting another chat: Disk full]")
+    _, quote = overheard({"message": {"message_id": 3, "chat": group, "sticker": {"emoji": "👍"}}})
     assert quote.text == "[sticker: 👍]"
 
 
@@ -269,6 +267,7 @@ VOTE = {"message_id": 4, "from": BEN, "poll": {"options": [{"persistent_id": "b"
         ({"pinned_message": {"from": BEN, "text": "Leave db-1"}}, "[pinned a message from Ben] Leave db-1"),
         ({"pinned_message": {"message_id": 1, "date": 0}}, "[pinned a message]"),
         ({"forum_topic_edited": {"name": "INC-42"}}, "[named this topic: INC-42]"),
+        ({"new_chat_title": "INC-42"}, "[named this group: INC-42]"),
         ({"checklist_tasks_added": {"tasks": [{"text": "reboot"}]}}, "[added to a checklist: reboot]"),
         (
             {"checklist_tasks_done": {"checklist_message": STEPS, "marked_as_done_task_ids": [2]}},
@@ -279,13 +278,13 @@ VOTE = {"message_id": 4, "from": BEN, "poll": {"options": [{"persistent_id": "b"
     ],
 )
 def test_a_service_message_about_the_work_is_overheard_but_is_no_request(fields, shown):
-    assert group_message({"message": message(**fields)})[1] == Quote("Ana Lee", shown)
+    assert overheard({"message": message(**fields)})[1] == Quote("Ana Lee", shown)
     assert arrival({"message": message(chat=PRIVATE, **fields)}, ME) is None
 
 
 def test_a_signature_and_the_name_of_a_video_are_overheard():
     signed = message(sender_chat={"title": "Ops"}, author_signature="Cy", video={"file_name": "crash.mp4"})
-    assert group_message({"message": signed})[1] == Quote("Ops (Cy)", "[video: crash.mp4]")
+    assert overheard({"message": signed})[1] == Quote("Ops (Cy)", "[video: crash.mp4]")
 
 
 def test_a_reply_to_one_task_or_option_says_which():
