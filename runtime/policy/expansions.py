@@ -37,6 +37,7 @@ _OWN_VARIABLE = re.compile(rf"(?!.*proxy|npm_|histchars|auto_resume)[a-z][a-z\d_
 # With nothing left to run, only a variable that bash evaluates as it is set can do harm.
 _EVALUATED = re.compile(r"BASH.*|HIST.*|COMP.*|S?RANDOM|SECONDS|OPT.*|LINENO|MAIL.*|E?UID|PPID|EPOCH.*|_")
 _WATCH_FLAGS = re.compile(r"watch\0(?:(?:-n\0?|--interval[\0=])\d+(?:\.\d+)?\0|-[dt]\0)*")
+_PAUSE = re.compile(r"sleep [1-9]\d*[sm]?")
 _XARGS_FLAGS = re.compile(r"xargs\0(?:-r\0|--no-run-if-empty\0|-[nLP]\0?\d+\0)*")
 _XARGS_REPLACING = re.compile(r"xargs\0(?:-r\0)?-I\0?(\{\}|%)\0")
 # These leave their input alone. Any other command in a `while read` loop could take half of a line.
@@ -187,9 +188,28 @@ class _Reader:
         self.block(f"done{_WORD_ENDS}", **dict(zip(names, piped.fields(len(names)), strict=True)))
         return True
 
-    def condition(self) -> bool:
-        if not self.take(r"if +(?:! +)?"):
+    def compound(self) -> bool:
+        if self.take(r"\{(?=[ \n])"):
+            self.block(rf"\}}{_WORD_ENDS}")
+        elif self.take(r"\((?!\()"):
+            self.block(r"\)")
+        elif self.take(rf"while +(?:true|:) *{_DO}"):
+            self.repetition()
+        elif self.take(r"if +(?:! +)?"):
+            self.condition()
+        else:
             return False
+        return True
+
+    def repetition(self) -> None:
+        """A loop that never ends is judged as `watch` is, and so it must pause."""
+        start = len(self.found.commands)
+        self.block(f"done{_WORD_ENDS}")
+        if not any(_PAUSE.fullmatch(" ".join(each.words)) for each in self.found.commands[start:]):
+            raise _Unread
+        self.found.commands.append(Command(["watch"], self.has_input))
+
+    def condition(self) -> None:
         while True:
             self.block(f"then{_WORD_ENDS}")
             self.block(f"(?=(?:elif|else|fi){_WORD_ENDS})")
@@ -198,7 +218,6 @@ class _Reader:
         if self.take(f"else{_WORD_ENDS}"):
             self.block(f"(?=fi{_WORD_ENDS})")
         self.need(f"fi{_WORD_ENDS}")
-        return True
 
     def pipeline(self) -> Value:
         redirects, inherited = self.found.redirects, (self.has_input, self.shares_input)
@@ -214,7 +233,7 @@ class _Reader:
             self.take(r"(?:[ \t\n]|\\\n)*")
             self.has_input = inherited[0] or stages[-1:] not in ([], [[["echo"]]])
             self.shares_input = inherited[1] and not stages
-            if self.for_loop() or (stages and self.read_loop(printed())) or self.condition():
+            if self.for_loop() or (stages and self.read_loop(printed())) or self.compound():
                 stages.append([[ANY_WORDS]])
                 continue
             before, forms = len(self.found.commands), self.forms()
@@ -242,7 +261,10 @@ class _Reader:
         elif (
             piped.is_list and len(piped.columns) == 1 and (flags := _XARGS_REPLACING.match("\0".join(words)))
         ):
-            inner = [[word.replace(flags[1], piped.text) for word in words[flags[0].count("\0") :]]]
+            rest = words[flags[0].count("\0") :]
+            if not all(piped.is_known_after(part) for word in rest for part in word.split(flags[1])[:-1]):
+                raise _Unread
+            inner = [[word.replace(flags[1], piped.text) for word in rest]]
         elif piped.is_list and (flags := _XARGS_FLAGS.match("\0".join(words))):
             inner = [words[flags[0].count("\0") :] + more for more in _expanded([(piped, False)])]
         else:
@@ -316,11 +338,26 @@ def _as_text(stages: list[list[list[str]]]) -> str:
 
 def _joined(parts: list[tuple[Word | Value, bool]]) -> Word:
     """A list may be empty, so text that is joined to one could become anything."""
-    words = [
-        part if isinstance(part, Word) else quoted(ANY_TEXT if part.is_list else part.text)
-        for part, _ in parts
-    ]
-    return Word("".join(word.text for word in words), "".join(word.bare for word in words))
+    text = bare = ""
+    for part, _ in parts:
+        if isinstance(part, Value):
+            part = quoted(part.text if part.is_known_after(text) and not part.is_list else ANY_TEXT)
+        text, bare = text + part.text, bare + part.bare
+    return Word(text, bare)
+
+
+def _around_list(parts: list[tuple[Word | Value, bool]]) -> list[list[str]]:
+    """In `/proc/$(pidof api)/limits`, bash joins the plain text to the list's first and last words."""
+    values = [(at, part) for at, (part, _) in enumerate(parts) if isinstance(part, Value)]
+    if len(values) != 1 or any(in_quotes for _, in_quotes in parts):
+        return []
+    at, value = values[0]
+    before, after = _joined(parts[:at]).text, _joined(parts[at + 1 :]).text
+    is_plain = all(part.text for part, _ in parts) and re.fullmatch(r"[\w./:=,-]*", before + after)
+    if not (value.is_list and is_plain and value.is_known_after(before)):
+        return []
+    lists = product(("", " "), ("", value.text, f"{value.text} {value.text}"), ("", " "))
+    return [text.split() for text in dict.fromkeys(before + "".join(each) + after for each in lists)]
 
 
 def _expanded(parts: list[tuple[Word | Value, bool]]) -> list[list[str]]:
@@ -330,6 +367,8 @@ def _expanded(parts: list[tuple[Word | Value, bool]]) -> list[list[str]]:
         if not is_quoted:
             return [[], [only.text], [only.text] * 2]  # Two words stand for any number of them.
         return [[only.text if NAME in only.text else ANY_TEXT]]
+    if forms := _around_list(parts):
+        return forms
     word = _joined(parts)
     split = [part for part, in_quotes in parts if isinstance(part, Value) and not in_quotes]
     if len(word.text) > _MOST_CHARS or word.braces:

@@ -13,6 +13,10 @@ class Value:
     is_list: bool = False  # It is any number of words like `text`, and perhaps none.
     columns: tuple[str, ...] = ()  # Every line has these words. A last ANY_TEXT stands for any number.
 
+    def is_known_after(self, text: str) -> bool:
+        """Within a name such as `k3s.yaml`, presets do not treat all digits alike."""
+        return not (self.text.startswith(_NUMBER) and text[-1:].isalnum())
+
     def fields(self, count: int) -> list["Value"]:
         """Return what `read` puts in this many variables. The last one gets the rest of the line."""
         known = self.columns[: count if len(self.columns) == count else count - 1]
@@ -20,6 +24,7 @@ class Value:
 
 
 UNKNOWN = Value(ANY_TEXT)
+_NUMBER = "11"  # It stands for any number.
 
 # These patterns see a command's words, each followed by a line break.
 # A date that is not valid prints nothing, and one before 1970 can start with a dash, so neither passes.
@@ -31,6 +36,7 @@ _DATE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _NUMBERS = re.compile(r"seq\n(\d{1,6}\n){1,3}|(pgrep\n(-[finox]+\n)*|pidof\n)[\w/].*\n", re.ASCII)
+_CONTAINERS = re.compile(r"docker\nps\n(-a\n|(?P<only_ids>-a?qa?)\n|(-f\n|--filter[=\n])\w.*\n)*")
 # Kubernetes gives these kinds only names that DNS accepts, so none has a space or starts with a dash.
 _CLUSTER_KINDS = ("nodes", "namespaces", "persistentvolumes")
 _KINDS = ("pods", "services", "deployments", "statefulsets", "daemonsets", "jobs", "persistentvolumeclaims")
@@ -62,10 +68,13 @@ def _printed_by(commands: list[list[str]]) -> Value:
     first, *filters = ("".join(word + "\n" for word in words) for words in commands)
     if not MARKS.isdisjoint("".join([first, *filters])):
         return UNKNOWN
-    if not filters and (date := _DATE.fullmatch(first)):  # Presets treat all digits alike.
-        return Value(re.sub("%.", "11", date["format"].replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")))
+    if not filters and (date := _DATE.fullmatch(first)):
+        parts = date["format"].replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+        return Value(re.sub("%.", _NUMBER, parts))
     if _NUMBERS.fullmatch(first):
-        value = Value("11", is_list=True) if first.startswith("pidof") else _table(["11"])
+        value = Value(_NUMBER, is_list=True) if first.startswith("pidof") else _table([_NUMBER])
+    elif containers := _CONTAINERS.fullmatch(first):
+        value = _table([NAME] if containers["only_ids"] else [NAME, ANY_TEXT])
     else:
         value = _listed_by_kubectl(commands[0])
     for each in filters:

@@ -9,7 +9,6 @@ from itertools import pairwise
 
 from runtime.policy import expansions, presets, shell, spellings, syntax
 
-_CONDITIONS = ("test", "false")
 _NO_RISKY_OPTIONS = ("cat", "grep", "head", "ls", "stat", "tail")
 # These commands give a status or a count, and never pass on what a file holds.
 _CHECK = re.compile(rb"(test|\[|wc) (?!.*-v).*|[ef]?grep (.* )?-[a-zA-Z]*[qc][a-zA-Z]* .*")
@@ -19,6 +18,7 @@ _LONGEST_WITH_CHECKS = 2000
 # These options only choose a cluster, and no preset accepts them.
 _TARGET = re.compile(r"--(context|kubeconfig)(=.*)?")
 _WATCHES = r"-[Aw]*w[Aw]*|--watch(-only)?(=true)?"
+_NC_ENDS = r"-[46nuv]*[zw].*"
 _PING_ENDS = r"-[46nqD]*[cw].*"
 # A key is a program and perhaps a subcommand. Its value matches a word that makes it go on for ever.
 _FOLLOWS = {
@@ -48,6 +48,8 @@ _ENDS = {
     ("stern",): r"--no-follow",
     ("arping",): r"-[bDdfq]*[cw].*",
     ("tcpdump",): r"-[a-z]*c.*",
+    ("nc",): _NC_ENDS,
+    ("netcat",): _NC_ENDS,
     ("top",): r"-[bcH]*n.*",
     ("ping",): _PING_ENDS,
     ("ping6",): _PING_ENDS,
@@ -94,7 +96,7 @@ def follows(line: str) -> bool:
 
 def _reads(words: Sequence[str]) -> bool:
     # `test -v` evaluates its operand, which can run a command.
-    is_condition = words[0] in _CONDITIONS and "-v" not in words
+    is_condition = words[0] == "test" and "-v" not in words
     call = expansions.Command(list(words), has_input=False)
     return is_condition or presets.covering(call, presets.names(), {}) is not None
 

@@ -17,7 +17,7 @@ _SEQUENCE = re.compile(r"\{[^{}.]++\.\.")  # It starts with a number or a letter
 
 # Each of these private characters marks text that is not known until the line runs.
 ANY_TEXT = "\ue000"  # It stays within its word.
-NAME = "\ue001"  # It is the name of a Kubernetes object.
+NAME = "\ue001"  # It is the name of a Kubernetes object, or a container's id.
 PATHS = "\ue002"  # It is a wildcard or `~`, so its word may become several paths. None starts with a dash.
 ANY_WORDS = "\ue003"
 MARKS = frozenset((ANY_TEXT, NAME, PATHS, ANY_WORDS))

@@ -38,6 +38,9 @@ WILD = [
     "; elif no",
     "; else",
     "; fi",
+    "; { ok",
+    "; }",
+    "; (ok",
     " | while read r; do echo",
     *" \n'\"\\`$#;&|(){}<>*~!=",
     "\\\n",
@@ -111,6 +114,8 @@ def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
         "kubectl describe node $(kubectl get pod api -o jsonpath='{.spec.nodeName}')",
         "if ! kubectl get ns a; then echo $(date); elif ls; then df; else echo found; fi",
         "for a in b c; do kubectl get pods -n $a; done | sort",
+        "kubectl get pods --field-selector spec.nodeName=$(kubectl get po a -o jsonpath={.spec.nodeName})",
+        "echo $(kubectl get secret a -o jsonpath={.data} | jq keys)",
     ],
 )
 def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
@@ -157,6 +162,11 @@ def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
         "kubectl get pods -o name | xargs -I{} sh -c 'kubectl logs {}'",
         "cat a | while read pod; do kubectl logs $pod; done",
         "while true; do ls; done",
+        "for i in $(seq 3 3); do cat k${i}s.yaml; done",
+        "for i in $(seq 2551 2551); do x=${i}9; cat id_ed$x; done",
+        "cat a.p$(seq 12 12)",
+        "seq 12 12 | xargs -I{} cat a.p{}",
+        "kubectl get secre$(kubectl get pods -o name)ts -o yaml",
         "if ls; then rm a; fi",
         "if ls; then ls; else rm a; fi",
         "if ls; then x=pods; fi; kubectl get $x -o yaml",
@@ -202,4 +212,21 @@ def test_a_timed_read_runs_unasked():
 
 def test_a_repeated_read_is_followed_only_briefly():
     assert reads.follows("watch -n 2 'kubectl get pods | grep api'")
+    assert reads.follows("while true; do kubectl get pods; sleep 2; done")
     assert not reads.follows("watch make")
+    assert not reads.follows("while true; do make; sleep 2; done")
+
+
+def test_a_secret_is_read_only_into_a_command_that_prints_none_of_it():
+    read = "kubectl get secret a -o jsonpath='{.data.tls\\.crt}'"
+    names = ("kubectl", "unix", "network")
+    assert effect(f"{read} | base64 -d | openssl x509 -noout -enddate", names) == "allow"
+    assert effect(f"{read} 2>/dev/null | base64 -d | openssl x509 -text | grep After", names) == "allow"
+    for rest in (
+        "| base64 -d",
+        ">&2 | base64 -d | openssl x509",
+        "| base64 -d >&2 | openssl x509",
+        "; jq keys",
+    ):
+        assert effect(f"{read} {rest}", names) == "ask"
+    assert effect("docker inspect api | jq '.[0].State.Health'", ("docker", "unix")) == "allow"

@@ -25,7 +25,7 @@ def test_the_docs_describe_every_shipped_preset():
 @pytest.mark.parametrize("name", presets.names())
 def test_a_preset_agrees_with_its_examples(name):
     data = dict(presets.shipped(name))
-    needed = presets.names() if name in ("sudo", "contexts") else (name,)  # These build on others.
+    needed = presets.names() if name in ("sudo", "ssh", "contexts") else (name,)  # These build on others.
     assert list(presets.failed_examples(presets.shipped(name))) == []
     assert [line for line in data["allow"] if effect(line, needed, "read-only") != "allow"] == []
     assert [line for line in data["refuse"] if effect(line, (*CAUTIOUS, name)) != "ask"] == []
@@ -49,6 +49,9 @@ nslookup db
 sh -c 'df -h | grep data | head -3'
 curl -sS http://localhost:9187/metrics
 psql -c 'select * from pg_stat_replication'
+redis-cli -h cache info memory
+sudo df -h
+sh -c 'df | sort -k 2 | cut -d , -f 1 | jq .a'
 ceph status"""
 WRAPPED_OTHERS = """env
 printenv
@@ -67,6 +70,13 @@ cat /var/log/../../app/config.yaml
 tail /etc/hosts config.yaml
 grep password config.yaml
 ps aux
+w
+sort config.yaml
+cut -c 1- config.yaml
+column config.yaml
+awk 1 config.yaml
+awk '{print $0}' config.yaml
+jq . config.json
 git log
 find / -exec id ';'
 curl -sv http://localhost/metrics
