@@ -12,11 +12,11 @@ from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
 
-from runtime.policy import known_values, shell
+from runtime.policy import known_values, shell, word_forms
 from runtime.policy.known_values import Value
-from runtime.policy.words import ANY_TEXT, ANY_WORDS, MARKS, NAME, PATHS, WORD, Word, quoted, unquote
+from runtime.policy.word_forms import MOST_CHARS, Part, Unread
+from runtime.policy.words import ANY_TEXT, ANY_WORDS, MARKS, NAME, PATHS, WORD, quoted, unquote
 
-_MOST_CHARS = 4_000
 _MOST_STEPS = 2_000
 _MOST_COMMANDS = 100
 _DEEPEST = 4
@@ -27,9 +27,6 @@ _DO = rf"[;\n][ \t\n]*do{_WORD_ENDS}"
 _NO_FILE = rf"(?:[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null){_WORD_ENDS}"
 _UNQUOTED = r"""[^ \t\n;&|()<>'"\\$`]+|'[^']*'|\\[^\n]|\$(?=[ \t\n;&|)]|\Z)"""
 _IN_QUOTES = r"""(?:[^"\\$`]|\\[^\n]|\$(?="))+"""
-_ONE_CHARACTER_SET = re.compile(r"\[([*\d])\]")
-# The `?` can match only in a folder named like `http:` or `db:80`, and then it changes one character.
-_WEB_ADDRESS = re.compile(r"(?!.*/\.)(https?://\w[\w.:-]*|\w[\w.-]*:\d+)/[\w./-]*\w\?[\w=,]+")
 # Bash obeys some variables, and so do programs if the variable is exported already. These names are neither.
 _NOUN = "PODS?|NODES?|NS|NAMESPACES?|NAMES?|IDS?|RUN|JOB|APP|SERVICE|DEPLOYMENT|CONTAINER|PVC?|START|END"
 _NOUNS = rf"({_NOUN})(_({_NOUN}))*"
@@ -52,18 +49,14 @@ class Command(NamedTuple):
     piped_into: str = ""  # This is the rest of its pipeline, if all of its output surely goes there.
 
 
-class _Unread(Exception):
-    pass
-
-
 def commands_of(line: str) -> list[Command]:
     """Return every form that each of the line's commands can take, or none if that cannot be worked out."""
-    if len(line) > _MOST_CHARS or not MARKS.isdisjoint(line) or "\0" in line:
+    if len(line) > MOST_CHARS or not MARKS.isdisjoint(line) or "\0" in line:
         return []
     found = _Found()
     try:
         _Reader(line, {}, found, 0).statements(r"\Z")
-    except _Unread:
+    except Unread:
         return []
     return found.commands
 
@@ -110,13 +103,13 @@ class _Reader:
 
     def need(self, pattern: str) -> re.Match[str]:
         if not (match := self.take(pattern)):
-            raise _Unread
+            raise Unread
         return match
 
     def nested(self, text: str | None = None, **more: Value) -> "_Reader":
         """What the new reader assigns is forgotten afterwards, so a later use of it is not understood."""
         if self.depth == _DEEPEST:
-            raise _Unread
+            raise Unread
         source, at = (self.text, self.at) if text is None else (text, 0)
         return replace(self, text=source, variables=self.variables | more, depth=self.depth + 1, at=at)
 
@@ -130,7 +123,7 @@ class _Reader:
                 printed.append(self.pipeline())
             self.need(rf"{_SPACE}(?:;|\n|(?=\))|\Z{comment})")
         if not printed:
-            raise _Unread
+            raise Unread
         return printed[0] if len(printed) == 1 else known_values.UNKNOWN
 
     def assignment(self) -> Value | None:
@@ -144,11 +137,11 @@ class _Reader:
         if not is_last or _EVALUATED.fullmatch(name):
             self.check_new(name)
             if match[1] and not re.fullmatch(_NOUNS, name):  # Many tools are scripts with lower-case names.
-                raise _Unread
+                raise Unread
         if len(parts) == 1 and isinstance(only := parts[0][0], Value):
             self.variables[name] = only
         else:
-            word = _joined(parts)
+            word = word_forms.joined(parts)
             is_known = word.literal and "~" not in word.bare and MARKS.isdisjoint(word.text)
             self.variables[name] = Value(word.text) if is_known else known_values.UNKNOWN
         return known_values.UNKNOWN
@@ -156,7 +149,7 @@ class _Reader:
     def check_new(self, name: str) -> None:
         """A variable is set only once, so its value does not depend on which commands ran."""
         if name in self.variables or not _OWN_VARIABLE.fullmatch(name):
-            raise _Unread
+            raise Unread
 
     def block(self, end: str, **more: Value) -> None:
         body = self.nested(None, **more)
@@ -171,7 +164,7 @@ class _Reader:
         has_quotes = '"' in self.text[match.end() : self.at]  # A quoted list would be one item.
         start = self.need(_DO).end()
         if not items:
-            raise _Unread
+            raise Unread
         for item in items:
             is_known = {ANY_TEXT, ANY_WORDS, PATHS}.isdisjoint(item) and not (has_quotes and NAME in item)
             self.at = start
@@ -206,7 +199,7 @@ class _Reader:
         start = len(self.found.commands)
         self.block(f"done{_WORD_ENDS}")
         if not any(_PAUSE.fullmatch(" ".join(each.words)) for each in self.found.commands[start:]):
-            raise _Unread
+            raise Unread
         self.found.commands.append(Command(["watch"], self.has_input))
 
     def condition(self) -> None:
@@ -238,7 +231,7 @@ class _Reader:
                 continue
             before, forms = len(self.found.commands), self.forms()
             if self.shares_input and not all(_IGNORES_INPUT.fullmatch("\0".join([*f, ""])) for f in forms):
-                raise _Unread
+                raise Unread
             has_substitution = len(self.found.commands) > before  # It could take a part of the input.
             inputs[len(stages)] = (self.has_input, known_values.UNKNOWN if has_substitution else printed())
             stages.append(forms)
@@ -252,21 +245,21 @@ class _Reader:
     def add(self, command: Command, piped: Value) -> None:
         words = command.words
         if not words or len(self.found.commands) > _MOST_COMMANDS:
-            raise _Unread
+            raise Unread
         if flags := _WATCH_FLAGS.match("\0".join(words)):  # It joins its other words and gives them to sh.
             rest = words[flags[0].count("\0") :]
             if rest[0].startswith("-") or not (inner := plain_script(" ".join(rest))):
-                raise _Unread
+                raise Unread
             self.found.commands.append(Command(["watch"], command.has_input))
         elif (
             piped.is_list and len(piped.columns) == 1 and (flags := _XARGS_REPLACING.match("\0".join(words)))
         ):
             rest = words[flags[0].count("\0") :]
             if not all(piped.is_known_after(part) for word in rest for part in word.split(flags[1])[:-1]):
-                raise _Unread
+                raise Unread
             inner = [[word.replace(flags[1], piped.text) for word in rest]]
         elif piped.is_list and (flags := _XARGS_FLAGS.match("\0".join(words))):
-            inner = [words[flags[0].count("\0") :] + more for more in _expanded([(piped, False)])]
+            inner = [words[flags[0].count("\0") :] + more for more in word_forms.of([(piped, False)])]
         else:
             self.found.commands.append(command)
             return
@@ -284,23 +277,23 @@ class _Reader:
             parts = list(self.parts())
             self.need(_WORD_ENDS)
             if not parts:
-                raise _Unread
+                raise Unread
             if is_input:
                 self.has_input = True
                 self.found.redirects += 1
                 continue
-            forms = [start + rest for start, rest in product(forms, _expanded(parts))]
+            forms = [start + rest for start, rest in product(forms, word_forms.of(parts))]
             if len(forms) > _MOST_COMMANDS:
-                raise _Unread
+                raise Unread
         return forms
 
-    def parts(self) -> Iterator[tuple[Word | Value, bool]]:
-        """Yield the parts of one word, each with whether it is in double quotes."""
+    def parts(self) -> Iterator[Part]:
+        """Yield the parts of one word."""
         start, in_quotes = self.at, False
         while True:
             self.found.steps += 1
             if self.found.steps > _MOST_STEPS:
-                raise _Unread
+                raise Unread
             if self.at == start and (match := self.take(f"(?x:{WORD}){_WORD_ENDS}")):
                 yield unquote(match[0]), False
             elif self.take('""' if not in_quotes else "(?!)"):
@@ -312,7 +305,7 @@ class _Reader:
             elif value := self.expansion():
                 yield value, in_quotes
             elif in_quotes:
-                raise _Unread
+                raise Unread
             else:
                 return
 
@@ -325,7 +318,7 @@ class _Reader:
             return self.nested(match[1]).statements(r"\Z")
         if match := self.take(r"\$(\w+)(?![^\0-\x7f]|\\\n)|\$\{(\w+)\}"):
             if (name := match[1] or match[2]) not in self.variables:  # It may hold a secret.
-                raise _Unread
+                raise Unread
             return self.variables[name]
         return None
 
@@ -334,58 +327,3 @@ def _as_text(stages: list[list[list[str]]]) -> str:
     """Return the pipeline as it would be typed, or nothing if a part of it is not certain."""
     text = " | ".join(shlex.join(forms[0]) for forms in stages)
     return text if MARKS.isdisjoint(text) and all(len(forms) == 1 for forms in stages) else ""
-
-
-def _joined(parts: list[tuple[Word | Value, bool]]) -> Word:
-    """A list may be empty, so text that is joined to one could become anything."""
-    text = bare = ""
-    for part, _ in parts:
-        if isinstance(part, Value):
-            part = quoted(part.text if part.is_known_after(text) and not part.is_list else ANY_TEXT)
-        text, bare = text + part.text, bare + part.bare
-    return Word(text, bare)
-
-
-def _around_list(parts: list[tuple[Word | Value, bool]]) -> list[list[str]]:
-    """In `/proc/$(pidof api)/limits`, bash joins the plain text to the list's first and last words."""
-    values = [(at, part) for at, (part, _) in enumerate(parts) if isinstance(part, Value)]
-    if len(values) != 1 or any(in_quotes for _, in_quotes in parts):
-        return []
-    at, value = values[0]
-    before, after = _joined(parts[:at]).text, _joined(parts[at + 1 :]).text
-    is_plain = all(part.text for part, _ in parts) and re.fullmatch(r"[\w./:=,-]*", before + after)
-    if not (value.is_list and is_plain and value.is_known_after(before)):
-        return []
-    lists = product(("", " "), ("", value.text, f"{value.text} {value.text}"), ("", " "))
-    return [text.split() for text in dict.fromkeys(before + "".join(each) + after for each in lists)]
-
-
-def _expanded(parts: list[tuple[Word | Value, bool]]) -> list[list[str]]:
-    """Return each list of words that one word can become."""
-    only, is_quoted = parts[0]
-    if len(parts) == 1 and isinstance(only, Value) and only.is_list:
-        if not is_quoted:
-            return [[], [only.text], [only.text] * 2]  # Two words stand for any number of them.
-        return [[only.text if NAME in only.text else ANY_TEXT]]
-    if forms := _around_list(parts):
-        return forms
-    word = _joined(parts)
-    split = [part for part, in_quotes in parts if isinstance(part, Value) and not in_quotes]
-    if len(word.text) > _MOST_CHARS or word.braces:
-        raise _Unread
-    if any(value.is_list or not re.fullmatch(rf"[\w./:=@,+%{NAME}-]+", value.text) for value in split):
-        return [[ANY_WORDS]]
-    if word.literal:
-        return [[word.text]]
-    if not MARKS.isdisjoint(word.text):
-        return [[ANY_WORDS]]
-    if _WEB_ADDRESS.fullmatch(word.text):
-        return [[word.text]]
-    # A word such as `.items[*].name` can match only one file, whose name lacks the brackets.
-    rest = Word(word.text, _ONE_CHARACTER_SET.sub("xxx", word.bare))
-    if rest.literal and "[" not in rest.bare and word.text.count("[") == word.bare.count("["):
-        return [[word.text], [_ONE_CHARACTER_SET.sub(r"\1", word.text)]]
-    if "[" in word.bare or not re.match(r"[\w./]|~/", word.bare):  # It could match a name like a flag.
-        return [[ANY_WORDS]]
-    pairs = zip(word.text, word.bare, strict=True)
-    return [["".join(PATHS if bare in "*?~" else char for char, bare in pairs)]]
