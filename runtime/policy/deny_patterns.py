@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
 
 from runtime.policy import arguments, flags, spellings
 from runtime.policy.commands import as_glob, is_wild, usual_form
@@ -76,8 +77,16 @@ class _Arguments:
             )
             wanted = wanted[:at] + wanted[at + 2 :]
         return all(
-            (globs and self._may_expand(word)) or self._has(word, word is pattern[1]) for word in wanted
+            self._has(word, word is pattern[1])
+            or (globs and self._may_expand(word) and not (word is pattern[1] and self._lacks_verb(word)))
+            for word in wanted
         )
+
+    def _lacks_verb(self, word: Word) -> bool:
+        """No wildcard can change a subcommand that comes before it."""
+        before = [each.text for each in takewhile(lambda each: not each.glob, self.words)]
+        is_settled = _verbs([*before, "next"]) == _verbs(before)
+        return is_settled and self._name in _VERB_FIRST and not word.text.startswith("-")
 
     @cached_property
     def in_all_namespaces(self) -> bool:
@@ -148,6 +157,9 @@ class _Pooled(_Arguments):
     @cached_property
     def in_all_namespaces(self) -> bool:
         return any(each.in_all_namespaces for each in self._commands)
+
+    def _lacks_verb(self, word: Word) -> bool:
+        return False  # The pooled words have no order.
 
     @cached_property
     def verbs(self) -> set[str]:

@@ -48,6 +48,13 @@ class Command(NamedTuple):
     has_input: bool = True  # Something may be piped into it.
     piped_into: str = ""  # This is the rest of its pipeline, if all of its output surely goes there.
 
+    def with_wildcards(self) -> str:
+        """Return the command as a line, with `*` for each word that is not known until it runs."""
+        return " ".join(
+            shlex.quote(word) if MARKS.isdisjoint(word) and known_values.NUMBER not in word else "*"
+            for word in self.words
+        )
+
 
 def commands_of(line: str) -> list[Command]:
     """Return every form that each of the line's commands can take, or none if that cannot be worked out."""

@@ -64,7 +64,7 @@ def _judge(subject: Subject, policy: Policy, sandbox_missing: bool, unattended: 
     if cover and doubts:
         # Whoever wrote a command out has accepted what it runs. A grant from chat cannot replace approvers.
         trusted = [rule for rule in allows if rule.from_file or not any(map(_has_requirements, doubts))]
-        unnamed = call.not_written_out(trusted)
+        unnamed = call.expanded() if cover.is_expanded else call.not_written_out(trusted)
         doubts = [rule for rule in doubts if any(command.may_match(rule) for command in unnamed)]
 
     caution = None
@@ -141,6 +141,7 @@ def check_rule(rule: RuleSettings) -> None:
 class _Cover:
     rules: tuple[Rule, ...] = ()
     presets: tuple[str, ...] = ()
+    is_expanded: bool = False  # Presets cover every command that the line can turn into.
 
 
 @dataclass
@@ -228,7 +229,7 @@ class _Call:
             if not name or words[0].find("/") > 0:  # After a `cd`, `./status` is another program.
                 return None
             used[name] = None
-        return _Cover(presets=tuple(used)) if used else None
+        return _Cover(presets=tuple(used), is_expanded=True) if used else None
 
     def _cover_as_written(self, rules: Sequence[Rule], names: Sequence[str]) -> _Cover | None:
         used: list[Rule] = []
@@ -242,6 +243,10 @@ class _Call:
             else:
                 return None
         return _Cover(tuple(used), tuple(shipped)) if self.literal else None
+
+    def expanded(self) -> list["_Call"]:
+        lines = {each.with_wildcards() for each in expansions.commands_of(self.subject.command or "")}
+        return [_Call(replace(self.subject, command=line), self.policy) for line in lines]
 
     def not_written_out(self, allows: Sequence[Rule]) -> list["_Call"]:
         """Return the parts of the line that follow the commands which these rules name with no wildcard.

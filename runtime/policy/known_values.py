@@ -15,7 +15,7 @@ class Value:
 
     def is_known_after(self, text: str) -> bool:
         """Within a name such as `k3s.yaml`, presets do not treat all digits alike."""
-        return not (self.text.startswith(_NUMBER) and text[-1:].isalnum())
+        return not (self.text.startswith(NUMBER) and text[-1:].isalnum())
 
     def fields(self, count: int) -> list["Value"]:
         """Return what `read` puts in this many variables. The last one gets the rest of the line."""
@@ -24,7 +24,7 @@ class Value:
 
 
 UNKNOWN = Value(ANY_TEXT)
-_NUMBER = "11"  # It stands for any number.
+NUMBER = "11"  # It stands for any number.
 
 # These patterns see a command's words, each followed by a line break.
 # A date that is not valid prints nothing, and one before 1970 can start with a dash, so neither passes.
@@ -70,9 +70,9 @@ def _printed_by(commands: list[list[str]]) -> Value:
         return UNKNOWN
     if not filters and (date := _DATE.fullmatch(first)):
         parts = date["format"].replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
-        return Value(re.sub("%.", _NUMBER, parts))
+        return Value(re.sub("%.", NUMBER, parts))
     if _NUMBERS.fullmatch(first):
-        value = Value(_NUMBER, is_list=True) if first.startswith("pidof") else _table([_NUMBER])
+        value = Value(NUMBER, is_list=True) if first.startswith("pidof") else _table([NUMBER])
     elif containers := _CONTAINERS.fullmatch(first):
         value = _table([NAME] if containers["only_ids"] else [NAME, ANY_TEXT])
     else:

@@ -109,8 +109,7 @@ def _hidden(command: Command) -> Iterator[str]:
         yield "a script"
     if (
         _SHELL.fullmatch(name)
-        or _UNSEEN.fullmatch(name)
-        or _REJOINS.fullmatch(name)
+        or ((_UNSEEN.fullmatch(name) or _REJOINS.fullmatch(name)) and not _is_known_read(name, command[1:]))
         or flags.runs_another(name, args)
         or (_CONTAINERS.fullmatch(name) and _runs_unknown_in_container(name, command[1:]))
         or (name == "git" and _GIT_RUNNERS & set(args))
@@ -133,8 +132,12 @@ def _runs_unknown_in_container(name: str, args: Command) -> bool:
     texts = [word.text for word in args]
     if {"exec", "run", "debug"}.isdisjoint(texts) and not (name == "oc" and "rsh" in texts):
         return False
-    call = expansions.Command([name, *texts])
-    return not (all(word.literal for word in args) and presets.covering(call, presets.names(), {}))
+    return not _is_known_read(name, args)
+
+
+def _is_known_read(name: str, args: Command) -> bool:
+    call = expansions.Command([name, *(word.text for word in args)], has_input=False)
+    return all(word.literal for word in args) and presets.covering(call, presets.names(), {}) is not None
 
 
 def _inner(command: Command) -> Iterator[str | Command]:

@@ -118,10 +118,42 @@ def test_bash_runs_only_commands_that_were_foreseen(tmp_path_factory, pieces):
         "echo $(kubectl get secret a -o jsonpath={.data} | jq keys)",
     ],
 )
-def test_a_line_of_reads_runs_unasked_unless_a_rule_may_apply(line):
+def test_a_line_of_reads_runs_unasked(line):
     assert effect(line) == effect(line, mode="read-only") == "allow"
     assert effect(line, ("git",)) == "ask"
-    assert effect(line, rules=(Rule(id="1", effect="deny", tool="shell", match="rm *"),)) == "ask"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "expected"),
+    [
+        ("rm *", "for ns in a b; do kubectl get pods -n $ns; done", "allow"),
+        ("rm *", "watch -n 2 'df -h | grep data'", "allow"),
+        ("rm *", "psql -c 'select 1'", "allow"),
+        ("rm *", "ssh web-1 df -h", "allow"),
+        ("kubectl delete *", "kubectl logs $(kubectl get pods -o name)", "allow"),
+        ("kubectl * secret *", "for kind in pods nodes; do kubectl get $kind; done", "allow"),
+        ("kubectl * secret *", "for kind in pods secrets; do kubectl get $kind; done", "ask"),
+        ("kubectl logs db-0", "kubectl get pods -o name | xargs -n 1 kubectl logs", "ask"),
+        ("kubectl logs db-0", "kubectl logs $(kubectl get pods -o name)", "ask"),
+        ("kubectl * -n prod", "for ns in a prod; do kubectl get pods -n $ns; done", "ask"),
+        ("kubectl * -n prod", "x=pods; kubectl get $x -A", "ask"),
+        ("cat /proc/1/status", "cat /proc/$(pgrep init)/status", "ask"),
+        ("df *", "x=df; $x -h", "ask"),
+        ("df *", "ssh web-1 df -h", "deny"),
+        ("df *", "x='df -h'; ssh web-1 \"$x\"", "ask"),
+    ],
+)
+def test_a_deny_rule_holds_up_a_line_of_reads_only_if_it_may_apply(pattern, line, expected):
+    rules = (Rule(id="1", effect="deny", tool="shell", match=pattern),)
+    assert effect(line, presets.names(), rules) == expected
+
+
+@pytest.mark.parametrize(
+    "line", ["kubectl d* pod a", "kubectl -n a d* pod", "kubectl -[n=] a d*", "psql -c '\\! a'"]
+)
+def test_a_wildcard_before_the_subcommand_or_an_unknown_query_still_asks(line):
+    rules = (Rule(id="1", effect="deny", tool="shell", match="kubectl delete *"),)
+    assert effect(line, rules=rules, mode="auto") == "ask"
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_an_exact_rule_gives_way_to_limits():
     assert sh("bash x", exact, rule("deny", "bash *")).effect == "deny"
 
 
-@pytest.mark.parametrize("line", ["make test", "./check.sh --all", "python3 -m pytest", "ssh web uptime"])
+@pytest.mark.parametrize("line", ["make test", "./check.sh --all", "python3 -m pytest", "ssh web deploy"])
 @pytest.mark.parametrize("limit", [rule("deny", "rm *"), rule("ask", "rm *"), rule("ask", "rm *", quorum=2)])
 def test_a_command_that_the_file_writes_out_runs_beside_unrelated_limits(line, limit):
     rules = (rule("allow", line), rule("allow", "bash"), rule("allow", "npm *"), limit)
