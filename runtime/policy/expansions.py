@@ -77,8 +77,12 @@ def plain_script(script: str) -> list[list[str]]:
     """Return the commands of a script that any sh reads alike, or none. Shells differ on `&>` and `|&`."""
     is_portable = MARKS.isdisjoint(script) and "&" not in script.replace(" && ", "").replace(" 2>&1", "")
     commands = (is_portable and shell.plain(script)) or ()
-    is_literal = all(word.literal for command in commands for word in command)
-    return [[word.text for word in command] for command in commands] if is_literal else []
+    try:
+        forms = [[word_forms.of([(word, False)]) for word in command] for command in commands]
+    except Unread:
+        return []
+    is_certain = all(len(word) == 1 for command in forms for word in command)
+    return [[text for word in command for text in word[0]] for command in forms] if is_certain else []
 
 
 @cache

@@ -7,7 +7,7 @@ from runtime.policy.known_values import Value
 from runtime.policy.words import ANY_TEXT, ANY_WORDS, MARKS, NAME, PATHS, Word, quoted
 
 MOST_CHARS = 4_000
-_ONE_CHARACTER_SET = re.compile(r"\[([*\d])\]")
+_ONE_CHARACTER_SET = re.compile(r"\[([*\w])\]")
 # The `?` can match only in a folder named like `http:` or `db:80`, and then it changes one character.
 _WEB_ADDRESS = re.compile(r"(?!.*/\.)(https?://\w[\w.:-]*|\w[\w.-]*:\d+)/[\w./-]*\w\?[\w=,]+")
 

@@ -51,6 +51,8 @@ curl -sS http://localhost:9187/metrics
 psql -c 'select * from pg_stat_replication'
 redis-cli -h cache info memory
 sudo df -h
+sh -c 'du -sh /data/* | sort -h'
+openssl x509 -in /certs/tls.crt -noout
 sh -c 'df | sort -k 2 | cut -d , -f 1 | jq .a'
 ceph status"""
 WRAPPED_OTHERS = """env
@@ -59,6 +61,9 @@ sh
 sh -c 'ls; env'
 sh -c 'ls &>/dev/null rm a'
 sh -c 'ls $A'
+sh -c 'ls *'
+sh -c 'cat /etc/*'
+sh -c 'l* -l'
 sh -c 'df | grep a config.yaml'
 bash -lc ls
 ./df
