@@ -12,7 +12,7 @@ _OBEYED = re.compile(
     r"""(.*/)? ( (.*[-_])?(requirements|constraints).*\.txt | CMakeLists\.txt | conanfile\.txt
     | .*compose.*\.ya?ml | .*\.(tf|tofu|tfvars|tftest|pkr)\.json | .*[._-]?(lock|shrinkwrap)\.(json|ya?ml)
     | (package|deno|[tj]sconfig|turbo|nx|cdk|config|kustomization|chart|values|taskfile|helmfile|skaffold
-      |serverless|pulumi|pnpm-workspace|mkdocs) (\.[\w.-]+)? \.(json|ya?ml) )""",
+      |serverless|pulumi|pnpm-workspace|mkdocs|clickhouse-client) (\.[\w.-]+)? \.(json|ya?ml) )""",
     re.IGNORECASE | re.VERBOSE,
 )
 
