@@ -152,7 +152,10 @@ def _inner(command: Command) -> Iterator[str | Command]:
             if name == "watch":  # With -x, it runs its words without a shell.
                 yield args[start:]
     if _CONTAINERS.fullmatch(name):
-        yield from (args[start:] for start in _starts_in_container(texts))
+        for verb in (at for at, text in enumerate(texts) if text in ("exec", "rsh")):
+            yield from (args[start:] for start in _starts_in_container(texts, verb))
+            if not (verb and texts[verb - 1].startswith("-")):  # After a flag, it may only be a value.
+                break
     if name == "ip" and "exec" in texts:  # `ip netns exec` and `ip vrf exec` take a name, unless given -all.
         yield from filter(None, (args[texts.index("exec") + skipped :] for skipped in (1, 2)))
     after_c = False
@@ -205,9 +208,8 @@ def _respelled(name: str, args: Command) -> Iterator[Command]:
             yield tuple(word for word in args[start:] if word.text != "--")
 
 
-def _starts_in_container(args: list[str]) -> Iterator[int]:
+def _starts_in_container(args: list[str], verb: int) -> Iterator[int]:
     """Yield each position at which a command may begin after `exec CONTAINER`, where no `--` is needed."""
-    verb = next((at for at, arg in enumerate(args) if arg in ("exec", "rsh")), len(args))
     words = operands = 0  # Of the words that are not flags, the operands are surely no flag's value.
     may_be_value = False
     for at, arg in enumerate(args[verb + 1 :], verb + 1):

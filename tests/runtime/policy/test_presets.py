@@ -37,6 +37,7 @@ WRAPPERS = [
     "kubectl -n prod exec -it deploy/api -c app --",
     "k exec api --",
     "oc -n prod rsh api",
+    "oc -n rsh rsh api",
     "docker exec -u root api",
     "podman exec api",
     "docker compose exec -T api",
@@ -78,6 +79,10 @@ ps aux
 w
 sort config.yaml
 cut -c 1- config.yaml
+cut -c 1- 3
+sort 3
+awk '{print $0}' _
+docker compose exec -T db df
 column config.yaml
 awk 1 config.yaml
 awk '{print $0}' config.yaml
