@@ -39,7 +39,10 @@ _XARGS_FLAGS = re.compile(r"xargs\0(?:-r\0|--no-run-if-empty\0|-[nLP]\0?\d+\0)*"
 _XARGS_REPLACING = re.compile(r"xargs\0(?:-r\0)?-I\0?(\{\}|%)\0")
 # These leave their input alone. Any other command in a `while read` loop could take half of a line.
 _IGNORES_INPUT = re.compile(
-    r"(?!.*\0(-[a-z]*i|--stdin|(rsh|ko)\0))(kubectl|oc|echo|printf|sleep|test|\[)\0.*", re.DOTALL
+    r"""(?! .*\0 (-[a-z]*i | --stdin | rsh\0) )
+    ( (kubectl|oc)\0 (-.* | get | describe | logs | top | events | rollout | exec | wait | auth | adm)
+    | echo | printf | sleep | test | \[ ) \0.*""",
+    re.DOTALL | re.VERBOSE,
 )
 
 
@@ -48,24 +51,23 @@ class Command(NamedTuple):
     has_input: bool = True  # Something may be piped into it.
     piped_into: str = ""  # This is the rest of its pipeline, if all of its output surely goes there.
 
-    def with_wildcards(self) -> str:
-        """Return the command as a line, with `*` for each word that is not known until it runs."""
-        return " ".join(
-            shlex.quote(word) if MARKS.isdisjoint(word) and known_values.NUMBER not in word else "*"
-            for word in self.words
-        )
-
 
 def commands_of(line: str) -> list[Command]:
     """Return every form that each of the line's commands can take, or none if that cannot be worked out."""
-    if len(line) > MOST_CHARS or not MARKS.isdisjoint(line) or "\0" in line:
-        return []
-    found = _Found()
-    try:
-        _Reader(line, {}, found, 0).statements(r"\Z")
-    except Unread:
-        return []
-    return found.commands
+    return _read(line).commands
+
+
+def runners_of(line: str) -> list[list[str]]:
+    """Return the words of each `watch` and `xargs`, of which `commands_of` gives only what they run."""
+    return _read(line).runners
+
+
+def with_wildcards(words: list[str]) -> str:
+    """Return the command as a line, with `*` for each word that is not known until it runs."""
+    return " ".join(
+        shlex.quote(word) if MARKS.isdisjoint(word) and known_values.NUMBER not in word else "*"
+        for word in words
+    )
 
 
 def is_as_written(commands: list[list[str]]) -> bool:
@@ -93,8 +95,21 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 @dataclass
 class _Found:
     commands: list[Command] = field(default_factory=list)
+    runners: list[list[str]] = field(default_factory=list)
     steps: int = 0
+    size: int = 0  # A loop can repeat a long script, which presets would then read each time.
     redirects: int = 0  # Each can move the output, or mix in an error message that quotes any argument.
+
+
+def _read(line: str) -> _Found:
+    if len(line) > MOST_CHARS or not MARKS.isdisjoint(line) or "\0" in line:
+        return _Found()
+    found = _Found()
+    try:
+        _Reader(line, {}, found, 0).statements(r"\Z")
+    except Unread:
+        return _Found()
+    return found
 
 
 @dataclass
@@ -233,6 +248,8 @@ class _Reader:
             return known_values.printed_by(stages) if is_known else known_values.UNKNOWN
 
         while not stages or self.take(rf"{_SPACE}\|(?!\|)"):
+            if len(stages) > _MOST_COMMANDS:
+                raise Unread
             self.found.redirects += bool(stages and self.take("&"))
             self.take(r"(?:[ \t\n]|\\\n)*")
             self.has_input = inherited[0] or stages[-1:] not in ([], [[["echo"]]])
@@ -255,7 +272,8 @@ class _Reader:
 
     def add(self, command: Command, piped: Value) -> None:
         words = command.words
-        if not words or len(self.found.commands) > _MOST_COMMANDS:
+        self.found.size += len(" ".join(words))
+        if not words or len(self.found.commands) > _MOST_COMMANDS or self.found.size > shell.MAX_CHARS:
             raise Unread
         if flags := _WATCH_FLAGS.match("\0".join(words)):  # It joins its other words and gives them to sh.
             rest = words[flags[0].count("\0") :]
@@ -274,6 +292,7 @@ class _Reader:
         else:
             self.found.commands.append(command)
             return
+        self.found.runners.append(words)
         for each in inner:
             self.add(Command(each), known_values.UNKNOWN)
 

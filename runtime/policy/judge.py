@@ -58,14 +58,19 @@ def _judge(subject: Subject, policy: Policy, sandbox_missing: bool, unattended: 
 
     cover = call.cover(allows, policy.presets)
     has_patterns = subject.command is not None and any(rule.match for rule in limits)
-    unsure = has_patterns and (call.seen.hidden or any(map(commands.may_widen, call.seen.commands)))
     certain = set(map(id, matched))
-    doubts = [rule for rule in limits if unsure and id(rule) not in certain and call.may_match(rule)]
-    if cover and doubts:
-        # Whoever wrote a command out has accepted what it runs. A grant from chat cannot replace approvers.
-        trusted = [rule for rule in allows if rule.from_file or not any(map(_has_requirements, doubts))]
-        unnamed = call.expanded() if cover.is_expanded else call.not_written_out(trusted)
-        doubts = [rule for rule in doubts if any(command.may_match(rule) for command in unnamed)]
+    doubts = [rule for rule in limits if has_patterns and id(rule) not in certain]
+    if cover and cover.is_expanded:
+        doubts = [rule for rule in doubts if call.may_turn_into(rule)]
+    elif doubts and (call.seen.hidden or any(map(commands.may_widen, call.seen.commands))):
+        doubts = [rule for rule in doubts if call.may_match(rule)]
+        if cover and doubts:
+            # Whoever wrote a command out has accepted what it runs. A chat grant cannot replace approvers.
+            trusted = [rule for rule in allows if rule.from_file or not any(map(_has_requirements, doubts))]
+            unnamed = call.not_written_out(trusted)
+            doubts = [rule for rule in doubts if any(command.may_match(rule) for command in unnamed)]
+    else:
+        doubts = []
 
     caution = None
     if sandbox_missing and subject.command is not None:
@@ -200,15 +205,34 @@ class _Call:
             return pairs.broad(pairs.parse(rule.match), subject.pairs)
         return False
 
-    def may_match(self, rule: Rule) -> bool:
+    def may_match(self, rule: Rule, *, count_hidden: bool = True) -> bool:
         if self.subject.command is None or rule.match is None or rule.exact:
             return False
+        hides = count_hidden and bool(self.seen.hidden)
         with suppress(ValueError):
-            if not (commands.may_be_about(rule.match, self.programs) or self.seen.hidden):
+            if not (commands.may_be_about(rule.match, self.programs) or hides):
                 return False
             pattern = commands.parse(rule.match, allow=False)
-            return bool(self.seen.hidden) or self.line.matches(pattern, globs=True)
+            return hides or self.line.matches(pattern, globs=True)
         return False
+
+    def may_turn_into(self, rule: Rule) -> bool:
+        """`watch` and `xargs` hide nothing here, because what they run is among the other commands."""
+        return any(call.may_match(rule) for call in self._expanded) or any(
+            call.may_match(rule, count_hidden=False) for call in self._runners
+        )
+
+    @cached_property
+    def _expanded(self) -> list["_Call"]:
+        return self._calls([each.words for each in expansions.commands_of(self.subject.command or "")])
+
+    @cached_property
+    def _runners(self) -> list["_Call"]:
+        return self._calls(expansions.runners_of(self.subject.command or ""))
+
+    def _calls(self, found: list[list[str]]) -> list["_Call"]:
+        lines = set(map(expansions.with_wildcards, found))
+        return [_Call(replace(self.subject, command=line), self.policy) for line in lines]
 
     def cover(self, rules: Sequence[Rule], names: Sequence[str]) -> _Cover | None:
         """Find the rules and presets that together cover all of the call, matching narrowly."""
@@ -243,10 +267,6 @@ class _Call:
             else:
                 return None
         return _Cover(tuple(used), tuple(shipped)) if self.literal else None
-
-    def expanded(self) -> list["_Call"]:
-        lines = {each.with_wildcards() for each in expansions.commands_of(self.subject.command or "")}
-        return [_Call(replace(self.subject, command=line), self.policy) for line in lines]
 
     def not_written_out(self, allows: Sequence[Rule]) -> list["_Call"]:
         """Return the parts of the line that follow the commands which these rules name with no wildcard.

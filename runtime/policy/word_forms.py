@@ -25,6 +25,8 @@ def joined(parts: list[Part]) -> Word:
         if isinstance(part, Value):
             part = quoted(part.text if part.is_known_after(text) and not part.is_list else ANY_TEXT)
         text, bare = text + part.text, bare + part.bare
+        if len(text) > MOST_CHARS:  # Each assignment can double a value.
+            raise Unread
     return Word(text, bare)
 
 
@@ -53,7 +55,7 @@ def of(parts: list[Part]) -> list[list[str]]:
         return forms
     word = joined(parts)
     split = [part for part, in_quotes in parts if isinstance(part, Value) and not in_quotes]
-    if len(word.text) > MOST_CHARS or word.braces:
+    if word.braces:
         raise Unread
     if any(value.is_list or not re.fullmatch(rf"[\w./:=@,+%{NAME}-]+", value.text) for value in split):
         return [[ANY_WORDS]]

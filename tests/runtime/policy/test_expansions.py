@@ -139,6 +139,11 @@ def test_a_line_of_reads_runs_unasked(line):
         ("kubectl * -n prod", "x=pods; kubectl get $x -A", "ask"),
         ("cat /proc/1/status", "cat /proc/$(pgrep init)/status", "ask"),
         ("df *", "x=df; $x -h", "ask"),
+        ("xargs *", "x=xargs; pgrep api | $x ps u", "ask"),
+        ("xargs -P 9 *", "x=9; pgrep api | xargs -P $x ps u", "ask"),
+        ("xargs rm *", "pgrep api | xargs ps u", "allow"),
+        ("watch -n 1 *", "x=1; watch -n $x df", "ask"),
+        ("ls /root/data", "ls ~/data", "ask"),
         ("df *", "ssh web-1 df -h", "deny"),
         ("df *", "x='df -h'; ssh web-1 \"$x\"", "ask"),
     ],
@@ -184,6 +189,8 @@ def test_a_wildcard_before_the_subcommand_or_an_unknown_query_still_asks(line):
         "kubectl get nodes -A | while read a b rest; do kubectl describe node $b; done",
         "kubectl get pods -o name | while read pod; do head -c 5; kubectl logs $pod; done",
         "kubectl get pods -o name | while read pod; do kubectl exec -i $pod -- head; done",
+        "kubectl get pods -o name | while read p; do kubectl rook-ceph ceph status; kubectl logs $p; done",
+        "kubectl get secret a -o jsonpath={.data} | jq '.data | keys'",
         "kubectl get pods -o name | while read pod; do x=$(head -c 5); kubectl logs $pod; done",
         'kubectl get pods -o name | xargs kubectl logs -n "a$(head -c 5)"',
         "kubectl get pods -o name | while read PATH; do echo; done",
@@ -228,6 +235,18 @@ def test_a_wildcard_before_the_subcommand_or_an_unknown_query_still_asks(line):
     ],
 )
 def test_a_line_asks_if_what_it_runs_is_not_certain(line):
+    assert effect(line, presets.names()) == "ask"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a0=" + "x" * 1000 + "".join(f"; a{n + 1}=$a{n}$a{n}" for n in range(8)) + "; ls",
+        f"for host in {' '.join('abcdefghij')}; do ssh $host '{'ls; ' * 900}'; done",
+    ],
+    ids=["a value that doubles", "a long script in a loop"],
+)
+def test_a_short_line_that_turns_into_a_long_one_asks(line):
     assert effect(line, presets.names()) == "ask"
 
 
