@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from runtime.secrets.spans import KEEP_TOGETHER, Span, compile_linear, indent_of, lines_after
 
 _KEY_OWNERS = (
-    "api|access|secret|private|encryption|signing|master|account|auth|app|application|license|client|admin"
-    "|routing|integration|subscription|preshared|session|hmac|jwt|aes|unseal"
+    "api|access|secret|sec|private|encryption|signing|master|account|auth|app|application|license|client"
+    "|admin|routing|integration|subscription|preshared|session|hmac|jwt|aes|unseal"
 )
 _NAME = (
     r"[\w.-]*(?:password|passwd|passphrase|pwd|[_.-]pass|[_.-]pw|secret|secretstring|token|credentials?|auth"
@@ -77,7 +77,7 @@ _ABOUT_ACCOUNTS = re.compile(r"(?:files|compat|sss|password|user|Authentication)
 _TAG_OR_PORT = re.compile(r"v?\d+\.\d+|\d{2,5}/")
 _TERRAFORM_PROGRESS = re.compile(r"[A-Z][a-z]+(?: [a-z]+){0,2}(?:\.\.\.| after \d)")
 _PASSWORD_NAME = re.compile(r"pass|pw")
-_KEY_NAME = re.compile(r"(api|access|secret|private|encryption|signing|master)key|.secret$")
+_KEY_NAME = re.compile(r"(api|access|secret|sec|private|encryption|signing|master)key|.secret$")
 
 
 def is_stand_in(value: str) -> bool:

@@ -64,10 +64,8 @@ def covers(preset: Preset, call: Command, others: Sequence[Preset] = (), wrapper
         if command.wraps == "itself":
             rest = [other for other in others if other is not preset]
             return any(covers(other, call._replace(words=inner), rest, wrappers) for other in rest)
-        return all(
-            any(covers(other, Command(words), others, wrappers + 1) for other in others)
-            for words in _run_by(command, inner)
-        )
+        calls = (Command(words, call.has_input or at > 0) for at, words in enumerate(_run_by(command, inner)))
+        return all(any(covers(other, each, others, wrappers + 1) for other in others) for each in calls)
     return False
 
 

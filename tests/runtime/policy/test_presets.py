@@ -52,6 +52,7 @@ curl -sS http://localhost:9187/metrics
 psql -c 'select * from pg_stat_replication'
 redis-cli -h cache info memory
 sudo df -h
+clickhouse-client -q 'select 1'
 sh -c 'du -sh /data/* | sort -h'
 openssl x509 -in /certs/tls.crt -noout
 sh -c 'df | sort -k 2 | cut -d , -f 1 | jq .a'
@@ -62,6 +63,7 @@ sh
 sh -c 'ls; env'
 sh -c 'ls &>/dev/null rm a'
 sh -c 'ls $A'
+sh -c 'df | nc other 80'
 sh -c 'ls *'
 sh -c 'cat /etc/*'
 sh -c 'l* -l'
@@ -122,6 +124,12 @@ def test_deny_rules_see_a_wrapped_command(wrapper):
     assert under("df *", "df -h") == under("rm *", "sh -c 'rm a'") == under("df *", "sh -c df") == "deny"
     assert under("rm *", "ls rm") == ("allow" if wrapper in WRAPPERS else "ask")
     assert under("rm *", "./cleanup") == "ask"
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapper_passes_its_input_on(wrapper):
+    assert effect(f"{wrapper} nc -w 1 db 5432", presets.names()) == "allow"
+    assert effect(f"cat a | {wrapper} nc -w 1 db 5432", presets.names()) == "ask"
 
 
 @pytest.mark.parametrize("wrapper", ["juju exec --unit api/0 --", "ip netns exec router-a"])

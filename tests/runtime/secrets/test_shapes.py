@@ -26,6 +26,7 @@ PRINTED_BY_TOOLS = [
     json.dumps({"Cmd": ["redis-server", "--requirepass", VALUE]}, indent=4),
     f'"Env": [\n  "POSTGRES_PASSWORD=a1\\u0026{VALUE}",\n  "MYSQL_PWD=b2&{VALUE}"\n]',
     f"args:\n- --db-password\n- {VALUE}",
+    f"features.s3plugin-seckey: {VALUE}",
     f"machine example.com\n  login ana\n  password {VALUE}",
     f"machine example.com password {VALUE} login ana",
     f"db.example.com:5432:app:ana:{VALUE}\n*:*:*:postgres:{VALUE}",
