@@ -211,7 +211,7 @@ class TelegramHost(Host):
                 request = arrival if isinstance(arrival, Message) and arrival.to == "bot" else None
                 self._recent.add(*overheard, request.sender.account if request else "")
             if reaction := parse.reaction(update):
-                self._note(reaction)
+                self._recent.react(reaction)
         except Exception as error:
             log.warning("Skipped Telegram update %s, which is unreadable: %r", update.get("update_id"), error)
             arrival = None
@@ -223,22 +223,6 @@ class TelegramHost(Host):
             task = asyncio.create_task(self._answer(query["id"]))
             self._answers.add(task)
             task.add_done_callback(self._answers.discard)
-
-    def _note(self, reaction: parse.Reaction) -> None:
-        message = self._recent.react(reaction)
-        if reaction.shown and (not message or message.ours):
-            log.info(
-                "%s reacted to message %s in %s. A reaction approves nothing%s",
-                reaction.account,
-                reaction.message,
-                reaction.channel,
-                "" if message else ", and the model does not get this one, as its message is not remembered",
-            )
-
-    def _remember_own(self, place: Place, message: str, text: str) -> None:
-        """Only the first line is kept, which is enough to tell what a reaction is about."""
-        quote = Quote("this bot", text.partition("\n")[0], message, ours=True)
-        self._recent.add(Place(place.channel) if place.is_replies else place, quote)
 
     async def _answer(self, query: str) -> None:
         """End the button's spinner. The press counts even if this fails."""
@@ -278,7 +262,7 @@ class TelegramHost(Host):
         content["reply_parameters"] = reply_of(place)
         async with self._attempt(CALL_TIMEOUT):
             sent = await self._bot.send_message(chat_of(place), message_thread_id=topic_of(place), **content)
-            self._remember_own(place, str(sent.message_id), content["text"])
+            self._recent.add_own(place, str(sent.message_id), content["text"])
             return Ref(str(sent.message_id), sent.message_id, sent.date)
 
     async def tell_privately(self, place: Place, account: str, text: str) -> None:
@@ -294,7 +278,7 @@ class TelegramHost(Host):
         content = await off_loop(lambda: content_of(bubble), if_large=is_large(bubble))
         async with self._attempt(CALL_TIMEOUT):
             await self._bot.edit_message_text(chat_id=chat_of(place), message_id=int(message), **content)
-            self._remember_own(place, message, content["text"])
+            self._recent.add_own(place, message, content["text"])
 
     async def typing(self, place: Place) -> None:
         if self._pacer.delay(place.channel, limits := _typing_limits(place)):

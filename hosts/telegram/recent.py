@@ -3,11 +3,14 @@
 They are kept only in memory, so a conversation that never involves the bot is never stored.
 """
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hosts.telegram.parse import Reaction
 from runtime.protocol import Place, Quote, Ref
+
+log = logging.getLogger(__name__)
 
 _MESSAGES, _PLACES = 100, 200
 
@@ -48,15 +51,27 @@ class RecentMessages:
         if len(self._places) > _PLACES:
             del self._places[next(iter(self._places))]
 
-    def react(self, reaction: Reaction) -> Quote | None:
-        """Note a reaction, and return its message if that is remembered. Telegram does not name the topic."""
-        for place, messages in self._places.items():
-            if place.channel == reaction.channel and (known := messages.get(reaction.message)):
-                known.reactions[reaction.account] = reaction.shown
-                if not reaction.shown:
-                    del known.reactions[reaction.account]
-                return known.quote
-        return None
+    def add_own(self, place: Place, message: str, text: str) -> None:
+        """Only the first line is kept, which is enough to tell what a reaction is about."""
+        quote = Quote("this bot", text.partition("\n")[0], message, ours=True)
+        self.add(Place(place.channel) if place.is_replies else place, quote)
+
+    def react(self, reaction: Reaction) -> None:
+        """Telegram does not name the topic, so each of the chat's places is searched."""
+        in_chat = (each for place, each in self._places.items() if place.channel == reaction.channel)
+        known = next((each[reaction.message] for each in in_chat if reaction.message in each), None)
+        if known and reaction.shown:
+            known.reactions[reaction.account] = reaction.shown
+        elif known:
+            known.reactions.pop(reaction.account, None)
+        if reaction.shown and (not known or known.quote.ours):
+            log.info(
+                "%s reacted to message %s in %s. A reaction approves nothing%s",
+                reaction.account,
+                reaction.message,
+                reaction.channel,
+                "" if known else ", and the model does not get this one, as its message is not remembered",
+            )
 
     def has_overheard(self, place: Place, account: str) -> bool:
         """Whether something here may be missing from the history, as is a request from an outsider."""
