@@ -102,7 +102,7 @@ def _judge(subject: Subject, policy: Policy, sandbox_missing: bool, unattended: 
         return Verdict("ask", caution)
     if cover:
         names = [*map(_name, cover.rules), *(f"the {name} preset" for name in cover.presets)]
-        why = f"{' and '.join(names)} {'allows' if len(names) == 1 else 'allow'} this"
+        why = f"{list_in_words(names, 'and')} {'allows' if len(names) == 1 else 'allow'} this"
         return Verdict("allow", _sentence(why, cover.rules), cover.rules)
     if not writes:
         return Verdict("allow", f"the {subject.tool} tool only reads.")
