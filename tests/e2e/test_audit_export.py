@@ -21,9 +21,9 @@ def step(command):
 
 async def test_each_change_says_who_asked_who_approved_and_what_came_of_it(slack, tmp_path):
     s = slack
-    s.config["policy"] = {"approvers": ["members"], "presets": ["unix"], "rules": [rule("allow", "false")]}
+    s.config["policy"] = {"approvers": ["members"], "presets": ["unix"], "rules": [rule("allow", "rmdir x")]}
     plan = Reply(calls=[("plan", {"title": "Two", "steps": [step("touch a"), step("touch b")]})])
-    s.model.on("private words", shell("ls"), plan, shell("false"), shell("touch never"), Reply("Finished."))
+    s.model.on("private words", shell("ls"), plan, shell("rmdir x"), shell("touch never"), Reply("Finished."))
     await s.start()
     await s.ask("private words")
     await s.answer(await s.prompt(), 1, "ben")
@@ -44,11 +44,11 @@ async def test_each_change_says_who_asked_who_approved_and_what_came_of_it(slack
     assert [
         (json.loads(c["args"])["command"], [who["person"] for who in c["approved_by"]], c["outcome"])
         for c in changes
-    ] == [("touch a", ["ben"], "ok"), ("touch b", ["ben"], "ok"), ("false", [], "failed")]
+    ] == [("touch a", ["ben"], "ok"), ("touch b", ["ben"], "ok"), ("rmdir x", [], "failed")]
     assert {(c["requester"]["person"], c["model"], c["request_hash"]) for c in changes} == {
         ("ana", model, began["request_hash"])
     }
-    assert changes[0]["files_changed"] == ["a"] and 'allow shell "false"' in changes[2]["allowed_by"]
+    assert changes[0]["files_changed"] == ["a"] and 'allow shell "rmdir x"' in changes[2]["allowed_by"]
     assert [c["entry_hash"] for c in changes] == [s.audit()[c["seq"] - 1]["hash"] for c in changes]
     rows = csv.DictReader(io.StringIO((await export("--format", "csv", "--person", "BEN")).lstrip("\ufeff")))
     assert [row["approved_by"] for row in rows] == [f"ben ({s.chat.account('ben')}) approve"] * 2

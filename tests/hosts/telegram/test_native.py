@@ -117,7 +117,12 @@ async def test_typing_and_drafts_together_keep_to_their_budget(fake, host, monke
 async def test_the_webhook_keeps_order_and_confirms_only_what_is_stored(fake, hooked, caplog):
     place = fake.direct("ana")
     fake.broken["setWebhook"] = (502, "Bad Gateway")
-    asyncio.get_running_loop().call_later(0.1, fake.broken.clear)
+
+    async def recover():
+        await until(lambda: "Registering the Telegram webhook failed" in caplog.text)
+        fake.broken.clear()
+
+    recovery = asyncio.create_task(recover())
     async with listening(hooked) as store:
         store.full = True
         first = await fake.say(place, "ana", "a")
@@ -129,7 +134,7 @@ async def test_the_webhook_keeps_order_and_confirms_only_what_is_stored(fake, ho
         store.full = False
         await until(lambda: last.acked)
     assert [arrival.text for arrival in store.arrivals] == ["a", "b"]
-    assert "Registering the Telegram webhook failed" in caplog.text
+    await recovery
     assert not hooked.listening
 
 
