@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, product
 from typing import NamedTuple
 
@@ -101,6 +101,7 @@ class _Found:
     redirects: int = 0  # Each can move the output, or mix in an error message that quotes any argument.
 
 
+@lru_cache(8)  # Judging a line asks about it several times.
 def _read(line: str) -> _Found:
     if len(line) > MOST_CHARS or not MARKS.isdisjoint(line) or "\0" in line:
         return _Found()

@@ -56,8 +56,8 @@ def covers(preset: Preset, call: Command, others: Sequence[Preset] = (), wrapper
     """
     if wrappers > _MOST_WRAPPERS or (wrappers and call.words[0] not in preset.wrapped.split()):
         return False
-    for command, inner in _matches(preset, call.words):
-        if (call.has_input and command.sends_input) or not _output_fits(command, call):
+    for command, inner in _matches(preset, call):
+        if call.has_input and command.sends_input:
             continue
         if wrappers and _contains(command.never_wrapped, call.words[1:]):
             continue
@@ -69,13 +69,6 @@ def covers(preset: Preset, call: Command, others: Sequence[Preset] = (), wrapper
     return False
 
 
-def _output_fits(command: PresetCommand, call: Command) -> bool:
-    try:
-        return not command.piped_into or matches_whole(command.piped_into, call.piped_into, VERBOSE)
-    except TimeoutError:
-        return False
-
-
 def _run_by(command: PresetCommand, words: list[str]) -> list[list[str]]:
     """Return the commands of a plain script, or else the one command, if there is one."""
     if command.wraps == "script":
@@ -84,13 +77,16 @@ def _run_by(command: PresetCommand, words: list[str]) -> list[list[str]]:
     return (is_shell and expansions.plain_script(words[2])) or ([words] if words else [])
 
 
-def _matches(preset: Preset, words: Sequence[str]) -> Iterator[tuple[PresetCommand, list[str]]]:
-    """Yield each of the preset's commands that accepts the words, with the command that it would run."""
+def _matches(preset: Preset, call: Command) -> Iterator[tuple[PresetCommand, list[str]]]:
+    """Yield each of the preset's commands that accepts the call, with the command that it would run."""
+    words = call.words
     for program, *args in dict.fromkeys((tuple(words), tuple(spellings.usual(words, spellings.ALIKE)))):
         for command, subcommands in preset.by_program.get(program, ()):
             if subcommands and subcommands[-1].isdisjoint(args):  # This is only for speed.
                 continue
             with suppress(TimeoutError):  # A command that takes too long to check is not covered.
+                if command.piped_into and not matches_whole(command.piped_into, call.piped_into, VERBOSE):
+                    continue
                 if command.wraps == "itself":
                     parsed = _without_flags(command, program, args)
                 else:
